@@ -1,0 +1,33 @@
+find_package(Threads REQUIRED)
+find_package(PkgConfig REQUIRED)
+find_package(fmt REQUIRED)
+find_package(nlohmann_json REQUIRED)
+find_package(CLI11 REQUIRED)
+find_package(SQLite3 REQUIRED)
+pkg_check_modules(ZeroMQ REQUIRED IMPORTED_TARGET libzmq libsodium)
+# The agent must bring no shared library into a rank.
+find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
+
+# prof itself needs only the toolkit's headers. FindCUDAToolkit would insist on a compiler, and does not know the
+# layouts of conda and pip installs.
+set(PROF_CUDA_ROOTS ${CUDAToolkit_ROOT} ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda)
+set(PROF_CUDA_TARGET targets/${CMAKE_SYSTEM_PROCESSOR}-linux)
+set(PROF_CUDA_INCLUDE_SUFFIXES include extras/CUPTI/include ${PROF_CUDA_TARGET}/include)
+set(PROF_CUDA_LIBRARY_SUFFIXES lib64 lib extras/CUPTI/lib64 ${PROF_CUDA_TARGET}/lib)
+add_library(cuda_headers INTERFACE)
+foreach(header cuda.h cupti_range_profiler.h nvtx3/nvToolsExtPayload.h crt/host_defines.h)
+  string(MAKE_C_IDENTIFIER "CUDA_DIR_OF_${header}" directory)
+  find_path(${directory} ${header} HINTS ${PROF_CUDA_ROOTS} PATH_SUFFIXES ${PROF_CUDA_INCLUDE_SUFFIXES} REQUIRED)
+  target_include_directories(cuda_headers SYSTEM INTERFACE ${${directory}})
+endforeach()
+file(STRINGS ${CUDA_DIR_OF_cuda_h}/cuda.h version_line REGEX "^#define CUDA_VERSION ")
+string(REGEX REPLACE ".* ([0-9]+)[0-9][0-9][0-9]$" "\\1" PROF_CUDA_MAJOR "${version_line}")
+
+function(prof_find_cuda_library variable)
+  find_library(${variable} NAMES ${ARGN} HINTS ${PROF_CUDA_ROOTS} PATH_SUFFIXES ${PROF_CUDA_LIBRARY_SUFFIXES})
+endfunction()
+prof_find_cuda_library(CUPTI_LIBRARY libcupti.so.${PROF_CUDA_MAJOR})
+prof_find_cuda_library(CUDART_LIBRARY libcudart_static.a)
+prof_find_cuda_library(NCCL_LIBRARY libnccl.so.2)
+find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${PROF_CUDA_ROOTS} PATH_SUFFIXES ${PROF_CUDA_INCLUDE_SUFFIXES})
+find_program(NVCC nvcc HINTS ${PROF_CUDA_ROOTS} PATH_SUFFIXES bin)

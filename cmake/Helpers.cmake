@@ -1,0 +1,45 @@
+# One library for each folder of src/. It can include only its own headers and those of the folders in USES:
+# each is reached through a link of its own, and src/ itself is on nobody's include path.
+function(prof_layer name)
+  cmake_parse_arguments(ARG "" "" "USES;LINKS;EXCEPT" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${name}/*.cpp)
+  list(REMOVE_ITEM sources "" ${ARG_EXCEPT})
+  add_library(prof_${name} STATIC ${sources})
+  set(view ${PROJECT_BINARY_DIR}/include/${name})
+  file(MAKE_DIRECTORY ${view})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
+  target_include_directories(prof_${name} PUBLIC ${view} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  list(TRANSFORM ARG_USES PREPEND prof_)
+  target_link_libraries(prof_${name} PUBLIC ${ARG_USES} ${ARG_LINKS} fmt::fmt-header-only Threads::Threads)
+endfunction()
+
+# Writes the files' text as C++ string literals, separated by commas.
+function(prof_embed output)
+  set(literals "")
+  foreach(file ${ARGN})
+    file(READ ${file} text)
+    if(literals)
+      string(APPEND literals ",\n")
+    endif()
+    string(APPEND literals "R\"embedded(${text})embedded\"")
+  endforeach()
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${ARGN})
+  file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/${output} CONTENT "@literals@\n" @ONLY)
+endfunction()
+
+# A program that uses the CUDA runtime, with its kernels in one .cu file. It is installed with the GPU tests.
+function(prof_cuda_program name)
+  cmake_parse_arguments(ARG "" "KERNELS" "SOURCES;LINKS" ${ARGN})
+  if(ARG_KERNELS)
+    set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}_kernels.o)
+    add_custom_command(
+      OUTPUT ${object}
+      COMMAND ${NVCC} -std=c++17 -O2 -arch=compute_75 -code=compute_75,sm_90 -Xcompiler=-fPIC -ccbin ${CMAKE_CXX_COMPILER}
+              -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_KERNELS} -o ${object}
+      DEPENDS ${ARG_KERNELS}
+      DEPFILE ${object}.d)
+  endif()
+  add_executable(${name} ${ARG_SOURCES} ${object})
+  target_link_libraries(${name} PRIVATE ${ARG_LINKS} cuda_headers ${CUDART_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} rt)
+  install(TARGETS ${name} COMPONENT gpu-tests EXCLUDE_FROM_ALL)
+endfunction()

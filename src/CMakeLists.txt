@@ -1,0 +1,47 @@
+file(GLOB section_files CONFIGURE_DEPENDS metrics/sections/*.json)
+prof_embed(section_files.inc ${section_files})
+prof_embed(schema.inc ${CMAKE_CURRENT_SOURCE_DIR}/report/schema.sql)
+
+prof_layer(model LINKS nlohmann_json::nlohmann_json)
+prof_layer(filter USES model LINKS ${PCRE2_LIBRARY})
+prof_layer(lockstep USES model)
+prof_layer(metrics USES model)
+prof_layer(report USES model metrics LINKS SQLite::SQLite3)
+
+# The agent links the communicator without its network half.
+set(network communicator/keys.cpp communicator/rendezvous.cpp communicator/tcp.cpp)
+prof_layer(communicator USES model EXCEPT ${network})
+add_library(prof_network STATIC ${network})
+target_link_libraries(prof_network PUBLIC prof_communicator PkgConfig::ZeroMQ)
+
+set(entry_points injection/entry.cpp injection/nvtx_hooks.cpp)
+prof_layer(injection USES model filter lockstep communicator LINKS cuda_headers ${CMAKE_DL_LIBS} EXCEPT ${entry_points})
+get_filename_component(cupti_directory "${CUPTI_LIBRARY}" DIRECTORY)
+set_source_files_properties(injection/api.cpp PROPERTIES
+                            COMPILE_DEFINITIONS PROF_BUILD_CUPTI_DIRECTORY="${cupti_directory}")
+target_compile_definitions(prof_injection PUBLIC NVTX_NO_IMPL)
+add_library(prof_agent MODULE ${entry_points})
+target_link_libraries(prof_agent PRIVATE prof_injection)
+set(exports ${CMAKE_CURRENT_SOURCE_DIR}/injection/exports.map)
+target_link_options(prof_agent PRIVATE LINKER:--version-script=${exports} LINKER:-z,nodelete)
+if(NOT PROF_SANITIZE)
+  target_link_options(prof_agent PRIVATE -static-libstdc++ LINKER:-z,defs)
+endif()
+set_target_properties(prof_agent PROPERTIES LINK_DEPENDS ${exports})
+
+prof_layer(orchestrator USES model filter lockstep metrics report network LINKS CLI11::CLI11
+           EXCEPT orchestrator/main.cpp)
+target_compile_definitions(prof_orchestrator PRIVATE PROF_VERSION="${PROJECT_VERSION}")
+add_executable(prof orchestrator/main.cpp)
+target_link_libraries(prof PRIVATE prof_orchestrator)
+add_dependencies(prof prof_agent)
+
+# An install carries the libraries that a compute node may lack. An old-style RPATH also finds their own needs there.
+target_link_options(prof PRIVATE LINKER:--disable-new-dtags)
+set_target_properties(prof PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/prof/bundled")
+install(TARGETS prof_agent LIBRARY DESTINATION lib/prof)
+install(TARGETS prof RUNTIME_DEPENDENCY_SET prof_libraries)
+install(RUNTIME_DEPENDENCY_SET prof_libraries
+        PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\\+\\+)\\.so"
+        LIBRARY DESTINATION lib/prof/bundled)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/scripts/slurm DESTINATION share/prof USE_SOURCE_PERMISSIONS)

@@ -1,0 +1,176 @@
+#include "communicator/rendezvous.h"
+
+#include <fmt/format.h>
+#include <netdb.h>
+#include <sys/socket.h>
+
+#include <array>
+#include <fstream>
+#include <thread>
+
+#include "communicator/keys.h"
+#include "communicator/local_socket.h"
+#include "communicator/tcp.h"
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr const char* kLoopback = "127.0.0.1";
+constexpr int kDefaultPort = 49217;
+// Derived ports lie below the range that Linux hands to outgoing connections, and below torch's 29400 and 29500.
+constexpr int kFirstDerivedPort = 20000;
+constexpr int kDerivedPorts = 9000;
+constexpr int kPortsTried = 4;
+
+struct Host {
+  std::string ip;
+  bool local = false;
+};
+
+/// Prefers IPv4, as every node has to pick the same address.
+std::optional<Host> resolve(const std::string& name) {
+  for (const int family : {AF_INET, AF_INET6}) {
+    const addrinfo hints{.ai_family = family, .ai_socktype = SOCK_STREAM};
+    addrinfo* found = nullptr;
+    if (getaddrinfo(name.c_str(), nullptr, &hints, &found) != 0) continue;
+    const std::unique_ptr<addrinfo, void (*)(addrinfo*)> list(found, freeaddrinfo);
+    std::array<char, NI_MAXHOST> ip{};
+    if (getnameinfo(list->ai_addr, list->ai_addrlen, ip.data(), ip.size(), nullptr, 0, NI_NUMERICHOST) != 0) continue;
+    const Descriptor trial(socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0));
+    return Host{ip.data(), bind(trial.get(), list->ai_addr, list->ai_addrlen) == 0};
+  }
+  return std::nullopt;
+}
+
+/// Debian maps a host's own name to 127.0.1.1, which says nothing of the address that other nodes will call.
+std::string listening_ip(const std::string& name, const std::optional<Host>& host) {
+  const bool wants_loopback = name == "localhost" || name.starts_with("127.");
+  return !host || !host->local || (host->ip.starts_with("127.") && !wants_loopback) ? "0.0.0.0" : host->ip;
+}
+
+class Search {
+ public:
+  Search(const MeetingPlan& plan, const Environment& environment)
+      : plan_(plan), keys_(derive_keys(load_secret(environment), plan.job)), name_(plan.host), host_(resolve(name_)) {
+    const auto directory = config_directory(environment);
+    if (directory && plan.host_is_guess) note_ = *directory / fmt::format("head-{:x}", stable_hash(plan.job));
+    if (!host_ && !plan.host_is_guess) {
+      throw CommunicatorError("The host '" + name_ + "' is not known here. Check --communicator-tcp-hostname.");
+    }
+  }
+
+  /// Serves if this `prof` is on the head's host and is the first there to try.
+  bool serve(Meeting& meeting) {
+    const bool elsewhere = !host_ || !host_->local;
+    if (elsewhere && !(plan_.host_is_guess && plan_.prefers_to_serve)) return false;
+    meeting.election = listen_local(fmt::format("prof-head-{}-{:x}", geteuid(), election_id()));
+    if (!meeting.election) return false;
+    if (elsewhere) look_at(host_name());
+    const std::string ip = listening_ip(name_, host_);
+    for (const int port : plan_.ports) {
+      meeting.hub = listen_tcp({ip, port}, keys_);
+      if (meeting.hub) break;
+    }
+    if (!meeting.hub) {
+      throw CommunicatorError(
+          fmt::format("Port {} on {} is taken. Give every rank a free one with "
+                      "--communicator-tcp-port.",
+                      plan_.ports.front(), name_));
+    }
+    if (elsewhere && note_) {
+      publish_file(*note_, name_, true);
+      meeting.note = std::shared_ptr<void>(nullptr, [path = *note_](void*) { unlink(path.c_str()); });
+    }
+    return true;
+  }
+
+  bool call(Meeting& meeting, Instant deadline) {
+    if (std::string noted; note_ && std::ifstream(*note_) >> noted && noted != name_) look_at(noted);
+    if (!host_) return false;
+    for (const int port : plan_.ports) {
+      auto attempt = connect_tcp({host_->ip, port}, keys_, std::min(deadline, Clock::now() + patience_));
+      rejected_ = rejected_ || attempt.rejected;
+      meeting.link = std::move(attempt.link);
+      if (meeting.link) return true;
+    }
+    patience_ = std::min<Duration>(patience_ * 2, 2s);  // A head that greets thousands of peers answers slowly.
+    return false;
+  }
+
+  std::string failure() const {
+    const std::string where = fmt::format("{}:{}", name_.empty() ? "an unknown host" : name_, plan_.ports.front());
+    if (rejected_) {
+      return "What listens at " + where +
+             " is not this job's head, or has another secret. Use a free --communicator-tcp-port; where the nodes "
+             "do not share a home folder, set PROF_SECRET on every rank.";
+    }
+    return "No head answered at " + where +
+           ". Check that rank 0 runs under prof and that the port is open between nodes, set "
+           "--communicator-tcp-hostname, or raise --communicator-timeout.";
+  }
+
+ private:
+  void look_at(const std::string& name) {
+    name_ = name;
+    host_ = resolve(name);
+  }
+
+  /// From the keys, so that another user cannot take the name first.
+  uint64_t election_id() const {
+    return stable_hash({reinterpret_cast<const char*>(keys_.head_public.data()), keys_.head_public.size()});
+  }
+
+  const MeetingPlan& plan_;
+  JobKeys keys_;
+  std::string name_;
+  std::optional<Host> host_;
+  std::optional<std::filesystem::path> note_;
+  Duration patience_ = 500ms;
+  bool rejected_ = false;
+};
+
+}  // namespace
+
+MeetingPlan plan_meeting(const std::optional<Placement>& placement, const TcpOverrides& overrides) {
+  MeetingPlan plan{.host = overrides.host.value_or(kLoopback), .ports = {overrides.port.value_or(kDefaultPort)}};
+  plan.peers = overrides.peers.value_or(placement ? placement->size : 2);
+  plan.job = "port " + std::to_string(plan.ports.front());
+  if (!placement) return plan;
+
+  plan.prefers_to_serve = placement->rank == 0;
+  if (!overrides.host && !placement->single_node()) {
+    plan.host = placement->head_host;
+    plan.host_is_guess = true;
+  }
+  // More peers than the launcher started come from several launches, which share nothing but the options.
+  const bool one_launch = plan.peers <= placement->size;
+  // With fewer peers, or a host of the user's choice, rank 0 may be unable to serve.
+  plan.may_serve = plan.prefers_to_serve || overrides.host || plan.peers != placement->size;
+  if (overrides.port || !one_launch || placement->run == ":") return plan;
+
+  plan.job = placement->launch();
+  const uint64_t hash = stable_hash(std::to_string(geteuid()) + " " + plan.job);
+  plan.ports.clear();
+  for (int i = 0; i < kPortsTried; ++i)
+    plan.ports.push_back(kFirstDerivedPort + static_cast<int>(hash % kDerivedPorts) + i);
+  return plan;
+}
+
+Meeting meet(const MeetingPlan& plan, const Environment& environment, Instant deadline,
+             const std::function<bool()>& interrupted) {
+  Search search(plan, environment);
+  Meeting meeting;
+  const Instant serve_from = Clock::now() + (plan.prefers_to_serve ? 0s : 1s);
+  for (Duration pause = 10ms; Clock::now() < deadline && !interrupted(); pause = std::min<Duration>(pause * 2, 200ms)) {
+    if (plan.may_serve && Clock::now() >= serve_from && search.serve(meeting)) return meeting;
+    if (search.call(meeting, deadline)) return meeting;
+    std::this_thread::sleep_for(pause);
+  }
+  meeting.failure = search.failure();
+  return meeting;
+}
+
+}  // namespace prof

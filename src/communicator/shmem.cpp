@@ -1,0 +1,166 @@
+#include "communicator/shmem.h"
+
+#include <sys/epoll.h>
+
+#include <map>
+#include <random>
+#include <thread>
+
+#include "communicator/local_socket.h"
+#include "communicator/shmem_channel.h"
+#include "model/limits.h"
+
+namespace prof {
+namespace {
+
+class ShmemLink final : public Link {
+ public:
+  explicit ShmemLink(Descriptor socket) : channel_(ShmemChannel::create(std::move(socket))) {}
+
+  bool send(std::string_view bytes, Instant deadline) override {
+    if (bytes.size() > limits::kMessageBytes) return false;
+    const std::string frame = ShmemChannel::frame(bytes);
+    std::string_view rest = frame;
+    while (!torn_ && !channel_->closed()) {
+      rest.remove_prefix(channel_->write(rest));
+      if (rest.empty()) return true;
+      if (Clock::now() >= deadline) break;
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+    torn_ = torn_ || rest.size() < frame.size();
+    return false;
+  }
+
+  std::optional<Event> receive(Instant deadline) override {
+    while (true) {
+      const bool closed = channel_->closed();  // Read before the ring, so that the last words are not missed.
+      if (auto bytes = channel_->read()) return Event{.bytes = std::move(*bytes)};
+      if (closed) return Event{.kind = Event::Kind::kClosed};
+      if (!channel_->prepare_to_sleep()) continue;
+      if (!wait_readable(channel_->socket(), deadline)) return std::nullopt;
+      channel_->answer_doorbell();
+    }
+  }
+
+  int descriptor() const override { return channel_->socket(); }
+
+ private:
+  std::unique_ptr<ShmemChannel> channel_;
+  bool torn_ = false;  ///< Half a message is in the ring, so nothing can follow.
+};
+
+class ShmemHub final : public Hub {
+ public:
+  explicit ShmemHub(const std::string& name) : listener_(listen_local(name)), poller_(epoll_create1(EPOLL_CLOEXEC)) {
+    if (!listener_ || !poller_) throw_errno("cannot listen on the local socket " + name);
+    watch(listener_.get(), 0);
+  }
+
+  void send(LinkId link, std::string_view bytes) override {
+    const auto found = links_.find(link);
+    if (found == links_.end() || bytes.size() > limits::kMessageBytes) return;
+    Connection& connection = found->second;
+    connection.backlog += ShmemChannel::frame(bytes);
+    connection.flush();
+    connection.overrun = connection.overrun || connection.backlog.size() > 2 * limits::kMessageBytes;
+  }
+
+  void drop(LinkId link) override { links_.erase(link); }
+
+  std::optional<Event> receive(Instant deadline) override {
+    while (true) {
+      if (auto event = next_event()) return event;
+      bool idle = true;
+      bool backlog = false;
+      for (auto& [id, connection] : links_) {
+        idle = connection.channel->prepare_to_sleep() && idle;
+        backlog = backlog || !connection.backlog.empty();
+      }
+      const int timeout_ms = idle ? std::min(milliseconds_until(deadline), backlog ? 1 : INT_MAX) : 0;
+      if (!serve_sockets(timeout_ms) && idle && Clock::now() >= deadline) return std::nullopt;
+    }
+  }
+
+  int descriptor() const override { return poller_.get(); }
+
+ private:
+  struct Connection {
+    std::unique_ptr<ShmemChannel> channel;
+    std::string backlog;
+    bool overrun = false;
+
+    void flush() { backlog.erase(0, channel->write(backlog)); }
+  };
+
+  void watch(int fd, LinkId id) {
+    epoll_event interest{.events = EPOLLIN, .data = {.u64 = id}};
+    if (epoll_ctl(poller_.get(), EPOLL_CTL_ADD, fd, &interest) != 0) throw_errno("cannot watch a local socket");
+  }
+
+  /// Takes the links in rotation, so that a flood on one does not starve the rest.
+  std::optional<Event> next_event() {
+    auto it = links_.upper_bound(last_served_);
+    for (size_t visited = 0; visited < links_.size(); ++visited, ++it) {
+      if (it == links_.end()) it = links_.begin();
+      Connection& connection = it->second;
+      connection.flush();
+      auto bytes = connection.channel->read();
+      if (!bytes && !connection.channel->closed() && !connection.overrun) continue;
+      last_served_ = it->first;
+      if (bytes) return Event{.link = last_served_, .bytes = std::move(*bytes)};
+      links_.erase(it);
+      return Event{.kind = Event::Kind::kClosed, .link = last_served_};
+    }
+    return std::nullopt;
+  }
+
+  bool serve_sockets(int timeout_ms) {
+    std::array<epoll_event, 64> ready{};
+    const int count = epoll_wait(poller_.get(), ready.data(), ready.size(), timeout_ms);
+    bool progress = false;
+    for (int i = 0; i < count; ++i) {
+      const LinkId id = ready[static_cast<size_t>(i)].data.u64;
+      if (id == 0) {
+        progress = accept() || progress;
+        continue;
+      }
+      progress = true;
+      if (const auto link = links_.find(id); link != links_.end()) {
+        link->second.channel->answer_doorbell();
+      } else if (auto newcomer = newcomers_.extract(id)) {
+        if (auto channel = ShmemChannel::adopt(std::move(newcomer.mapped()))) links_[id].channel = std::move(channel);
+      }
+    }
+    return progress;
+  }
+
+  bool accept() {
+    Descriptor socket = accept_local(listener_.get());
+    if (!socket) return false;
+    watch(socket.get(), ++last_id_);
+    newcomers_[last_id_] = std::move(socket);
+    return true;
+  }
+
+  Descriptor listener_;
+  Descriptor poller_;
+  std::map<LinkId, Descriptor> newcomers_;  ///< Connected, and yet to pass their segment.
+  std::map<LinkId, Connection> links_;
+  LinkId last_id_ = 0;
+  LinkId last_served_ = 0;
+};
+
+}  // namespace
+
+std::string unique_shmem_name() {
+  std::random_device random;
+  return "prof-" + std::to_string(getpid()) + "-" + std::to_string(random()) + std::to_string(random());
+}
+
+std::unique_ptr<Hub> listen_shmem(const std::string& name) { return std::make_unique<ShmemHub>(name); }
+
+std::unique_ptr<Link> connect_shmem(const std::string& name, Instant deadline) {
+  return std::make_unique<ShmemLink>(connect_local(name, deadline));
+}
+
+}  // namespace prof

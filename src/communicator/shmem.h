@@ -1,0 +1,19 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "communicator/communicator.h"
+
+// Links within one node, through shared memory.
+namespace prof {
+
+/// A name that no other hub has or can guess.
+std::string unique_shmem_name();
+
+std::unique_ptr<Hub> listen_shmem(const std::string& name);
+
+/// Throws CommunicatorError. One thread at a time may send on this link, also while another receives.
+std::unique_ptr<Link> connect_shmem(const std::string& name, Instant deadline);
+
+}  // namespace prof

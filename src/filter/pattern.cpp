@@ -1,0 +1,57 @@
+#include "filter/pattern.h"
+
+#define PCRE2_CODE_UNIT_WIDTH 8
+#include <pcre2.h>
+
+#include <array>
+#include <stdexcept>
+
+namespace prof {
+namespace {
+
+PCRE2_SPTR bytes_of(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data()); }
+
+}  // namespace
+
+Pattern Pattern::literal(std::string text) {
+  Pattern pattern;
+  pattern.literal_ = std::move(text);
+  return pattern;
+}
+
+Pattern Pattern::regex(std::string_view expression, Extent extent) {
+  const uint32_t options = PCRE2_DOTALL | (extent == Extent::kWhole ? PCRE2_ANCHORED | PCRE2_ENDANCHORED : 0);
+  int error = 0;
+  PCRE2_SIZE offset = 0;
+  pcre2_code* code = pcre2_compile(bytes_of(expression), expression.size(), options, &error, &offset, nullptr);
+  if (code == nullptr) {
+    std::array<PCRE2_UCHAR, 256> message{};
+    pcre2_get_error_message(error, message.data(), message.size());
+    throw std::invalid_argument("'" + std::string(expression) +
+                                "' is not a regular expression: " + reinterpret_cast<const char*>(message.data()) +
+                                " at character " + std::to_string(offset));
+  }
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, matching falls back to the interpreter.
+  Pattern pattern;
+  pattern.code_.reset(code, pcre2_code_free);
+  return pattern;
+}
+
+Pattern Pattern::from_option(std::string_view text) {
+  if (!text.starts_with(kRegexPrefix)) return literal(std::string(text));
+  return regex(text.substr(kRegexPrefix.size()), Extent::kAnywhere);
+}
+
+bool Pattern::matches(std::string_view name) const {
+  if (!code_) return name == literal_;
+  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(pcre2_match_data_create(1, nullptr),
+                                                                            pcre2_match_data_free);
+  if (!data) throw std::bad_alloc();
+  int found = pcre2_match(code_.get(), bytes_of(name), name.size(), 0, 0, data.get(), nullptr);
+  if (found == PCRE2_ERROR_JIT_STACKLIMIT) {  // Template names can be long enough for that.
+    found = pcre2_match(code_.get(), bytes_of(name), name.size(), 0, PCRE2_NO_JIT, data.get(), nullptr);
+  }
+  return found >= 0;
+}
+
+}  // namespace prof

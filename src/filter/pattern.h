@@ -1,0 +1,31 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+struct pcre2_real_code_8;
+
+namespace prof {
+
+/// A test on a name: literal text or a Perl-style regular expression. Safe to share between threads.
+class Pattern {
+ public:
+  enum class Extent { kWhole, kAnywhere };
+
+  static Pattern literal(std::string text);
+  /// Throws std::invalid_argument, saying what is wrong and where.
+  static Pattern regex(std::string_view expression, Extent extent);
+  /// "regex:E" matches anywhere in a name; any other text has to equal it.
+  static Pattern from_option(std::string_view text);
+
+  bool matches(std::string_view name) const;
+
+ private:
+  std::string literal_;
+  std::shared_ptr<pcre2_real_code_8> code_;
+};
+
+inline constexpr std::string_view kRegexPrefix = "regex:";
+
+}  // namespace prof

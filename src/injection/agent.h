@@ -1,0 +1,88 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "injection/context.h"
+#include "injection/driver_calls.h"
+#include "injection/head_client.h"
+#include "injection/profiler.h"
+
+namespace prof {
+
+/// While one lives, the thread's CUDA calls are the agent's own, and their callbacks are ignored.
+class ReentryGuard {
+ public:
+  ReentryGuard() : nested_(std::exchange(inside_, true)) {}
+  ReentryGuard(const ReentryGuard&) = delete;
+  ReentryGuard& operator=(const ReentryGuard&) = delete;
+  ~ReentryGuard() { inside_ = nested_; }
+
+  bool nested() const { return nested_; }
+
+ private:
+  static inline thread_local bool inside_ = false;
+  bool nested_;
+};
+
+/// The root of the injected library. It is never destroyed: callbacks may come until the process is gone.
+class Agent {
+ public:
+  explicit Agent(std::string socket) : socket_(std::move(socket)) {}
+
+  /// Asks CUPTI for callbacks. The process becomes a rank only when it makes a context.
+  void subscribe(CUpti_CallbackFunc callback);
+  void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data);
+  void on_communicator(const CommunicatorJoined& joined);
+
+  /// Says why, once, lets the other ranks go, and leaves the program to run.
+  void stand_down(const std::string& reason) noexcept;
+  void on_exit() noexcept;
+  void on_fork_child();
+  bool forked() const { return forked_; }
+  /// True once, when CUPTI's profiler has started. Its exit handlers then have to be put behind ours.
+  bool needs_exit_handler() { return measured_.load(std::memory_order_relaxed) && !handler_renewed_.exchange(true); }
+
+ private:
+  void join();
+  Context* context_of(const CUpti_CallbackData& data);
+  std::vector<Context*> contexts();
+  void on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void housekeep();
+  void report_if_finished();
+
+  std::string socket_;
+  std::optional<CallTable> calls_;
+  CUpti_SubscriberHandle subscriber_ = nullptr;
+
+  std::once_flag join_once_;
+  std::atomic<bool> joined_ = false;  ///< Guards the next two.
+  std::unique_ptr<HeadClient> head_;
+  std::unique_ptr<Profiler> profiler_;
+
+  std::mutex mutex_;
+  std::condition_variable wake_;
+  bool woken_ = false;
+  std::deque<Context> contexts_;  ///< Retired ones stay, as threads cache pointers to them.
+
+  std::atomic<bool> measured_ = false;
+  std::atomic<bool> handler_renewed_ = false;
+  std::atomic<bool> finished_ = false;
+  std::atomic<bool> stood_down_ = false;
+  std::atomic<bool> forked_ = false;
+  std::timed_mutex housekeeping_;  ///< Taken for good at exit.
+  std::atomic<bool> exiting_ = false;
+};
+
+}  // namespace prof

@@ -1,0 +1,209 @@
+#include "injection/collector.h"
+
+#include <fmt/format.h>
+
+#include <thread>
+#include <utility>
+
+#include "injection/launch_stats.h"
+#include "model/limits.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A process that has just ended may hold the counters for a moment longer.
+constexpr Duration kBusyGrace = 1s;
+constexpr Duration kBusyRetryInterval = 2s;
+constexpr int kMissesBeforeUserRange = 3;
+
+std::vector<std::string> counters_among(std::vector<std::string> metrics) {
+  std::erase_if(metrics, LaunchStats::provides);
+  return metrics;
+}
+
+}  // namespace
+
+Collector::Collector(CUcontext context, int device, HeadClient& head)
+    : context_(context), device_(device), head_(head), results_(head), spread_(0, 0) {
+  const Settings& settings = head.settings();
+  try {
+    config_.emplace(device, counters_among(settings.section_metrics), counters_among(settings.named_metrics));
+  } catch (const CuptiError& error) {
+    refuse(error);
+    return;
+  }
+  session_.emplace(context, *config_);
+  const uint64_t limit = std::min<uint64_t>(limits::kBatchLaunches, settings.launch_count.value_or(UINT64_MAX));
+  spread_ = Spread(config_->passes(), limit);
+}
+
+void Collector::open(WorkKey work, Result result) {
+  const Settings& settings = head_.settings();
+  const auto lacks = [&](const std::string& name) {
+    const std::string reason = "no such metric on " + (config_ ? config_->chip() : result.device.name);
+    head_.tell(Notice::Level::kError, fmt::format("--metrics {}: {}. The other metrics are collected.", name, reason));
+    result.metrics.push_back({.name = name, .reason = reason});
+  };
+  for (const std::string& name : settings.named_metrics) {
+    if (LaunchStats::provides(name) && result.find(name) == nullptr) lacks(name);
+  }
+  if (config_) {
+    for (const std::string& name : config_->unknown()) lacks(name);
+    result.metrics.insert(result.metrics.end(), config_->metrics().begin(), config_->metrics().end());
+    result.passes_total = config_->passes();
+    if (result.passes_total == 0) result.status = Status::kComplete;
+  } else {
+    for (const auto* names : {&settings.section_metrics, &settings.named_metrics}) {
+      for (const std::string& name : counters_among(*names)) {
+        if (result.find(name) == nullptr) result.metrics.push_back({.name = name});
+      }
+    }
+  }
+  results_.open(work, std::move(result));
+}
+
+std::optional<RangeMode> Collector::open_pass() const {
+  return spread_.open_pass() ? std::optional(spread_.open_pass()->mode) : std::nullopt;
+}
+
+bool Collector::measure(const Candidate& candidate) {
+  const WorkKey work = candidate.work;
+  if (!open_pass()) {
+    if (spread_.inside_batch(work)) apply(spread_.cut(work));
+    if (spread_.mode_of(work) == RangeMode::kAuto && !candidate.may_block) {
+      // Passes of the two modes do not mix, and one late peer is no reason to give up exact durations.
+      if (results_.miss(work, "its gate was incomplete") < kMissesBeforeUserRange) return false;
+      apply(spread_.cut(work));
+    }
+    if (!start_pass(candidate)) {
+      if (spread_.mode_of(work)) apply(spread_.cut(work));
+      results_.time_only(work, candidate.index, candidate.stream, refusal_);
+      return timing_only_ = true;
+    }
+  }
+  spread_.take(work);
+  launches_.push_back(candidate);
+  return true;
+}
+
+bool Collector::start_pass(const Candidate& candidate) {
+  if (!session_ || Clock::now() < retry_at_) return false;
+  const RangeMode mode =
+      spread_.mode_of(candidate.work).value_or(candidate.may_block ? RangeMode::kAuto : RangeMode::kUser);
+  const Spread::Pass pass = spread_.begin(candidate.work, mode, session_->cheap_pass(mode));
+  try {
+    start_session(pass);
+  } catch (const CuptiError& error) {
+    session_->disable();
+    apply(spread_.discard(true));
+    refuse(error);
+    return false;
+  }
+  if (mode == RangeMode::kAuto) {
+    activity_timer::start(context_);
+  } else {
+    user_timer_.emplace(candidate.stream);
+  }
+  return true;
+}
+
+void Collector::start_session(const Spread::Pass& pass) {
+  const Instant give_up = Clock::now() + (refusal_.empty() ? kBusyGrace : 0s);
+  while (true) {
+    try {
+      if (!images_.contains(pass.batch)) images_.emplace(pass.batch, session_->blank_image(pass.launches));
+      CounterImage& image = images_.at(pass.batch);
+      // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
+      backup_.reset();
+      if (pass.mode == RangeMode::kUser && !pass.first) {
+        image.compact();
+        backup_ = image.clone();
+      }
+      return session_->start(pass, image);
+    } catch (const CuptiError& error) {
+      if (error.result != CUPTI_ERROR_HARDWARE_BUSY || Clock::now() >= give_up) throw;
+      session_->disable();
+      std::this_thread::sleep_for(50ms);
+    }
+  }
+}
+
+void Collector::refuse(const CuptiError& error) {
+  std::string remedy;
+  retry_at_ = Instant::max();
+  if (error.result == CUPTI_ERROR_HARDWARE_BUSY) {
+    refusal_ = "another process holds the counters";
+    remedy =
+        "Pause it for the run (for DCGM: dcgmi profile --pause). If ranks share the GPU, give --communicator so that "
+        "they take turns.";
+    retry_at_ = Clock::now() + kBusyRetryInterval;
+  } else if (error.result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ||
+             error.result == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES) {
+    refusal_ = "no permission to read the counters";
+    remedy =
+        "Ask an administrator to load the driver with NVreg_RestrictProfilingToAdminUsers=0, or run with "
+        "CAP_SYS_ADMIN (in a container: --cap-add SYS_ADMIN).";
+  } else {
+    refusal_ = error.what();
+    remedy = "Check that CUPTI supports this GPU and is no newer than the driver.";
+  }
+  const Process& process = head_.process();
+  head_.tell(Notice::Level::kDegraded, fmt::format("Rank {} on {}, GPU {}: {}. The run goes on with timing only. {}",
+                                                   process.rank, process.host, device_, refusal_, remedy));
+}
+
+void Collector::launch_returned(bool succeeded) {
+  if (std::exchange(timing_only_, false)) return results_.timed_launch_returned();
+  if (user_timer_) user_timer_->launched();
+  if (succeeded) return;
+  spoiled_ = true;
+  failed_ = launches_.back().work;
+}
+
+bool Collector::close_pass() {
+  const Spread::Pass pass = spread_.open_pass().value();
+  const size_t ranges = session_->stop(images_.at(pass.batch));
+  if (pass.mode == RangeMode::kAuto) activity_timer::stop(context_);
+  // Counters land by position, so one range too many or too few would give them to the wrong kernel.
+  const bool sound = !spoiled_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
+  Spread::Outcome outcome = sound ? spread_.finish() : spread_.discard(backup_ && !failed_);
+  if (sound) {
+    record(pass, outcome);
+  } else {
+    if (backup_) std::swap(images_.at(pass.batch), *backup_);
+    session_->disable();  // Its count of ranges may be off as well.
+    for (const Candidate& launch : launches_) results_.miss(launch.work, "other kernels ran beside it");
+  }
+  apply(outcome);
+  if (failed_) results_.fail(*std::exchange(failed_, std::nullopt), "the launch failed");
+  launches_.clear();
+  user_timer_.reset();
+  spoiled_ = false;
+  return sound && outcome.retired;
+}
+
+void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome) {
+  const bool complete = outcome.passes_done == config_->passes();
+  for (size_t range = 0; range < launches_.size(); ++range) {
+    const Candidate& launch = launches_[range];
+    const std::string& symbol = results_.at(launch.work).launch.kernel.mangled;
+    const Sample sample{
+        launch.index, pass.index,
+        user_timer_ ? user_timer_->elapsed_ns() : activity_timer::take_ns(launch.correlation_id, symbol)};
+    results_.advance(launch.work, outcome.passes_done, pass.mode, sample,
+                     config_->evaluate(images_.at(pass.batch).bytes(), range, complete));
+  }
+}
+
+void Collector::apply(const Spread::Outcome& outcome) {
+  for (const WorkKey work : outcome.restarted) results_.restart(work);
+  if (outcome.retired) images_.erase(*outcome.retired);
+}
+
+void Collector::release_counters() {
+  if (session_) session_->disable();
+}
+
+}  // namespace prof

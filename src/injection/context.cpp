@@ -1,0 +1,284 @@
+#include "injection/context.h"
+
+#include <thread>
+#include <utility>
+
+#include "model/limits.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// A batch closes when its next launch has not come for this long.
+constexpr Duration kBatchDeadline = 250ms;
+/// Counters that nobody asks for are still freed, for tools that cannot ask.
+constexpr Duration kIdleDeadline = 2s;
+constexpr Duration kLaneTimeout = 2s;
+/// Even an idle context takes some 50 us to say so, and a time slice if it shares its GPU.
+constexpr Duration kGlance = 10ms;
+constexpr auto kLockTimeout = 120s;
+
+/// Spins at first, since a late answer lengthens a user range.
+template <class Condition>
+bool poll_until(Condition condition, Duration patience) {
+  const Instant start = Clock::now();
+  while (!condition()) {
+    const Duration waited = Clock::now() - start;
+    if (waited >= patience) return false;
+    if (waited < 2ms) {
+      std::this_thread::yield();
+    } else {
+      std::this_thread::sleep_for(std::min<Duration>(waited / 100, 1ms));
+    }
+  }
+  return true;
+}
+
+}  // namespace
+
+/// Holds the context's lock with the context current, and on leaving tells other threads what is now true.
+class Context::Access {
+ public:
+  explicit Access(Context& context) : context_(context), lock_(context.mutex_, std::defer_lock) {
+    relock();
+    if (!context_.retired_) scope_.emplace(context_.handle_);
+  }
+  Access(const Access&) = delete;
+  Access& operator=(const Access&) = delete;
+  ~Access() {
+    if (!lock_.owns_lock()) return;
+    auto& collector = context_.collector_;
+    const bool live = collector && !context_.retired_;
+    context_.guarded_ = live && collector->open_pass();
+    context_.active_ = context_.guarded_ || (live && collector->results().awaits_timings());
+    context_.open_results_ = live ? collector->results().size() : 0;
+  }
+
+  /// False if there is nothing to do: nothing was ever selected, or the context is gone.
+  bool live() const { return context_.collector_ && !context_.retired_; }
+  void unlock() { lock_.unlock(); }
+  void relock() {
+    // By the system clock, as ThreadSanitizer does not know the call that waits by the steady one.
+    if (!lock_.try_lock_until(std::chrono::system_clock::now() + kLockTimeout)) {
+      throw std::runtime_error("a CUPTI call on another thread does not return");
+    }
+  }
+
+ private:
+  Context& context_;
+  std::unique_lock<std::timed_mutex> lock_;
+  std::optional<ContextScope> scope_;
+};
+
+Context::Context(CUcontext handle, uint32_t id, HeadClient& head)
+    : handle_(handle), id_(id), head_(head), patience_(from_seconds(head.settings().lockstep_timeout_s / 2)) {}
+
+bool Context::is_drained(Duration patience) {
+  if (capturing()) return false;  // Recording a context's work would invalidate the capture.
+  if (!drain_event_) drain_event_ = make_event(CU_EVENT_DISABLE_TIMING);
+  PROF_CALL(cuCtxRecordEvent, handle_, drain_event_->get());
+  CUresult state = CUDA_SUCCESS;
+  const bool drained =
+      poll_until([&] { return (state = api().cuEventQuery(drain_event_->get())) != CUDA_ERROR_NOT_READY; }, patience);
+  if (drained) check(state, "a kernel of the program");
+  return drained;
+}
+
+bool Context::wait_drained(WorkKey work) {
+  const Duration allowance = patience_.allowance(work, Clock::now());
+  if (is_drained(allowance)) {
+    patience_.succeeded();
+    return true;
+  }
+  patience_.failed(work, allowance, Clock::now());
+  return false;
+}
+
+bool Context::shut_out_launches(Duration patience) {
+  guarded_ = true;
+  return poll_until([&] { return launches_in_flight_.load() == 0; }, patience);
+}
+
+bool Context::close_pass(bool wait) {
+  const auto mode = collector_->open_pass();
+  if (!mode) return true;
+  if (launching_) return false;
+  // Launches in an auto range have ended by the time they return.
+  if (mode == RangeMode::kUser || spoiled_) {
+    if (launches_in_flight_.load() > 0) return false;
+    if (!(wait && !spoiled_ ? wait_drained(last_work_) : is_drained(spoiled_ && wait ? 0ms : kGlance))) return false;
+  }
+  if (std::exchange(spoiled_, false)) collector_->spoil();
+  head_.done_measuring(id_);
+  if (collector_->close_pass()) yield_if_asked(true);
+  return true;
+}
+
+bool Context::await_measured_launch(Access& access) {
+  if (!launching_) return true;
+  const Duration allowance = patience_.allowance(last_work_, Clock::now());
+  const bool returned = poll_until(
+      [&] {
+        access.unlock();
+        std::this_thread::yield();
+        access.relock();
+        return !launching_;
+      },
+      allowance);
+  if (!returned) patience_.failed(last_work_, allowance, Clock::now());
+  return returned;
+}
+
+void Context::admit_slowly() {
+  depart();
+  Access access(*this);
+  if (access.live() && collector_->open_pass() && !(await_measured_launch(access) && close_pass(true))) {
+    spoiled_ = true;
+    head_.done_measuring(id_);  // From here on, the context may stay busy for good reasons.
+  }
+  ++launches_in_flight_;
+}
+
+void Context::before_copy() {
+  if (!guarded_) return;
+  const Access access(*this);
+  // An auto range covers its kernel alone. A user range would count the copy's traffic too.
+  if (access.live() && collector_->open_pass() == RangeMode::kUser && !close_pass(true)) spoiled_ = true;
+}
+
+void Context::synchronised() {
+  if (!active_) return;
+  const Access access(*this);
+  if (!access.live() || capturing()) return;
+  if (!in_lane_) close_pass(false);
+  collector_->results().collect_timings();
+}
+
+void Context::capture_begins() {
+  Access access(*this);
+  if (access.live() && await_measured_launch(access)) close_pass(true);
+  ++captures_;
+}
+
+bool Context::enter_lane() {
+  if (!poll_until([&] { return !in_lane_.exchange(true); }, kLaneTimeout)) return false;
+  const Access access(*this);
+  if (!stats_) stats_.emplace();
+  if (!collector_) collector_.emplace(handle_, stats_->device().index, head_);
+  return true;
+}
+
+void Context::leave_lane() { in_lane_ = at_gate_ = false; }
+
+bool Context::approach(WorkKey work) {
+  const Access access(*this);
+  if (!collector_->fits(work)) close_pass(true);
+  at_gate_ = true;
+  return collector_->results().contains(work);
+}
+
+bool Context::has_room() const { return open_results_ < limits::kOpenResults; }
+
+bool Context::drain(WorkKey work) {
+  const Access access(*this);
+  return wait_drained(work);
+}
+
+void Context::open(WorkKey work, const std::function<std::optional<Result>()>& make) {
+  opening_ = true;
+  if (auto result = make()) {
+    const Access access(*this);
+    collector_->open(work, std::move(*result));
+  }
+  opening_ = false;
+}
+
+void Context::miss(WorkKey work, const std::string& reason) {
+  const Access access(*this);
+  if (collector_->results().contains(work)) collector_->results().miss(work, reason);
+}
+
+bool Context::measure(const Candidate& candidate, bool communicates) {
+  const Access access(*this);
+  last_launch_ = Clock::now();
+  const bool joins = candidate.may_block && !spoiled_ && collector_->fits(candidate.work);
+  if (!joins) {
+    // Another thread may have launched since the gate.
+    const bool quiet = close_pass(true) && shut_out_launches(kLaneTimeout) && wait_drained(candidate.work);
+    if (!collector_->results().contains(candidate.work)) return false;
+    if (!quiet) {
+      collector_->results().miss(candidate.work, "the GPU was busy with earlier work");
+      return false;
+    }
+  }
+  if (!collector_->results().contains(candidate.work)) return false;
+  const std::string kernel = collector_->results().at(candidate.work).launch.kernel.function;
+  if (!collector_->measure(candidate)) return false;
+  if (collector_->open_pass()) head_.measuring(id_, kernel, communicates);
+  last_work_ = candidate.work;
+  return launching_ = true;
+}
+
+void Context::launch_returned(bool succeeded) {
+  const Access access(*this);
+  launching_ = at_gate_ = false;
+  last_launch_ = Clock::now();
+  collector_->launch_returned(succeeded);
+  // Waiting here for a kernel in a user range would hang NCCL, which has yet to post its proxy work.
+  if (collector_->open_pass() != RangeMode::kAuto) return;
+  head_.done_measuring(id_);
+  if (collector_->filled() || !succeeded) close_pass(true);
+}
+
+bool Context::release_counters(Duration patience) {
+  if (!collector_->holds_counters()) return true;
+  if (collector_->open_pass() || !shut_out_launches(patience) || !is_drained(patience)) return false;
+  collector_->release_counters();
+  return true;
+}
+
+void Context::yield_now() {
+  const Access access(*this);
+  if (!close_pass(true) || !release_counters(kLaneTimeout)) return;
+  asked_to_yield_ = false;
+  head_.take_yield_request(id_);
+  head_.send(Yielded{stats_->device().uuid, id_});
+}
+
+// Never between an arrival and its launch: the head may have given this context the turn meanwhile.
+void Context::yield_if_asked(bool at_pause) {
+  asked_to_yield_ = head_.take_yield_request(id_) || asked_to_yield_;
+  if (!asked_to_yield_ || !at_pause || at_gate_ || !release_counters(kGlance)) return;
+  asked_to_yield_ = false;
+  head_.send(Yielded{stats_->device().uuid, id_});
+}
+
+bool Context::tend() {
+  if (retired_ || in_lane_ || capturing()) return false;
+  const Access access(*this);
+  if (!access.live() || in_lane_ || capturing()) return false;
+  const Duration idle = Clock::now() - last_launch_;
+  if (collector_->open_pass() == RangeMode::kUser || spoiled_ || idle > kBatchDeadline) close_pass(false);
+  collector_->results().collect_timings();
+  yield_if_asked(idle > kBatchDeadline || collector_->results().size() == 0);
+  if (idle > kIdleDeadline && collector_->results().size() == 0) release_counters(kGlance);
+  return collector_->open_pass() == RangeMode::kUser && !spoiled_;
+}
+
+bool Context::wind_down(Duration patience) {
+  Access access(*this);
+  if (!access.live()) return true;
+  if (launching_ || capturing()) return false;
+  if (active_) is_drained(patience);
+  collector_->results().collect_timings();
+  return close_pass(false) && release_counters(kGlance) && !collector_->results().awaits_timings();
+}
+
+void Context::retire() {
+  retired_ = true;
+  guarded_ = active_ = false;
+  open_results_ = 0;
+}
+
+}  // namespace prof

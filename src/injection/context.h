@@ -1,0 +1,115 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <optional>
+
+#include "injection/collector.h"
+#include "injection/launch_stats.h"
+#include "lockstep/patience.h"
+
+namespace prof {
+
+/// One CUDA context, as all threads of the program see it. It keeps their kernels out of each other's passes.
+///
+/// Calls that start or stop the counters wait for the context's kernels, and those may be waiting for this very
+/// thread. So each is made only after a poll, with a deadline, has found the context drained, and while no other
+/// launch can get in.
+class Context {
+ public:
+  Context(CUcontext handle, uint32_t id, HeadClient& head);
+
+  uint32_t id() const { return id_; }
+  CUcontext handle() const { return handle_; }
+
+  // ---- Around what is not measured, on any thread ----
+
+  /// Before a launch. This and `depart` are all that an unselected launch costs.
+  void admit() {
+    launches_in_flight_.fetch_add(1);
+    if (guarded_.load()) [[unlikely]] {
+      admit_slowly();
+    }
+  }
+  void depart() { launches_in_flight_.fetch_sub(1, std::memory_order_release); }
+  void before_copy();
+  void synchronised();
+  void capture_begins();
+  void capture_ended() {
+    if (captures_ > 0) --captures_;
+  }
+  bool capturing() const { return captures_ > 0; }
+
+  // ---- Around a selected launch, one at a time ----
+
+  /// False if another thread's selected launch is taking too long. Otherwise `leave_lane` has to follow.
+  bool enter_lane();
+  void leave_lane();
+  /// Valid from the first `enter_lane`.
+  const LaunchStats& stats() const { return stats_.value(); }
+  /// Closes an open pass that the work cannot join, and says whether the work has an unfinished result.
+  bool approach(WorkKey work);
+  bool has_room() const;
+  bool drain(WorkKey work);
+  /// `make` may return nothing. Until it is done the context counts as having an open result.
+  void open(WorkKey work, const std::function<std::optional<Result>()>& make);
+  /// True if the launch is measured, and `launch_returned` has to follow. Otherwise it has to be admitted.
+  bool measure(const Candidate& candidate, bool communicates);
+  void miss(WorkKey work, const std::string& reason);
+  void launch_returned(bool succeeded);
+  /// At a gate that is waiting for the counters.
+  void yield_now();
+
+  // ---- From the agent's own thread, and at the end ----
+
+  /// Closes a pass that is due, and yields the counters if asked. True if it wants to be called again at once.
+  bool tend();
+  bool has_open_results() const { return opening_ || open_results_ > 0; }
+  /// Closes the open pass and frees the counters. False if kernels that are still running prevent it.
+  bool wind_down(Duration patience);
+  /// The context is being destroyed. No CUDA call is made on it again.
+  void retire();
+  bool retired() const { return retired_; }
+
+ private:
+  class Access;
+
+  void admit_slowly();
+  bool await_measured_launch(Access& access);
+  bool is_drained(Duration patience);
+  bool wait_drained(WorkKey work);
+  bool shut_out_launches(Duration patience);
+  bool close_pass(bool wait);
+  void yield_if_asked(bool at_pause);
+  bool release_counters(Duration patience);
+
+  CUcontext handle_;
+  uint32_t id_;
+  HeadClient& head_;
+
+  /// Set while a pass is open or the counters are changing hands. With `launches_in_flight_` it forms a Dekker
+  /// pair: a launch and a measurement each raise their own flag and then look at the other's.
+  std::atomic<bool> guarded_ = false;
+  std::atomic<int> launches_in_flight_ = 0;
+  std::atomic<int> captures_ = 0;
+  std::atomic<bool> in_lane_ = false;
+  std::atomic<bool> active_ = false;  ///< There is something for `synchronised` to close.
+  std::atomic<size_t> open_results_ = 0;
+  std::atomic<bool> opening_ = false;
+  std::atomic<bool> retired_ = false;
+
+  std::timed_mutex mutex_;
+  std::optional<LaunchStats> stats_;
+  std::optional<Collector> collector_;
+  std::optional<CudaEvent> drain_event_;
+  Patience patience_;
+  std::atomic<bool> at_gate_ = false;  ///< From `approach` until the launch is made or let go.
+  bool launching_ = false;
+  bool spoiled_ = false;
+  bool asked_to_yield_ = false;
+  WorkKey last_work_ = 0;
+  Instant last_launch_;
+};
+
+}  // namespace prof

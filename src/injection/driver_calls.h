@@ -1,0 +1,59 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "injection/api.h"
+#include "model/launch.h"
+
+namespace prof {
+
+/// What a driver call means to the agent.
+enum class CallKind : uint8_t {
+  kIgnored,
+  kLaunch,
+  kOpaqueLaunch,  ///< Runs kernels that we cannot select, as a graph does.
+  kCopy,
+  kSynchronousCopy,
+  kSynchronise,
+  kBeginCapture,
+  kEndCapture,
+  kCreateContext,
+  kReleaseContext,
+  kShareMemory,
+};
+
+/// One table decides both which callbacks are enabled and what they mean.
+class CallTable {
+ public:
+  CallTable();
+
+  CallKind kind(CUpti_CallbackId id) const { return id < kinds_.size() ? kinds_[id] : CallKind::kIgnored; }
+  void enable(CUpti_SubscriberHandle subscriber) const;
+
+ private:
+  std::array<CallKind, CUPTI_DRIVER_TRACE_CBID_SIZE> kinds_{};
+};
+
+/// The arguments of any of the launch calls. Valid only inside its callback.
+struct LaunchCall {
+  CUfunction function = nullptr;
+  Dim3 grid;
+  Dim3 block;
+  uint32_t shared_bytes = 0;
+  CUstream stream = nullptr;  ///< CU_STREAM_PER_THREAD where the call's variant implies it.
+  void** arguments = nullptr;
+  void** extra = nullptr;
+  uint64_t cluster_size = 0;
+};
+
+/// For a call of kind kLaunch. The function is null if the program passed no configuration.
+LaunchCall decode_launch(CUpti_CallbackId id, const void* parameters);
+
+/// For a call of kind kCreateContext: false if it only retains a primary context that exists.
+bool makes_new_context(CUpti_CallbackId id, const void* parameters);
+
+/// The runtime launches CUkernel handles in place of functions. Null if the handle is neither.
+CUfunction resolve_function(CUfunction handle);
+
+}  // namespace prof

@@ -1,0 +1,60 @@
+// The injected library runs inside somebody else's process, and keeps these rules:
+//  - It exports only its entry points, and leaves stdout and signal handlers alone.
+//  - Nothing throws, exits or aborts through a C callback. On failure it says why once and lets the program run.
+//  - In a forked child it does nothing, and touches none of its locks.
+
+#include <pthread.h>
+
+#include <cstdlib>
+
+#include "injection/agent.h"
+#include "injection/launch_blocking.h"
+#include "injection/nccl_calls.h"
+#include "model/launcher.h"
+
+namespace prof {
+namespace {
+
+Agent* agent = nullptr;
+
+void on_exit() { agent->on_exit(); }
+
+void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) noexcept {
+  const ReentryGuard guard;
+  if (guard.nested() || agent->forked()) return;
+  try {
+    if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
+      agent->on_driver_call(id, *static_cast<const CUpti_CallbackData*>(data));
+    } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
+      agent->on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
+    }
+    if (agent->needs_exit_handler()) std::atexit(on_exit);
+  } catch (const std::exception& error) {
+    agent->stand_down(error.what());
+  }
+}
+
+void start(const std::string& socket) {
+  agent = new Agent(socket);
+  pthread_atfork(nullptr, nullptr, [] { agent->on_fork_child(); });
+  NcclCalls::on_communicator = [](const CommunicatorJoined& joined) { agent->on_communicator(joined); };
+  launch_blocking::hide();
+  try {
+    agent->subscribe(on_callback);
+  } catch (const std::exception& error) {
+    agent->stand_down(error.what());
+  }
+  std::atexit(on_exit);
+}
+
+}  // namespace
+}  // namespace prof
+
+/// The driver calls this from cuInit.
+extern "C" [[gnu::visibility("default")]] int InitializeInjection() noexcept try {
+  const auto socket = prof::process_variable(prof::kSocketVariable);
+  if (socket && prof::agent == nullptr) prof::start(*socket);
+  return 1;
+} catch (const std::exception&) {
+  return 1;
+}

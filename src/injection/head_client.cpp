@@ -1,0 +1,181 @@
+#include "injection/head_client.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <cstdio>
+#include <filesystem>
+#include <thread>
+#include <utility>
+
+#include "communicator/shmem.h"
+#include "model/codec.h"
+#include "model/launcher.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kHeartbeatInterval = 250ms;
+// The settings have not arrived yet. `prof` answers at once, unless the head is out of reach.
+constexpr Duration kWelcomeTimeout = 150s;
+
+Hello introduce() {
+  std::error_code ignored;
+  Hello hello{
+      .pid = getpid(), .program = std::filesystem::read_symlink("/proc/self/exe", ignored), .host = host_name()};
+  if (const auto placement = detect_placement()) {
+    hello.rank = placement->rank;
+    hello.launch = placement->launch();
+    hello.siblings = placement->local_size;
+  }
+  return hello;
+}
+
+}  // namespace
+
+void start_agent_thread(const char* name, std::function<void()> body) {
+  sigset_t all;
+  sigset_t previous;
+  sigfillset(&all);
+  pthread_sigmask(SIG_SETMASK, &all, &previous);
+  const std::shared_ptr<void> restore(nullptr, [&](void*) { pthread_sigmask(SIG_SETMASK, &previous, nullptr); });
+  std::thread thread(std::move(body));
+  pthread_setname_np(thread.native_handle(), name);
+  thread.detach();
+}
+
+HeadClient::HeadClient(const std::string& socket) {
+  const Instant deadline = Clock::now() + kWelcomeTimeout;
+  link_ = connect_shmem(socket, deadline);
+  const Hello hello = introduce();
+  link_->send(encode({.message = hello}), deadline);
+  std::optional<Welcome> welcome;
+  while (!welcome) {
+    const auto event = link_->receive(deadline);
+    if (!event || event->kind == Event::Kind::kClosed) throw CommunicatorError("prof did not admit it");
+    const auto envelope = decode(event->bytes);
+    if (!envelope) throw CommunicatorError("prof and its agent are from different releases");
+    if (const auto* answer = std::get_if<Welcome>(&envelope->message)) welcome = *answer;
+  }
+  process_ = {welcome->rank, hello.pid, hello.program, hello.host};
+  settings_ = welcome->settings;
+  start_agent_thread("prof-link", [this] {
+    try {
+      listen();
+    } catch (const std::exception& error) {
+      dismiss(error.what());
+    }
+  });
+}
+
+void HeadClient::send(Message message) {
+  const std::string bytes = encode({.message = std::move(message)});
+  const std::lock_guard lock(send_mutex_);
+  const Duration patience = dismissed_ ? 1s : from_seconds(settings_.communicator_timeout_s);
+  if (!link_->send(bytes, Clock::now() + patience)) dismiss("it takes no more messages");
+}
+
+void HeadClient::tell(Notice::Level level, const std::string& text) {
+  {
+    const std::lock_guard lock(mutex_);
+    if (!told_.insert(text).second) return;
+  }
+  send(Notice{level, text});
+}
+
+Release HeadClient::arrive(Arrival arrival, const std::function<void()>& yield) {
+  std::unique_lock lock(mutex_);
+  const uint64_t ticket = arrival.ticket = ++last_ticket_;
+  Wait& wait = waits_[ticket];
+  lock.unlock();
+  send(std::move(arrival));
+  // The head opens every gate by itself, after the roll call and a handover at the latest. This is the backstop.
+  const Instant deadline =
+      Clock::now() + from_seconds(2 * settings_.lockstep_timeout_s + settings_.communicator_timeout_s) + 10s;
+  lock.lock();
+  while (changed_.wait_until(lock, deadline, [&] { return wait.release || wait.yield || dismissed_; }) &&
+         std::exchange(wait.yield, false)) {
+    lock.unlock();
+    yield();
+    lock.lock();
+  }
+  const auto release = waits_.extract(ticket).mapped().release;
+  lock.unlock();
+  if (!release) dismiss("a gate was never answered");
+  return release.value_or(Release{});
+}
+
+bool HeadClient::take_yield_request(uint32_t context) {
+  const std::lock_guard lock(mutex_);
+  return yield_requests_.erase(context) > 0;
+}
+
+void HeadClient::measuring(uint32_t context, const std::string& kernel, bool communicates) {
+  const std::lock_guard lock(mutex_);
+  running_[context] = {kernel, communicates, Clock::now()};
+}
+
+void HeadClient::done_measuring(uint32_t context) {
+  const std::lock_guard lock(mutex_);
+  running_.erase(context);
+}
+
+void HeadClient::abandon() const { close(link_->descriptor()); }
+
+void HeadClient::listen() {
+  Duration silence{};
+  for (Instant next_beat = Clock::now();;) {
+    if (Clock::now() >= next_beat) {
+      send(heartbeat());
+      next_beat = Clock::now() + kHeartbeatInterval;
+      silence += kHeartbeatInterval;  // In beats rather than by the clock, so that a suspended job survives.
+      if (silence > from_seconds(settings_.communicator_timeout_s) + 1s) dismiss("it has gone silent");
+    }
+    const auto event = link_->receive(next_beat);
+    if (!event) continue;
+    if (event->kind == Event::Kind::kClosed) return dismiss("it has ended");
+    silence = {};
+    if (const auto envelope = decode(event->bytes)) deliver(envelope->message);
+  }
+}
+
+void HeadClient::deliver(const Message& message) {
+  if (std::holds_alternative<StandDown>(message)) return dismiss(nullptr);
+  const std::lock_guard lock(mutex_);
+  if (const auto* release = std::get_if<Release>(&message)) {
+    if (waits_.contains(release->ticket)) waits_[release->ticket].release = *release;
+  } else if (const auto* request = std::get_if<YieldRequest>(&message)) {
+    if (waits_.contains(request->ticket)) {
+      waits_[request->ticket].yield = true;
+    } else {
+      yield_requests_.insert(request->context);
+    }
+  }
+  changed_.notify_all();
+}
+
+Heartbeat HeadClient::heartbeat() {
+  const std::lock_guard lock(mutex_);
+  Heartbeat beat{.busy = busy_ > 0};
+  for (const auto& [context, running] : running_) {
+    const double seconds = to_seconds(Clock::now() - running.since);
+    if (seconds > beat.running_s) beat = {running.kernel, seconds, running.communicates, beat.busy};
+  }
+  return beat;
+}
+
+void HeadClient::dismiss(const char* why) {
+  const std::lock_guard lock(mutex_);
+  changed_.notify_all();
+  if (dismissed_.exchange(true) || why == nullptr) return;
+  // Nobody is left to say it for us.
+  dprintf(STDERR_FILENO,
+          "==ERROR== Rank %d on %s has lost its prof: %s. The program goes on unprofiled; the report has what was "
+          "measured so far.\n",
+          process_.rank, process_.host.c_str(), why);
+}
+
+}  // namespace prof

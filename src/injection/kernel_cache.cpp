@@ -1,0 +1,20 @@
+#include "injection/kernel_cache.h"
+
+#include "filter/kernel_name.h"
+
+namespace prof {
+
+const KernelName* KernelCache::selected(CUfunction function, const char* symbol, const Selection& selection) {
+  if (const uint64_t generation = generation_.load(std::memory_order_acquire); generation != seen_generation_) {
+    entries_.clear();
+    seen_generation_ = generation;
+  }
+  const auto [entry, added] = entries_.try_emplace(function);
+  if (added || entry->second.symbol != symbol) {
+    auto name = std::make_unique<KernelName>(name_kernel(symbol != nullptr ? symbol : "(unnamed)"));
+    entry->second = {symbol, selection.passes(*name) ? std::move(name) : nullptr};
+  }
+  return entry->second.name.get();
+}
+
+}  // namespace prof

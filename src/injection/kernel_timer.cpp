@@ -1,0 +1,96 @@
+#include "injection/kernel_timer.h"
+
+#include <cstdlib>
+#include <map>
+#include <mutex>
+
+#include "model/limits.h"
+#include "model/text.h"
+
+namespace prof {
+namespace activity_timer {
+namespace {
+
+constexpr size_t kBufferBytes = size_t{256} << 10;
+
+struct Records {
+  std::mutex mutex;
+  /// By correlation id and name: CUPTI's own helper kernels share the launch's id.
+  std::map<std::pair<uint32_t, uint64_t>, double> durations_ns;
+};
+
+Records& records() {
+  static auto* const instance = new Records();
+  return *instance;
+}
+
+void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = static_cast<uint8_t*>(std::malloc(kBufferBytes));
+  *size = *buffer != nullptr ? kBufferBytes : 0;
+  *most_records = 0;
+}
+
+void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/, size_t used) {
+  const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
+  try {
+    for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
+      const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
+      if (record->kind != CUPTI_ACTIVITY_KIND_KERNEL || kernel.name == nullptr) continue;
+      if (kernel.start == 0 || kernel.end <= kernel.start) continue;
+      const std::lock_guard lock(records().mutex);
+      auto& durations = records().durations_ns;
+      durations[{kernel.correlationId, stable_hash(kernel.name)}] = static_cast<double>(kernel.end - kernel.start);
+      if (durations.size() > 16 * limits::kBatchLaunches) durations.erase(durations.begin());
+    }
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+}  // namespace
+
+void start(CUcontext context) {
+  static const bool registered = api().cuptiActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
+  if (registered) api().cuptiActivityEnableContext(context, CUPTI_ACTIVITY_KIND_KERNEL);
+}
+
+void stop(CUcontext context) {
+  api().cuptiActivityDisableContext(context, CUPTI_ACTIVITY_KIND_KERNEL);
+  api().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+
+std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol) {
+  const std::lock_guard lock(records().mutex);
+  const auto record = records().durations_ns.extract({correlation_id, stable_hash(symbol)});
+  return record ? std::optional(record.mapped()) : std::nullopt;
+}
+
+}  // namespace activity_timer
+
+CudaEvent make_event(unsigned flags) {
+  CUevent event = nullptr;
+  PROF_CALL(cuEventCreate, &event, flags);
+  return {event, [](CUevent owned) { api().cuEventDestroy(owned); }};
+}
+
+EventTimer::EventTimer(CUstream stream)
+    : stream_(stream), before_(make_event(CU_EVENT_DEFAULT)), after_(make_event(CU_EVENT_DEFAULT)) {
+  PROF_CALL(cuEventRecord, before_.get(), stream_);
+}
+
+void EventTimer::launched() {
+  PROF_CALL(cuEventRecord, after_.get(), stream_);
+  launched_ = true;
+}
+
+bool EventTimer::finished() const { return launched_ && api().cuEventQuery(after_.get()) != CUDA_ERROR_NOT_READY; }
+
+std::optional<double> EventTimer::elapsed_ns() const {
+  float milliseconds = 0;
+  if (!launched_ || api().cuEventElapsedTime(&milliseconds, before_.get(), after_.get()) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return 1e6 * milliseconds;
+}
+
+}  // namespace prof

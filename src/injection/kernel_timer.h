@@ -1,0 +1,43 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "injection/api.h"
+
+// The duration of each launch, apart from the counters: those time only the launch that carries one certain pass.
+namespace prof {
+
+/// From CUPTI's activity records. These serialise kernels, as auto ranges do anyway. The concurrent kind would
+/// instrument the kernel, and so change the counts. Failures are ignored: the durations are then unknown.
+namespace activity_timer {
+
+void start(CUcontext context);
+/// On a drained context.
+void stop(CUcontext context);
+/// After `stop`, and once for a launch.
+std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol);
+
+}  // namespace activity_timer
+
+using CudaEvent = std::unique_ptr<CUevent_st, void (*)(CUevent)>;
+CudaEvent make_event(unsigned flags);
+
+/// From two events around the launch. This never holds anything up, but includes launch overhead.
+class EventTimer {
+ public:
+  explicit EventTimer(CUstream stream);
+
+  void launched();
+  bool finished() const;
+  std::optional<double> elapsed_ns() const;
+
+ private:
+  CUstream stream_;
+  CudaEvent before_;
+  CudaEvent after_;
+  bool launched_ = false;
+};
+
+}  // namespace prof

@@ -1,0 +1,89 @@
+#include "injection/nvtx_registry.h"
+
+#include <pthread.h>
+
+#include "model/limits.h"
+
+namespace prof {
+
+NvtxRegistry::NvtxRegistry() {
+  // A forked worker goes on using NVTX, and must not inherit a held lock.
+  const auto unlock = [] { instance().mutex_.unlock(); };
+  pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+}
+
+NvtxRegistry& NvtxRegistry::instance() {
+  static auto* const registry = new NvtxRegistry();
+  return *registry;
+}
+
+const std::string* NvtxRegistry::intern(std::string_view text) {
+  const std::lock_guard lock(mutex_);
+  const std::string* handle = &*texts_.emplace(text.substr(0, limits::kNvtxNameBytes)).first;
+  handles_.insert(handle);
+  return handle;
+}
+
+const std::string* NvtxRegistry::interned(const void* handle) const {
+  const std::lock_guard lock(mutex_);
+  return handles_.contains(handle) ? static_cast<const std::string*>(handle) : nullptr;
+}
+
+uint64_t NvtxRegistry::add_schema(const std::string* domain, const nvtxPayloadSchemaAttr_t& attributes) {
+  const std::lock_guard lock(mutex_);
+  const bool has_id =
+      (attributes.fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) != 0 && attributes.schemaId != 0;
+  const uint64_t id = has_id ? attributes.schemaId : NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START + schemas_.size();
+  schemas_.insert_or_assign({domain, id}, PayloadSchema(attributes));
+  return id;
+}
+
+PayloadFields NvtxRegistry::read(const std::string* domain, std::span<const nvtxPayloadData_t> payloads) const {
+  PayloadFields fields;
+  if (payloads.empty()) return fields;
+  const std::lock_guard lock(mutex_);
+  for (const nvtxPayloadData_t& payload : payloads) {
+    const auto schema = schemas_.find({domain, payload.schemaId});
+    if (schema != schemas_.end()) schema->second.read(payload, fields);
+  }
+  return fields;
+}
+
+uint64_t NvtxRegistry::start_range(NvtxRange range) {
+  const std::lock_guard lock(mutex_);
+  const uint64_t id = ++version_;
+  if (open_.size() < limits::kOpenNvtxRanges) open_.emplace(id, std::move(range));
+  return id;
+}
+
+void NvtxRegistry::end_range(uint64_t id) {
+  const std::lock_guard lock(mutex_);
+  open_.erase(id);
+  ++version_;
+}
+
+std::vector<NvtxRange> NvtxRegistry::open_ranges() const {
+  const std::lock_guard lock(mutex_);
+  std::vector<NvtxRange> ranges;
+  ranges.reserve(open_.size());
+  for (const auto& [id, range] : open_) ranges.push_back(range);
+  return ranges;
+}
+
+void NvtxRegistry::name_stream(const void* stream, std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  stream_names_[stream] = name.substr(0, limits::kNvtxNameBytes);
+}
+
+void NvtxRegistry::forget_stream(const void* stream) {
+  const std::lock_guard lock(mutex_);
+  stream_names_.erase(stream);
+}
+
+std::optional<std::string> NvtxRegistry::stream_name(const void* stream) const {
+  const std::lock_guard lock(mutex_);
+  const auto found = stream_names_.find(stream);
+  return found == stream_names_.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace prof

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "filter/nvtx_expression.h"
+#include "injection/nccl_calls.h"
+
+namespace prof {
+
+/// One thread's push/pop ranges.
+class NvtxThread {
+ public:
+  /// Both return the range's depth within its domain, as NVTX does; `pop` gives -1 if there is none.
+  int push(const std::string* domain, std::string_view name, const PayloadFields& payload);
+  int pop(const std::string* domain, const PayloadFields& payload);
+
+  NvtxView view();
+  /// Changes whenever `view` does.
+  uint64_t version() const;
+  /// Counts a launch in the innermost range, and returns how many with that signature came before. 0 outside ranges.
+  uint32_t next_position(uint64_t signature);
+  const NcclCalls& nccl() const { return nccl_; }
+
+ private:
+  struct Frame {
+    const std::string* domain = nullptr;
+    int depth = 0;
+    std::unordered_map<uint64_t, uint32_t> launches;
+  };
+
+  /// The innermost frame of the domain, or the number of frames.
+  size_t innermost(const std::string* domain) const;
+
+  std::vector<NvtxRange> stack_;
+  std::vector<Frame> frames_;  ///< Beside `stack_`.
+  size_t overflow_ = 0;        ///< Ranges beyond the depth limit, which are only counted.
+  uint64_t changes_ = 0;
+  std::vector<NvtxRange> open_;
+  uint64_t open_version_ = 0;
+  NcclCalls nccl_;
+};
+
+}  // namespace prof

@@ -1,0 +1,102 @@
+#include "lockstep/admission.h"
+
+#include <algorithm>
+#include <set>
+
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+std::optional<std::string> differing_option(const Settings& a, const Settings& b) {
+  const std::pair<bool, const char*> options[] = {
+      {a.kernel_name == b.kernel_name, "-k"},
+      {a.nvtx_include == b.nvtx_include, "--nvtx-include"},
+      {a.nvtx_exclude == b.nvtx_exclude, "--nvtx-exclude"},
+      {a.lockstep_nvtx_include == b.lockstep_nvtx_include, "--lockstep-nvtx-include"},
+      {a.lockstep_nvtx_exclude == b.lockstep_nvtx_exclude, "--lockstep-nvtx-exclude"},
+      {a.launch_skip == b.launch_skip, "-s"},
+      {a.launch_count == b.launch_count, "-c"},
+      {a.named_metrics == b.named_metrics, "--metrics"},
+      {a.section_metrics == b.section_metrics, "--set or --section"},
+      {a.lockstep == b.lockstep, "--lockstep-kernel-launch"},
+      {a.kill == b.kill, "--kill"},
+      {a.lockstep_timeout_s == b.lockstep_timeout_s, "--lockstep-timeout"},
+      {a.communicator_timeout_s == b.communicator_timeout_s, "--communicator-timeout"},
+      {a == b, "options"},
+  };
+  for (const auto& [same, name] : options) {
+    if (!same) return name;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::string Admission::describe(const PeerHello& hello) {
+  return (hello.rank ? "rank " + std::to_string(*hello.rank) : "a peer") + " on " + hello.host;
+}
+
+std::optional<std::string> Admission::conflict(const PeerHello& hello) const {
+  if (hellos_.empty()) return std::nullopt;
+  const PeerHello& head = hellos_.front();
+  const std::string both = "The head, " + describe(head) + ", and " + describe(hello);
+  if (hello.peers != head.peers) {
+    return both + " expect " + std::to_string(head.peers) + " and " + std::to_string(hello.peers) +
+           " peers. Give every rank the same --communicator-tcp-num-peers.";
+  }
+  if (const auto option = differing_option(head.settings, hello.settings)) {
+    return both + " were given different " + *option + ". Give every rank the same options; only -o may differ.";
+  }
+  const auto twin = std::find_if(hellos_.begin(), hellos_.end(),
+                                 [&](const PeerHello& other) { return hello.rank && other.rank == hello.rank; });
+  if (twin != hellos_.end()) {
+    return "There is a " + describe(*twin) + " and another " + describe(hello) +
+           ". Give each its own rank or, if these are two jobs, each job its own --communicator-tcp-port.";
+  }
+  if (full()) {
+    return "The job already has its " + std::to_string(head.peers) + " peers, so " + describe(hello) +
+           " is one too many. Check --communicator-tcp-num-peers, or give this job its own --communicator-tcp-port.";
+  }
+  return std::nullopt;
+}
+
+int Admission::add(PeerHello hello) {
+  hellos_.push_back(std::move(hello));
+  return joined() - 1;
+}
+
+std::string Admission::describe_absent() const {
+  const int peers = hellos_.front().peers;
+  std::set<int> absent;
+  for (int rank = 0; rank < peers; ++rank) absent.insert(absent.end(), rank);
+  for (const PeerHello& hello : hellos_) absent.erase(hello.rank.value_or(-1));
+  const auto lacking = static_cast<size_t>(peers - joined());
+  return absent.size() == lacking ? rank_list({absent.begin(), absent.end()}) : counted(lacking, "peer", "peers");
+}
+
+bool Admission::one_name() const {
+  return std::all_of(hellos_.begin(), hellos_.end(),
+                     [&](const PeerHello& hello) { return hello.report == hellos_.front().report; });
+}
+
+std::optional<std::string> Admission::report_problem() const {
+  const size_t writers = one_name() ? 1 : hellos_.size();
+  for (size_t i = 0; i < writers; ++i) {
+    const PeerHello& hello = hellos_[i];
+    if (hello.report_problem.empty()) continue;
+    return hello.report_problem + (hello.peers > 1 ? " (Seen by " + describe(hello) + ".)" : "");
+  }
+  return std::nullopt;
+}
+
+JobStart Admission::start(int peer) {
+  if (!merged_) merged_ = one_name();
+  const PeerHello& own = hello(peer);
+  JobStart start{.run = run_, .peer = peer, .merged = peer > 0 && *merged_ && own.report == hellos_.front().report};
+  start.name_taken = !start.merged && std::any_of(hellos_.begin(), hellos_.begin() + peer,
+                                                  [&](const PeerHello& other) { return other.report == own.report; });
+  return start;
+}
+
+}  // namespace prof

@@ -1,0 +1,302 @@
+#include "lockstep/coordinator.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "model/text.h"
+
+namespace prof {
+
+Coordinator::Coordinator(Timeouts timeouts) : timeouts_(timeouts) {
+  timeouts_.soft = std::min(timeouts_.soft, timeouts_.firm);
+}
+
+void Coordinator::join(MemberId id, std::string host, Instant now) {
+  const bool added = members_.insert_or_assign(id, Member{.host = std::move(host)}).second;
+  if (added && id < kFirstHelper) ++ranks_;
+  if (roll_called_) recount(now);
+}
+
+void Coordinator::end_roll_call(Instant now) {
+  if (std::exchange(roll_called_, true)) return;
+  for (auto& [key, gate] : gates_) gate.since = now;
+  recount(now);
+}
+
+void Coordinator::leave(MemberId id, Instant now) {
+  members_.at(id).present = false;
+  turns_.leave(id);
+  for (auto& [key, gate] : gates_) {
+    std::erase_if(gate.waiters, [&](const Waiter& waiter) { return waiter.id == id; });
+    if (gate.missing.erase(id) > 0) gate.departed.push_back(id);
+  }
+  std::erase_if(gates_, [](const auto& entry) { return entry.second.waiters.empty(); });
+  settle(now);
+}
+
+void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
+  Member& member = members_.at(id);
+  member.stall = Stall::kNone;
+  member.last_kernel = arrival.kernel;
+  if (arrival.group.kind == Group::Kind::kAlone || id >= kFirstHelper) {
+    Gate alone{.waiters = {{id, arrival}}, .exact = false};
+    if (arrival.ticket != 0) release(alone, now);
+    return;
+  }
+  if (arrival.group.kind == Group::Kind::kPointToPoint && arrival.group.seats.size() > 1) {
+    // A peer that talks to this rank alone is waiting at the gate of their pair.
+    for (const int seat : arrival.group.seats) {
+      Arrival pair = arrival;
+      pair.ticket = 0;
+      pair.group.seats = {seat};
+      arrive(id, pair, now);
+    }
+  }
+  arrive(id, arrival, now);
+  settle(now);
+}
+
+void Coordinator::arrive(MemberId id, const Arrival& arrival, Instant now) {
+  const std::string name = groups_.key(id, arrival.group, ranks_) + "/" + arrival.kernel;
+  Series& series = series_[name];
+  const uint64_t lead = series.lead();
+  const GateKey key{name, series.arrive(id)};
+  auto gate = gates_.find(key);
+  series.readmit(id, gate != gates_.end() || key.second == lead);
+  if (gate != gates_.end()) gate->second.missing.erase(id);
+  if (arrival.ticket == 0) return;
+
+  const bool created = gate == gates_.end();
+  if (created) gate = gates_.emplace(key, Gate{.series = &series, .occurrence = key.second, .since = now}).first;
+  gate->second.waiters.push_back({id, arrival});
+  const bool hardened = arrival.firm && !std::exchange(gate->second.firm, true);
+  if (created || hardened) count_missing(gate->second);
+}
+
+void Coordinator::handle(MemberId id, const Yielded& yielded, Instant now) {
+  turns_.yielded(yielded.device, {id, yielded.context}, now);
+  settle(now);
+}
+
+void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant now) {
+  if (id >= kFirstHelper) return;
+  groups_.add(id, joined);
+  recount(now);
+}
+
+void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant /*now*/) {
+  if (id < kFirstHelper) groups_.add(id, exported);
+}
+
+void Coordinator::note_busy(MemberId id, Instant now) { members_.at(id).busy_at = now; }
+
+void Coordinator::count_missing(Gate& gate) {
+  if (gate.handover_until) return;
+  const auto group = groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_);
+  gate.missing.clear();
+  gate.departed.clear();
+  const auto consider = [&](MemberId id, const Member& member) {
+    if (!gate.series->awaits(id, gate.occurrence)) return;
+    if (!member.present) {
+      gate.departed.push_back(id);
+    } else if (member.stall < (gate.firm ? Stall::kFirm : Stall::kSoft)) {
+      gate.missing.insert(gate.missing.end(), id);
+    }
+  };
+  if (group.members) {
+    for (const MemberId id : *group.members) consider(id, members_.at(id));
+  } else {
+    for (auto it = members_.begin(); it != members_.end() && it->first < kFirstHelper; ++it) {
+      consider(it->first, it->second);
+    }
+  }
+  gate.group_size = group.members ? group.members->size() : ranks_;
+  gate.exact = group.exact;
+  // The other seats belong to ranks whose word is still on its way, or to ranks that run without prof.
+  gate.unannounced = group.unannounced && gate.group_size < ranks_ && gate.series->waits_for_unannounced;
+}
+
+void Coordinator::recount(Instant now) {
+  for (auto& [key, gate] : gates_) count_missing(gate);
+  settle(now);
+}
+
+void Coordinator::settle(Instant now) {
+  if (!roll_called_) return;
+  do {
+    for (auto it = gates_.begin(); it != gates_.end();) {
+      it = !it->second.waiting() && release(it->second, now) ? gates_.erase(it) : std::next(it);
+    }
+  } while (open_stuck_gates());
+}
+
+// A gate is stuck if all that it waits for are themselves held at stuck gates.
+bool Coordinator::open_stuck_gates() {
+  if (gates_.size() < 2) return false;
+  std::vector<Gate*> stuck;
+  for (auto& [key, gate] : gates_) {
+    if (!gate.missing.empty()) stuck.push_back(&gate);
+  }
+  for (size_t before = 0; before != stuck.size();) {
+    before = stuck.size();
+    size_t held_count = 0;
+    for (const Gate* gate : stuck) held_count += gate->waiters.size();
+    if (std::erase_if(stuck, [&](const Gate* gate) { return gate->missing.size() > held_count; }) > 0) continue;
+    std::set<MemberId> held;
+    for (const Gate* gate : stuck) {
+      for (const Waiter& waiter : gate->waiters) held.insert(waiter.id);
+    }
+    std::erase_if(stuck, [&](const Gate* gate) {
+      return !std::includes(held.begin(), held.end(), gate->missing.begin(), gate->missing.end());
+    });
+  }
+  // Soft gates give way first: their ranks may then come on to the firm ones.
+  if (std::any_of(stuck.begin(), stuck.end(), [](const Gate* gate) { return !gate->firm; })) {
+    std::erase_if(stuck, [](const Gate* gate) { return gate->firm; });
+  }
+  for (Gate* gate : stuck) {
+    if (gate->firm) {
+      warn_once(*gate, describe_whereabouts({gate->missing.begin(), gate->missing.end()}) +
+                           ". The ranks reach their kernels in different orders; select one of them with -k to "
+                           "measure it in lockstep");
+    }
+    for (const MemberId id : std::exchange(gate->missing, {})) gate->series->excuse(id, false);
+    gate->unannounced = false;
+  }
+  return !stuck.empty();
+}
+
+bool Coordinator::waits_firmly(const Gate& gate) const {
+  return gate.firm && std::any_of(gate.missing.begin(), gate.missing.end(),
+                                  [&](MemberId id) { return !gate.series->has_timed_out(id); });
+}
+
+Instant Coordinator::deadline(const Gate& gate) const {
+  if (gate.handover_until) return *gate.handover_until;
+  const Instant firm = gate.since + timeouts_.firm;
+  if (waits_firmly(gate)) return firm;
+  Instant from = gate.since;
+  for (const MemberId id : gate.missing) from = std::max(from, members_.at(id).busy_at);
+  return std::min(firm, from + timeouts_.soft);
+}
+
+std::optional<Instant> Coordinator::next_deadline() const {
+  std::optional<Instant> next;
+  if (!roll_called_) return next;
+  for (const auto& [key, gate] : gates_) next = std::min(next.value_or(Instant::max()), deadline(gate));
+  return next;
+}
+
+std::optional<Instant> Coordinator::held_since() const {
+  std::optional<Instant> since;
+  if (roll_called_) return since;
+  for (const auto& [key, gate] : gates_) since = std::min(since.value_or(Instant::max()), gate.since);
+  return since;
+}
+
+void Coordinator::tick(Instant now) {
+  if (!roll_called_) return;
+  for (auto& [key, gate] : gates_) {
+    if (gate.waiting() && now >= deadline(gate)) time_out(gate);
+  }
+  settle(now);
+}
+
+void Coordinator::time_out(Gate& gate) {
+  const bool firm = waits_firmly(gate);
+  if (firm) {
+    output_.notices.push_back(
+        {Notice::Level::kDegraded,
+         fmt::format("{} timed out after {:g} s: {}. The launch goes ahead. Raise --lockstep-timeout if a rank is "
+                     "only slow, or check that the filters select the same launches on every rank.",
+                     describe_gate(gate), to_seconds(timeouts_.firm),
+                     describe_whereabouts({gate.missing.begin(), gate.missing.end()}))});
+  }
+  for (const MemberId id : std::exchange(gate.missing, {})) {
+    gate.series->excuse(id, true);
+    Stall& stall = members_.at(id).stall;
+    stall = std::max(stall, firm ? Stall::kFirm : Stall::kSoft);
+  }
+  if (std::exchange(gate.unannounced, false)) gate.series->waits_for_unannounced = false;
+}
+
+bool Coordinator::release(Gate& gate, Instant now) {
+  const auto any = [&](auto test) { return std::any_of(gate.waiters.begin(), gate.waiters.end(), test); };
+  // The group opens its next results together, once all have finished the last.
+  const bool open = !any([](const Waiter& waiter) { return waiter.arrival.intent == Intent::kContinue; });
+  std::map<std::string, std::vector<Turns::Claimant>> wanting;
+  for (const auto& [id, arrival, asked] : gate.waiters) {
+    const bool active = arrival.intent == (open ? Intent::kOpen : Intent::kContinue);
+    if (active && arrival.ready) wanting[arrival.device].push_back({id, arrival.context});
+  }
+  if (await_handover(gate, wanting, now)) return false;
+  if (gate.firm && !gate.departed.empty()) warn_once(gate, describe_whereabouts(gate.departed));
+
+  std::set<Turns::Claimant> collectors;
+  for (const auto& [device, claimants] : wanting) {
+    const auto [collector, holder] = turns_.assign(device, claimants, now);
+    if (collector) collectors.insert(*collector);
+    if (holder) output_.messages.emplace_back(holder->member, YieldRequest{.context = holder->context});
+  }
+  Release plan{.open = open};
+  plan.complete = gate.exact && gate.waiters.size() == gate.group_size &&
+                  !any([](const Waiter& waiter) { return !waiter.arrival.ready; });
+  if (gate.series != nullptr && open && any([](const Waiter& w) { return w.arrival.intent == Intent::kOpen; })) {
+    plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
+  }
+  for (const auto& [id, arrival, asked] : gate.waiters) {
+    members_.at(id).abandoned = gate.firm && gate.exact && !gate.departed.empty();
+    plan.ticket = arrival.ticket;
+    plan.collect = collectors.contains({id, arrival.context});
+    output_.messages.emplace_back(id, plan);
+  }
+  return true;
+}
+
+// A holder that stands idle at this very gate can hand over now, and then no launch is wasted.
+bool Coordinator::await_handover(Gate& gate, const std::map<std::string, std::vector<Turns::Claimant>>& wanting,
+                                 Instant now) {
+  if (gate.handover_until && now >= *gate.handover_until) return false;
+  bool awaited = false;
+  for (auto& [id, arrival, asked] : gate.waiters) {
+    const Turns::Claimant self{id, arrival.context};
+    const auto others = wanting.find(arrival.device);
+    if (others == wanting.end() || !arrival.ready || turns_.holder(arrival.device) != self) continue;
+    if (std::find(others->second.begin(), others->second.end(), self) != others->second.end()) continue;
+    if (!std::exchange(asked, true)) output_.messages.emplace_back(id, YieldRequest{arrival.context, arrival.ticket});
+    awaited = true;
+  }
+  if (awaited && !gate.handover_until) gate.handover_until = now + timeouts_.handover;
+  return awaited;
+}
+
+void Coordinator::warn_once(Gate& gate, const std::string& cause) {
+  if (std::exchange(gate.series->warned, true)) return;
+  output_.notices.push_back({Notice::Level::kWarning, fmt::format("{} opened early: {}.", describe_gate(gate), cause)});
+}
+
+std::string Coordinator::describe_gate(const Gate& gate) const {
+  std::vector<int> held;
+  held.reserve(gate.waiters.size());
+  for (const Waiter& waiter : gate.waiters) held.push_back(waiter.id);
+  return fmt::format("The gate that held {} at launch {} of \"{}\"", rank_list(held), gate.occurrence + 1,
+                     gate.first().kernel);
+}
+
+std::string Coordinator::describe_whereabouts(const std::vector<MemberId>& ids) const {
+  constexpr size_t kShown = 4;
+  std::string text;
+  for (size_t i = 0; i < std::min(ids.size(), kShown); ++i) {
+    const Member& member = members_.at(ids[i]);
+    const std::string seen =
+        member.last_kernel.empty() ? "before any selected kernel" : fmt::format("at \"{}\"", member.last_kernel);
+    text += fmt::format("{}rank {} on {} {}, last seen {}", i == 0 ? "" : "; ", ids[i], member.host,
+                        member.present ? "is missing" : "has left", seen);
+  }
+  if (ids.size() > kShown) text += "; likewise " + rank_list({ids.begin() + kShown, ids.end()});
+  return text;
+}
+
+}  // namespace prof

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/groups.h"
+#include "lockstep/series.h"
+#include "lockstep/turns.h"
+#include "model/clock.h"
+#include "model/message.h"
+
+namespace prof {
+
+/// The gates of a job. It is told what happens and when, and answers with messages; it has no clock or socket.
+class Coordinator {
+ public:
+  struct Timeouts {
+    Duration firm = std::chrono::seconds(60);
+    Duration soft = std::chrono::seconds(2);
+    Duration handover = std::chrono::seconds(5);
+  };
+
+  struct Output {
+    std::vector<std::pair<MemberId, Message>> messages;
+    std::vector<Notice> notices;
+  };
+
+  explicit Coordinator(Timeouts timeouts);
+
+  void join(MemberId id, std::string host, Instant now);
+  /// Every rank has joined, or is no longer expected. No gate opens before this.
+  void end_roll_call(Instant now);
+  void leave(MemberId id, Instant now);
+
+  void handle(MemberId id, const Arrival& arrival, Instant now);
+  void handle(MemberId id, const Yielded& yielded, Instant now);
+  void handle(MemberId id, const CommunicatorJoined& joined, Instant now);
+  void handle(MemberId id, const MemoryExported& exported, Instant now);
+  /// The member is being delayed by its own agent. Soft gates do not count that time against it.
+  void note_busy(MemberId id, Instant now);
+
+  void tick(Instant now);
+  std::optional<Instant> next_deadline() const;
+  /// Since when a gate has been waiting for the roll call to end.
+  std::optional<Instant> held_since() const;
+  /// The kernel of the member's latest gate; empty if it has reached none.
+  const std::string& last_kernel(MemberId id) const { return members_.at(id).last_kernel; }
+  /// True if the member's latest launch needs a rank that had already left.
+  bool abandoned(MemberId id) const { return members_.at(id).abandoned; }
+
+  Output take_output() { return std::exchange(output_, {}); }
+
+ private:
+  /// A member that let a wait run out is not waited for again, at gates of that kind, until it turns up at one.
+  enum class Stall { kNone, kSoft, kFirm };
+
+  struct Member {
+    std::string host;
+    bool present = true;
+    bool abandoned = false;
+    Stall stall = Stall::kNone;
+    Instant busy_at;
+    std::string last_kernel;
+  };
+
+  struct Waiter {
+    MemberId id = 0;
+    Arrival arrival;
+    bool asked_to_yield = false;
+  };
+
+  struct Gate {
+    Series* series = nullptr;
+    uint64_t occurrence = 0;
+    std::vector<Waiter> waiters;
+    std::set<MemberId> missing;
+    std::vector<MemberId> departed;  ///< Of the group, and gone before reaching this gate.
+    size_t group_size = 0;
+    bool firm = false;
+    bool exact = true;
+    bool unannounced = false;
+    Instant since;
+    std::optional<Instant> handover_until;
+
+    const Arrival& first() const { return waiters.front().arrival; }
+    bool waiting() const { return !missing.empty() || unannounced; }
+  };
+
+  using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
+
+  void arrive(MemberId id, const Arrival& arrival, Instant now);
+  void count_missing(Gate& gate);
+  void recount(Instant now);
+  void settle(Instant now);
+  bool open_stuck_gates();
+  void time_out(Gate& gate);
+  bool waits_firmly(const Gate& gate) const;
+  Instant deadline(const Gate& gate) const;
+  bool release(Gate& gate, Instant now);
+  bool await_handover(Gate& gate, const std::map<std::string, std::vector<Turns::Claimant>>& wanting, Instant now);
+  void warn_once(Gate& gate, const std::string& cause);
+  std::string describe_gate(const Gate& gate) const;
+  std::string describe_whereabouts(const std::vector<MemberId>& ids) const;
+
+  Timeouts timeouts_;
+  bool roll_called_ = false;
+  size_t ranks_ = 0;
+  uint64_t next_gate_id_ = 0;
+  std::map<MemberId, Member> members_;
+  std::map<std::string, Series> series_;
+  std::map<GateKey, Gate> gates_;
+  Groups groups_;
+  Turns turns_;
+  Output output_;
+};
+
+}  // namespace prof

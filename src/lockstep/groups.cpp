@@ -1,0 +1,89 @@
+#include "lockstep/groups.h"
+
+#include <set>
+
+namespace prof {
+namespace {
+
+constexpr const char* kEveryone = "all";
+
+std::string list_key(std::string prefix, const std::set<int>& numbers) {
+  for (const int number : numbers) prefix += "," + std::to_string(number);
+  return prefix;
+}
+
+std::string communicator_key(const Group& group) { return "nccl" + std::to_string(group.communicator); }
+
+}  // namespace
+
+void Groups::add(MemberId member, const CommunicatorJoined& joined) {
+  Communicator& communicator = communicators_[joined.communicator];
+  communicator.size = joined.size;
+  communicator.member_at[joined.seat] = member;
+  communicator.seat_of[member] = joined.seat;
+}
+
+std::string Groups::key(MemberId member, const Group& group, size_t ranks) const {
+  if (group.kind == Group::Kind::kCommunicator && communicators_.contains(group.communicator)) {
+    return communicator_key(group);
+  }
+  return resolve(member, group, ranks).key;
+}
+
+Groups::Resolved Groups::resolve(MemberId member, const Group& group, size_t ranks) const {
+  switch (group.kind) {
+    case Group::Kind::kCommunicator:
+    case Group::Kind::kPointToPoint:
+      return resolve_seats(member, group);
+    case Group::Kind::kPeerMemory:
+      return resolve_memory(member, group, ranks);
+    default:
+      return {.key = kEveryone};
+  }
+}
+
+Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) const {
+  const auto found = communicators_.find(group.communicator);
+  if (found == communicators_.end()) return {.key = kEveryone, .exact = false};
+  const Communicator& communicator = found->second;
+
+  Resolved resolved{.key = communicator_key(group)};
+  std::set<MemberId> members{member};
+  size_t wanted = static_cast<size_t>(communicator.size);
+  size_t known = communicator.member_at.size();
+  if (group.kind == Group::Kind::kCommunicator) {
+    for (const auto& [seat, holder] : communicator.member_at) members.insert(holder);
+  } else {
+    std::set<int> seats(group.seats.begin(), group.seats.end());
+    if (const auto own = communicator.seat_of.find(member); own != communicator.seat_of.end())
+      seats.insert(own->second);
+    resolved.key = list_key(resolved.key, seats);
+    wanted = seats.size();
+    known = 0;
+    for (const int seat : seats) {
+      const auto holder = communicator.member_at.find(seat);
+      if (holder == communicator.member_at.end()) continue;
+      members.insert(holder->second);
+      ++known;
+    }
+  }
+  // A process that drives several GPUs fills several seats, and may launch for them one after another.
+  resolved.exact = members.size() == wanted;
+  resolved.unannounced = known < wanted;
+  resolved.members.emplace(members.begin(), members.end());
+  return resolved;
+}
+
+Groups::Resolved Groups::resolve_memory(MemberId member, const Group& group, size_t ranks) const {
+  std::set<MemberId> members{member};
+  for (const uint64_t handle : group.handles) {
+    const auto exporter = exporters_.find(handle);
+    if (exporter == exporters_.end()) return {.key = kEveryone, .exact = false};
+    members.insert(exporter->second);
+  }
+  // A kernel that only waits on its own memory looks local, and finds its partner under this key.
+  if (members.size() == ranks && *members.rbegin() < kFirstHelper) return {.key = kEveryone};
+  return {.key = list_key("memory", members), .members = std::vector<MemberId>(members.begin(), members.end())};
+}
+
+}  // namespace prof

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "model/message.h"
+
+namespace prof {
+
+/// A process known to the head. A rank's id is its rank number; other CUDA processes have ids from kFirstHelper.
+using MemberId = int;
+inline constexpr MemberId kFirstHelper = 1 << 30;
+
+/// Turns an agent's description of a launch's group into ranks.
+class Groups {
+ public:
+  struct Resolved {
+    std::string key;                               ///< Equal for all members of the group.
+    std::optional<std::vector<MemberId>> members;  ///< Nothing: every rank. Filled only by `resolve`.
+    bool exact = true;                             ///< False if the kernel may wait for others than these.
+    bool unannounced = false;                      ///< Some of the communicator's ranks are not known.
+  };
+
+  void add(MemberId member, const CommunicatorJoined& joined);
+  void add(MemberId member, const MemoryExported& exported) { exporters_[exported.handle] = member; }
+
+  /// The `key` alone, which for a communicator costs nothing per member.
+  std::string key(MemberId member, const Group& group, size_t ranks) const;
+  Resolved resolve(MemberId member, const Group& group, size_t ranks) const;
+
+ private:
+  struct Communicator {
+    int size = 0;
+    std::map<int, MemberId> member_at;
+    std::map<MemberId, int> seat_of;
+  };
+
+  Resolved resolve_seats(MemberId member, const Group& group) const;
+  Resolved resolve_memory(MemberId member, const Group& group, size_t ranks) const;
+
+  std::unordered_map<uint64_t, Communicator> communicators_;
+  std::unordered_map<uint64_t, MemberId> exporters_;
+};
+
+}  // namespace prof

@@ -1,0 +1,192 @@
+#include "lockstep/head.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace prof {
+namespace {
+
+/// How long a kernel that needs a peer may run once that peer is known to have gone.
+constexpr double kOrphanLimitS = 2;
+
+/// Well beyond a gate's timeout: after that has passed, the kernel may still be waiting for a rank that is only slow.
+double kernel_limit_s(const Settings& settings) { return std::max(3 * settings.lockstep_timeout_s, 15.0); }
+
+}  // namespace
+
+Head::Head(const Settings& settings)
+    : settings_(settings), coordinator_({.firm = from_seconds(settings.lockstep_timeout_s)}) {}
+
+void Head::add_peer(int peer, const PeerHello& hello, std::optional<int> ranks) {
+  roster_.add_peer(peer, hello.host, hello.rank, ranks);
+}
+
+void Head::close_peer(int peer, const std::string& loss, Instant now) {
+  std::string ranks;
+  std::vector<AgentAddress> agents;
+  for (const auto& [address, entry] : roster_.entries()) {
+    if (address.peer != peer) continue;
+    agents.push_back(address);
+    if (entry.is_rank()) ranks += " " + describe(entry) + " is no longer profiled.";
+  }
+  if (!loss.empty() && !ending_) tell(Notice::Level::kDegraded, loss + ranks);
+  for (const AgentAddress address : agents) remove(*roster_.find(address), {.expected = true}, now);
+  roster_.close_peer(peer);
+  review(now);
+}
+
+void Head::handle(int peer, const Envelope& envelope, Instant now) {
+  const AgentAddress address{peer, envelope.process};
+  Roster::Entry* entry = roster_.find(address);
+  if (entry == nullptr) {
+    if (const auto* hello = std::get_if<Hello>(&envelope.message)) welcome(address, *hello, now);
+    return;
+  }
+  std::visit(Overloaded{[&](const Heartbeat& beat) { watch(*entry, beat, now); },
+                        [&](const Finished&) {
+                          entry->finished = true;
+                          review(now);
+                        },
+                        [&](const Goodbye&) {
+                          if (!std::exchange(entry->said_goodbye, true)) coordinator_.leave(entry->id, now);
+                          review(now);
+                        },
+                        [&](const ProcessGone& gone) {
+                          remove(*entry, gone, now);
+                          review(now);
+                        },
+                        [&](const auto& message) {
+                          if constexpr (requires { coordinator_.handle(entry->id, message, now); }) {
+                            if (!entry->said_goodbye) coordinator_.handle(entry->id, message, now);
+                          }
+                          // A thread may still reach a gate while another takes the process down.
+                          if constexpr (std::is_same_v<decltype(message), const Arrival&>) {
+                            if (entry->said_goodbye) output_.push_back({peer, {envelope.process, StandDown{}}});
+                          }
+                        }},
+             envelope.message);
+}
+
+void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
+  std::optional<Process> conflict;
+  const Roster::Entry& entry = roster_.admit(address, hello, conflict);
+  coordinator_.join(entry.id, hello.host, now);
+  output_.push_back({address.peer, {address.process, Welcome{entry.process.rank, settings_}}});
+  if (conflict) {
+    tell(Notice::Level::kWarning,
+         fmt::format("Process {} on {} and process {} on {} both call themselves rank {}. The second is rank {} in "
+                     "the report.",
+                     conflict->pid, conflict->host, hello.pid, hello.host, conflict->rank, entry.process.rank));
+  }
+  review(now);
+}
+
+void Head::remove(Roster::Entry& entry, const ProcessGone& gone, Instant now) {
+  if (gone.silent) {
+    end_job(
+        fmt::format("{} has been silent for {:g} s, so it is frozen or stopped. Raise --communicator-timeout if "
+                    "that was meant.",
+                    describe(entry), settings_.communicator_timeout_s));
+  } else if (!entry.said_goodbye && !gone.expected && !ending_ && entry.is_rank()) {
+    rank_lost_ = true;
+    tell(Notice::Level::kDegraded,
+         describe(entry) +
+             " was lost: it crashed, was killed or called _exit. Its results so far are kept; look at "
+             "its own output, and at the node's log for an out-of-memory kill.");
+  }
+  if (!entry.said_goodbye) coordinator_.leave(entry.id, now);
+  forward_decisions();
+  roster_.remove(entry.address);
+}
+
+void Head::watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now) {
+  if (beat.busy) coordinator_.note_busy(entry.id, now);
+  const bool orphaned = beat.communicates && (rank_lost_ || coordinator_.abandoned(entry.id));
+  if (beat.running_s <= (orphaned ? kOrphanLimitS : kernel_limit_s(settings_))) return;
+  end_job(fmt::format("The measured kernel \"{}\" on rank {} on {} has not ended after {:.0f} s{}", beat.kernel,
+                      entry.process.rank, entry.process.host, beat.running_s,
+                      orphaned ? ", and a rank that it may be waiting for has gone. Find out why that rank ended early."
+                               : ". If it waits for a later kernel, the two have to be measured as one range, or left "
+                                 "out with -k. If it is only long, raise --lockstep-timeout."));
+}
+
+void Head::review(Instant now) {
+  if (!roll_called_ && roster_.complete()) {
+    roll_called_ = true;
+    coordinator_.end_roll_call(now);
+  }
+  const auto& entries = roster_.entries();
+  const auto finished = [](const auto& entry) { return entry.second.finished; };
+  const auto over = [](const auto& entry) { return entry.second.finished || entry.second.said_goodbye; };
+  // With lockstep, a rank that has all its results goes on keeping step until the others have theirs.
+  const bool all_over = roll_called_ && std::all_of(entries.begin(), entries.end(), over);
+  if (all_over && settings_.kill && std::any_of(entries.begin(), entries.end(), finished)) end_job("");
+  if (!all_over && settings_.lockstep) return;
+  for (const auto& [address, entry] : entries) {
+    if (!entry.finished || std::exchange(roster_.find(address)->dismissed, true)) continue;
+    output_.push_back({address.peer, {address.process, StandDown{}}});
+  }
+}
+
+std::optional<Instant> Head::next_deadline() const {
+  const auto held = coordinator_.held_since();
+  if (!held) return coordinator_.next_deadline();
+  return *held + from_seconds(std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s));
+}
+
+void Head::tick(Instant now) {
+  const auto deadline = next_deadline();
+  if (!deadline || now < *deadline) return;
+  if (roll_called_) return coordinator_.tick(now);
+  const auto waiting = std::find_if(roster_.entries().begin(), roster_.entries().end(), [&](const auto& entry) {
+    return !coordinator_.last_kernel(entry.second.id).empty();
+  });
+  tell(Notice::Level::kDegraded,
+       fmt::format("The first gate timed out after {:g} s: {} had not started CUDA{}. The others go ahead. Check the "
+                   "number of peers, or raise --lockstep-timeout if start-up is slow.",
+                   std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s), roster_.describe_absent(),
+                   waiting != roster_.entries().end()
+                       ? fmt::format(" while \"{}\" was held", coordinator_.last_kernel(waiting->second.id))
+                       : ""));
+  roll_called_ = true;
+  coordinator_.end_roll_call(now);
+  review(now);
+}
+
+std::string Head::describe(const Roster::Entry& entry) const {
+  const std::string& kernel = coordinator_.last_kernel(entry.id);
+  return fmt::format("Rank {} on {} (process {}, {})", entry.process.rank, entry.process.host, entry.process.pid,
+                     kernel.empty() ? "before any selected kernel" : "last seen at \"" + kernel + "\"");
+}
+
+void Head::tell(Notice::Level level, std::string text) {
+  degraded_ = degraded_ || level == Notice::Level::kDegraded;
+  output_.push_back({kOwnPeer, {0, Notice{level, std::move(text)}}});
+}
+
+void Head::end_job(std::string reason) {
+  if (std::exchange(ending_, true)) return;
+  degraded_ = degraded_ || !reason.empty();
+  output_.push_back({kEveryPeer, {0, EndJob{std::move(reason)}}});
+}
+
+void Head::forward_decisions() {
+  auto decisions = coordinator_.take_output();
+  for (Notice& notice : decisions.notices) {
+    if (!ending_) tell(notice.level, std::move(notice.text));
+  }
+  for (auto& [id, message] : decisions.messages) {
+    if (const Roster::Entry* entry = roster_.find(id)) {
+      output_.push_back({entry->address.peer, {entry->address.process, std::move(message)}});
+    }
+  }
+}
+
+Head::Output Head::take_output() {
+  forward_decisions();
+  return std::exchange(output_, {});
+}
+
+}  // namespace prof

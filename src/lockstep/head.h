@@ -1,0 +1,54 @@
+#pragma once
+
+#include <optional>
+#include <utility>
+#include <vector>
+
+#include "lockstep/coordinator.h"
+#include "lockstep/roster.h"
+
+namespace prof {
+
+/// What the head decides about a running job's agents: their ranks, their gates, and when profiling or the job ends.
+/// Like the Coordinator inside it, it has no clock or socket.
+class Head {
+ public:
+  static constexpr int kEveryPeer = -1;
+  /// Notices go to the head's own `prof`.
+  static constexpr int kOwnPeer = 0;
+  using Output = std::vector<std::pair<int, Envelope>>;
+
+  explicit Head(const Settings& settings);
+
+  /// See Roster::add_peer.
+  void add_peer(int peer, const PeerHello& hello, std::optional<int> ranks);
+  /// The peer's `prof` has finished or, if `loss` says how, been lost. Its agents go with it.
+  void close_peer(int peer, const std::string& loss, Instant now);
+  void handle(int peer, const Envelope& envelope, Instant now);
+
+  void tick(Instant now);
+  std::optional<Instant> next_deadline() const;
+  bool degraded() const { return degraded_; }
+  Output take_output();
+
+ private:
+  void welcome(AgentAddress address, const Hello& hello, Instant now);
+  void remove(Roster::Entry& entry, const ProcessGone& gone, Instant now);
+  void watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now);
+  void review(Instant now);
+  void tell(Notice::Level level, std::string text);
+  void end_job(std::string reason);
+  std::string describe(const Roster::Entry& entry) const;
+  void forward_decisions();
+
+  Settings settings_;
+  Roster roster_;
+  Coordinator coordinator_;
+  Output output_;
+  bool roll_called_ = false;
+  bool rank_lost_ = false;
+  bool degraded_ = false;
+  bool ending_ = false;
+};
+
+}  // namespace prof

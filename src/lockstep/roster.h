@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "lockstep/groups.h"
+#include "model/message.h"
+
+namespace prof {
+
+/// An agent's address: its `prof`, and the number that `prof` gave it.
+struct AgentAddress {
+  int peer = 0;
+  uint64_t process = 0;
+
+  auto operator<=>(const AgentAddress&) const = default;
+};
+
+/// Decides which processes are ranks, and knows whether all have come.
+/// Any process that starts CUDA loads the agent, so a rank's own child turns up under the rank's number too.
+class Roster {
+ public:
+  struct Entry {
+    MemberId id = 0;
+    Process process;
+    AgentAddress address;
+    bool finished = false;
+    bool dismissed = false;
+    bool said_goodbye = false;
+
+    bool is_rank() const { return id < kFirstHelper; }
+  };
+
+  /// `rank` is the `prof`'s own, from its launcher. `ranks` overrides how many it is expected to bring.
+  void add_peer(int peer, std::string host, std::optional<int> rank, std::optional<int> ranks);
+  /// The peer will bring no more ranks.
+  void close_peer(int peer) { peers_.at(peer).closed = true; }
+
+  /// Sets `conflict` to the holder if the process claims the rank of another `prof`'s process.
+  Entry& admit(AgentAddress address, const Hello& hello, std::optional<Process>& conflict);
+  void remove(AgentAddress address);
+  Entry* find(AgentAddress address);
+  const Entry* find(MemberId id) const;
+  const std::map<AgentAddress, Entry>& entries() const { return entries_; }
+
+  bool complete() const;
+  std::string describe_absent() const;
+
+ private:
+  struct Peer {
+    std::string host;
+    std::optional<int> rank;
+    std::optional<int> expected;
+    bool fixed = false;
+    bool closed = false;
+    std::vector<int> joined;
+
+    int lacking() const { return closed ? 0 : expected.value_or(1) - static_cast<int>(joined.size()); }
+  };
+
+  int unused_rank() const;
+
+  std::map<int, Peer> peers_;
+  std::map<AgentAddress, Entry> entries_;
+  std::map<MemberId, AgentAddress> addresses_;
+  std::map<int, int> peer_of_rank_;  ///< Every rank that has ever joined.
+  MemberId next_helper_ = kFirstHelper;
+};
+
+}  // namespace prof

@@ -1,0 +1,46 @@
+#include "lockstep/series.h"
+
+#include <algorithm>
+
+#include "model/limits.h"
+
+namespace prof {
+
+uint64_t Series::arrive(MemberId member) {
+  const uint64_t occurrence = standings_[member].launches++;
+  lead_ = std::max(lead_, occurrence + 1);
+  return occurrence;
+}
+
+void Series::readmit(MemberId member, bool on_time) {
+  // A rank that was slow once cannot be told from one that only ever launches after its peer has.
+  // It gets one more chance; after that it has to arrive in time by itself.
+  Standing& standing = standings_[member];
+  if (standing.launches == lead_ && (on_time || standing.timeouts < 2)) standing.excused = false;
+}
+
+bool Series::awaits(MemberId member, uint64_t occurrence) const {
+  const auto found = standings_.find(member);
+  return found == standings_.end() || (found->second.launches <= occurrence && !found->second.excused);
+}
+
+bool Series::has_timed_out(MemberId member) const {
+  const auto found = standings_.find(member);
+  return found != standings_.end() && found->second.timeouts > 0;
+}
+
+void Series::excuse(MemberId member, bool timed_out) {
+  Standing& standing = standings_[member];
+  standing.excused = true;
+  if (timed_out) ++standing.timeouts;
+}
+
+uint64_t Series::gate_id(uint64_t occurrence, uint64_t& next_id) {
+  const auto [entry, added] = ids_.try_emplace(occurrence, next_id);
+  const uint64_t id = entry->second;
+  if (added) ++next_id;
+  if (ids_.size() > limits::kOpenResults) ids_.erase(ids_.begin());
+  return id;
+}
+
+}  // namespace prof

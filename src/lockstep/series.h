@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <unordered_map>
+
+#include "lockstep/groups.h"
+
+namespace prof {
+
+/// The gates of one kernel in one group. A member's nth launch meets the others' nth.
+/// It also learns whom not to wait for, so that a rank which never launches the kernel costs one wait, not one a
+/// launch.
+class Series {
+ public:
+  /// Counts a launch and returns its occurrence.
+  uint64_t arrive(MemberId member);
+  /// Waits for an excused member again if it has caught up. `on_time`: it would not have kept anyone waiting.
+  void readmit(MemberId member, bool on_time);
+  /// The highest number of launches that any member has made.
+  uint64_t lead() const { return lead_; }
+
+  bool awaits(MemberId member, uint64_t occurrence) const;
+  /// True once a wait for the member has run to its deadline.
+  bool has_timed_out(MemberId member) const;
+  void excuse(MemberId member, bool timed_out);
+
+  /// The number that the gate has in reports, also for ranks that reach it after it opened.
+  uint64_t gate_id(uint64_t occurrence, uint64_t& next_id);
+
+  bool warned = false;
+  bool waits_for_unannounced = true;
+
+ private:
+  struct Standing {
+    uint64_t launches = 0;
+    int timeouts = 0;
+    bool excused = false;
+  };
+
+  std::unordered_map<MemberId, Standing> standings_;
+  uint64_t lead_ = 0;
+  std::map<uint64_t, uint64_t> ids_;
+};
+
+}  // namespace prof

@@ -1,0 +1,49 @@
+#include "lockstep/turns.h"
+
+#include <algorithm>
+
+namespace prof {
+namespace {
+
+constexpr auto kReservation = std::chrono::seconds(1);
+
+}  // namespace
+
+std::optional<Turns::Claimant> Turns::holder(const std::string& device) const {
+  const auto found = devices_.find(device);
+  return found == devices_.end() ? std::nullopt : found->second.holder;
+}
+
+Turns::Decision Turns::assign(const std::string& device, const std::vector<Claimant>& wanting, Instant now) {
+  Counters& counters = devices_[device];
+  const auto wants = [&](const std::optional<Claimant>& claimant) {
+    return claimant && std::find(wanting.begin(), wanting.end(), *claimant) != wanting.end();
+  };
+  const Claimant first = *std::min_element(wanting.begin(), wanting.end());
+  if (wants(counters.holder)) return {.collector = counters.holder};
+  if (counters.holder) {
+    if (counters.next) return {};
+    counters.next = first;
+    return {.ask_to_yield = counters.holder};
+  }
+  if (counters.next && !wants(counters.next) && now < counters.next_until) return {};
+  counters.holder = wants(counters.next) ? counters.next : first;
+  counters.next.reset();
+  return {.collector = counters.holder};
+}
+
+void Turns::yielded(const std::string& device, Claimant claimant, Instant now) {
+  const auto found = devices_.find(device);
+  if (found == devices_.end() || found->second.holder != claimant) return;
+  found->second.holder.reset();
+  found->second.next_until = now + kReservation;
+}
+
+void Turns::leave(MemberId member) {
+  for (auto& [uuid, counters] : devices_) {
+    if (counters.next && counters.next->member == member) counters.next.reset();
+    if (counters.holder && counters.holder->member == member) counters = {};
+  }
+}
+
+}  // namespace prof

@@ -1,0 +1,51 @@
+#include "lockstep/work.h"
+
+#include <string>
+
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+void add(std::string& key, uint64_t number) { key.append(reinterpret_cast<const char*>(&number), sizeof number); }
+
+void add(std::string& key, const std::string& text) {
+  add(key, text.size());
+  key += text;
+}
+
+std::string without_digits(std::string name) {
+  std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
+  return name;
+}
+
+}  // namespace
+
+uint64_t launch_signature(const Launch& launch) {
+  std::string key;
+  add(key, launch.kernel.mangled);
+  for (const Dim3& size : {launch.grid, launch.block}) {
+    for (const uint32_t extent : {size.x, size.y, size.z}) add(key, extent);
+  }
+  add(key, launch.shared_bytes);
+  for (const NcclCall& call : launch.nccl_calls) {
+    add(key, call.operation);
+    add(key, call.communicator);
+    add(key, call.bytes);
+    add(key, static_cast<uint64_t>(call.peer.value_or(-1)));
+  }
+  return stable_hash(key);
+}
+
+WorkKey work_key(const Launch& launch) {
+  std::string key;
+  add(key, launch_signature(launch));
+  add(key, launch.position);
+  for (const NvtxRange& range : launch.nvtx_stack) {
+    add(key, range.domain);
+    add(key, without_digits(range.name));
+  }
+  return stable_hash(key);
+}
+
+}  // namespace prof

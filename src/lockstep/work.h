@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+#include "model/launch.h"
+
+namespace prof {
+
+/// Launches with equal keys count as the same work, and may carry the passes of one result.
+using WorkKey = uint64_t;
+
+/// Covers the kernel, grid, block and shared memory, and NCCL's operations and bytes.
+uint64_t launch_signature(const Launch& launch);
+
+/// Adds the NVTX stack, without the numbers in its names, and the position within the innermost range.
+WorkKey work_key(const Launch& launch);
+
+}  // namespace prof

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+namespace prof {
+
+using Environment = std::function<std::optional<std::string>(const std::string& name)>;
+
+/// This process's environment.
+std::optional<std::string> process_variable(const std::string& name);
+
+std::string host_name();
+
+/// A process's place in its job, as the launcher's variables give it.
+struct Placement {
+  std::string launcher;
+  int rank = 0;
+  int size = 1;
+  int local_size = 1;     ///< Ranks on this node.
+  std::string run;        ///< Equal on all ranks, and differs from other jobs that run at the same time.
+  std::string head_host;  ///< Empty if the launcher does not say.
+
+  std::string launch() const { return launcher + " " + run; }
+  bool single_node() const { return local_size >= size; }
+  bool operator==(const Placement&) const = default;
+};
+
+/// Nothing outside a launcher. Tries torchrun, then Open MPI, then Slurm: each may run inside the next, whose
+/// variables it then inherits.
+std::optional<Placement> detect_placement(const Environment& environment = process_variable);
+
+/// The first host of a Slurm list such as "gpu[03-05,9],login".
+std::string first_slurm_host(std::string_view list);
+
+}  // namespace prof

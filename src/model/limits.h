@@ -1,0 +1,17 @@
+#pragma once
+
+#include <cstddef>
+
+// Bounds on what a program or a peer can make us hold. docs/limits.md lists them for users.
+namespace prof::limits {
+
+inline constexpr size_t kMessageBytes = size_t{16} << 20;
+inline constexpr size_t kNameBytes = size_t{256} << 10;
+inline constexpr size_t kNvtxNameBytes = size_t{4} << 10;
+inline constexpr size_t kNvtxDepth = 1024;
+inline constexpr size_t kOpenNvtxRanges = 65536;
+inline constexpr size_t kOpenResults = 4096;
+inline constexpr size_t kBatchLaunches = 256;
+inline constexpr int kRanks = 1 << 20;
+
+}  // namespace prof::limits

@@ -1,0 +1,191 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "model/result.h"
+#include "model/settings.h"
+
+// Everything that agents, `prof`s and the head say to each other.
+namespace prof {
+
+/// Raise it with any change to this file. It is the first byte of every message.
+inline constexpr uint8_t kProtocolVersion = 1;
+
+// ---- From an agent ----
+
+struct Hello {
+  int pid = 0;
+  std::string program;
+  std::string host;
+  std::optional<int> rank;  ///< What the launcher says.
+  std::string launch;       ///< Tells one launcher's run from another's.
+  int siblings = 1;         ///< The ranks to expect under the same `prof`, this one included.
+};
+
+/// The process has become rank `seat` of an NCCL communicator.
+struct CommunicatorJoined {
+  uint64_t communicator = 0;
+  int size = 0;
+  int seat = 0;
+};
+
+/// The process has offered device memory to others. Whoever opens it computes the same `handle`.
+struct MemoryExported {
+  uint64_t handle = 0;
+};
+
+/// The ranks that a launch has to meet, in the terms that an agent knows.
+struct Group {
+  enum class Kind : uint8_t { kAlone, kEveryone, kCommunicator, kPointToPoint, kPeerMemory };
+
+  Kind kind = Kind::kAlone;
+  uint64_t communicator = 0;
+  std::vector<int> seats;         ///< kPointToPoint: the peers within the communicator.
+  std::vector<uint64_t> handles;  ///< kPeerMemory: what the arguments point into.
+};
+
+enum class Intent : uint8_t {
+  kKeepStep,  ///< Nothing to measure here.
+  kOpen,      ///< Would open a result.
+  kContinue,  ///< Has an unfinished result for this work.
+};
+
+struct Arrival {
+  uint64_t ticket = 0;  ///< 0: the launch has gone ahead and wants no answer.
+  std::string kernel;
+  Group group;
+  bool firm = false;
+  Intent intent = Intent::kKeepStep;
+  bool ready = false;  ///< The device's earlier work has drained.
+  std::string device;  ///< UUID.
+  uint32_t context = 0;
+};
+
+/// The context no longer holds the device's counters.
+struct Yielded {
+  std::string device;
+  uint32_t context = 0;
+};
+
+/// -c is reached and every result is closed.
+struct Finished {};
+
+struct Goodbye {};
+
+// ---- To an agent ----
+
+struct Welcome {
+  int rank = 0;
+  Settings settings;
+};
+
+struct Release {
+  uint64_t ticket = 0;
+  std::optional<uint64_t> gate;
+  bool open = false;      ///< Ranks that asked to may open a result.
+  bool collect = false;   ///< It is this rank's turn with the counters.
+  bool complete = false;  ///< The whole group was there and ready, so the launch may block.
+
+  bool operator==(const Release&) const = default;
+};
+
+/// Another process wants the counters that `context` holds.
+struct YieldRequest {
+  uint32_t context = 0;
+  uint64_t ticket = 0;  ///< If set, that gate is waiting for the answer.
+};
+
+/// Profiling is over: let the program run.
+struct StandDown {};
+
+// ---- Between a `prof` and the head ----
+
+struct PeerHello {
+  std::string host;
+  std::optional<int> rank;
+  int peers = 0;
+  Settings settings;
+  std::string report;          ///< -o after its macros.
+  std::string report_problem;  ///< Why this `prof` could not write it.
+};
+
+struct JobStart {
+  std::string run;
+  int peer = 0;
+  bool merged = false;      ///< The head writes this peer's results.
+  bool name_taken = false;  ///< Not merged, and another peer has the same report name.
+};
+
+/// The job does not start, or not with this peer.
+struct Refusal {
+  std::string reason;
+};
+
+/// The agent's connection has closed.
+struct ProcessGone {
+  bool silent = false;    ///< Not closed: it has said nothing for the whole timeout.
+  bool expected = false;  ///< Its `prof` was ending the program.
+};
+
+/// The peer's program has ended and all its results are sent.
+struct PeerDone {
+  bool failed = false;
+};
+
+/// The head's last word to a peer.
+struct Farewell {
+  uint64_t results_stored = 0;
+  bool degraded = false;
+};
+
+/// End the program: --kill has fired (no reason), or it cannot go on.
+struct EndJob {
+  std::string reason;
+};
+
+// ---- In any direction ----
+
+/// Something to tell the user.
+struct Notice {
+  enum class Level : uint8_t {
+    kInfo,
+    kWarning,
+    kDegraded,  ///< Exit status 3.
+    kError,     ///< Exit status 1.
+  };
+
+  Level level = Level::kWarning;
+  std::string text;
+
+  bool operator==(const Notice&) const = default;
+};
+
+struct Heartbeat {
+  std::string kernel;  ///< The measured kernel that has been running for `running_s`, if any.
+  double running_s = 0;
+  bool communicates = false;
+  bool busy = false;  ///< The agent itself is holding up a launch, so the rank is on its way to the next gate.
+};
+
+using Message = std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Finished, Goodbye, Result,
+                             Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone,
+                             PeerDone, Farewell, EndJob, Notice, Heartbeat>;
+
+struct Envelope {
+  uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.
+  Message message;
+};
+
+/// Combines lambdas for std::visit.
+template <class... Handlers>
+struct Overloaded : Handlers... {
+  using Handlers::operator()...;
+};
+template <class... Handlers>
+Overloaded(Handlers...) -> Overloaded<Handlers...>;
+
+}  // namespace prof

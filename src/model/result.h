@@ -1,0 +1,92 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <variant>
+#include <vector>
+
+#include "model/launch.h"
+
+namespace prof {
+
+inline constexpr std::string_view kDurationMetric = "gpu__time_duration.sum";
+
+enum class Status : uint8_t { kComplete, kPartial, kTimingOnly, kFailed };
+
+/// How the counters were started and stopped around a kernel.
+enum class RangeMode : uint8_t {
+  kAuto,  ///< By the driver, at the kernel's own edges. The launch call blocks.
+  kUser,  ///< By the agent. Nothing blocks, but durations include launch overhead.
+};
+
+std::string_view name_of(Status status);
+std::string_view name_of(RangeMode mode);
+std::optional<Status> status_named(std::string_view name);
+std::optional<RangeMode> range_mode_named(std::string_view name);
+
+struct Metric {
+  using Value = std::variant<std::monostate, double, std::string>;
+
+  std::string name;
+  std::string unit;
+  Value value;
+  std::string reason;  ///< Why there is no value.
+
+  bool measured() const { return !std::holds_alternative<std::monostate>(value); }
+  bool operator==(const Metric&) const = default;
+};
+
+struct Device {
+  int index = 0;
+  std::string uuid;
+  std::string name;
+  std::string compute_capability;
+
+  bool operator==(const Device&) const = default;
+};
+
+struct Process {
+  int rank = 0;
+  int pid = 0;
+  std::string program;
+  std::string host;
+
+  bool operator==(const Process&) const = default;
+};
+
+/// One of the launches that a result draws on.
+struct Sample {
+  uint64_t launch = 0;  ///< Counts the process's launches that passed the filters, from 0.
+  uint32_t pass = 0;
+  std::optional<double> duration_ns;
+
+  bool operator==(const Sample&) const = default;
+};
+
+/// Everything measured about one piece of work on one rank. It is sent again, whole, after every pass.
+struct Result {
+  std::string run;  ///< With the process and `sequence`, identifies the result across reports.
+  Process process;
+  uint64_t sequence = 0;
+  uint32_t revision = 0;  ///< The highest one wins.
+  Device device;
+  Launch launch;
+  std::optional<uint64_t> gate;
+  Status status = Status::kPartial;
+  std::string replay_mode = "spread";
+  RangeMode range_mode = RangeMode::kAuto;
+  uint32_t passes_done = 0;
+  uint32_t passes_total = 0;
+  bool simulated = false;
+  std::string note;
+  std::vector<Sample> samples;
+  std::vector<Metric> metrics;
+
+  const Metric* find(std::string_view name) const;
+  Metric* find(std::string_view name);
+  bool operator==(const Result&) const = default;
+};
+
+}  // namespace prof

@@ -1,0 +1,85 @@
+#include "orchestrator/agents.h"
+
+#include "communicator/shmem.h"
+#include "model/codec.h"
+
+namespace prof {
+
+Agents::Agents(Console& console, double timeout_s, std::string own_launch)
+    : console_(console),
+      timeout_(from_seconds(timeout_s)),
+      own_launch_(std::move(own_launch)),
+      socket_(unique_shmem_name()),
+      hub_(listen_shmem(socket_)) {}
+
+std::optional<Envelope> Agents::receive() {
+  if (pulse_.beat(Clock::now())) {
+    for (auto& [link, agent] : agents_) {
+      hub_->send(link, encode({.message = Heartbeat{}}));
+      if (!agent.welcomed) agent.heard_at = pulse_.elapsed();  // Its heartbeat starts with the welcome.
+      if (pulse_.elapsed() - agent.heard_at > timeout_) return remove(link, {.silent = true});
+    }
+  }
+  const auto event = hub_->receive(Clock::now());
+  if (!event) return std::nullopt;
+  if (event->kind == Event::Kind::kClosed && agents_.contains(event->link)) return remove(event->link, {});
+  if (is_other_version(event->bytes) && !agents_.contains(event->link)) hub_->drop(event->link);
+  auto envelope = decode(event->bytes);
+  // Anything unusable counts as a heartbeat, which nobody acts on: returning lets the caller's timers run.
+  return Envelope{event->link,
+                  envelope && note(event->link, envelope->message) ? std::move(envelope->message) : Heartbeat{}};
+}
+
+bool Agents::note(LinkId link, Message& message) {
+  const auto found = agents_.find(link);
+  auto* hello = std::get_if<Hello>(&message);
+  if ((found == agents_.end()) != (hello != nullptr)) return false;
+  if (hello != nullptr) {
+    if (hello->launch == own_launch_) hello->siblings = 1;  // The launcher's other ranks are not below us.
+    has_siblings_ = has_siblings_ || hello->siblings > 1 || hello->rank > 0 || !agents_.empty();
+    agents_[link] = {*hello, pulse_.elapsed()};
+    console_.info("Connected to process " + std::to_string(hello->pid) + " (" + hello->program + ")");
+    return true;
+  }
+  Agent& agent = found->second;
+  agent.heard_at = pulse_.elapsed();
+  if (const auto* arrival = std::get_if<Arrival>(&message); arrival != nullptr && arrival->ticket != 0) {
+    agent.arrivals[arrival->ticket] = *arrival;
+  } else if (std::holds_alternative<Finished>(message) || std::holds_alternative<Goodbye>(message)) {
+    if (agent.standing.size() < 2) agent.standing.push_back(message);
+  }
+  // An agent speaks only for itself.
+  return !std::holds_alternative<PeerHello>(message) && !std::holds_alternative<PeerDone>(message) &&
+         !std::holds_alternative<ProcessGone>(message);
+}
+
+Envelope Agents::remove(LinkId link, ProcessGone gone) {
+  if (!gone.silent) console_.info("Disconnected from process " + std::to_string(agents_.at(link).hello.pid));
+  hub_->drop(link);
+  agents_.erase(link);
+  return {link, gone};
+}
+
+void Agents::send(const Envelope& envelope) {
+  const auto found = agents_.find(envelope.process);
+  if (found == agents_.end()) return;
+  Agent& agent = found->second;
+  if (const auto* release = std::get_if<Release>(&envelope.message)) agent.arrivals.erase(release->ticket);
+  if (const auto* welcome = std::get_if<Welcome>(&envelope.message)) {
+    agent.hello.rank = welcome->rank;
+    agent.welcomed = true;
+  }
+  hub_->send(envelope.process, encode(envelope));
+}
+
+std::vector<Envelope> Agents::replay() const {
+  std::vector<Envelope> envelopes;
+  for (const auto& [link, agent] : agents_) envelopes.push_back({link, agent.hello});
+  for (const auto& [link, agent] : agents_) {
+    for (const auto& [ticket, arrival] : agent.arrivals) envelopes.push_back({link, arrival});
+    for (const Message& message : agent.standing) envelopes.push_back({link, message});
+  }
+  return envelopes;
+}
+
+}  // namespace prof

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "communicator/communicator.h"
+#include "orchestrator/console.h"
+#include "orchestrator/uplink.h"
+
+namespace prof {
+
+/// The agents in the processes below this `prof`. No call waits.
+class Agents {
+ public:
+  /// `own_launch` is that of the launcher above this `prof`, if there is one.
+  Agents(Console& console, double timeout_s, std::string own_launch);
+
+  const std::string& socket() const { return socket_; }
+  int descriptor() const { return hub_->descriptor(); }
+  Instant next_deadline() const { return pulse_.next(); }
+  bool empty() const { return agents_.empty(); }
+  /// True once an agent has spoken of other ranks.
+  bool has_siblings() const { return has_siblings_; }
+
+  /// The next message from an agent, or the ProcessGone that ends its messages.
+  std::optional<Envelope> receive();
+  void send(const Envelope& envelope);
+  /// What a new head has to hear in order to carry on from where the last one left off.
+  std::vector<Envelope> replay() const;
+
+ private:
+  struct Agent {
+    Hello hello;
+    Duration heard_at{};
+    bool welcomed = false;
+    std::map<uint64_t, Arrival> arrivals;  ///< Not yet released.
+    std::vector<Message> standing;         ///< Finished and Goodbye.
+  };
+
+  bool note(LinkId link, Message& message);
+  Envelope remove(LinkId link, ProcessGone gone);
+
+  Console& console_;
+  Duration timeout_;
+  std::string own_launch_;
+  std::string socket_;
+  std::unique_ptr<Hub> hub_;
+  std::map<LinkId, Agent> agents_;
+  Pulse pulse_;
+  bool has_siblings_ = false;
+};
+
+}  // namespace prof

@@ -1,0 +1,208 @@
+#include "orchestrator/local_head.h"
+
+#include <fmt/format.h>
+
+#include <random>
+#include <utility>
+
+#include "model/codec.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Peers that come later than this after a refusal have to wait for their own timeout.
+constexpr Duration kRefusalLinger = 3s;
+/// A launcher learns that our rank has failed only when we exit, and until then the others may hang.
+constexpr Duration kFailureLinger = 3s;
+/// Events taken from the network before the timers and our own agents get a turn.
+constexpr int kEventsPerRound = 256;
+
+std::string new_run_id() {
+  std::random_device random;
+  return fmt::format("{:08x}{:08x}", random(), random());
+}
+
+}  // namespace
+
+LocalHead::LocalHead(const Settings& settings, Meeting meeting, std::optional<int> ranks,
+                     std::function<bool()> secure_results)
+    : settings_(settings),
+      meeting_(std::move(meeting)),
+      ranks_(ranks),
+      secure_results_(std::move(secure_results)),
+      admission_(new_run_id()),
+      head_(settings),
+      phase_deadline_(Clock::now() + from_seconds(settings.communicator_timeout_s)) {}
+
+void LocalHead::send(const Envelope& envelope) {
+  if (const auto* hello = std::get_if<PeerHello>(&envelope.message)) return on_hello(0, *hello);
+  on_message(Head::kOwnPeer, envelope);
+}
+
+std::optional<Envelope> LocalHead::receive() {
+  if (inbox_.empty()) {
+    say_farewells();  // While the inbox is empty, every result that we have counted has been handed out.
+    int events = 0;
+    for (bool more = true; more;) {
+      run_timers();
+      for (auto& [peer, envelope] : head_.take_output()) deliver(peer, std::move(envelope));
+      const auto event = meeting_.hub ? meeting_.hub->receive(Clock::now()) : std::nullopt;
+      if (event) on_event(*event);
+      more = event && ++events < kEventsPerRound;
+    }
+    busy_ = events > 0;
+  }
+  if (inbox_.empty()) return std::nullopt;
+  Envelope envelope = std::move(inbox_.front());
+  inbox_.pop_front();
+  return envelope;
+}
+
+Instant LocalHead::next_deadline() const {
+  return busy_ ? Clock::now() : std::min(pulse_.next(), head_.next_deadline().value_or(Instant::max()));
+}
+
+void LocalHead::deliver(int peer, Envelope envelope) {
+  if (peer == Head::kEveryPeer) {
+    for (int each = 0; each < admission_.joined(); ++each) deliver(each, envelope);
+  } else if (peer == Head::kOwnPeer) {
+    inbox_.push_back(std::move(envelope));
+  } else if (const Peer& remote = peers_.at(static_cast<size_t>(peer)); !remote.closed) {
+    meeting_.hub->send(remote.link, encode(envelope));
+  }
+}
+
+void LocalHead::on_event(const Event& event) {
+  const auto known = peer_of_link_.find(event.link);
+  if (event.kind == Event::Kind::kClosed) {
+    if (known != peer_of_link_.end()) lose(known->second, "has ended without finishing: it crashed or was killed.");
+    return;
+  }
+  auto envelope = decode(event.bytes);
+  if (known != peer_of_link_.end()) {
+    peers_[static_cast<size_t>(known->second)].heard_at = pulse_.elapsed();
+    if (envelope && phase_ == Phase::kRunning) on_message(known->second, std::move(*envelope));
+  } else if (is_other_version(event.bytes)) {
+    refuse(event.link, "A peer runs another release of prof than the head. Use the same prof on every node.");
+  } else if (const auto* hello = envelope ? std::get_if<PeerHello>(&envelope->message) : nullptr) {
+    on_hello(event.link, *hello);
+  }
+}
+
+void LocalHead::on_hello(LinkId link, const PeerHello& hello) {
+  if (phase_ == Phase::kRefusing) return refuse(link, refusal_);
+  if (const auto conflict = admission_.conflict(hello)) return refuse(link, *conflict);
+  const int peer = admission_.add(hello);
+  peers_.push_back({link, pulse_.elapsed()});
+  if (peer != Head::kOwnPeer) peer_of_link_[link] = peer;
+  if (phase_ == Phase::kRunning) return start_peer(peer);
+  if (admission_.full()) start();
+}
+
+// Before the job starts, one misfit stops all: the others would hang without it. Later, it alone is turned away.
+void LocalHead::refuse(LinkId link, const std::string& reason) {
+  if (link != 0) {
+    meeting_.hub->send(link, encode({.message = Refusal{reason}}));
+    meeting_.hub->drop(link);
+    ++refused_;
+  }
+  if (phase_ != Phase::kGathering) return;
+  phase_ = Phase::kRefusing;
+  refusal_ = reason;
+  phase_deadline_ = Clock::now() + kRefusalLinger;
+  for (int peer = 1; peer < admission_.joined(); ++peer) deliver(peer, {.message = Refusal{reason}});
+}
+
+void LocalHead::start() {
+  if (const auto problem = admission_.report_problem()) return refuse(0, *problem);
+  phase_ = Phase::kRunning;
+  for (int peer = 0; peer < admission_.joined(); ++peer) start_peer(peer);
+}
+
+void LocalHead::start_peer(int peer) {
+  head_.add_peer(peer, admission_.hello(peer), peer == Head::kOwnPeer ? ranks_ : std::nullopt);
+  deliver(peer, {.message = admission_.start(peer)});
+}
+
+void LocalHead::on_message(int peer, Envelope envelope) {
+  Peer& from = peers_.at(static_cast<size_t>(peer));
+  if (from.closed) return;
+  const bool beat = std::holds_alternative<Heartbeat>(envelope.message);
+  if (!beat && !own_program_failed_) phase_deadline_ = Clock::now() + from_seconds(settings_.communicator_timeout_s);
+  if (const auto* done = std::get_if<PeerDone>(&envelope.message)) {
+    from.done = true;
+    head_.close_peer(peer, "", Clock::now());
+    if (peer != Head::kOwnPeer || !done->failed) return;
+    own_program_failed_ = true;
+    phase_deadline_ = Clock::now() + kFailureLinger;
+  } else if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
+    degraded_ = degraded_ || notice->level == Notice::Level::kDegraded;
+    if (peer != Head::kOwnPeer) inbox_.push_back({kPrintedElsewhere, *notice});
+  } else if (std::holds_alternative<Result>(envelope.message)) {
+    ++from.results;
+    inbox_.push_back({0, std::move(envelope.message)});
+  } else if (!from.done) {
+    head_.handle(peer, envelope, Clock::now());
+  }
+}
+
+void LocalHead::lose(int peer, const std::string& how) {
+  Peer& lost = peers_.at(static_cast<size_t>(peer));
+  if (std::exchange(lost.closed, true)) return;
+  meeting_.hub->drop(lost.link);
+  const std::string who = "The prof of " + Admission::describe(admission_.hello(peer)) + " ";
+  if (phase_ == Phase::kGathering) return refuse(0, who + "left before the job started. Look at its output.");
+  if (phase_ != Phase::kRunning || lost.done) return;
+  head_.close_peer(peer, who + how + " If it left a report of its own, join the two with --import.", Clock::now());
+}
+
+void LocalHead::run_timers() {
+  const Instant now = Clock::now();
+  if (pulse_.beat(now)) {
+    for (int peer = 1; peer < admission_.joined(); ++peer) {
+      deliver(peer, {.message = Heartbeat{}});
+      if (pulse_.elapsed() - peers_[static_cast<size_t>(peer)].heard_at <=
+          from_seconds(settings_.communicator_timeout_s))
+        continue;
+      lose(peer, fmt::format("has been silent for {:g} s: it is frozen or the network is cut.",
+                             settings_.communicator_timeout_s));
+    }
+  }
+  if (phase_ == Phase::kRunning) head_.tick(now);
+  if (phase_ == Phase::kGathering && now >= phase_deadline_) {
+    degraded_ = true;
+    inbox_.push_back({.message = Notice{Notice::Level::kDegraded,
+                                        fmt::format("After {:g} s, {} had not joined the head on {}. The others start "
+                                                    "anyway. Check that every rank runs under prof with the same "
+                                                    "secret, and --communicator-tcp-num-peers.",
+                                                    settings_.communicator_timeout_s, admission_.describe_absent(),
+                                                    admission_.hello(0).host)}});
+    start();
+  }
+  if (phase_ == Phase::kRefusing &&
+      (now >= phase_deadline_ || admission_.joined() + refused_ >= admission_.hello(0).peers)) {
+    phase_ = Phase::kOver;
+    inbox_.push_back({.message = Refusal{refusal_}});
+  }
+}
+
+// The head stays while others have work for it. When it leaves first, they go on alone and write their own reports.
+void LocalHead::say_farewells() {
+  if (phase_ != Phase::kRunning) return;
+  const auto over = [](const Peer& peer) { return peer.done || peer.closed; };
+  const bool leaving =
+      peers_.front().done && (Clock::now() >= phase_deadline_ || std::all_of(peers_.begin(), peers_.end(), over));
+  std::optional<bool> secured;
+  for (int index = admission_.joined() - 1; index >= 0; --index) {
+    Peer& peer = peers_[static_cast<size_t>(index)];
+    if (peer.closed || !(leaving || (peer.done && index != Head::kOwnPeer))) continue;
+    if (!secured) secured = secure_results_();
+    deliver(index, {.message = Farewell{*secured ? peer.results : 0, degraded_ || head_.degraded()}});
+    peer.closed = true;
+  }
+  if (leaving) phase_ = Phase::kOver;
+}
+
+}  // namespace prof

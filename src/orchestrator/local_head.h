@@ -1,0 +1,69 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+#include <vector>
+
+#include "communicator/rendezvous.h"
+#include "lockstep/admission.h"
+#include "lockstep/head.h"
+#include "orchestrator/uplink.h"
+
+namespace prof {
+
+/// This `prof` is the head. It serves its own agents and, if the meeting has a hub, the other `prof`s.
+class LocalHead final : public Uplink {
+ public:
+  /// `ranks` overrides how many our own program brings. `secure_results` returns once the results that `receive`
+  /// has handed out are on disk, or false if they cannot be.
+  LocalHead(const Settings& settings, Meeting meeting, std::optional<int> ranks, std::function<bool()> secure_results);
+
+  void send(const Envelope& envelope) override;
+  std::optional<Envelope> receive() override;
+  int descriptor() const override { return meeting_.hub ? meeting_.hub->descriptor() : -1; }
+  Instant next_deadline() const override;
+  std::string loss() const override { return {}; }
+
+ private:
+  enum class Phase { kGathering, kRefusing, kRunning, kOver };
+
+  struct Peer {
+    LinkId link = 0;
+    Duration heard_at{};
+    uint64_t results = 0;
+    bool done = false;
+    bool closed = false;
+  };
+
+  void on_event(const Event& event);
+  void on_hello(LinkId link, const PeerHello& hello);
+  void on_message(int peer, Envelope envelope);
+  void refuse(LinkId link, const std::string& reason);
+  void start();
+  void start_peer(int peer);
+  void lose(int peer, const std::string& how);
+  void run_timers();
+  void say_farewells();
+  void deliver(int peer, Envelope envelope);
+
+  Settings settings_;
+  Meeting meeting_;
+  std::optional<int> ranks_;
+  std::function<bool()> secure_results_;
+  Admission admission_;
+  Head head_;
+  Phase phase_ = Phase::kGathering;
+  std::vector<Peer> peers_;
+  std::map<LinkId, int> peer_of_link_;
+  std::deque<Envelope> inbox_;
+  Pulse pulse_;
+  Instant phase_deadline_;
+  std::string refusal_;
+  int refused_ = 0;
+  bool degraded_ = false;
+  bool busy_ = false;  ///< The last round took events, and what follows from them may be waiting.
+  bool own_program_failed_ = false;
+};
+
+}  // namespace prof

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <csignal>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace prof {
+
+/// The user's program, and every process that it starts.
+class Program {
+ public:
+  struct Exit {
+    int status = 0;  ///< As a shell reports it.
+    int signal = 0;
+  };
+
+  /// Throws std::runtime_error if there is no such executable.
+  static void check_exists(const std::string& name);
+
+  /// Starts it with our environment plus `variables`. Throws std::runtime_error.
+  Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
+          const sigset_t& signal_mask);
+  Program(const Program&) = delete;
+  Program& operator=(const Program&) = delete;
+
+  /// Collects processes that have ended. True if any is still running.
+  bool reap();
+  /// Of the first process, once `reap` has seen it end.
+  const std::optional<Exit>& exit() const { return exit_; }
+
+  void signal_first(int number) const;
+  /// Launchers put ranks in sessions of their own, so this goes by descent, not by process group.
+  static void signal_all(int number);
+
+ private:
+  pid_t pid_ = 0;
+  std::optional<Exit> exit_;
+};
+
+}  // namespace prof

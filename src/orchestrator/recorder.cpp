@@ -1,0 +1,113 @@
+#include "orchestrator/recorder.h"
+
+#include <unistd.h>
+
+#include <filesystem>
+#include <set>
+#include <utility>
+
+namespace prof {
+
+Recorder::Recorder(const RunInfo& run) : run_(run.run), store_(Store::create()) {
+  store_->add(run);
+  thread_ = std::thread([this] { work(); });
+}
+
+Recorder::~Recorder() { stop(); }
+
+void Recorder::stop() {
+  {
+    const std::lock_guard lock(mutex_);
+    stopping_ = true;
+  }
+  changed_.notify_all();
+  if (thread_.joinable()) thread_.join();
+}
+
+void Recorder::enqueue(Item item) {
+  const std::lock_guard lock(mutex_);
+  queue_.push_back(std::move(item));
+  changed_.notify_all();
+}
+
+bool Recorder::flush(Instant deadline) {
+  std::unique_lock lock(mutex_);
+  return changed_.wait_until(lock, deadline, [&] { return queue_.empty() && !writing_; }) && !failed_;
+}
+
+void Recorder::work() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return stopping_ || !queue_.empty(); });
+    if (queue_.empty()) return;
+    const std::vector<Item> items = std::exchange(queue_, {});
+    writing_ = true;
+    lock.unlock();
+    try {
+      write(items);
+    } catch (const ReportError& error) {
+      failure_ = (path_.empty() && destination_ ? destination_->name() : path_) + ": " + error.what();
+      Store rescue = Store::in_memory();
+      try {
+        rescue.add(*store_);
+      } catch (const ReportError&) {
+        failure_ += "; the results that it already held could not be read back";
+      }
+      store_.emplace(std::move(rescue));
+      destination_.reset();
+      path_.clear();
+      write(items);
+    }
+    lock.lock();
+    writing_ = false;
+    failed_ = !failure_.empty();
+    changed_.notify_all();
+  }
+}
+
+void Recorder::write(const std::vector<Item>& items) {
+  bool has_results = false;
+  store_->transaction([&] {
+    // Newest first: the store then skips the revisions that they replace.
+    for (auto item = items.rbegin(); item != items.rend(); ++item) {
+      if (const auto* result = std::get_if<Result>(&*item)) store_->add(*result);
+    }
+    for (const Item& item : items) {
+      if (const auto* notice = std::get_if<Notice>(&item)) store_->add(run_, *notice);
+      if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
+    }
+    has_results = destination_ && store_->count() > 0;
+  });
+  if (!has_results) return;
+  move_to(destination_.value());
+  destination_.reset();
+}
+
+void Recorder::move_to(const ReportPath& path) {
+  const std::string claimed = path.claim();
+  try {
+    Store file = Store::create(claimed);
+    file.add(*store_);
+    store_.emplace(std::move(file));
+    path_ = claimed;
+  } catch (const ReportError&) {
+    unlink(claimed.c_str());
+    throw;
+  }
+}
+
+Recorder::Outcome Recorder::finish() {
+  stop();
+  if (!failure_.empty()) {
+    try {
+      const std::string folder = process_variable("TMPDIR").value_or("/tmp");
+      move_to(ReportPath(
+          "%q{TMPDIR}/prof-%h-%p", false, [&](const std::string&) { return folder; }, host_name(), getpid()));
+    } catch (const ReportError& error) {
+      failure_ += std::string("; nor can the temporary folder be written: ") + error.what();
+    }
+  }
+  return {std::move(store_.value()), path_, failure_};
+}
+
+}  // namespace prof

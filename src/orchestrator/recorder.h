@@ -1,0 +1,65 @@
+#pragma once
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <variant>
+#include <vector>
+
+#include "model/clock.h"
+#include "report/report_path.h"
+#include "report/store.h"
+
+namespace prof {
+
+/// Writes results as they come, on a thread of its own, so that a slow disk never delays a gate.
+///
+/// They go to a temporary store until there is both a result and a path: a run with no results makes no file, and
+/// does not replace an old one. If the file cannot be written they are held in memory, and saved elsewhere at the end.
+class Recorder {
+ public:
+  explicit Recorder(const RunInfo& run);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  /// Where the results so far, and all later ones, belong.
+  void write_to(ReportPath path) { enqueue(std::move(path)); }
+  void add(Result result) { enqueue(std::move(result)); }
+  void add(Notice notice) { enqueue(std::move(notice)); }
+  /// False if what was added is not safe on disk by the deadline.
+  bool flush(Instant deadline);
+
+  struct Outcome {
+    Store store;
+    std::string path;     ///< Empty if no file holds the results.
+    std::string failure;  ///< Why they are not where they belong.
+  };
+  Outcome finish();
+
+ private:
+  using Item = std::variant<Result, Notice, ReportPath>;
+
+  void enqueue(Item item);
+  void work();
+  void write(const std::vector<Item>& items);
+  void move_to(const ReportPath& path);
+  void stop();
+
+  std::string run_;
+  std::optional<Store> store_;
+  std::optional<ReportPath> destination_;
+  std::string path_;
+  std::string failure_;
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::vector<Item> queue_;
+  bool writing_ = false;
+  bool failed_ = false;
+  bool stopping_ = false;
+  std::thread thread_;
+};
+
+}  // namespace prof

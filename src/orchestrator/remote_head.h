@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "communicator/communicator.h"
+#include "orchestrator/uplink.h"
+
+namespace prof {
+
+/// The head is another `prof`.
+class RemoteHead final : public Uplink {
+ public:
+  RemoteHead(std::unique_ptr<Link> link, double timeout_s) : link_(std::move(link)), timeout_s_(timeout_s) {}
+
+  void send(const Envelope& envelope) override;
+  std::optional<Envelope> receive() override;
+  int descriptor() const override { return link_->descriptor(); }
+  Instant next_deadline() const override { return pulse_.next(); }
+  std::string loss() const override { return loss_; }
+
+ private:
+  void flush();
+
+  std::unique_ptr<Link> link_;
+  double timeout_s_;
+  Pulse pulse_;
+  Duration heard_at_{};
+  std::deque<std::string> backlog_;
+  std::string loss_;
+};
+
+}  // namespace prof

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <csignal>
+#include <optional>
+
+#include "communicator/descriptor.h"
+
+namespace prof {
+
+/// Turns signals into events for the main loop. Make it before any thread, so that all of them inherit the mask.
+class Signals {
+ public:
+  struct Received {
+    int number = 0;
+    bool from_terminal = false;  ///< Then the program, in the same process group, has had it too.
+
+    bool asks_to_stop() const { return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT; }
+  };
+
+  Signals();
+
+  int descriptor() const { return fd_.get(); }
+  std::optional<Received> next();
+  /// Discards signals up to one that asks to stop, and returns its number; 0 if there is none.
+  int stop_request();
+  /// For the program to start with.
+  const sigset_t& original_mask() const { return original_; }
+  /// Lets signals act again, so that printing can be interrupted.
+  void restore();
+
+ private:
+  sigset_t original_{};
+  Descriptor fd_;
+};
+
+}  // namespace prof

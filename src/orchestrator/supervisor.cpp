@@ -1,0 +1,284 @@
+#include "orchestrator/supervisor.h"
+
+#include <fmt/chrono.h>
+#include <fmt/format.h>
+#include <poll.h>
+
+#include <array>
+#include <cstring>
+#include <utility>
+
+#include "model/text.h"
+#include "orchestrator/injection.h"
+#include "orchestrator/local_head.h"
+#include "orchestrator/printing.h"
+#include "orchestrator/remote_head.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Between asking the program to end and killing it: when we end it, and when a signal from outside does.
+constexpr Duration kOwnGrace = 2s;
+constexpr Duration kSignalGrace = 25s;
+/// For the last messages of ranks that end together with their launcher.
+constexpr Duration kStragglerGrace = 5s;
+constexpr Duration kFlushTimeout = 10s;
+constexpr int kMessagesPerRound = 256;
+
+}  // namespace
+
+Supervisor::Supervisor(const Options& options, Console& console)
+    : options_(options),
+      console_(console),
+      placement_(detect_placement()),
+      path_(report_path(options)),
+      agents_(console, options.settings.communicator_timeout_s, placement_ ? placement_->launch() : "") {}
+
+int Supervisor::run() {
+  Program::check_exists(options_.program.front());
+  const auto variables = injection_variables(options_.settings, agents_.socket());
+  if (!join_job()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
+  program_.emplace(options_.program, variables, signals_.original_mask());
+  supervise();
+  uplink_.reset();
+  return conclude();
+}
+
+PeerHello Supervisor::introduce() const {
+  PeerHello hello{.host = host_name(), .peers = peers_, .settings = options_.settings};
+  if (placement_) hello.rank = placement_->rank;
+  if (path_ && !alone_) {
+    hello.report = path_->name();
+    hello.report_problem = path_->problem();
+  }
+  return hello;
+}
+
+void Supervisor::become_head(Meeting meeting, int peers) {
+  peers_ = peers;
+  uplink_ = std::make_unique<LocalHead>(options_.settings, std::move(meeting), options_.shmem_peers,
+                                        [this] { return recorder_->flush(Clock::now() + kFlushTimeout); });
+}
+
+bool Supervisor::join_job() {
+  const double timeout_s = options_.settings.communicator_timeout_s;
+  const auto interrupted = [this] {
+    return (stop_signal_ = stop_signal_ != 0 ? stop_signal_ : signals_.stop_request()) != 0;
+  };
+  const MeetingPlan plan = plan_meeting(placement_, options_.tcp);
+  Meeting meeting;
+  if (options_.communicator == CommunicatorKind::kTcp && plan.peers > 1) {
+    meeting = meet(plan, process_variable, Clock::now() + from_seconds(timeout_s), interrupted);
+  }
+  if (interrupted()) return false;
+  head_host_ = plan.host;
+  const std::string failure = meeting.failure;
+  if (meeting.link) {
+    peers_ = plan.peers;
+    uplink_ = std::make_unique<RemoteHead>(std::move(meeting.link), timeout_s);
+  } else {
+    const int peers = meeting.hub ? plan.peers : 1;
+    alone_ = !failure.empty();
+    become_head(std::move(meeting), peers);
+  }
+
+  uplink_->send({.message = introduce()});
+  std::vector<Notice> notices;
+  if (alone_)
+    notices.push_back({Notice::Level::kDegraded, failure + " " + describe_self() + " is profiled on its own."});
+  while (!interrupted()) {
+    auto envelope = uplink_->receive();
+    if (!uplink_->loss().empty()) {
+      envelope = {.message = Refusal{"The head on " + head_host_ +
+                                     " was lost before the job started: " + uplink_->loss() + "."}};
+    }
+    if (!envelope) {
+      wait(uplink_->next_deadline());
+    } else if (const auto* notice = std::get_if<Notice>(&envelope->message)) {
+      notices.push_back(*notice);
+    } else if (const auto* refusal = std::get_if<Refusal>(&envelope->message)) {
+      console_.error(refusal->reason);
+      return false;
+    } else if (const auto* start = std::get_if<JobStart>(&envelope->message)) {
+      start_recording(*start);
+      for (const Notice& earlier : notices) tell(earlier);
+      return true;
+    }
+  }
+  return false;
+}
+
+void Supervisor::start_recording(const JobStart& start) {
+  job_ = start;
+  recorder_.emplace(RunInfo{start.run, PROF_VERSION, "prof " + shell_line(options_.command_line),
+                            fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))), options_.sections});
+  keeps_results_ = !start.merged;
+  if (path_ && keeps_results_) recorder_->write_to(start.name_taken || alone_ ? own_path() : *path_);
+}
+
+ReportPath Supervisor::own_path() const {
+  return path_.value().with_suffix(".rank" + std::to_string(placement_ ? placement_->rank : job_.peer));
+}
+
+std::string Supervisor::describe_self() const {
+  return fmt::format("Rank {} on {}", placement_ ? placement_->rank : job_.peer, host_name());
+}
+
+void Supervisor::wait(Instant deadline) {
+  std::array<pollfd, 3> sources{{{signals_.descriptor(), POLLIN, 0},
+                                 {uplink_->descriptor(), POLLIN, 0},
+                                 {program_ ? agents_.descriptor() : -1, POLLIN, 0}}};
+  poll(sources.data(), sources.size(), milliseconds_until(deadline));
+}
+
+void Supervisor::supervise() {
+  while (!(done_ && farewell_)) {
+    while (const auto signal = signals_.next()) on_signal(*signal);
+    // Until a whole round finds nothing, neither descriptor can be trusted to wake us.
+    int messages = 0;
+    for (std::optional<Envelope> envelope; messages < kMessagesPerRound && (envelope = agents_.receive()); ++messages) {
+      from_agent(std::move(*envelope));
+    }
+    for (std::optional<Envelope> envelope; !farewell_ && (envelope = uplink_->receive());) {
+      from_head(std::move(*envelope));
+      if (++messages > 2 * kMessagesPerRound) break;
+    }
+    if (!farewell_ && !uplink_->loss().empty()) {
+      farewell_ = true;
+      tell({Notice::Level::kDegraded,
+            fmt::format("{} has lost the head on {}: {}. It goes on alone{}.", describe_self(), head_host_,
+                        uplink_->loss(),
+                        path_ ? " and writes a report of its own; join the reports with --import" : "")});
+    }
+    if (farewell_) {
+      keep_unconfirmed_results();
+      if (!done_) go_on_alone();
+    } else if (!done_ && program_is_over()) {
+      done_ = true;
+      uplink_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
+    } else if (messages == 0) {
+      wait(std::min(agents_.next_deadline(), uplink_->next_deadline()));
+    }
+  }
+}
+
+void Supervisor::from_agent(Envelope envelope) {
+  if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
+  if (const auto* notice = std::get_if<Notice>(&envelope.message)) tell(*notice);
+  if (auto* gone = std::get_if<ProcessGone>(&envelope.message)) gone->expected = kill_at_.has_value();
+  const auto* beat = std::get_if<Heartbeat>(&envelope.message);
+  if (beat == nullptr || beat->busy || !beat->kernel.empty()) uplink_->send(envelope);
+}
+
+void Supervisor::record(Result result) {
+  result.run = job_.run;
+  if (result.status == Status::kComplete || result.status == Status::kTimingOnly) {
+    console_.info(progress_line(result, peers_ > 1 || agents_.has_siblings()));
+  }
+  if (job_.merged) {
+    ++results_sent_;
+    if (alone_) {
+      keep_unconfirmed_results();
+    } else {
+      uplink_->send({.message = result});
+    }
+  }
+  // Even results that the head writes: if it is lost, ours may be the only copy.
+  recorder_->add(std::move(result));
+}
+
+void Supervisor::tell(const Notice& notice) {
+  console_.say(notice);
+  recorder_->add(notice);
+}
+
+void Supervisor::from_head(Envelope envelope) {
+  if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
+    if (envelope.process != kPrintedElsewhere) return tell(*notice);
+    console_.note(notice->level);
+    recorder_->add(*notice);
+  } else if (auto* result = std::get_if<Result>(&envelope.message)) {
+    recorder_->add(std::move(*result));
+  } else if (const auto* farewell = std::get_if<Farewell>(&envelope.message)) {
+    farewell_ = true;
+    if (!alone_) results_confirmed_ = farewell->results_stored;
+    if (farewell->degraded) console_.note(Notice::Level::kDegraded);
+  } else if (const auto* end = std::get_if<EndJob>(&envelope.message)) {
+    if (end->reason.empty()) {
+      console_.info("All results are complete. Ending the program, as --kill asks.");
+    } else {
+      tell({Notice::Level::kDegraded, end->reason + " Ending the job; the results so far are kept."});
+    }
+    ended_by_us_ = !program_->exit();
+    end_program(SIGTERM, kOwnGrace);
+  } else if (auto* release = std::get_if<Release>(&envelope.message); release != nullptr && alone_) {
+    release->gate.reset();  // Our numbers would collide with those that the real head gave out.
+    agents_.send(envelope);
+  } else {
+    agents_.send(envelope);
+  }
+}
+
+void Supervisor::keep_unconfirmed_results() {
+  if (results_sent_ <= results_confirmed_ || std::exchange(keeps_results_, true) || !path_) return;
+  recorder_->write_to(own_path());
+}
+
+void Supervisor::go_on_alone() {
+  alone_ = true;
+  farewell_ = false;
+  become_head({}, 1);
+  uplink_->send({.message = introduce()});
+  for (const Envelope& envelope : agents_.replay()) uplink_->send(envelope);
+}
+
+void Supervisor::on_signal(const Signals::Received& signal) {
+  if (signal.number == SIGCHLD || signal.number == SIGPIPE || signal.number == SIGXFSZ) return;
+  if (!signal.from_terminal) program_->signal_first(signal.number);
+  if (!signal.asks_to_stop()) return;
+  if (done_) uplink_->send({.message = PeerDone{true}});
+  // Launchers repeat their signals, so only a second Ctrl-C hurries things.
+  const bool again = std::exchange(stop_signal_, signal.number) != 0;
+  end_program(0, again && signal.from_terminal ? 0s : kSignalGrace);
+}
+
+void Supervisor::end_program(int signal, Duration grace) {
+  if (signal != 0) Program::signal_all(signal);
+  kill_at_ = std::min(kill_at_.value_or(Instant::max()), Clock::now() + grace);
+}
+
+bool Supervisor::program_is_over() {
+  const bool running = program_->reap();
+  const Instant now = Clock::now();
+  if (program_->exit() && !exit_seen_at_) {
+    exit_seen_at_ = now;
+    if (kill_at_) end_program(SIGTERM, kOwnGrace);  // A shell that dies leaves its children behind.
+  }
+  if (kill_at_) {
+    if (running && now >= *kill_at_) Program::signal_all(SIGKILL);
+    // A process stuck in the driver may not die even now.
+    return (!running && agents_.empty()) || now >= *kill_at_ + kStragglerGrace;
+  }
+  if (!exit_seen_at_) return false;
+  // Ranks that outlive a launcher which succeeded were put in the background on purpose.
+  const bool awaited = running && program_->exit()->status == 0;
+  return agents_.empty() || (!awaited && now >= *exit_seen_at_ + kStragglerGrace);
+}
+
+int Supervisor::conclude() {
+  Recorder::Outcome outcome = recorder_->finish();
+  signals_.restore();
+  const Program::Exit exit = program_->exit().value_or(Program::Exit{128 + SIGKILL, SIGKILL});
+  const bool failed = exit.status != 0 && !ended_by_us_;
+  if (failed && exit.signal != 0) {
+    console_.error(fmt::format("The application was killed by signal {} ({}).", exit.signal, strsignal(exit.signal)));
+  } else if (failed) {
+    console_.error(fmt::format("The application returned an error code ({}).", exit.status));
+  }
+  if (keeps_results_) present(outcome, options_, console_);
+  return failed ? exit.status : console_.exit_status();
+}
+
+}  // namespace prof

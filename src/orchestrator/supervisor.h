@@ -1,0 +1,72 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "orchestrator/agents.h"
+#include "orchestrator/console.h"
+#include "orchestrator/options.h"
+#include "orchestrator/program.h"
+#include "orchestrator/recorder.h"
+#include "orchestrator/signals.h"
+#include "orchestrator/uplink.h"
+
+namespace prof {
+
+/// One profiling run, from the rendezvous to the report. It relays between the agents below it and the head.
+class Supervisor {
+ public:
+  Supervisor(const Options& options, Console& console);
+
+  /// Returns prof's exit status.
+  int run();
+
+ private:
+  PeerHello introduce() const;
+  bool join_job();
+  void become_head(Meeting meeting, int peers);
+  void start_recording(const JobStart& start);
+  ReportPath own_path() const;
+  std::string describe_self() const;
+  void supervise();
+  void wait(Instant deadline);
+
+  void from_agent(Envelope envelope);
+  void from_head(Envelope envelope);
+  void record(Result result);
+  void tell(const Notice& notice);
+  void go_on_alone();
+  void keep_unconfirmed_results();
+
+  void on_signal(const Signals::Received& signal);
+  void end_program(int signal, Duration grace);
+  bool program_is_over();
+  int conclude();
+
+  const Options& options_;
+  Console& console_;
+  std::optional<Placement> placement_;
+  std::optional<ReportPath> path_;
+  Signals signals_;
+  Agents agents_;
+  std::optional<Recorder> recorder_;
+  std::unique_ptr<Uplink> uplink_;
+  std::optional<Program> program_;
+
+  JobStart job_;
+  int peers_ = 1;
+  std::string head_host_;
+  bool alone_ = false;         ///< The head was lost or has left, and we stand in for it.
+  bool keeps_results_ = true;  ///< They are ours to write and print, not the head's.
+  uint64_t results_sent_ = 0;
+  uint64_t results_confirmed_ = 0;
+  bool farewell_ = false;
+  bool done_ = false;
+
+  int stop_signal_ = 0;
+  bool ended_by_us_ = false;
+  std::optional<Instant> kill_at_;
+  std::optional<Instant> exit_seen_at_;
+};
+
+}  // namespace prof

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <optional>
+
+#include "model/clock.h"
+#include "model/message.h"
+
+namespace prof {
+
+inline constexpr Duration kHeartbeatInterval = std::chrono::milliseconds(200);
+
+/// In place of an envelope's process: the notice in it is for the report only.
+inline constexpr uint64_t kPrintedElsewhere = UINT64_MAX;
+
+/// Measures silence in our own heartbeats rather than by the clock. If we were stopped too, as when Slurm suspends
+/// a job, the others' silence proves nothing.
+class Pulse {
+ public:
+  /// True if a heartbeat is due.
+  bool beat(Instant now) {
+    if (now < next_) return false;
+    next_ = now + kHeartbeatInterval;
+    elapsed_ += kHeartbeatInterval;
+    return true;
+  }
+  Instant next() const { return next_; }
+  Duration elapsed() const { return elapsed_; }
+
+ private:
+  Instant next_;
+  Duration elapsed_{};
+};
+
+/// A `prof`'s way to the head, which may be itself. No call waits.
+///
+/// The conversation: PeerHello is answered by JobStart or Refusal; then the agents' messages pass both ways;
+/// PeerDone is answered by Farewell, which may also come unasked.
+class Uplink {
+ public:
+  virtual ~Uplink() = default;
+
+  virtual void send(const Envelope& envelope) = 0;
+  /// Also runs the timers. Call it until it returns nothing.
+  virtual std::optional<Envelope> receive() = 0;
+  /// Wait on this, if it is not -1, and no longer than `next_deadline`.
+  virtual int descriptor() const = 0;
+  virtual Instant next_deadline() const = 0;
+  /// Why the head can no longer be reached; empty while it can.
+  virtual std::string loss() const = 0;
+};
+
+}  // namespace prof

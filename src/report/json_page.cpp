@@ -1,0 +1,92 @@
+#include <fmt/format.h>
+#include <nlohmann/json.hpp>
+
+#include <cmath>
+
+#include "metrics/variation.h"
+#include "report/pages.h"
+
+namespace prof {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+template <class T>
+Json or_null(const std::optional<T>& value) {
+  return value ? Json(*value) : Json();
+}
+
+Json value_of(const Metric& metric) {
+  if (const auto* text = std::get_if<std::string>(&metric.value)) return *text;
+  if (!metric.measured()) return nullptr;
+  const double number = std::get<double>(metric.value);
+  const bool whole = number == std::floor(number) && std::abs(number) < 0x1p53;
+  return whole ? Json(static_cast<int64_t>(number)) : Json(number);
+}
+
+void add_launch(Json& line, const Launch& launch) {
+  line["demangled"] = launch.kernel.demangled;
+  line["mangled"] = launch.kernel.mangled;
+  line["grid"] = {launch.grid.x, launch.grid.y, launch.grid.z};
+  line["block"] = {launch.block.x, launch.block.y, launch.block.z};
+  line["shared_bytes"] = launch.shared_bytes;
+  line["context"] = launch.context;
+  line["stream"] = launch.stream;
+  line["stream_name"] = or_null(launch.stream_name);
+  line["nvtx"] = Json::array();
+  for (const NvtxRange& range : launch.nvtx_stack)
+    line["nvtx"].push_back({{"domain", range.domain}, {"name", range.name}});
+  line["nccl"] = Json::array();
+  for (const NcclCall& call : launch.nccl_calls) {
+    line["nccl"].push_back({{"operation", call.operation},
+                            {"communicator", fmt::format("{:016x}", call.communicator)},
+                            {"bytes", call.bytes},
+                            {"peer", or_null(call.peer)}});
+  }
+}
+
+void add_passes(Json& line, const Result& result) {
+  line["passes_done"] = result.passes_done;
+  line["passes_total"] = result.passes_total;
+  line["duration_includes_launch_overhead"] = result.range_mode == RangeMode::kUser;
+  line["launches"] = Json::array();
+  for (const Sample& sample : result.samples) {
+    line["launches"].push_back(
+        {{"launch", sample.launch}, {"pass", sample.pass}, {"duration_ns", or_null(sample.duration_ns)}});
+  }
+  const auto variation = variation_of(result);
+  line["duration_spread"] = variation ? Json(variation->spread) : Json();
+  line["flagged_metrics"] = variation ? variation->flagged : std::vector<std::string>();
+  line["note"] = result.note.empty() ? Json() : Json(result.note);
+}
+
+}  // namespace
+
+void print_json(Store& store, std::ostream& out) {
+  store.for_each([&](const Result& result) {
+    Json line{{"rank", result.process.rank},
+              {"kernel", result.launch.kernel.function},
+              {"gate", or_null(result.gate)},
+              {"status", name_of(result.status)},
+              {"replay_mode", result.replay_mode},
+              {"simulated", result.simulated},
+              {"run", result.run},
+              {"host", result.process.host},
+              {"pid", result.process.pid},
+              {"device", result.device.index},
+              {"device_uuid", result.device.uuid}};
+    add_launch(line, result.launch);
+    add_passes(line, result);
+    Json values = Json::object();
+    Json units = Json::object();
+    for (const Metric& metric : result.metrics) {
+      values[metric.name] = value_of(metric);
+      units[metric.name] = metric.unit;
+    }
+    line["metrics"] = std::move(values);
+    line["units"] = std::move(units);
+    out << line.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
+  });
+}
+
+}  // namespace prof

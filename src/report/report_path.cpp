@@ -1,0 +1,105 @@
+#include "report/report_path.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+#include <stdexcept>
+
+#include "report/database.h"
+
+namespace prof {
+namespace {
+
+/// About the size of a report with a few results.
+constexpr size_t kProbeBytes = size_t{128} << 10;
+
+[[noreturn]] void refuse(std::string_view pattern, const std::string& why) {
+  throw std::invalid_argument("-o '" + std::string(pattern) + "': " + why);
+}
+
+}  // namespace
+
+ReportPath::ReportPath(std::string_view pattern, bool force, const Environment& environment, const std::string& host,
+                       int pid)
+    : force_(force) {
+  for (size_t i = 0; i < pattern.size(); ++i) {
+    std::string& text = numbered_ ? after_ : before_;
+    if (pattern[i] != '%') {
+      text += pattern[i];
+      continue;
+    }
+    const char macro = ++i < pattern.size() ? pattern[i] : '\0';
+    if (macro == '%') {
+      text += '%';
+    } else if (macro == 'h') {
+      text += host;
+    } else if (macro == 'p') {
+      text += std::to_string(pid);
+    } else if (macro == 'i') {
+      if (numbered_ || pattern.find('/', i) != std::string_view::npos)
+        refuse(pattern, "%i may stand once, in the file's name");
+      numbered_ = true;
+    } else if (macro == 'q') {
+      const size_t end = pattern.find('}', i);
+      if (pattern.substr(i + 1, 1) != "{" || end == std::string_view::npos) refuse(pattern, "write %q{VARIABLE}");
+      const std::string variable(pattern.substr(i + 2, end - i - 2));
+      const auto value = environment(variable);
+      if (!value) refuse(pattern, "the variable " + variable + " is not set in prof's environment");
+      text += *value;
+      i = end;
+    } else {
+      refuse(pattern, "the macros are %h, %p, %q{VARIABLE}, %i and %%");
+    }
+  }
+  std::string& tail = numbered_ ? after_ : before_;
+  if (tail.ends_with(kExtension)) tail.resize(tail.size() - kExtension.size());
+  if (!numbered_ && (tail.empty() || tail.ends_with('/'))) refuse(pattern, "it names no file");
+}
+
+ReportPath ReportPath::with_suffix(const std::string& suffix) const {
+  ReportPath path = *this;
+  path.after_ += suffix;
+  return path;
+}
+
+std::string ReportPath::candidate(int attempt) const {
+  if (numbered_) return before_ + std::to_string(attempt + 1) + after_ + std::string(kExtension);
+  return before_ + after_ + (attempt > 0 ? "." + std::to_string(attempt) : "") + std::string(kExtension);
+}
+
+std::string ReportPath::problem() const {
+  const std::string path = candidate(0);
+  std::error_code ignored;
+  const auto status = std::filesystem::symlink_status(path, ignored);
+  if (!numbered_ && std::filesystem::is_directory(status)) return "The report " + path + " is a folder.";
+  if (!numbered_ && !force_ && std::filesystem::exists(status))
+    return "The report " + path + " exists. Use -f to overwrite it.";
+
+  std::string probe = path + ".XXXXXX";  // As long a name as SQLite's journal needs.
+  const int file = mkostemp(probe.data(), O_CLOEXEC);
+  const int error = file < 0 ? errno : posix_fallocate(file, 0, kProbeBytes);
+  if (file >= 0) {
+    close(file);
+    unlink(probe.c_str());
+  }
+  return error == 0 ? ""
+                    : "The report " + path + " cannot be written: " + std::strerror(error) + ". Give -o another path.";
+}
+
+std::string ReportPath::claim() const {
+  if (force_ && !numbered_) unlink(candidate(0).c_str());
+  for (int attempt = 0;; ++attempt) {
+    std::string path = candidate(attempt);
+    const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    if (file >= 0) {
+      close(file);
+      return path;
+    }
+    if (errno != EEXIST) throw ReportError(std::strerror(errno));
+  }
+}
+
+}  // namespace prof

@@ -1,0 +1,104 @@
+CREATE TABLE runs (
+  run TEXT PRIMARY KEY,
+  version TEXT NOT NULL,
+  command TEXT NOT NULL,
+  started TEXT NOT NULL
+);
+
+CREATE TABLE results (
+  id INTEGER PRIMARY KEY,
+  run TEXT NOT NULL,
+  rank INTEGER NOT NULL,
+  host TEXT NOT NULL,
+  pid INTEGER NOT NULL,
+  program TEXT NOT NULL,
+  sequence INTEGER NOT NULL,
+  revision INTEGER NOT NULL,
+  device INTEGER NOT NULL,
+  device_uuid TEXT NOT NULL,
+  device_name TEXT NOT NULL,
+  compute_capability TEXT NOT NULL,
+  kernel TEXT NOT NULL,
+  demangled TEXT NOT NULL,
+  mangled TEXT NOT NULL,
+  grid_x INTEGER NOT NULL,
+  grid_y INTEGER NOT NULL,
+  grid_z INTEGER NOT NULL,
+  block_x INTEGER NOT NULL,
+  block_y INTEGER NOT NULL,
+  block_z INTEGER NOT NULL,
+  shared_bytes INTEGER NOT NULL,
+  context INTEGER NOT NULL,
+  stream INTEGER NOT NULL,
+  stream_name TEXT,
+  position INTEGER NOT NULL,
+  gate INTEGER,
+  status TEXT NOT NULL,
+  replay_mode TEXT NOT NULL,
+  range_mode TEXT NOT NULL,
+  passes_done INTEGER NOT NULL,
+  passes_total INTEGER NOT NULL,
+  simulated INTEGER NOT NULL,
+  note TEXT NOT NULL,
+  UNIQUE (run, rank, host, pid, sequence)
+);
+
+CREATE TABLE metrics (
+  id INTEGER PRIMARY KEY,
+  name TEXT NOT NULL,
+  unit TEXT NOT NULL,
+  UNIQUE (name, unit)
+);
+
+CREATE TABLE metric_values (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  metric INTEGER NOT NULL REFERENCES metrics,
+  value,
+  reason TEXT,
+  PRIMARY KEY (result, metric)
+) WITHOUT ROWID;
+
+CREATE TABLE samples (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  position INTEGER NOT NULL,
+  launch INTEGER NOT NULL,
+  pass INTEGER NOT NULL,
+  duration_ns REAL,
+  PRIMARY KEY (result, position)
+) WITHOUT ROWID;
+
+CREATE TABLE nvtx_ranges (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  position INTEGER NOT NULL,
+  domain TEXT NOT NULL,
+  name TEXT NOT NULL,
+  PRIMARY KEY (result, position)
+) WITHOUT ROWID;
+
+CREATE TABLE nccl_calls (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  position INTEGER NOT NULL,
+  operation TEXT NOT NULL,
+  communicator INTEGER NOT NULL,
+  bytes INTEGER NOT NULL,
+  peer INTEGER,
+  PRIMARY KEY (result, position)
+) WITHOUT ROWID;
+
+CREATE TABLE section_rows (
+  id INTEGER PRIMARY KEY,
+  section TEXT NOT NULL,
+  title TEXT NOT NULL,
+  label TEXT NOT NULL,
+  metric TEXT NOT NULL,
+  run TEXT NOT NULL,
+  UNIQUE (run, section, metric)
+);
+
+CREATE TABLE notices (
+  id INTEGER PRIMARY KEY,
+  run TEXT NOT NULL,
+  level TEXT NOT NULL,
+  text TEXT NOT NULL,
+  UNIQUE (run, text)
+);

@@ -1,0 +1,70 @@
+#include "report/shortfall.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kMostKernels = 5;
+
+struct Shortfall {
+  std::vector<int> ranks;
+  uint64_t results = 0;
+  uint64_t launches = 0;
+  uint32_t passes = 0;
+  bool shared = false;
+  std::string note;
+  std::string unrepeated_range;
+};
+
+}  // namespace
+
+std::vector<std::string> describe_shortfall(Store& store) {
+  std::map<std::string, Shortfall> by_kernel;
+  // Ranks that share a GPU take turns, so what they lack at one gate adds up.
+  std::map<std::tuple<std::string, uint64_t, std::string>, uint64_t> queues;
+  store.for_each(
+      [&](const Result& result) {
+        Shortfall& shortfall = by_kernel[result.launch.kernel.function];
+        const uint64_t own = result.passes_total - std::min(result.passes_done, result.passes_total);
+        const uint64_t needed = result.gate ? queues[{result.run, *result.gate, result.device.uuid}] += own : own;
+        shortfall.ranks.push_back(result.process.rank);
+        ++shortfall.results;
+        shortfall.launches = std::max(shortfall.launches, needed);
+        shortfall.passes = result.passes_total;
+        shortfall.shared = shortfall.shared || needed > own;
+        if (!result.note.empty()) shortfall.note = result.note;
+        if (result.launch.position > 0 && result.passes_done <= 1 && !result.launch.nvtx_stack.empty()) {
+          shortfall.unrepeated_range = result.launch.nvtx_stack.back().name;
+        }
+      },
+      true);
+
+  std::vector<std::string> lines;
+  for (const auto& [kernel, shortfall] : by_kernel) {
+    if (lines.size() == kMostKernels) {
+      lines.push_back(counted(by_kernel.size() - kMostKernels, "more kernel has", "more kernels have") +
+                      " partial results.");
+      break;
+    }
+    std::string line = fmt::format("\"{}\" needed {} to complete {} on {} ({} each{}).", kernel,
+                                   counted(shortfall.launches, "more launch", "more launches"),
+                                   counted(shortfall.results, "partial result", "partial results"),
+                                   rank_list(shortfall.ranks), counted(shortfall.passes, "pass", "passes"),
+                                   shortfall.shared ? ", taken in turns on a shared GPU" : "");
+    if (!shortfall.note.empty()) line += " Its last launch went unmeasured: " + shortfall.note + ".";
+    if (!shortfall.unrepeated_range.empty()) {
+      line += " Each launch within the NVTX range \"" + shortfall.unrepeated_range +
+              "\" counts as different work; if that range spans a loop, put one around each iteration.";
+    }
+    lines.push_back(std::move(line));
+  }
+  return lines;
+}
+
+}  // namespace prof

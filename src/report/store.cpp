@@ -1,0 +1,265 @@
+#include "report/store.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <filesystem>
+
+namespace prof {
+namespace {
+
+constexpr int kApplicationId = 0x70726f66;  // "prof"
+constexpr const char* kSchema =
+#include "schema.inc"
+    ;
+constexpr std::array<std::string_view, 4> kLevels{"info", "warning", "degraded", "error"};
+
+#define PROF_RESULT_COLUMNS                                                                                        \
+  "run, rank, host, pid, program, sequence, revision, device, device_uuid, device_name, compute_capability, "      \
+  "kernel, demangled, mangled, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, context, stream, " \
+  "stream_name, position, gate, replay_mode, passes_done, passes_total, simulated, note, status, range_mode"
+
+/// In the order of the columns above, but for the last two.
+template <class R>
+auto plain_fields(R& r) {
+  auto& l = r.launch;
+  return std::tie(r.run, r.process.rank, r.process.host, r.process.pid, r.process.program, r.sequence, r.revision,
+                  r.device.index, r.device.uuid, r.device.name, r.device.compute_capability, l.kernel.function,
+                  l.kernel.demangled, l.kernel.mangled, l.grid.x, l.grid.y, l.grid.z, l.block.x, l.block.y, l.block.z,
+                  l.shared_bytes, l.context, l.stream, l.stream_name, l.position, r.gate, r.replay_mode, r.passes_done,
+                  r.passes_total, r.simulated, r.note);
+}
+
+template <class T>
+T known(std::optional<T> value, const std::string& text) {
+  if (!value) throw ReportError("it holds the unknown word '" + text + "'");
+  return *value;
+}
+
+}  // namespace
+
+Store Store::create(const std::string& path) {
+  Store store(path);
+  store.create_tables();
+  return store;
+}
+
+Store Store::in_memory() {
+  Store store("");
+  store.database_.execute("PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY; PRAGMA temp_store = MEMORY");
+  store.create_tables();
+  return store;
+}
+
+// The journal stays the default: a write-ahead log needs shared memory, which NFS and Lustre do not give.
+void Store::create_tables() {
+  database_.execute("PRAGMA foreign_keys = ON");
+  transaction([&] {
+    database_.execute(kSchema);
+    database_.execute(("PRAGMA application_id = " + std::to_string(kApplicationId) +
+                       "; PRAGMA user_version = " + std::to_string(kFormatVersion))
+                          .c_str());
+  });
+}
+
+Store Store::open(const std::string& path) {
+  if (access(path.c_str(), R_OK) != 0) throw ReportError(std::strerror(errno));
+  if (!std::filesystem::is_regular_file(path)) throw ReportError("it is not a regular file");
+  Store store(path);
+  std::optional<int64_t> application;
+  try {
+    application = store.database_.number("PRAGMA application_id");
+  } catch (const ReportError& error) {
+    throw ReportError(std::string("it is damaged, or not a prof report (") + error.what() + ")");
+  }
+  if (application != kApplicationId) throw ReportError("it is not a prof report");
+  const int64_t version = store.database_.number("PRAGMA user_version").value_or(0);
+  if (version != kFormatVersion) {
+    throw ReportError("it has format version " + std::to_string(version) + " and this prof reads version " +
+                      std::to_string(kFormatVersion) + "; use a newer prof");
+  }
+  std::string verdict;
+  if (Query check = store.database_.query("PRAGMA quick_check(1)"); check.next()) check.read(verdict);
+  if (verdict != "ok") throw ReportError("it is damaged (" + verdict + ")");
+  return store;
+}
+
+void Store::transaction(const std::function<void()>& changes) {
+  database_.execute("BEGIN");
+  try {
+    changes();
+    database_.execute("COMMIT");
+  } catch (const ReportError&) {
+    metric_ids_.clear();
+    try {
+      database_.execute("ROLLBACK");
+    } catch (const ReportError&) {
+      // After some errors SQLite has rolled back by itself.
+    }
+    throw;
+  }
+}
+
+void Store::add(const RunInfo& run) {
+  database_.run("INSERT OR IGNORE INTO runs VALUES (?, ?, ?, ?)", run.run, run.version, run.command, run.started);
+  for (const Section& section : run.sections) {
+    for (const Section::Row& row : section.rows) {
+      database_.run("INSERT OR IGNORE INTO section_rows (section, title, label, metric, run) VALUES (?, ?, ?, ?, ?)",
+                    section.id, section.title, row.label, row.metric, run.run);
+    }
+  }
+}
+
+void Store::add(const std::string& run, const Notice& notice) {
+  database_.run("INSERT OR IGNORE INTO notices (run, level, text) VALUES (?, ?, ?)", run,
+                kLevels.at(static_cast<size_t>(notice.level)), notice.text);
+}
+
+void Store::add(const Result& result) {
+  std::optional<int64_t> id;
+  uint32_t revision = 0;
+  const Process& process = result.process;
+  if (Query earlier = database_.query(
+          "SELECT id, revision FROM results WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND sequence = ?",
+          result.run, process.rank, process.host, process.pid, result.sequence);
+      earlier.next()) {
+    earlier.read(id, revision);
+  }
+  if (id && revision >= result.revision) return;
+  if (id) database_.run("DELETE FROM results WHERE id = ?", id);
+  const auto insert = [&](const auto&... fields) {
+    return database_.run("INSERT INTO results (id, " PROF_RESULT_COLUMNS
+                         ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                         id, fields..., name_of(result.status), name_of(result.range_mode));
+  };
+  add_parts(std::apply(insert, plain_fields(result)), result);
+}
+
+int64_t Store::metric_id(const Metric& metric) {
+  const auto [entry, added] = metric_ids_.try_emplace({metric.name, metric.unit});
+  if (added) {
+    database_.run("INSERT OR IGNORE INTO metrics (name, unit) VALUES (?, ?)", metric.name, metric.unit);
+    entry->second =
+        database_.number("SELECT id FROM metrics WHERE name = ? AND unit = ?", metric.name, metric.unit).value();
+  }
+  return entry->second;
+}
+
+void Store::add_parts(int64_t id, const Result& result) {
+  for (const Metric& metric : result.metrics) {
+    database_.run("INSERT OR REPLACE INTO metric_values VALUES (?, ?, ?, NULLIF(?, ''))", id, metric_id(metric),
+                  metric.value, metric.reason);
+  }
+  size_t position = 0;
+  for (const Sample& sample : result.samples) {
+    database_.run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", id, position++, sample.launch, sample.pass,
+                  sample.duration_ns);
+  }
+  position = 0;
+  for (const NvtxRange& range : result.launch.nvtx_stack) {
+    database_.run("INSERT INTO nvtx_ranges VALUES (?, ?, ?, ?)", id, position++, range.domain, range.name);
+  }
+  position = 0;
+  for (const NcclCall& call : result.launch.nccl_calls) {
+    database_.run("INSERT INTO nccl_calls VALUES (?, ?, ?, ?, ?, ?)", id, position++, call.operation, call.communicator,
+                  call.bytes, call.peer);
+  }
+}
+
+void Store::read_parts(int64_t id, Result& result) {
+  for (Query rows = database_.query("SELECT name, unit, value, reason FROM metric_values JOIN metrics ON id = metric "
+                                    "WHERE result = ? ORDER BY name",
+                                    id);
+       rows.next();) {
+    Metric& metric = result.metrics.emplace_back();
+    rows.read(metric.name, metric.unit, metric.value, metric.reason);
+  }
+  for (Query rows =
+           database_.query("SELECT launch, pass, duration_ns FROM samples WHERE result = ? ORDER BY position", id);
+       rows.next();) {
+    Sample& sample = result.samples.emplace_back();
+    rows.read(sample.launch, sample.pass, sample.duration_ns);
+  }
+  for (Query rows = database_.query("SELECT domain, name FROM nvtx_ranges WHERE result = ? ORDER BY position", id);
+       rows.next();) {
+    NvtxRange& range = result.launch.nvtx_stack.emplace_back();
+    rows.read(range.domain, range.name);
+  }
+  for (Query rows = database_.query(
+           "SELECT operation, communicator, bytes, peer FROM nccl_calls WHERE result = ? ORDER BY position", id);
+       rows.next();) {
+    NcclCall& call = result.launch.nccl_calls.emplace_back();
+    rows.read(call.operation, call.communicator, call.bytes, call.peer);
+  }
+}
+
+void Store::add(Store& other) {
+  transaction([&] {
+    for (const RunInfo& run : other.runs()) add(run);
+    for (const auto& [run, notice] : other.notices()) add(run, notice);
+    other.for_each([&](const Result& result) { add(result); });
+  });
+}
+
+uint64_t Store::count() { return static_cast<uint64_t>(database_.number("SELECT count(*) FROM results").value_or(0)); }
+
+std::vector<RunInfo> Store::runs() {
+  std::vector<RunInfo> runs;
+  for (Query rows = database_.query("SELECT run, version, command, started FROM runs ORDER BY rowid"); rows.next();) {
+    RunInfo& run = runs.emplace_back();
+    rows.read(run.run, run.version, run.command, run.started);
+    for (Query parts = database_.query(
+             "SELECT section, title, label, metric FROM section_rows WHERE run = ? ORDER BY id", run.run);
+         parts.next();) {
+      Section section;
+      Section::Row row;
+      parts.read(section.id, section.title, row.label, row.metric);
+      if (run.sections.empty() || run.sections.back().id != section.id) run.sections.push_back(std::move(section));
+      run.sections.back().rows.push_back(std::move(row));
+    }
+  }
+  return runs;
+}
+
+std::vector<std::pair<std::string, Notice>> Store::notices() {
+  std::vector<std::pair<std::string, Notice>> notices;
+  for (Query rows = database_.query("SELECT run, level, text FROM notices ORDER BY id"); rows.next();) {
+    auto& [run, notice] = notices.emplace_back();
+    std::string level;
+    rows.read(run, level, notice.text);
+    const auto* found = std::find(kLevels.begin(), kLevels.end(), level);
+    if (found != kLevels.end()) notice.level = static_cast<Notice::Level>(found - kLevels.begin());
+  }
+  return notices;
+}
+
+std::map<std::string, std::string> Store::metric_units() {
+  std::map<std::string, std::string> units;
+  for (Query rows = database_.query("SELECT name, max(unit) FROM metrics GROUP BY name"); rows.next();) {
+    std::string name;
+    rows.read(name);
+    rows.read(units[name]);
+  }
+  return units;
+}
+
+void Store::for_each(const std::function<void(const Result&)>& visit, bool unfinished_only) {
+  for (Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS " FROM results WHERE NOT ? OR status = 'partial' "
+                                    "ORDER BY rank, run, host, pid, sequence",
+                                    unfinished_only);
+       rows.next();) {
+    Result result;
+    int64_t id = 0;
+    std::string status;
+    std::string range_mode;
+    std::apply([&](auto&... fields) { rows.read(id, fields..., status, range_mode); }, plain_fields(result));
+    result.status = known(status_named(status), status);
+    result.range_mode = known(range_mode_named(range_mode), range_mode);
+    read_parts(id, result);
+    visit(result);
+  }
+}
+
+}  // namespace prof

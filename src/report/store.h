@@ -1,0 +1,61 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "metrics/sections.h"
+#include "model/message.h"
+#include "report/database.h"
+
+namespace prof {
+
+struct RunInfo {
+  std::string run;
+  std::string version;
+  std::string command;
+  std::string started;
+  std::vector<Section> sections;
+};
+
+/// A report: one SQLite file with one writer. docs/reports.md describes the tables. Failures throw ReportError.
+class Store {
+ public:
+  static constexpr int kFormatVersion = 1;
+
+  /// In an empty file that the caller has made, or with no path, in a temporary one.
+  static Store create(const std::string& path = "");
+  /// One that needs no disk.
+  static Store in_memory();
+  static Store open(const std::string& path);
+
+  /// All or nothing, and durable on return.
+  void transaction(const std::function<void()>& changes);
+  void add(const RunInfo& run);
+  void add(const std::string& run, const Notice& notice);
+  /// Replaces an earlier revision of the result, and is ignored if there is a later one.
+  void add(const Result& result);
+  /// Joins another report into this one.
+  void add(Store& other);
+
+  uint64_t count();
+  std::vector<RunInfo> runs();
+  std::vector<std::pair<std::string, Notice>> notices();
+  /// Name and unit of every metric that some result has, by name.
+  std::map<std::string, std::string> metric_units();
+  /// By rank, then in the order of their first launches; one at a time.
+  void for_each(const std::function<void(const Result&)>& visit, bool unfinished_only = false);
+
+ private:
+  explicit Store(const std::string& path) : database_(path) {}
+  void create_tables();
+  int64_t metric_id(const Metric& metric);
+  void add_parts(int64_t id, const Result& result);
+  void read_parts(int64_t id, Result& result);
+
+  Database database_;
+  std::map<std::pair<std::string, std::string>, int64_t> metric_ids_;
+};
+
+}  // namespace prof

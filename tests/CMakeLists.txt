@@ -1,0 +1,34 @@
+# The simulated driver and CUPTI, under the real sonames. They are never installed.
+file(GLOB driver_sources CONFIGURE_DEPENDS sim/driver_*.cpp)
+file(GLOB cupti_sources CONFIGURE_DEPENDS sim/cupti_*.cpp)
+add_library(sim_driver SHARED sim/machine.cpp ${driver_sources})
+target_link_libraries(sim_driver PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
+set_target_properties(sim_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
+add_library(sim_cupti SHARED ${cupti_sources})
+target_link_libraries(sim_cupti PRIVATE sim_driver prof_communicator)
+set_target_properties(sim_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${PROF_CUDA_MAJOR})
+set_target_properties(sim_driver sim_cupti PROPERTIES
+                      CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sim)
+configure_file(sim/on-sim ${PROJECT_BINARY_DIR}/bin/on-sim COPYONLY)
+
+file(GLOB scenario_sources CONFIGURE_DEPENDS scenario/*.cpp)
+add_executable(scenario ${scenario_sources})
+target_link_libraries(scenario PRIVATE prof_communicator cuda_headers ${CMAKE_DL_LIBS})
+
+find_package(GTest REQUIRED)
+file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
+add_executable(unit-tests ${unit_sources})
+target_link_libraries(unit-tests PRIVATE prof_orchestrator prof_injection GTest::gmock GTest::gtest_main)
+target_compile_definitions(unit-tests PRIVATE PROF_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+add_test(NAME unit COMMAND unit-tests)
+
+if(NVCC AND CUDART_LIBRARY)
+  prof_cuda_program(known-kernels SOURCES gpu/known_kernels.cpp KERNELS gpu/kernels.cu)
+endif()
+
+# With these, an install can run its own GPU tests: see scripts/gpu-test.
+install(TARGETS scenario COMPONENT gpu-tests EXCLUDE_FROM_ALL)
+install(DIRECTORY e2e gpu DESTINATION share/prof/tests COMPONENT gpu-tests EXCLUDE_FROM_ALL
+        FILES_MATCHING PATTERN "*.py" PATTERN __pycache__ EXCLUDE)
+install(FILES conftest.py harness.py DESTINATION share/prof/tests COMPONENT gpu-tests EXCLUDE_FROM_ALL)
+install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/gpu-test DESTINATION bin COMPONENT gpu-tests EXCLUDE_FROM_ALL)

@@ -1,0 +1,191 @@
+"""Runs prof and scenario as a user would, on the simulated driver or, with PROF_TEST_DRIVER=gpu, on a real one."""
+
+import contextlib
+import json
+import os
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+BIN = Path(os.environ.get("PROF_TEST_BIN", ROOT / "build/bin")).resolve()
+PROF = str(BIN / "prof")
+SCENARIO = str(BIN / "scenario")
+ON_GPU = os.environ.get("PROF_TEST_DRIVER") == "gpu"
+DRIVER = [] if ON_GPU else [str(BIN / "on-sim")]
+WRAPPER = str(ROOT / ("slurm" if (ROOT / "slurm").exists() else "scripts/slurm") / "profile-rank0.sh")
+MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
+ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
+DURATION = "gpu__time_duration.sum"
+ONE_PASS = ["--metrics", DURATION]
+# Of --set basic.
+PASSES = 9 if ON_GPU else 4
+
+simulated_only = pytest.mark.skipif(ON_GPU, reason="needs the simulated driver")
+
+
+def need(program):
+    """Outside CI a missing launcher is a visible skip."""
+    if shutil.which(program) is None:
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+
+
+def launches_for(ranks, passes=PASSES):
+    """Launches that complete one result on each rank. On a real machine they share its GPU, and take turns."""
+    return passes * (ranks if ON_GPU else 1)
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+def wait_until(condition, what, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, f"timed out waiting for {what}"
+        time.sleep(0.02)
+
+
+class Process:
+    """A command whose output goes to a file, so that it can be read while the command runs."""
+
+    def __init__(self, command, folder, log, env):
+        self.log = log
+        with log.open("w") as output:
+            self.popen = subprocess.Popen(
+                [str(word) for word in command],
+                cwd=folder,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    @property
+    def output(self):
+        return self.log.read_text(errors="replace")
+
+    def wait_for(self, text):
+        wait_until(lambda: text in self.output or self.popen.poll() is not None, text)
+        assert text in self.output
+
+    def finish(self, status=0, timeout=120):
+        try:
+            self.popen.wait(timeout)
+        except subprocess.TimeoutExpired:
+            pytest.fail(f"still running after {timeout} s:\n{self.output}")
+        assert self.popen.returncode == status, self.output
+        return self.output
+
+    def members(self):
+        """The live processes of its session."""
+        found = []
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with contextlib.suppress(OSError):
+                state, _, _, session = stat.read_text().rpartition(")")[2].split()[:4]
+                if int(session) == self.popen.pid and state != "Z":
+                    found.append(int(stat.parent.name))
+        return found
+
+    def kill(self):
+        for pid in self.members():
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        self.popen.wait()
+
+
+class Job:
+    """The processes of one or more profs, one entry for each."""
+
+    def __init__(self, processes, ranks):
+        self.processes = processes
+        self.ranks = ranks
+
+    def finish(self, status=0, timeout=120):
+        return "".join(process.finish(status, timeout) for process in self.processes)
+
+    def succeed(self):
+        """Every rank's kernels had the right effect, and nothing timed out or was lost."""
+        output = self.finish()
+        assert sorted(line for line in output.splitlines() if line.startswith("scenario:")) == sorted(
+            f"scenario: rank {rank} ok" for rank in range(self.ranks)
+        ), output
+        assert "==ERROR==" not in output
+        return output
+
+
+class Lab:
+    """One test's folder, home and processes."""
+
+    def __init__(self, folder):
+        self.folder = folder
+        self.processes = []
+        launchers = ("SLURM_", "OMPI_", "PMIX_", "RANK", "WORLD_SIZE", "XDG_CONFIG_HOME", "PROF_SECRET")
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith(launchers)}
+        self.env.update(HOME=str(folder), PROF=PROF, SCENARIO_SPIN_LIMIT="60")
+
+    def script(self, text, name="script.txt"):
+        (self.folder / name).write_text(text.replace("; ", "\n") + "\n")
+        return [SCENARIO, str(self.folder / name)]
+
+    def start(self, *command, env=None):
+        log = self.folder / f"output{len(self.processes)}.txt"
+        self.processes.append(Process([*DRIVER, *command], self.folder, log, {**self.env, **(env or {})}))
+        return self.processes[-1]
+
+    def run(self, *command, status=0, env=None, timeout=120):
+        return self.start(*command, env=env).finish(status, timeout)
+
+    def profile(self, script, *options, status=0, env=None):
+        """One rank, into report.prof-rep."""
+        return self.run(PROF, "-f", "-o", "report", *options, *self.script(script), status=status, env=env)
+
+    def start_peer(self, rank, ranks, port, *arguments, env=None):
+        tcp = ["--communicator", "tcp", "--lockstep-kernel-launch", "--communicator-tcp-port", port]
+        return self.start(PROF, *tcp, *arguments, env={"RANK": str(rank), "WORLD_SIZE": str(ranks), **(env or {})})
+
+    def job(self, communicator, ranks, script, *options, env=None):
+        """Ranks started by hand, into report.prof-rep."""
+        arguments = ["-f", "-o", "report", *options]
+        program = self.script(script)
+        if communicator == "tcp":
+            port = free_port()
+            peers = [self.start_peer(rank, ranks, port, *arguments, *program, env=env) for rank in range(ranks)]
+            return Job(peers, ranks)
+        fan_out = f'for rank in $(seq 0 {ranks - 1}); do RANK=$rank WORLD_SIZE={ranks} "$@" & done; wait'
+        command = [PROF, "--communicator", communicator, *arguments, "sh", "-c", fan_out, "sh", *program]
+        return Job([self.start(*command, env=env)], ranks)
+
+    def results(self, *reports):
+        imports = [word for report in reports or ["report.prof-rep"] for word in ("--import", report)]
+        return [json.loads(line) for line in self.run(PROF, *imports, "--json").splitlines()]
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+
+
+def summary(results, *fields):
+    return [tuple(result[field] for field in fields) for result in results]
+
+
+def assert_in_lockstep(results, ranks, kernel, count=1):
+    """Each rank has `count` complete results for the kernel, with a value for every metric and the same gates."""
+    assert summary(results, "rank", "kernel", "status") == [
+        (rank, kernel, "complete") for rank in ranks for _ in range(count)
+    ]
+    gates = [result["gate"] for result in results]
+    assert None not in gates
+    assert gates == gates[:count] * len(ranks)
+    assert len(set(gates)) == count
+    for result in results:
+        assert None not in result["metrics"].values()
+        assert result["simulated"] != ON_GPU

@@ -1,0 +1,147 @@
+#include "gpu.h"
+
+#include <atomic>
+#include <stdexcept>
+#include <utility>
+
+#include "exchange.h"
+#include "model/launcher.h"
+#include "model/text.h"
+
+namespace scenario {
+namespace {
+
+CUfunction load(const std::string& ptx, const std::string& name) {
+  CUmodule module = nullptr;
+  CUfunction function = nullptr;
+  CU(cuModuleLoadData, &module, ptx.c_str());
+  CU(cuModuleGetFunction, &function, module, name.c_str());
+  return function;
+}
+
+CUdeviceptr allocate_zeroed(size_t size_bytes) {
+  CUdeviceptr buffer = 0;
+  CU(cuMemAlloc, &buffer, size_bytes);
+  CU(cuMemsetD8, buffer, 0, size_bytes);
+  CU(cuCtxSynchronize);
+  return buffer;
+}
+
+void launch(CUfunction function, unsigned grid, unsigned block, CUstream stream, void* arguments) {
+  CU(cuLaunchKernel, function, grid, 1, 1, block, 1, 1, 0, stream, &arguments, nullptr);
+}
+
+void expect(CUdeviceptr address, uint64_t expected, const std::string& what) {
+  uint64_t found = 0;
+  CU(cuMemcpyDtoH, &found, address, sizeof found);
+  if (found != expected)
+    throw std::runtime_error(what + " is " + std::to_string(found) + ", not " + std::to_string(expected));
+}
+
+}  // namespace
+
+CUcontext start_cuda(int rank, CUdevice& device) {
+  int devices = 0;
+  CUcontext context = nullptr;
+  CU(cuInit, 0);
+  CU(cuDeviceGetCount, &devices);
+  device = rank % devices;
+  CU(cuDevicePrimaryCtxRetain, &context, device);
+  CU(cuCtxSetCurrent, context);
+  return context;
+}
+
+Gpu::Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job) : rank_(rank) {
+  context_ = start_cuda(rank, device_);
+  size_t size = sizeof(uint64_t) * static_cast<size_t>(world_size);
+  const auto next_word = [&] { return std::exchange(size, size + sizeof(uint64_t)); };
+  failures_offset_ = next_word();
+  for (const std::string& name : inventory.local_kernels) local_[name] = {load(add_ptx(name), name), next_word()};
+  std::set<int> partners;
+  for (const Channel& channel : inventory.channels) {
+    channels_[channel] = {load(meet_ptx(channel.kernel), channel.kernel), next_word()};
+    if (std::binary_search(channel.ranks.begin(), channel.ranks.end(), rank)) {
+      partners.insert(channel.ranks.begin(), channel.ranks.end());
+    }
+  }
+  partners.erase(rank);
+  CU(cuMemHostAlloc, reinterpret_cast<void**>(&proxy_), sizeof *proxy_, CU_MEMHOSTALLOC_DEVICEMAP);
+  *proxy_ = 0;
+  buffers_ = exchange_buffers(job, rank, partners, allocate_zeroed(size));
+}
+
+void Gpu::make_current() const { CU(cuCtxSetCurrent, context_); }
+
+void Gpu::add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream) {
+  std::unique_lock lock(mutex_);
+  Counter& counter = local_.at(kernel);
+  counter.expected += uint64_t{grid} * block;
+  lock.unlock();
+  AddArguments arguments{buffers_.at(rank_) + counter.offset};
+  launch(counter.function, grid, block, stream, &arguments);
+}
+
+MeetArguments Gpu::meeting(CUdeviceptr inbox, uint64_t goal) const {
+  static const int limit_s = prof::parse_int(prof::process_variable("SCENARIO_SPIN_LIMIT").value_or("")).value_or(240);
+  return {.inbox = inbox,
+          .goal = goal,
+          .failures = buffers_.at(rank_) + failures_offset_,
+          .limit_ns = static_cast<uint64_t>(limit_s) * 1000000000};
+}
+
+void Gpu::meet(const Channel& channel, CUstream stream, Proxy proxy) {
+  std::unique_lock lock(mutex_);
+  Counter& counter = channels_.at(channel);
+  MeetArguments arguments = meeting(buffers_.at(rank_) + counter.offset, counter.expected += channel.ranks.size());
+  if (proxy != Proxy::kNone) {
+    arguments.proxy = reinterpret_cast<uintptr_t>(proxy_);
+    arguments.ticket = ++tickets_;
+  }
+  lock.unlock();
+  for (const int rank : channel.ranks) arguments.targets.at(arguments.count++) = buffers_.at(rank) + counter.offset;
+  if (proxy == Proxy::kFirst) ++std::atomic_ref(*proxy_);
+  launch(counter.function, 1, 1, stream, &arguments);
+  if (proxy == Proxy::kAfter) ++std::atomic_ref(*proxy_);
+}
+
+void Gpu::meet_across_devices(const std::string& kernel) {
+  struct Side {
+    CUcontext context = nullptr;
+    CUfunction function = nullptr;
+    CUdeviceptr inbox = 0;
+  };
+  static std::array<Side, 2> sides;
+  static uint64_t rounds = 0;
+  if (rounds++ == 0) {
+    sides[0].context = context_;
+    CU(cuDevicePrimaryCtxRetain, &sides[1].context, device_ + 1);
+    for (size_t i = 0; i < sides.size(); ++i) {
+      CU(cuCtxSetCurrent, sides[i].context);
+      CU(cuCtxEnablePeerAccess, sides[1 - i].context, 0);
+      sides[i].function = load(meet_ptx(kernel), kernel);
+      sides[i].inbox = allocate_zeroed(sizeof(uint64_t));
+    }
+  }
+  for (const Side& side : sides) {
+    MeetArguments arguments = meeting(side.inbox, 2 * rounds);
+    arguments.count = 2;
+    arguments.targets = {sides[0].inbox, sides[1].inbox};
+    CU(cuCtxSetCurrent, side.context);
+    launch(side.function, 1, 1, nullptr, &arguments);
+  }
+  CU(cuCtxSynchronize);
+  make_current();
+  CU(cuCtxSynchronize);
+  for (const Side& side : sides) expect(side.inbox, 2 * rounds, "the count of " + kernel);
+}
+
+void Gpu::verify() {
+  CU(cuCtxSynchronize);
+  const CUdeviceptr own = buffers_.at(rank_);
+  expect(own + failures_offset_, 0, "the number of kernels that gave up waiting");
+  for (const auto& [name, counter] : local_) expect(own + counter.offset, counter.expected, "the sum of " + name);
+  for (const auto& [channel, counter] : channels_)
+    expect(own + counter.offset, counter.expected, "the count of " + channel.kernel);
+}
+
+}  // namespace scenario

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "driver.h"
+#include "kernels.h"
+
+namespace scenario {
+
+/// A kernel that meets a fixed set of ranks. Equal on all ranks, as they read the same script.
+struct Channel {
+  std::string kernel;
+  std::vector<int> ranks;
+
+  auto operator<=>(const Channel&) const = default;
+};
+
+/// What a script will launch. Modules are loaded ahead, because loading can wait behind a kernel that spins.
+struct Inventory {
+  std::set<std::string> local_kernels;
+  std::set<Channel> channels;
+};
+
+/// One rank's context and buffer, with an account of what its kernels should have done to it.
+class Gpu {
+ public:
+  Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job);
+
+  void make_current() const;
+  void add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream);
+  /// With `proxy`, the kernel also needs the host's help, as NCCL's do: before its launch or only after it.
+  enum class Proxy { kNone, kFirst, kAfter };
+  void meet(const Channel& channel, CUstream stream, Proxy proxy);
+  /// From one thread, two kernels that wait for each other on this device and the next.
+  void meet_across_devices(const std::string& kernel);
+
+  /// Waits for the GPU, and throws unless every kernel had its effect exactly once.
+  void verify();
+
+ private:
+  struct Counter {
+    CUfunction function = nullptr;
+    size_t offset = 0;
+    uint64_t expected = 0;
+  };
+
+  MeetArguments meeting(CUdeviceptr inbox, uint64_t goal) const;
+
+  int rank_;
+  CUdevice device_ = 0;
+  CUcontext context_ = nullptr;
+  std::map<int, CUdeviceptr> buffers_;
+  size_t failures_offset_ = 0;
+  uint64_t* proxy_ = nullptr;
+  std::mutex mutex_;
+  std::map<std::string, Counter> local_;
+  std::map<Channel, Counter> channels_;
+  uint64_t tickets_ = 0;
+};
+
+/// Starts CUDA, and makes the primary context of the rank's device current.
+CUcontext start_cuda(int rank, CUdevice& device);
+
+}  // namespace scenario

@@ -1,0 +1,246 @@
+// scenario FILE: a small CUDA program for tests, which runs on a GPU or on the simulated driver.
+
+#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtCuda.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <future>
+#include <iostream>
+#include <optional>
+#include <thread>
+
+#include "gpu.h"
+#include "mock_nccl.h"
+#include "model/launcher.h"
+#include "model/text.h"
+#include "script.h"
+
+namespace scenario {
+namespace {
+
+using Commands = std::vector<Command>;
+
+nvtxDomainHandle_t domain_at(const Command& command, size_t index) {
+  return index < command.arguments.size() ? nvtxDomainCreateA(command.arguments[index].c_str()) : nullptr;
+}
+
+nvtxEventAttributes_t event_named(const std::string& name) {
+  return {.version = NVTX_VERSION,
+          .size = NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+          .messageType = NVTX_MESSAGE_TYPE_ASCII,
+          .message = {.ascii = name.c_str()}};
+}
+
+void raise_named(const Command& command) {
+  for (int number = 1; number < SIGRTMIN; ++number) {
+    const char* name = sigabbrev_np(number);
+    if (name != nullptr && command.arguments[0] == name) return static_cast<void>(std::raise(number));
+  }
+  command.fail("unknown signal");
+}
+
+void await_child(const Command& command, pid_t child) {
+  int status = 0;
+  if (child <= 0 || waitpid(child, &status, 0) != child || status != 0) command.fail("the child process failed");
+}
+
+void run_child(const Command& command) {
+  std::vector<char*> words;
+  words.reserve(command.arguments.size() + 1);
+  for (const std::string& word : command.arguments) words.push_back(const_cast<char*>(word.c_str()));
+  words.push_back(nullptr);
+  pid_t child = 0;
+  await_child(command, posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ) == 0 ? child : 0);
+}
+
+void fork_worker(const Command& command) {
+  const pid_t child = fork();
+  if (child != 0) return await_child(command, child);
+  nvtxRangePushA("worker");
+  nvtxRangePop();
+  std::exit(0);  // With the exit handlers that it has inherited.
+}
+
+class Runner {
+ public:
+  Runner(const Commands& script, const prof::Placement& place, std::string job) : place_(place), job_(std::move(job)) {
+    survey(script);
+    const auto start = [&] {
+      if (!gpu_) gpu_.emplace(inventory_, place_.rank, place_.size, job_);
+    };
+    if (!flags_.contains("nccl-first")) start();
+    for (const auto& ranks : communicators_) {
+      const auto seat = std::find(ranks.begin(), ranks.end(), place_.rank);
+      if (seat == ranks.end()) continue;
+      nccl::init(flags_.contains("nccl-nonblocking") ? 0 : communicator_id(ranks), static_cast<int>(ranks.size()),
+                 static_cast<int>(seat - ranks.begin()), start);
+    }
+    start();
+  }
+
+  void run(const Commands& commands, CUstream& stream) {
+    for (const Command& command : commands) {
+      if (command.only.empty() || has_rank(command.only)) run(command, stream);
+    }
+  }
+
+  Gpu& gpu() { return gpu_.value(); }
+
+ private:
+  bool has_rank(const std::vector<int>& ranks) const {
+    return std::binary_search(ranks.begin(), ranks.end(), place_.rank);
+  }
+
+  uint64_t communicator_id(const std::vector<int>& ranks) const {
+    return prof::stable_hash(job_ + prof::rank_list(ranks));
+  }
+
+  std::optional<Channel> channel_of(const Command& command) const {
+    std::string kernel;
+    if (command.verb == "collective") kernel = command.arguments[0];
+    if (command.verb == "nccl-allreduce") kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL";
+    if (command.verb == "nccl-exchange") kernel = "ncclDevKernel_SendRecv";
+    if (kernel.empty()) return std::nullopt;
+    Channel channel{kernel, command.ranks(1, place_.size)};
+    if (command.verb == "nccl-exchange" && channel.ranks.size() != 2) command.fail("an exchange takes two ranks");
+    return channel;
+  }
+
+  /// An exchange runs on the communicator of all ranks.
+  std::vector<int> communicator_of(const Command& command) const {
+    return command.ranks(command.verb == "nccl-exchange" ? SIZE_MAX : 1, place_.size);
+  }
+
+  void survey(const Commands& commands) {
+    for (const Command& command : commands) {
+      flags_.insert(command.verb);
+      if (command.verb == "launch") inventory_.local_kernels.insert(command.arguments[0]);
+      if (const auto channel = channel_of(command)) {
+        inventory_.channels.insert(*channel);
+        if (command.verb != "collective") communicators_.insert(communicator_of(command));
+      }
+      survey(command.body);
+    }
+  }
+
+  void communicate(const Command& command, const Channel& channel, CUstream stream) {
+    if (!has_rank(channel.ranks)) return;
+    if (command.verb == "collective") return gpu().meet(channel, stream, Gpu::Proxy::kNone);
+    const auto meet = [&] {
+      gpu().make_current();
+      gpu().meet(channel, stream, nccl::posts_proxy_work_first() ? Gpu::Proxy::kFirst : Gpu::Proxy::kAfter);
+    };
+    const auto launch = [&] {
+      flags_.contains("nccl-nonblocking") ? std::async(std::launch::async, meet).get() : meet();
+    };
+    const uint64_t id = communicator_id(communicator_of(command));
+    const auto bytes = static_cast<uint64_t>(command.number(0));
+    if (command.verb == "nccl-allreduce") return nccl::all_reduce(id, bytes, launch);
+    nccl::exchange(id, bytes, channel.ranks[0] + channel.ranks[1] - place_.rank, launch);
+  }
+
+  void annotate(const Command& command) {
+    if (command.verb == "pop") return static_cast<void>(nvtxDomainRangePop(domain_at(command, 0)));
+    const nvtxEventAttributes_t event = event_named(command.arguments[0]);
+    if (command.verb == "push") return static_cast<void>(nvtxDomainRangePushEx(domain_at(command, 1), &event));
+    const std::lock_guard lock(mutex_);
+    auto& open = ranges_[command.arguments];
+    if (command.verb == "start") return open.push_back(nvtxDomainRangeStartEx(domain_at(command, 1), &event));
+    if (open.empty()) command.fail("that range is not open");
+    nvtxDomainRangeEnd(domain_at(command, 1), open.back());
+    open.pop_back();
+  }
+
+  CUstream stream_named(const std::string& name) {
+    const std::lock_guard lock(mutex_);
+    CUstream& stream = streams_[name];
+    if (stream == nullptr) {
+      CU(cuStreamCreate, &stream, CU_STREAM_NON_BLOCKING);
+      nvtxNameCuStreamA(stream, name.c_str());
+    }
+    return stream;
+  }
+
+  void run_in_threads(const Command& command) {
+    std::vector<std::future<void>> threads(static_cast<size_t>(command.number(0)));
+    for (size_t i = 0; i < threads.size(); ++i) {
+      threads[i] = std::async(std::launch::async, [&, i] {
+        gpu().make_current();
+        CUstream stream = stream_named("thread " + std::to_string(i));
+        run(command.body, stream);
+      });
+    }
+    for (auto& thread : threads) thread.get();
+  }
+
+  void run(const Command& command, CUstream& stream) {
+    const std::string& verb = command.verb;
+    if (const auto channel = channel_of(command)) return communicate(command, *channel, stream);
+    if (verb == "push" || verb == "pop" || verb == "start" || verb == "end") return annotate(command);
+    if (verb == "launch") {
+      return gpu().add(command.arguments[0], static_cast<unsigned>(command.number(1, 1)),
+                       static_cast<unsigned>(command.number(2, 32)), stream);
+    }
+    if (verb == "repeat") {
+      for (int left = command.number(0); left > 0; --left) run(command.body, stream);
+    }
+    if (verb == "parallel") run_in_threads(command);
+    if (verb == "stream") stream = stream_named(command.arguments[0]);
+    if (verb == "two-devices") gpu().meet_across_devices(command.arguments[0]);
+    if (verb == "sleep") std::this_thread::sleep_for(std::chrono::milliseconds(command.number(0)));
+    if (verb == "say") std::cout << command.arguments[0] + "\n" << std::flush;
+    if (verb == "profiler-start") CU(cuProfilerStart);
+    if (verb == "profiler-stop") CU(cuProfilerStop);
+    if (verb == "fork") fork_worker(command);
+    if (verb == "run") run_child(command);
+    if (verb == "sync" || verb == "exit" || verb == "signal") CU(cuCtxSynchronize);
+    if (verb == "exit") _exit(command.number(0));
+    if (verb == "signal") raise_named(command);
+  }
+
+  prof::Placement place_;
+  std::string job_;
+  Inventory inventory_;
+  std::set<std::string> flags_;  ///< The verbs that the script uses.
+  std::set<std::vector<int>> communicators_;
+  std::optional<Gpu> gpu_;
+  std::mutex mutex_;
+  std::map<std::string, CUstream> streams_;
+  std::map<std::vector<std::string>, std::vector<nvtxRangeId_t>> ranges_;
+};
+
+void run_file(const std::string& path, const prof::Placement& place) {
+  std::ifstream file(path);
+  if (!file) throw std::runtime_error("cannot read " + path + ": " + std::strerror(errno));
+  const Commands script = parse_script(file);
+  // Ranks that are started by hand may each be given a file of their own.
+  Runner runner(script, place, place.launch() + std::filesystem::canonical(path).parent_path().string());
+  CUstream stream = nullptr;
+  runner.run(script, stream);
+  runner.gpu().verify();
+}
+
+}  // namespace
+}  // namespace scenario
+
+int main(int argc, char** argv) {
+  int rank = 0;
+  try {
+    if (argc != 2) throw std::runtime_error("usage: scenario FILE");
+    const prof::Placement place = prof::detect_placement().value_or(prof::Placement{});
+    rank = place.rank;
+    scenario::run_file(argv[1], place);
+    std::cout << "scenario: rank " + std::to_string(rank) + " ok\n" << std::flush;
+    return 0;
+  } catch (const std::exception& error) {
+    std::cerr << "scenario: rank " << rank << " failed: " << error.what() << '\n';
+    return 1;
+  }
+}

@@ -1,0 +1,155 @@
+// The simulated CUPTI: which metrics exist, how they fall into passes, and their made-up values.
+
+#include <cupti_profiler_host.h>
+#include <cupti_profiler_target.h>
+#include <cupti_target.h>
+
+#include <algorithm>
+#include <cmath>
+#include <optional>
+#include <set>
+
+#include "counters.h"
+
+struct CUpti_Profiler_Host_Object {
+  std::set<uint8_t> groups;
+  bool poisoned = false;
+};
+
+namespace {
+
+struct Metric {
+  std::string_view name;
+  std::string_view counter;
+  std::string_view suffix;
+  uint8_t group = 0;
+  CUpti_MetricType type = CUPTI_METRIC_TYPE_COUNTER;
+
+  bool has(std::string_view part) const { return name.find(part) != std::string_view::npos; }
+  /// A throughput is made of counters from two groups.
+  uint8_t last_group() const {
+    return type == CUPTI_METRIC_TYPE_THROUGHPUT ? (group + 1) % sim::kCounterGroups : group;
+  }
+};
+
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes) {
+  return std::any_of(prefixes.begin(), prefixes.end(),
+                     [&](std::string_view prefix) { return text.starts_with(prefix); });
+}
+
+std::optional<Metric> parse(std::string_view name) {
+  const std::array<bool, sim::kCounterGroups> units{starts_with_any(name, {"gpu__", "gpc__", "sys__"}),
+                                                    starts_with_any(name, {"dram__", "nvlrx__", "nvltx__", "pcie__"}),
+                                                    starts_with_any(name, {"l1tex__", "lts__"}),
+                                                    starts_with_any(name, {"sm__", "smsp__"})};
+  const auto* unit = std::find(units.begin(), units.end(), true);
+  if (unit == units.end()) return std::nullopt;
+  const size_t dot = std::min(name.find('.'), name.size());
+  Metric metric{name, name.substr(0, dot).substr(name.find("__") + 2), name.substr(dot),
+                static_cast<uint8_t>(unit - units.begin())};
+  if (!starts_with_any(metric.counter, {"average", "bytes",  "compute",    "ctas", "cycles", "data", "dram",
+                                        "inst",    "issue",  "memory",     "pipe", "read",   "sass", "sectors",
+                                        "t_",      "thread", "throughput", "time", "warps",  "write"})) {
+    return std::nullopt;
+  }
+  if (metric.counter.ends_with("throughput")) metric.type = CUPTI_METRIC_TYPE_THROUGHPUT;
+  if (metric.counter.ends_with("rate") || metric.counter.starts_with("average")) metric.type = CUPTI_METRIC_TYPE_RATIO;
+  const bool fits = metric.type == CUPTI_METRIC_TYPE_RATIO
+                        ? starts_with_any(metric.suffix, {".pct", ".ratio", ".max_rate"})
+                        : starts_with_any(metric.suffix, {".sum", ".avg", ".min", ".max"});
+  return fits || metric.suffix.empty() ? std::optional(metric) : std::nullopt;
+}
+
+const char* unit_of(const Metric& metric) {
+  if (metric.has(".pct")) return "percent";
+  if (metric.has("__time")) return "nanosecond";
+  if (metric.has("bytes")) return metric.has(".per_second") ? "byte/second" : "byte";
+  if (metric.has("cycles")) return metric.has(".per_second") ? "gpc_cycle/second" : "gpc_cycle";
+  if (metric.has("sectors")) return "l2_sector";
+  if (metric.has("inst")) return "instruction";
+  return metric.has("warps") ? "warp" : "unitless";
+}
+
+double value_of(const Metric& metric, const sim::Range& range) {
+  const sim::Totals& totals = range.groups.at(metric.group);
+  if (totals.passes == 0) return NAN;
+  const double duration_ns = totals.duration_ns / totals.passes;
+  if (metric.has(".pct")) {
+    const double share = 1 + static_cast<double>(metric.name.size() % 90);
+    return range.groups.at(metric.last_group()).passes > 0 ? share : share / 2;  // The largest of the parts so far.
+  }
+  if (metric.has(".per_second")) return 2e9;
+  if (metric.has("__time")) return duration_ns;
+  if (metric.has("cycles")) return 2 * duration_ns;
+  if (metric.has("ctas")) return totals.blocks / totals.passes;
+  if (metric.has("bytes")) return 8 * totals.threads / totals.passes;
+  return (metric.has("thread") ? totals.threads : std::ceil(totals.threads / 32)) / totals.passes;
+}
+
+}  // namespace
+
+CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params* /*request*/) {
+  return sim::has_fault("no-permission") ? CUPTI_ERROR_INSUFFICIENT_PRIVILEGES : CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params* request) {
+  request->pChipName = "the simulated chip";
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params* request) {
+  request->pHostObject = new CUpti_Profiler_Host_Object();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostDeinitialize(CUpti_Profiler_Host_Deinitialize_Params* request) {
+  delete request->pHostObject;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostGetMetricProperties(CUpti_Profiler_Host_GetMetricProperties_Params* request) {
+  const auto metric = parse(request->pMetricName);
+  if (!metric) return CUPTI_ERROR_INVALID_METRIC_NAME;
+  request->metricType = metric->type;
+  request->pDimUnit = unit_of(*metric);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetrics_Params* request) {
+  CUpti_Profiler_Host_Object& host = *request->pHostObject;
+  if (host.poisoned) return CUPTI_ERROR_UNKNOWN;
+  for (const char* name : std::span(request->ppMetricNames, request->numMetrics)) {
+    const auto metric = parse(name);
+    if (!metric || metric->suffix.empty() || (metric->type == CUPTI_METRIC_TYPE_THROUGHPUT && !metric->has(".pct"))) {
+      host.poisoned = true;
+      return CUPTI_ERROR_INVALID_PARAMETER;
+    }
+    host.groups.insert({metric->group, metric->last_group()});
+  }
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostGetConfigImageSize(CUpti_Profiler_Host_GetConfigImageSize_Params* request) {
+  request->configImageSize = request->pHostObject->groups.size();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostGetConfigImage(CUpti_Profiler_Host_GetConfigImage_Params* request) {
+  std::copy(request->pHostObject->groups.begin(), request->pHostObject->groups.end(), request->pConfigImage);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostGetNumOfPasses(CUpti_Profiler_Host_GetNumOfPasses_Params* request) {
+  request->numOfPasses = request->configImageSize;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params* request) {
+  const auto ranges = sim::header_of(request->pCounterDataImage).ranges();
+  for (size_t i = 0; i < request->numMetrics; ++i) {
+    const auto metric = parse(request->ppMetricNames[i]);
+    if (!metric || request->rangeIndex >= ranges.size()) return CUPTI_ERROR_INVALID_PARAMETER;
+    request->pMetricValues[i] = value_of(*metric, ranges[request->rangeIndex]);
+  }
+  return CUPTI_SUCCESS;
+}

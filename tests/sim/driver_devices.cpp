@@ -1,0 +1,152 @@
+// The simulated driver: start-up, devices and contexts.
+
+#include <cudaProfiler.h>
+#include <dlfcn.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <cstdio>
+#include <cstring>
+#include <map>
+#include <utility>
+
+#include "machine.h"
+
+namespace {
+
+constexpr int kMostDevices = 8;
+std::array<std::atomic<CUcontext>, kMostDevices> primary_contexts{};
+
+int device_count() { return std::clamp(std::atoi(sim::variable("PROF_SIM_DEVICES").c_str()), 1, kMostDevices); }
+
+void inject() {
+  const std::string path = sim::variable("CUDA_INJECTION64_PATH");
+  if (path.empty()) return;
+  void* library = dlopen(path.c_str(), RTLD_NOW);
+  void* entry = library != nullptr ? dlsym(library, "InitializeInjection") : nullptr;
+  if (entry == nullptr) return static_cast<void>(std::fprintf(stderr, "simulated driver: %s\n", dlerror()));
+  reinterpret_cast<int (*)()>(entry)();
+}
+
+/// The contexts that cuCtxPushCurrent has covered. An array, so that it still exists in exit handlers.
+thread_local std::array<CUcontext, 16> covered{};
+thread_local size_t covered_count = 0;
+
+}  // namespace
+
+/// The agent marks its results as simulated when it finds this.
+extern "C" void profSimulatedDriver() {}
+
+CUresult cuInit(unsigned /*flags*/) {
+  static std::once_flag once;
+  std::call_once(once, inject);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDriverGetVersion(int* version) {
+  *version = CUDA_VERSION;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGetErrorName(CUresult /*error*/, const char** name) {
+  *name = nullptr;
+  return CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuDeviceGetCount(int* count) {
+  *count = device_count();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetName(char* name, int length, CUdevice /*device*/) {
+  std::snprintf(name, static_cast<size_t>(length), "Simulated GPU");
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
+  const size_t hash = std::hash<std::string>()(sim::device_identity(device));
+  *uuid = {};
+  std::memcpy(uuid->bytes, &hash, sizeof hash);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
+  const std::map<CUdevice_attribute, int> hopper{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+                                                 {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+                                                 {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+                                                 {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
+                                                 {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536},
+                                                 {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
+                                                 {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+                                                 {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+                                                 {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 49152},
+                                                 {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 233472},
+                                                 {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 232448},
+                                                 {CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, 1024}};
+  if (!hopper.contains(attribute)) return CUDA_ERROR_INVALID_VALUE;
+  *value = hopper.at(attribute);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxGetState(CUdevice device, unsigned* flags, int* active) {
+  *flags = 0;
+  *active = primary_contexts.at(static_cast<size_t>(device)) != nullptr ? 1 : 0;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  if (device < 0 || device >= device_count()) return CUDA_ERROR_INVALID_DEVICE;
+  const cuDevicePrimaryCtxRetain_params parameters{context, device};
+  return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain, &parameters, [&](uint32_t) {
+    auto& primary = primary_contexts[static_cast<size_t>(device)];
+    if ((*context = primary) != nullptr) return CUDA_SUCCESS;
+    auto* made = new CUctx_st();
+    made->id = static_cast<uint32_t>(device + 1);
+    made->device = device;
+    made->launch_blocking = sim::variable("CUDA_LAUNCH_BLOCKING") == "1";
+    made->create_stream();
+    *context = primary = made;
+    sim::announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, made);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuCtxSetCurrent(CUcontext context) {
+  sim::current_context() = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  covered.at(covered_count++) = std::exchange(sim::current_context(), context);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  *context = std::exchange(sim::current_context(), covered.at(--covered_count));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetDevice(CUdevice* device) {
+  if (sim::current_context() == nullptr) return CUDA_ERROR_INVALID_CONTEXT;
+  *device = sim::current_context()->device;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetLimit(size_t* value, CUlimit limit) {
+  *value = 1024;
+  return limit == CU_LIMIT_STACK_SIZE ? CUDA_SUCCESS : CUDA_ERROR_UNSUPPORTED_LIMIT;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  const cuCtxEnablePeerAccess_params parameters{peer, flags};
+  return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuCtxEnablePeerAccess, &parameters, [](uint32_t) { return CUDA_SUCCESS; });
+}
+
+CUresult cuProfilerStart() {
+  return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuProfilerStart, nullptr, [](uint32_t) { return CUDA_SUCCESS; });
+}
+
+CUresult cuProfilerStop() {
+  return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuProfilerStop, nullptr, [](uint32_t) { return CUDA_SUCCESS; });
+}

@@ -1,0 +1,72 @@
+// The simulated driver: streams and events.
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+
+#include "machine.h"
+
+struct CUevent_st {
+  std::vector<std::pair<CUstream, uint64_t>> awaited;
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;
+};
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  *stream = sim::current_context()->create_stream();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
+  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  static thread_local CUstreamCaptureMode current = CU_STREAM_CAPTURE_MODE_GLOBAL;
+  std::swap(current, *mode);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxSynchronize() {
+  return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuCtxSynchronize, nullptr, [](uint32_t) {
+    sim::current_context()->synchronise();
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  *event = new CUevent_st();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  delete event;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream handle) {
+  CUstream stream = sim::current_context()->resolve(handle);
+  event->time = std::make_shared<std::chrono::steady_clock::time_point>();
+  event->awaited = {{stream, stream->enqueue([time = event->time] { *time = std::chrono::steady_clock::now(); })}};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
+  event->awaited.clear();
+  for (CUstream stream : context->streams()) event->awaited.emplace_back(stream, stream->last_ticket());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  for (const auto& [stream, ticket] : event->awaited) {
+    if (!stream->reached(ticket)) return CUDA_ERROR_NOT_READY;
+  }
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
+  if (!start->time || !end->time) return CUDA_ERROR_INVALID_HANDLE;
+  if (cuEventQuery(start) != CUDA_SUCCESS || cuEventQuery(end) != CUDA_SUCCESS) return CUDA_ERROR_NOT_READY;
+  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+  return CUDA_SUCCESS;
+}

@@ -1,0 +1,135 @@
+#include "machine.h"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstdlib>
+#include <thread>
+
+CUstream_st::CUstream_st(uint32_t number) : id(number) {
+  std::thread([this] { serve(); }).detach();
+}
+
+uint64_t CUstream_st::enqueue(std::function<void()> work) {
+  const std::lock_guard lock(mutex_);
+  queue_.push_back(std::move(work));
+  changed_.notify_all();
+  return ++enqueued_;
+}
+
+uint64_t CUstream_st::last_ticket() {
+  const std::lock_guard lock(mutex_);
+  return enqueued_;
+}
+
+bool CUstream_st::reached(uint64_t ticket) {
+  const std::lock_guard lock(mutex_);
+  return done_ >= ticket;
+}
+
+void CUstream_st::wait(uint64_t ticket) {
+  std::unique_lock lock(mutex_);
+  changed_.wait(lock, [&] { return done_ >= ticket; });
+}
+
+void CUstream_st::serve() {
+  std::unique_lock lock(mutex_);
+  while (true) {
+    changed_.wait(lock, [&] { return !queue_.empty(); });
+    const auto work = std::move(queue_.front());
+    queue_.pop_front();
+    lock.unlock();
+    work();
+    lock.lock();
+    ++done_;
+    changed_.notify_all();
+  }
+}
+
+CUstream CUctx_st::create_stream() {
+  static std::atomic<uint32_t> next_id = 7;
+  const std::lock_guard lock(mutex_);
+  return streams_.emplace_back(new CUstream_st(next_id++));
+}
+
+CUstream CUctx_st::resolve(CUstream handle) {
+  const bool is_default = handle == nullptr || handle == CU_STREAM_LEGACY || handle == CU_STREAM_PER_THREAD;
+  return is_default ? streams().front() : handle;
+}
+
+std::vector<CUstream> CUctx_st::streams() {
+  const std::lock_guard lock(mutex_);
+  return streams_;
+}
+
+void CUctx_st::synchronise() {
+  for (CUstream stream : streams()) stream->wait(stream->last_ticket());
+}
+
+void CUctx_st::observe(sim::Observer observer) {
+  const std::lock_guard lock(mutex_);
+  observer_ = std::move(observer);
+}
+
+sim::Observer CUctx_st::observer() {
+  const std::lock_guard lock(mutex_);
+  return observer_;
+}
+
+namespace sim {
+namespace {
+
+std::atomic<Listener> the_listener = nullptr;
+
+void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
+  if (const Listener listener = the_listener) listener(domain, id, data);
+}
+
+}  // namespace
+
+CUcontext& current_context() {
+  static thread_local CUcontext context = nullptr;
+  return context;
+}
+
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+std::string device_identity(int device) {
+  const std::string shared = variable("PROF_SIM_GPU");
+  return (shared.empty() ? "pid" + std::to_string(getpid()) : shared) + "-" + std::to_string(device);
+}
+
+void listen(Listener listener) { the_listener = listener; }
+
+void announce(CUpti_CallbackId resource_event, CUcontext context) {
+  const CUpti_ResourceData data{.context = context};
+  notify(CUPTI_CB_DOMAIN_RESOURCE, resource_event, &data);
+}
+
+CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function<CUresult(uint32_t)>& body,
+                const char* symbol) {
+  static std::atomic<uint32_t> next_correlation_id = 1;
+  CUresult result = CUDA_SUCCESS;
+  uint64_t scratch = 0;
+  CUcontext context = current_context();
+  CUpti_CallbackData data{.callbackSite = CUPTI_API_ENTER,
+                          .functionParams = parameters,
+                          .functionReturnValue = &result,
+                          .symbolName = symbol,
+                          .context = context,
+                          .contextUid = context != nullptr ? context->id : 0,
+                          .correlationData = &scratch,
+                          .correlationId = next_correlation_id++};
+  notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  result = body(data.correlationId);
+  data.callbackSite = CUPTI_API_EXIT;
+  notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  return result;
+}
+
+}  // namespace sim

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cuda.h>
+#include <cupti.h>
+
+#include <condition_variable>
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <string>
+#include <vector>
+
+// The simulated GPU, shared by the stand-ins for the driver and for CUPTI. Nothing in it is ever freed, as its
+// threads run until the process ends.
+
+/// A queue with a thread of its own, so that kernels on different streams really wait for each other.
+struct CUstream_st {
+  explicit CUstream_st(uint32_t number);
+
+  /// Returns a ticket for `reached` and `wait`.
+  uint64_t enqueue(std::function<void()> work);
+  uint64_t last_ticket();
+  bool reached(uint64_t ticket);
+  void wait(uint64_t ticket);
+
+  const uint32_t id;
+
+ private:
+  void serve();
+
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::deque<std::function<void()>> queue_;
+  uint64_t enqueued_ = 0;
+  uint64_t done_ = 0;
+};
+
+namespace sim {
+
+/// What a kernel did, which is all that the simulated counters know.
+struct KernelRun {
+  const char* name = nullptr;
+  uint32_t correlation_id = 0;
+  double blocks = 0;
+  double threads = 0;
+  double duration_ns = 0;
+};
+
+/// CUPTI's hold on a context.
+struct Observer {
+  std::function<void(const KernelRun&)> on_kernel;
+  bool blocks_launches = false;
+};
+
+}  // namespace sim
+
+struct CUctx_st {
+  uint32_t id = 0;
+  int device = 0;
+  bool launch_blocking = false;  ///< CUDA_LAUNCH_BLOCKING, as it stood when the context was made.
+
+  CUstream create_stream();
+  CUstream resolve(CUstream handle);
+  std::vector<CUstream> streams();
+  void synchronise();
+
+  void observe(sim::Observer observer);
+  sim::Observer observer();
+
+ private:
+  std::mutex mutex_;
+  std::vector<CUstream> streams_;
+  sim::Observer observer_;
+};
+
+namespace sim {
+
+CUcontext& current_context();
+std::string variable(const char* name);
+/// Equal in processes that share the GPU: those with the same PROF_SIM_GPU.
+std::string device_identity(int device);
+
+/// Where CUPTI hears of driver calls and resources.
+using Listener = void (*)(CUpti_CallbackDomain, CUpti_CallbackId, const void* data);
+void listen(Listener listener);
+void announce(CUpti_CallbackId resource_event, CUcontext context);
+/// Runs a driver call between its entry and exit callbacks. The body gets the correlation id.
+CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function<CUresult(uint32_t)>& body,
+                const char* symbol = nullptr);
+
+}  // namespace sim
