@@ -11,7 +11,7 @@
 
 int main() {
   constexpr int kBurst = 200;  // Short enough that the driver's queue never fills and makes the host wait.
-  std::vector<double> microseconds(500);
+  std::vector<double> microseconds(300);
   for (double& each : microseconds) {
     const auto start = std::chrono::steady_clock::now();
     for (int i = 0; i < kBurst; ++i) launch_empty();

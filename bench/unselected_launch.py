@@ -4,6 +4,7 @@
 Usage: unselected_launch.py BIN_FOLDER [ROUNDS]
 """
 
+import os
 import re
 import statistics
 import subprocess
@@ -34,6 +35,8 @@ def main() -> int:
         "rejected by -k": [*prof, "-k", "regex:nccl"],
         "rejected by --nvtx-include": [*prof, "--nvtx", "--nvtx-include", "step/"],
     }
+    # On one core: cores differ by more than the cost that is being measured.
+    os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     times: dict[str, list[float]] = {name: [] for name in prefixes}
     for _ in range(rounds):  # Interleaved, so that drift falls on all alike.
         for name, prefix in prefixes.items():

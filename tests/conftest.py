@@ -5,6 +5,10 @@ pytest.register_assert_rewrite("harness")
 from harness import Lab  # noqa: E402
 
 
+def pytest_configure(config):
+    config.addinivalue_line("markers", "xdist_group: tests that share a fixture, and so a worker")
+
+
 @pytest.fixture
 def lab(tmp_path):
     lab = Lab(tmp_path)

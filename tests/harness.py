@@ -29,10 +29,22 @@ PASSES = 9 if ON_GPU else 4
 simulated_only = pytest.mark.skipif(ON_GPU, reason="needs the simulated driver")
 
 
-def need(program):
+def lack(what):
     """Outside CI a missing launcher is a visible skip."""
+    (pytest.fail if os.environ.get("CI") and not ON_GPU else pytest.skip)(what)
+
+
+def need(program):
     if shutil.which(program) is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{program} is not installed")
+        lack(f"{program} is not installed; see scripts/install-deps launchers")
+
+
+def need_namespaces():
+    if ON_GPU:
+        pytest.skip("runs on the simulated driver only")
+    need("ip")
+    if os.geteuid() != 0 or subprocess.run(["unshare", "--net", "--mount", "true"], check=False).returncode != 0:
+        lack("making network namespaces needs root")
 
 
 def launches_for(ranks, passes=PASSES):
@@ -73,9 +85,9 @@ class Process:
     def output(self):
         return self.log.read_text(errors="replace")
 
-    def wait_for(self, text):
-        wait_until(lambda: text in self.output or self.popen.poll() is not None, text)
-        assert text in self.output
+    def wait_for(self, text, times=1):
+        wait_until(lambda: self.output.count(text) >= times or self.popen.poll() is not None, text)
+        assert self.output.count(text) >= times, self.output
 
     def finish(self, status=0, timeout=120):
         try:
@@ -131,6 +143,7 @@ class Lab:
         launchers = ("SLURM_", "OMPI_", "PMIX_", "RANK", "WORLD_SIZE", "XDG_CONFIG_HOME", "PROF_SECRET")
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(launchers)}
         self.env.update(HOME=str(folder), PROF=PROF, SCENARIO_SPIN_LIMIT="60")
+        self.env["OMPI_MCA_plm_rsh_agent"] = "false"  # mpirun looks for ssh even when it has no use for it.
 
     def script(self, text, name="script.txt"):
         (self.folder / name).write_text(text.replace("; ", "\n") + "\n")
@@ -167,6 +180,16 @@ class Lab:
     def results(self, *reports):
         imports = [word for report in reports or ["report.prof-rep"] for word in ("--import", report)]
         return [json.loads(line) for line in self.run(PROF, *imports, "--json").splitlines()]
+
+    def await_results(self, count):
+        """Of a run that is still going on."""
+        command = [PROF, "--import", self.folder / "report.prof-rep", "--json"]
+
+        def complete():
+            return subprocess.run(command, capture_output=True, check=False).stdout.count(b'"complete"')
+
+        wait_until(lambda: complete() >= count, f"{count} results")
+        return self.results()
 
     def close(self):
         for process in self.processes:

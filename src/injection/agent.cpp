@@ -18,9 +18,6 @@ using namespace std::chrono_literals;
 constexpr Duration kHousekeepingInterval = 50ms;
 constexpr Duration kFinalDrain = 2s;
 
-/// What a launch's entry callback leaves for its exit callback.
-enum Admission : uint64_t { kUntouched, kAdmitted, kMeasured };
-
 bool succeeded(const CUpti_CallbackData& data) {
   return *static_cast<const CUresult*>(data.functionReturnValue) == CUDA_SUCCESS;
 }
@@ -86,7 +83,7 @@ std::vector<Context*> Agent::contexts() {
 void Agent::on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
   const CallKind kind = calls_->kind(id);
   const bool entering = data.callbackSite == CUPTI_API_ENTER;
-  if (entering) *data.correlationData = kUntouched;
+
   if (kind == CallKind::kCreateContext) {
     if (entering && makes_new_context(id, data.functionParams)) launch_blocking::hide();
   } else if (joined_.load(std::memory_order_acquire)) {
@@ -112,7 +109,7 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
   }
   if (kind == CallKind::kLaunch || kind == CallKind::kOpaqueLaunch) {
     context->admit();
-    *data.correlationData = kAdmitted;
+    *data.correlationData = reinterpret_cast<uintptr_t>(context);
   } else if (kind == CallKind::kCopy || kind == CallKind::kSynchronousCopy) {
     context->before_copy();
   } else if (kind == CallKind::kBeginCapture) {
@@ -122,7 +119,7 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
 
 void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   Context* context = kind != CallKind::kReleaseContext ? context_of(data) : nullptr;
-  if (*data.correlationData == kAdmitted && context != nullptr) return context->depart();
+
   if (kind == CallKind::kShareMemory && succeeded(data)) {
     if (const auto exported = profiler_->peer_memory().observe(id, data.functionParams)) head_->send(*exported);
   }

@@ -39,6 +39,17 @@ class Agent {
  public:
   explicit Agent(std::string socket) : socket_(std::move(socket)) {}
 
+  /// What a call's entry callback leaves for its exit callback. Any other value is the Context that admitted it.
+  enum Trace : uint64_t { kUntouched, kMeasured };
+
+  /// All that is left to do for most calls, with no lookup. False if the exit callback has more to do.
+  static bool finish_quickly(const CUpti_CallbackData& data) {
+    if (data.callbackSite == CUPTI_API_ENTER) *data.correlationData = kUntouched;
+    if (*data.correlationData <= kMeasured) return false;
+    reinterpret_cast<Context*>(*data.correlationData)->depart();  // NOLINT(performance-no-int-to-ptr)
+    return true;
+  }
+
   /// Asks CUPTI for callbacks. The process becomes a rank only when it makes a context.
   void subscribe(CUpti_CallbackFunc callback);
   void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data);

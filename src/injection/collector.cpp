@@ -114,13 +114,10 @@ void Collector::start_session(const Spread::Pass& pass) {
   while (true) {
     try {
       if (!images_.contains(pass.batch)) images_.emplace(pass.batch, session_->blank_image(pass.launches));
-      CounterImage& image = images_.at(pass.batch);
+      const CounterImage& image = images_.at(pass.batch);
       // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
-      backup_.reset();
-      if (pass.mode == RangeMode::kUser && !pass.first) {
-        image.compact();
-        backup_ = image.clone();
-      }
+      backup_.clear();
+      if (pass.mode == RangeMode::kUser) backup_.assign(image.bytes().begin(), image.bytes().end());
       return session_->start(pass, image);
     } catch (const CuptiError& error) {
       if (error.result != CUPTI_ERROR_HARDWARE_BUSY || Clock::now() >= give_up) throw;
@@ -168,11 +165,11 @@ bool Collector::close_pass() {
   if (pass.mode == RangeMode::kAuto) activity_timer::stop(context_);
   // Counters land by position, so one range too many or too few would give them to the wrong kernel.
   const bool sound = !spoiled_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
-  Spread::Outcome outcome = sound ? spread_.finish() : spread_.discard(backup_ && !failed_);
+  Spread::Outcome outcome = sound ? spread_.finish() : spread_.discard(!backup_.empty() && !failed_);
   if (sound) {
     record(pass, outcome);
   } else {
-    if (backup_) std::swap(images_.at(pass.batch), *backup_);
+    std::copy(backup_.begin(), backup_.end(), images_.at(pass.batch).bytes().begin());
     session_->disable();  // Its count of ranges may be off as well.
     for (const Candidate& launch : launches_) results_.miss(launch.work, "other kernels ran beside it");
   }

@@ -67,7 +67,7 @@ class Collector {
   // Of the open pass.
   std::vector<Candidate> launches_;
   std::optional<EventTimer> user_timer_;
-  std::optional<CounterImage> backup_;
+  std::vector<uint8_t> backup_;
   std::optional<WorkKey> failed_;
   bool spoiled_ = false;
   bool timing_only_ = false;  ///< Of the launch in progress.

@@ -3,36 +3,33 @@
 #include <cstdint>
 #include <span>
 #include <utility>
-#include <vector>
+
+#include "communicator/descriptor.h"
 
 namespace prof {
 
 /// Memory that CUPTI adds a batch's counters to.
 ///
 /// An image has to be sized before we know how long its batch will be, and takes about 1 MB a range. So images are
-/// copied from a blank one page by page, leaving out the pages of zeros: unused room then costs no memory.
+/// copy-on-write views of one blank: room that a batch does not use costs neither memory nor time.
 class CounterImage {
  public:
+  /// A blank, for CUPTI to initialise. It must not change once it has views.
   explicit CounterImage(size_t size_bytes);
   CounterImage(CounterImage&& other) noexcept
-      : bytes_(std::exchange(other.bytes_, {})), used_pages_(std::move(other.used_pages_)) {}
-  CounterImage& operator=(CounterImage&& other) noexcept {
-    std::swap(bytes_, other.bytes_);
-    std::swap(used_pages_, other.used_pages_);
-    return *this;
-  }
+      : file_(std::move(other.file_)), bytes_(std::exchange(other.bytes_, {})) {}
+  CounterImage& operator=(CounterImage&&) = delete;
   ~CounterImage();
 
   std::span<uint8_t> bytes() const { return bytes_; }
-
-  /// Notes which pages hold data and gives the others back.
-  void compact();
-  /// As of the last `compact`.
-  CounterImage clone() const;
+  CounterImage view() const { return CounterImage(map(bytes_.size(), false)); }
 
  private:
+  explicit CounterImage(std::span<uint8_t> bytes) : bytes_(bytes) {}
+  std::span<uint8_t> map(size_t size_bytes, bool shared) const;
+
+  Descriptor file_;
   std::span<uint8_t> bytes_;
-  std::vector<size_t> used_pages_;  ///< Their offsets.
 };
 
 }  // namespace prof

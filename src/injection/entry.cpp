@@ -20,11 +20,13 @@ Agent* agent = nullptr;
 void on_exit() { agent->on_exit(); }
 
 void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) noexcept {
+  const auto* call = domain == CUPTI_CB_DOMAIN_DRIVER_API ? static_cast<const CUpti_CallbackData*>(data) : nullptr;
+  if (call != nullptr && Agent::finish_quickly(*call)) return;
   const ReentryGuard guard;
   if (guard.nested() || agent->forked()) return;
   try {
-    if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
-      agent->on_driver_call(id, *static_cast<const CUpti_CallbackData*>(data));
+    if (call != nullptr) {
+      agent->on_driver_call(id, *call);
     } else if (domain == CUPTI_CB_DOMAIN_RESOURCE) {
       agent->on_resource(id, *static_cast<const CUpti_ResourceData*>(data));
     }

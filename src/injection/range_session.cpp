@@ -48,10 +48,10 @@ CounterImage RangeSession::blank_image(size_t ranges) {
     request.counterDataSize = blank.bytes().size();
     request.pCounterData = blank.bytes().data();
     PROF_CALL(cuptiRangeProfilerCounterDataImageInitialize, &request);
-    blank.compact();
+
     blanks_.emplace(ranges, std::move(blank));
   }
-  return blanks_.at(ranges).clone();
+  return blanks_.at(ranges).view();
 }
 
 void RangeSession::start(const Spread::Pass& pass, const CounterImage& image) {

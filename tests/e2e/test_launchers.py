@@ -1,0 +1,93 @@
+"""The ways to start a job on one machine."""
+
+import pytest
+from harness import (
+    ALL_REDUCE,
+    MPIRUN,
+    PASSES,
+    PROF,
+    WRAPPER,
+    Job,
+    assert_in_lockstep,
+    free_port,
+    launches_for,
+    need,
+    summary,
+)
+
+SCRIPT = f"repeat {launches_for(2)}; launch compute; nccl-allreduce 4096; sync; done"
+NCCL = ["-k", "regex:nccl.*"]
+TORCHRUN = ["torchrun", "--standalone", "--nproc_per_node=2", "--no-python"]
+
+
+def assert_profiled(lab, *command):
+    Job([lab.start(*command, *lab.script(SCRIPT))], 2).succeed()
+    results = lab.results()
+    assert_in_lockstep(results, [0, 1], ALL_REDUCE)
+    assert not any(result["duration_includes_launch_overhead"] for result in results)
+    assert [path.name for path in lab.folder.glob("*.prof-rep*")] == ["report.prof-rep"]
+
+
+def test_prof_under_mpirun(lab):
+    need("mpirun")
+    assert_profiled(lab, *MPIRUN, "-n", 2, PROF, "--communicator=tcp", "--lockstep-kernel-launch", *NCCL, "-oreport")
+
+
+def test_prof_above_mpirun_counts_the_ranks_itself(lab):
+    need("mpirun")
+    assert_profiled(lab, PROF, "--communicator", "shmem", *NCCL, "-o", "report", *MPIRUN, "-n", 2)
+
+
+def test_prof_above_torchrun(lab):
+    need("torchrun")
+    shmem = ["--communicator", "shmem", "--communicator-shmem-num-peers", 2]
+    assert_profiled(lab, PROF, *shmem, "-f", "-o", "report", *NCCL, *TORCHRUN)
+
+
+def test_prof_under_torchrun(lab):
+    need("torchrun")
+    assert_profiled(lab, *TORCHRUN, PROF, "--lockstep-kernel-launch", *NCCL, "-o", "report")
+
+
+def test_rank_0_wrapper_gets_all_passes(lab):
+    need("mpirun")
+    script = lab.script(f"repeat {PASSES}; launch compute; nccl-allreduce 4096; sync; done")
+    Job([lab.start(*MPIRUN, "-n", 2, WRAPPER, *NCCL, "-o", "report", "--", *script)], 2).succeed()
+    assert summary(lab.results(), "rank", "kernel", "status", "gate", "duration_includes_launch_overhead") == [
+        (0, ALL_REDUCE, "complete", None, True)
+    ]
+
+
+@pytest.mark.parametrize("peers_option", ["--communicator-tcp-num-peers", "--communicator-num-peers"])
+def test_ranks_started_by_hand_with_no_launcher(lab, peers_option):
+    tcp = ["--communicator", "tcp", "--communicator-tcp-hostname", "localhost", "--communicator-tcp-port", free_port()]
+    script = lab.script(f"repeat {launches_for(3)}; launch k; done")
+    command = [PROF, *tcp, peers_option, 3, "--lockstep-kernel-launch", "-o", "report", *script]
+    for process in [lab.start(*command) for _ in range(3)]:
+        process.finish()
+    assert_in_lockstep(lab.results(), range(3), "k")
+
+
+def test_options_override_the_launcher(lab):
+    """Two of four ranks run under prof, and neither is rank 0."""
+    port = free_port()
+    script = lab.script(f"repeat {launches_for(2)}; launch k; done")
+    peers = [lab.start_peer(rank, 4, port, "--communicator-num-peers", 2, "-o", "report", *script) for rank in (2, 3)]
+    for process in peers:
+        process.finish()
+    assert_in_lockstep(lab.results(), [2, 3], "k")
+
+
+def test_each_rank_writes_its_own_report_and_import_joins_them(lab):
+    lab.job("tcp", 2, SCRIPT, *NCCL, "-o", "rank%q{RANK}").succeed()
+    assert summary(lab.results("rank1.prof-rep"), "rank") == [(1,)]
+    assert_in_lockstep(lab.results("rank1.prof-rep", "rank0.prof-rep", "rank1.prof-rep"), [0, 1], ALL_REDUCE)
+
+
+def test_ranks_that_share_only_some_names_overwrite_nothing(lab):
+    port = free_port()
+    script = lab.script(f"repeat {launches_for(3)}; launch k; done")
+    Job([lab.start_peer(rank, 3, port, "-f", "-o", name, *script) for rank, name in enumerate("aab")], 3).succeed()
+    reports = list(lab.folder.glob("*.prof-rep"))
+    assert len(reports) == 3
+    assert_in_lockstep(lab.results(*reports), range(3), "k")

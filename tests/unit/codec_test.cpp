@@ -1,0 +1,41 @@
+#include "model/codec.h"
+
+#include <gtest/gtest.h>
+
+#include "sample_result.h"
+
+namespace prof {
+namespace {
+
+TEST(Codec, AResultSurvives) {
+  const Envelope envelope = decode(encode({7, sample_result()})).value();
+  EXPECT_EQ(envelope.process, 7);
+  EXPECT_EQ(std::get<Result>(envelope.message), sample_result());
+}
+
+TEST(Codec, SettingsSurvive) {
+  const Settings settings{"k", {"a"}, {"b"}, {"c"}, {"d"}, 1, 2, {"e"}, {"f"}, true, true, 3, 4};
+  EXPECT_EQ(std::get<Welcome>(decode(encode({.message = Welcome{1, settings}})).value().message).settings, settings);
+}
+
+TEST(Codec, RefusesEveryTruncation) {
+  const std::string bytes = encode({7, sample_result()});
+  for (size_t size = 0; size < bytes.size(); ++size) EXPECT_FALSE(decode(bytes.substr(0, size))) << size;
+}
+
+TEST(Codec, RefusesDeepNestingHugeCountsAndUnknownWords) {
+  const std::string version(1, static_cast<char>(kProtocolVersion));
+  EXPECT_FALSE(decode(version + std::string(1000000, '\x91')));
+  EXPECT_FALSE(decode(version + "\xdd\xff\xff\xff\xff"));
+  EXPECT_FALSE(decode(encode({.message = Notice{static_cast<Notice::Level>(9), ""}})));
+}
+
+TEST(Codec, KnowsAnotherVersion) {
+  std::string bytes = encode({.message = Goodbye{}});
+  ++bytes[0];
+  EXPECT_TRUE(is_other_version(bytes));
+  EXPECT_FALSE(decode(bytes));
+}
+
+}  // namespace
+}  // namespace prof

@@ -1,0 +1,59 @@
+#include <gtest/gtest.h>
+
+#include "filter/kernel_name.h"
+#include "filter/selection.h"
+#include "metrics/units.h"
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+TEST(KernelName, TheFunctionHasNoScopeTemplateOrParameters) {
+  EXPECT_EQ(name_kernel("_ZN2at6native6kernelILi4EPFvfEEEviT0_").function, "kernel");
+  EXPECT_EQ(name_kernel("_ZN12_GLOBAL__N_13addEPKfS1_Pf").function, "add");
+  EXPECT_EQ(name_kernel("_Z5scalePf").demangled, "scale(float*)");
+}
+
+TEST(KernelName, APlainSymbolStandsForItself) {
+  for (const char* symbol : {"f", "main$_omp_fn$0", "_Z"})
+    EXPECT_EQ(name_kernel(symbol), (KernelName{symbol, symbol, symbol}));
+}
+
+TEST(KernelName, ASymbolTooLongToDemangleStillHasAFunction) {
+  std::string symbol = "_ZN2ns4gemmI";
+  for (int i = 0; i < 5000; ++i) symbol += "Li1E";
+  EXPECT_EQ(name_kernel(symbol + "EEvv").function, "gemm");
+}
+
+TEST(Selection, KnowsWhetherNcclMayBeSelected) {
+  for (const char* name : {"", "regex:nccl", "regex:AllReduce_Sum_bf16"}) {
+    EXPECT_TRUE(Selection({.kernel_name = name}).may_select_nccl()) << name;
+  }
+  EXPECT_FALSE(Selection({.kernel_name = "regex:gemm"}).may_select_nccl());
+}
+
+TEST(Text, PrintableKeepsUtf8AndEscapesControls) {
+  EXPECT_EQ(printable("\xc3\xa9\x1b[0m\n\xc2\x9b\xff"), "\xc3\xa9\\x1b[0m\\x0a\\xc2\\x9b\\xff");
+}
+
+TEST(Text, ShellLine) { EXPECT_EQ(shell_line({"a", "", "it's $x"}), "a '' 'it'\\''s $x'"); }
+
+TEST(Text, RankList) {
+  EXPECT_EQ(rank_list({3}), "rank 3");
+  EXPECT_EQ(rank_list({7, 0, 1, 2, 5, 6, 9, 10, 2}), "ranks 0-2, 5-7, 9, 10");
+}
+
+TEST(Units, ScaleInStepsOfAThousand) {
+  const auto shown = [](const char* unit, Metric::Value value, Scaling scaling) {
+    const Reading reading = read_metric({.unit = unit, .value = std::move(value)}, scaling);
+    return reading.value + " " + reading.unit;
+  };
+  EXPECT_EQ(shown("ns", 12346.0, Scaling::kAuto), "12.35 us");
+  EXPECT_EQ(shown("ns", 12346.0, Scaling::kBase), "12346 ns");
+  EXPECT_EQ(shown("byte/s", 3e12, Scaling::kAuto), "3.00 Tbyte/s");
+  EXPECT_EQ(shown("cycle", 1e6, Scaling::kAuto), "1000000 cycle");
+  EXPECT_EQ(shown("%", {}, Scaling::kAuto), "n/a %");
+}
+
+}  // namespace
+}  // namespace prof
