@@ -68,6 +68,7 @@ class ShmemHub final : public Hub {
   void drop(LinkId link) override { links_.erase(link); }
 
   std::optional<Event> receive(Instant deadline) override {
+    if (++receives_ % kReceivesBetweenPolls == 0) serve_sockets(0);  // A flood must not hide arrivals and deaths.
     while (true) {
       if (auto event = next_event()) return event;
       bool idle = true;
@@ -146,6 +147,8 @@ class ShmemHub final : public Hub {
   Descriptor poller_;
   std::map<LinkId, Descriptor> newcomers_;  ///< Connected, and yet to pass their segment.
   std::map<LinkId, Connection> links_;
+  static constexpr unsigned kReceivesBetweenPolls = 64;
+  unsigned receives_ = 0;
   LinkId last_id_ = 0;
   LinkId last_served_ = 0;
 };

@@ -5,7 +5,7 @@
 #include <nvtx3/nvToolsExtCudaRt.h>
 #include <nvtx3/nvToolsExtPayload.h>
 
-#include <cwchar>
+#include <bit>
 
 #include "injection/nvtx_registry.h"
 #include "injection/nvtx_thread.h"
@@ -25,7 +25,7 @@ std::string_view text_of(const char* text) { return text != nullptr ? text : "";
 std::string text_of(const wchar_t* text) {
   std::string bytes;
   for (; text != nullptr && *text != 0; ++text) {
-    const auto code = static_cast<uint32_t>(*text);
+    const auto code = std::bit_cast<uint32_t>(*text);
     const int tail = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
     bytes += static_cast<char>(tail == 0 ? code : (0xff80U >> tail) | (code >> (6 * tail)));
     for (int i = tail - 1; i >= 0; --i) bytes += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));

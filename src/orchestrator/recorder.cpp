@@ -2,8 +2,7 @@
 
 #include <unistd.h>
 
-#include <filesystem>
-#include <set>
+#include <algorithm>
 #include <utility>
 
 namespace prof {
@@ -69,9 +68,9 @@ void Recorder::write(const std::vector<Item>& items) {
   bool has_results = false;
   store_->transaction([&] {
     // Newest first: the store then skips the revisions that they replace.
-    for (auto item = items.rbegin(); item != items.rend(); ++item) {
-      if (const auto* result = std::get_if<Result>(&*item)) store_->add(*result);
-    }
+    std::for_each(items.rbegin(), items.rend(), [&](const Item& item) {
+      if (const auto* result = std::get_if<Result>(&item)) store_->add(*result);
+    });
     for (const Item& item : items) {
       if (const auto* notice = std::get_if<Notice>(&item)) store_->add(run_, *notice);
       if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
@@ -100,9 +99,8 @@ Recorder::Outcome Recorder::finish() {
   stop();
   if (!failure_.empty()) {
     try {
-      const std::string folder = process_variable("TMPDIR").value_or("/tmp");
-      move_to(ReportPath(
-          "%q{TMPDIR}/prof-%h-%p", false, [&](const std::string&) { return folder; }, host_name(), getpid()));
+      const auto temporary = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };
+      move_to(ReportPath("%q{TMPDIR}/prof-%h-%p", false, temporary, host_name(), getpid()));
     } catch (const ReportError& error) {
       failure_ += std::string("; nor can the temporary folder be written: ") + error.what();
     }

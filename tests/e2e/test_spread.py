@@ -67,7 +67,8 @@ def test_interleaved_batches_take_their_passes_in_any_order(lab):
 
 
 def test_a_batch_that_diverges_is_cut(lab):
-    script = f"launch setup 9; launch a 1; launch b 2; launch c 3; repeat {PASSES + 2}; launch a 1; launch c 3; launch b 2; done"
+    first = "launch setup 9; launch a 1; launch b 2; launch c 3"
+    script = f"{first}; repeat {PASSES + 2}; launch a 1; launch c 3; launch b 2; done"
     lab.profile(script, *BASIC, "-c", 4)
     setup, *rest = lab.results()
     assert setup["status"] == "partial"
