@@ -15,7 +15,8 @@ add_library(prof_network STATIC ${network})
 target_link_libraries(prof_network PUBLIC prof_communicator PkgConfig::ZeroMQ)
 
 set(entry_points injection/entry.cpp injection/nvtx_hooks.cpp)
-prof_layer(injection USES model filter lockstep communicator LINKS cuda_headers ${CMAKE_DL_LIBS} EXCEPT ${entry_points})
+prof_layer(injection USES model filter lockstep communicator LINKS cuda_headers ${CMAKE_DL_LIBS}
+           EXCEPT ${entry_points} injection/gpu_check.cpp)
 get_filename_component(cupti_directory "${CUPTI_LIBRARY}" DIRECTORY)
 set_source_files_properties(injection/api.cpp PROPERTIES
                             COMPILE_DEFINITIONS PROF_BUILD_CUPTI_DIRECTORY="${cupti_directory}")
@@ -29,17 +30,21 @@ if(NOT PROF_SANITIZE)
 endif()
 set_target_properties(prof_agent PROPERTIES LINK_DEPENDS ${exports})
 
+add_executable(gpu-check injection/gpu_check.cpp)
+target_link_libraries(gpu-check PRIVATE prof_injection)
+set_target_properties(gpu-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBRARY_OUTPUT_DIRECTORY})
+
 prof_layer(orchestrator USES model filter lockstep metrics report network LINKS CLI11::CLI11
            EXCEPT orchestrator/main.cpp)
 target_compile_definitions(prof_orchestrator PRIVATE PROF_VERSION="${PROJECT_VERSION}")
 add_executable(prof orchestrator/main.cpp)
 target_link_libraries(prof PRIVATE prof_orchestrator)
-add_dependencies(prof prof_agent)
+add_dependencies(prof prof_agent gpu-check)
 
 # An install carries the libraries that a compute node may lack. An old-style RPATH also finds their own needs there.
 target_link_options(prof PRIVATE LINKER:--disable-new-dtags)
 set_target_properties(prof PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/prof/bundled")
-install(TARGETS prof_agent LIBRARY DESTINATION lib/prof)
+install(TARGETS prof_agent gpu-check DESTINATION lib/prof)
 install(TARGETS prof RUNTIME_DEPENDENCY_SET prof_libraries)
 install(RUNTIME_DEPENDENCY_SET prof_libraries
         PRE_EXCLUDE_REGEXES "^ld-" "^lib(c|m|dl|rt|pthread|resolv|gcc_s|stdc\\+\\+)\\.so"

@@ -124,6 +124,16 @@ class Job:
     def finish(self, status=0, timeout=120):
         return "".join(process.finish(status, timeout) for process in self.processes)
 
+    def assert_nothing_left(self):
+        """No process, and so no segment; no socket; no GPU memory."""
+        sockets = Path("/proc/net/unix").read_text()
+        for process in self.processes:
+            assert not process.members()
+            assert f"@prof-{process.popen.pid}-" not in sockets
+        if ON_GPU:
+            query = ["nvidia-smi", "--query-compute-apps=pid", "--format=csv,noheader"]
+            assert subprocess.check_output(query, text=True, timeout=30).strip() == ""
+
     def succeed(self):
         """Every rank's kernels had the right effect, and nothing timed out or was lost."""
         output = self.finish()
@@ -165,10 +175,10 @@ class Lab:
         tcp = ["--communicator", "tcp", "--lockstep-kernel-launch", "--communicator-tcp-port", port]
         return self.start(PROF, *tcp, *arguments, env={"RANK": str(rank), "WORLD_SIZE": str(ranks), **(env or {})})
 
-    def job(self, communicator, ranks, script, *options, env=None):
+    def job(self, communicator, ranks, script, *options, env=None, prefix=()):
         """Ranks started by hand, into report.prof-rep."""
         arguments = ["-f", "-o", "report", *options]
-        program = self.script(script)
+        program = [*prefix, *self.script(script)]
         if communicator == "tcp":
             port = free_port()
             peers = [self.start_peer(rank, ranks, port, *arguments, *program, env=env) for rank in range(ranks)]

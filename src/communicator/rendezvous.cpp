@@ -76,8 +76,8 @@ class Search {
     }
     if (!meeting.hub) {
       throw CommunicatorError(
-          fmt::format("Port {} on {} is taken. Give every rank a free one with "
-                      "--communicator-tcp-port.",
+          fmt::format("Port {} on {} is taken: by another program, another job, or a rank with another secret. Give "
+                      "every rank a free one with --communicator-tcp-port.",
                       plan_.ports.front(), name_));
     }
     if (elsewhere && note_) {
@@ -147,8 +147,8 @@ MeetingPlan plan_meeting(const std::optional<Placement>& placement, const TcpOve
   }
   // More peers than the launcher started come from several launches, which share nothing but the options.
   const bool one_launch = plan.peers <= placement->size;
-  // With fewer peers, or a host of the user's choice, rank 0 may be unable to serve.
-  plan.may_serve = plan.prefers_to_serve || overrides.host || plan.peers != placement->size;
+  // Where the host is certain, an election there leaves one head. With fewer peers, rank 0 may run without prof.
+  plan.may_serve = plan.prefers_to_serve || !plan.host_is_guess || plan.peers != placement->size;
   if (overrides.port || !one_launch || placement->run == ":") return plan;
 
   plan.job = placement->launch();

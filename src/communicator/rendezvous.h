@@ -38,10 +38,10 @@ MeetingPlan plan_meeting(const std::optional<Placement>& placement, const TcpOve
 
 /// Holds a hub at the head, a link at the others, and neither if the head was not found.
 struct Meeting {
+  Descriptor election;  ///< Held by the head. First, so that it is released after the port.
   std::unique_ptr<Hub> hub;
   std::unique_ptr<Link> link;
   std::string failure;
-  Descriptor election;         ///< Held by the head.
   std::shared_ptr<void> note;  ///< Removes the head's note.
 };
 

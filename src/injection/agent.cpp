@@ -99,17 +99,19 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
   }
   Context* context = context_of(data);
   if (context == nullptr) return;
-  if (kind == CallKind::kLaunch && !stood_down_.load(std::memory_order_relaxed)) {
-    const LaunchCall call = decode_launch(id, data.functionParams);
-    if (call.function != nullptr && profiler_->before_launch(*context, call, data)) {
+  if (kind == CallKind::kLaunch || kind == CallKind::kOpaqueLaunch) {
+    if (!launched_.load(std::memory_order_relaxed) && !launched_.exchange(true)) head_->send(Launched{});
+    const bool selectable = kind == CallKind::kLaunch && !stood_down_.load(std::memory_order_relaxed);
+    const LaunchCall call = selectable ? decode_launch(id, data.functionParams) : LaunchCall();
+    const auto handling =
+        call.function != nullptr ? profiler_->before_launch(*context, call, data) : Profiler::Handling::kNone;
+    if (handling == Profiler::Handling::kMeasured) {
       *data.correlationData = kMeasured;
       measured_ = true;
       return;
     }
-  }
-  if (kind == CallKind::kLaunch || kind == CallKind::kOpaqueLaunch) {
     context->admit();
-    *data.correlationData = reinterpret_cast<uintptr_t>(context);
+    *data.correlationData = handling == Profiler::Handling::kWatched ? kWatched : reinterpret_cast<uintptr_t>(context);
   } else if (kind == CallKind::kCopy || kind == CallKind::kSynchronousCopy) {
     context->before_copy();
   } else if (kind == CallKind::kBeginCapture) {
@@ -124,7 +126,8 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
     if (const auto exported = profiler_->peer_memory().observe(id, data.functionParams)) head_->send(*exported);
   }
   if (context == nullptr) return;
-  if (*data.correlationData == kMeasured) {
+  if (*data.correlationData == kWatched) context->depart();
+  if (*data.correlationData != kUntouched) {
     const std::unique_ptr<Context, void (*)(Context*)> lane(context, [](Context* held) { held->leave_lane(); });
     context->launch_returned(succeeded(data));
   } else if (kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy) {

@@ -40,7 +40,7 @@ class Agent {
   explicit Agent(std::string socket) : socket_(std::move(socket)) {}
 
   /// What a call's entry callback leaves for its exit callback. Any other value is the Context that admitted it.
-  enum Trace : uint64_t { kUntouched, kMeasured };
+  enum Trace : uint64_t { kUntouched, kWatched, kMeasured };
 
   /// All that is left to do for most calls, with no lookup. False if the exit callback has more to do.
   static bool finish_quickly(const CUpti_CallbackData& data) {
@@ -87,6 +87,7 @@ class Agent {
   bool woken_ = false;
   std::deque<Context> contexts_;  ///< Retired ones stay, as threads cache pointers to them.
 
+  std::atomic<bool> launched_ = false;
   std::atomic<bool> measured_ = false;
   std::atomic<bool> handler_renewed_ = false;
   std::atomic<bool> finished_ = false;

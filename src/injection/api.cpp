@@ -45,25 +45,34 @@ void bind(Function& function, void* library, const char* symbol, const char* rem
   if (function == nullptr) throw std::runtime_error(std::string(symbol) + " is missing. " + remedy);
 }
 
-Api load() {
+Api load_driver() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW);
   if (driver == nullptr) throw std::runtime_error("libcuda.so.1 was not found");
-  void* cupti = open_cupti();
   Api loaded;
 #define PROF_BIND(name) bind(loaded.name, driver, PROF_SYMBOL(name), "The NVIDIA driver is too old for prof");
   PROF_DRIVER_FUNCTIONS(PROF_BIND)
-#undef PROF_BIND
-#define PROF_BIND(name) bind(loaded.name, cupti, #name, "The CUPTI that this program uses is too old for prof");
-  PROF_CUPTI_FUNCTIONS(PROF_BIND)
 #undef PROF_BIND
   loaded.simulated = dlsym(driver, "profSimulatedDriver") != nullptr;
   return loaded;
 }
 
+Api add_cupti(Api loaded) {
+  void* cupti = open_cupti();
+#define PROF_BIND(name) bind(loaded.name, cupti, #name, "The CUPTI that this program uses is too old for prof");
+  PROF_CUPTI_FUNCTIONS(PROF_BIND)
+#undef PROF_BIND
+  return loaded;
+}
+
 }  // namespace
 
+const Api& driver_api() {
+  static const Api loaded = load_driver();
+  return loaded;
+}
+
 const Api& api() {
-  static const Api loaded = load();
+  static const Api loaded = add_cupti(driver_api());
   return loaded;
 }
 

@@ -20,6 +20,10 @@ namespace prof {
   X(cuCtxPushCurrent)            \
   X(cuCtxRecordEvent)            \
   X(cuDeviceGetAttribute)        \
+  X(cuDeviceGetCount)            \
+  X(cuDevicePrimaryCtxRetain)    \
+  X(cuDriverGetVersion)          \
+  X(cuInit)                      \
   X(cuDeviceGetName)             \
   X(cuDeviceGetUuid)             \
   X(cuDevicePrimaryCtxGetState)  \
@@ -49,6 +53,7 @@ namespace prof {
   X(cuptiGetCallbackName)                         \
   X(cuptiGetResultString)                         \
   X(cuptiGetStreamIdEx)                           \
+  X(cuptiGetVersion)                              \
   X(cuptiProfilerHostConfigAddMetrics)            \
   X(cuptiProfilerHostDeinitialize)                \
   X(cuptiProfilerHostEvaluateToGpuValues)         \
@@ -81,6 +86,8 @@ struct Api {
 
 /// Loads both libraries on first use. Throws std::runtime_error with the remedy.
 const Api& api();
+/// The same for the driver alone.
+const Api& driver_api();
 
 struct CuptiError : std::runtime_error {
   CuptiError(const std::string& text, CUptiResult code) : std::runtime_error(text), result(code) {}

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "injection/launch_stats.h"
+#include "injection/refusal.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -128,24 +129,9 @@ void Collector::start_session(const Spread::Pass& pass) {
 }
 
 void Collector::refuse(const CuptiError& error) {
-  std::string remedy;
-  retry_at_ = Instant::max();
-  if (error.result == CUPTI_ERROR_HARDWARE_BUSY) {
-    refusal_ = "another process holds the counters";
-    remedy =
-        "Pause it for the run (for DCGM: dcgmi profile --pause). If ranks share the GPU, give --communicator so that "
-        "they take turns.";
-    retry_at_ = Clock::now() + kBusyRetryInterval;
-  } else if (error.result == CUPTI_ERROR_INSUFFICIENT_PRIVILEGES ||
-             error.result == CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES) {
-    refusal_ = "no permission to read the counters";
-    remedy =
-        "Ask an administrator to load the driver with NVreg_RestrictProfilingToAdminUsers=0, or run with "
-        "CAP_SYS_ADMIN (in a container: --cap-add SYS_ADMIN).";
-  } else {
-    refusal_ = error.what();
-    remedy = "Check that CUPTI supports this GPU and is no newer than the driver.";
-  }
+  const auto [cause, reason, remedy] = explain_refusal(error);
+  refusal_ = reason;
+  retry_at_ = cause == CounterRefusal::Cause::kBusy ? Clock::now() + kBusyRetryInterval : Instant::max();
   const Process& process = head_.process();
   head_.tell(Notice::Level::kDegraded, fmt::format("Rank {} on {}, GPU {}: {}. The run goes on with timing only. {}",
                                                    process.rank, process.host, device_, refusal_, remedy));

@@ -9,6 +9,7 @@ namespace prof {
 namespace {
 
 using namespace std::chrono_literals;
+using Concern = HeadClient::Concern;
 
 /// A batch closes when its next launch has not come for this long.
 constexpr Duration kBatchDeadline = 250ms;
@@ -110,7 +111,7 @@ bool Context::close_pass(bool wait) {
     if (!(wait && !spoiled_ ? wait_drained(last_work_) : is_drained(spoiled_ && wait ? 0ms : kGlance))) return false;
   }
   if (std::exchange(spoiled_, false)) collector_->spoil();
-  head_.done_measuring(id_);
+  head_.ended(id_, Concern::kMeasured);
   if (collector_->close_pass()) yield_if_asked(true);
   return true;
 }
@@ -135,7 +136,7 @@ void Context::admit_slowly() {
   Access access(*this);
   if (access.live() && collector_->open_pass() && !(await_measured_launch(access) && close_pass(true))) {
     spoiled_ = true;
-    head_.done_measuring(id_);  // From here on, the context may stay busy for good reasons.
+    head_.ended(id_, Concern::kMeasured);  // From here on, the context may stay busy for good reasons.
   }
   ++launches_in_flight_;
 }
@@ -199,7 +200,7 @@ void Context::miss(WorkKey work, const std::string& reason) {
   if (collector_->results().contains(work)) collector_->results().miss(work, reason);
 }
 
-bool Context::measure(const Candidate& candidate, bool communicates) {
+bool Context::measure(const Candidate& candidate) {
   const Access access(*this);
   last_launch_ = Clock::now();
   const bool joins = candidate.may_block && !spoiled_ && collector_->fits(candidate.work);
@@ -215,19 +216,38 @@ bool Context::measure(const Candidate& candidate, bool communicates) {
   if (!collector_->results().contains(candidate.work)) return false;
   const std::string kernel = collector_->results().at(candidate.work).launch.kernel.function;
   if (!collector_->measure(candidate)) return false;
-  if (collector_->open_pass()) head_.measuring(id_, kernel, communicates);
+  if (collector_->open_pass()) head_.running(id_, Concern::kMeasured, kernel);
   last_work_ = candidate.work;
   return launching_ = true;
 }
 
+void Context::watch(const std::string& kernel, CUstream stream) {
+  const Access access(*this);
+  update_watch();
+  to_watch_ = {kernel, stream};
+  if (watch_.empty()) head_.running(id_, Concern::kCommunicating, kernel);  // The launch itself may block.
+}
+
+void Context::update_watch() {
+  if (!watch_.update()) return;
+  if (watch_.empty()) return head_.ended(id_, Concern::kCommunicating);
+  head_.running(id_, Concern::kCommunicating, watch_.oldest());
+}
+
 void Context::launch_returned(bool succeeded) {
   const Access access(*this);
-  launching_ = at_gate_ = false;
+  at_gate_ = false;
+  if (const auto watched = std::exchange(to_watch_, std::nullopt)) {
+    watch_.add(watched->first, watched->second);
+    update_watch();
+  }
+  if (!std::exchange(launching_, false)) return;
+
   last_launch_ = Clock::now();
   collector_->launch_returned(succeeded);
   // Waiting here for a kernel in a user range would hang NCCL, which has yet to post its proxy work.
   if (collector_->open_pass() != RangeMode::kAuto) return;
-  head_.done_measuring(id_);
+  head_.ended(id_, Concern::kMeasured);
   if (collector_->filled() || !succeeded) close_pass(true);
 }
 
@@ -255,9 +275,11 @@ void Context::yield_if_asked(bool at_pause) {
 }
 
 bool Context::tend() {
-  if (retired_ || in_lane_ || capturing()) return false;
+  if (retired_ || capturing()) return false;
   const Access access(*this);
-  if (!access.live() || in_lane_ || capturing()) return false;
+  if (!access.live() || capturing()) return false;
+  if (!to_watch_ && !launching_) update_watch();
+  if (in_lane_) return false;
   const Duration idle = Clock::now() - last_launch_;
   if (collector_->open_pass() == RangeMode::kUser || spoiled_ || idle > kBatchDeadline) close_pass(false);
   collector_->results().collect_timings();
@@ -269,6 +291,7 @@ bool Context::tend() {
 bool Context::wind_down(Duration patience) {
   Access access(*this);
   if (!access.live()) return true;
+  head_.ended(id_, Concern::kCommunicating);
   if (launching_ || capturing()) return false;
   if (active_) is_drained(patience);
   collector_->results().collect_timings();

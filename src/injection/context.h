@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "injection/collector.h"
+#include "injection/kernel_watch.h"
 #include "injection/launch_stats.h"
 #include "lockstep/patience.h"
 
@@ -54,9 +55,12 @@ class Context {
   bool drain(WorkKey work);
   /// `make` may return nothing. Until it is done the context counts as having an open result.
   void open(WorkKey work, const std::function<std::optional<Result>()>& make);
-  /// True if the launch is measured, and `launch_returned` has to follow. Otherwise it has to be admitted.
-  bool measure(const Candidate& candidate, bool communicates);
+  /// True if the launch is measured. Otherwise it has to be admitted.
+  bool measure(const Candidate& candidate);
   void miss(WorkKey work, const std::string& reason);
+  /// The launch that is about to be made waits for other ranks.
+  void watch(const std::string& kernel, CUstream stream);
+  /// Has to follow a launch that is measured or watched.
   void launch_returned(bool succeeded);
   /// At a gate that is waiting for the counters.
   void yield_now();
@@ -81,6 +85,7 @@ class Context {
   bool wait_drained(WorkKey work);
   bool shut_out_launches(Duration patience);
   bool close_pass(bool wait);
+  void update_watch();
   void yield_if_asked(bool at_pause);
   bool release_counters(Duration patience);
 
@@ -103,6 +108,8 @@ class Context {
   std::optional<LaunchStats> stats_;
   std::optional<Collector> collector_;
   std::optional<CudaEvent> drain_event_;
+  KernelWatch watch_;
+  std::optional<std::pair<std::string, CUstream>> to_watch_;
   Patience patience_;
   std::atomic<bool> at_gate_ = false;  ///< From `approach` until the launch is made or let go.
   bool launching_ = false;

@@ -113,14 +113,14 @@ bool HeadClient::take_yield_request(uint32_t context) {
   return yield_requests_.erase(context) > 0;
 }
 
-void HeadClient::measuring(uint32_t context, const std::string& kernel, bool communicates) {
+void HeadClient::running(uint32_t context, Concern concern, const std::string& kernel) {
   const std::lock_guard lock(mutex_);
-  running_[context] = {kernel, communicates, Clock::now()};
+  running_[{context, concern}] = {kernel, Clock::now()};
 }
 
-void HeadClient::done_measuring(uint32_t context) {
+void HeadClient::ended(uint32_t context, Concern concern) {
   const std::lock_guard lock(mutex_);
-  running_.erase(context);
+  running_.erase({context, concern});
 }
 
 void HeadClient::abandon() const { close(link_->descriptor()); }
@@ -160,9 +160,10 @@ void HeadClient::deliver(const Message& message) {
 Heartbeat HeadClient::heartbeat() {
   const std::lock_guard lock(mutex_);
   Heartbeat beat{.busy = busy_ > 0};
-  for (const auto& [context, running] : running_) {
+  for (const auto& [key, running] : running_) {
+    auto& longest = key.second == Concern::kMeasured ? beat.measured : beat.communicating;
     const double seconds = to_seconds(Clock::now() - running.since);
-    if (seconds > beat.running_s) beat = {running.kernel, seconds, running.communicates, beat.busy};
+    if (!longest || seconds > longest->seconds) longest = {running.kernel, seconds};
   }
   return beat;
 }

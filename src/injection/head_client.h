@@ -41,9 +41,10 @@ class HeadClient {
 
   /// Heartbeats say when the agent itself is holding up a launch.
   void add_busy(int threads) { busy_ += threads; }
-  /// And which measured kernel is running, so that `prof` can name one that never ends.
-  void measuring(uint32_t context, const std::string& kernel, bool communicates);
-  void done_measuring(uint32_t context);
+  /// And since when a kernel has been running in a context, so that `prof` can name one that never ends.
+  enum class Concern { kMeasured, kCommunicating };
+  void running(uint32_t context, Concern concern, const std::string& kernel);
+  void ended(uint32_t context, Concern concern);
 
   /// In a forked child: lets go of the socket, so that the rank's death still closes it.
   void abandon() const;
@@ -55,7 +56,7 @@ class HeadClient {
   };
   struct Running {
     std::string kernel;
-    bool communicates = false;
+
     Instant since;
   };
 
@@ -74,7 +75,7 @@ class HeadClient {
   uint64_t last_ticket_ = 0;
   std::map<uint64_t, Wait> waits_;
   std::set<uint32_t> yield_requests_;
-  std::map<uint32_t, Running> running_;
+  std::map<std::pair<uint32_t, Concern>, Running> running_;
   std::set<std::string> told_;
   std::atomic<int> busy_ = 0;
   std::atomic<bool> dismissed_ = false;

@@ -50,20 +50,20 @@ struct Profiler::Selected {
   bool needs_proxy = false;  ///< The kernel may wait for work that NCCL posts after the launch returns.
 };
 
-bool Profiler::before_launch(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
+Profiler::Handling Profiler::before_launch(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
   auto& filters = per_thread<ThreadFilters>();
   const KernelName* name = filters.kernels.selected(call.function, data.symbolName, selection_);
-  if (name == nullptr || head_.dismissed()) return false;
+  if (name == nullptr || head_.dismissed()) return Handling::kNone;
   auto& nvtx = per_thread<NvtxThread>();
   if (selection_.uses_nvtx()) {
     if (const uint64_t version = nvtx.version(); std::exchange(filters.nvtx_version, version) != version) {
       filters.nvtx_passes = selection_.passes(nvtx.view());
     }
-    if (!filters.nvtx_passes) return false;
+    if (!filters.nvtx_passes) return Handling::kNone;
   }
   if (context.capturing() && is_captured(call.stream)) {
     head_.tell(Notice::Level::kWarning, "Selected kernels were captured into a CUDA graph. Graphs run unmeasured.");
-    return false;
+    return Handling::kNone;
   }
 
   const NvtxView ranges = nvtx.view();
@@ -83,7 +83,7 @@ bool Profiler::before_launch(Context& context, const LaunchCall& call, const CUp
   selected.candidate.index = launches_++;
   const bool skipped = quota_.skips();
   lock.unlock();
-  if (skipped && selected.gating == Selection::Gating::kNone) return false;
+  if (skipped && selected.gating == Selection::Gating::kNone) return Handling::kNone;
 
   Arrival arrival{.kernel = name->function, .context = context.id()};
   find_group(selected, arrival);
@@ -91,11 +91,14 @@ bool Profiler::before_launch(Context& context, const LaunchCall& call, const CUp
   if (skipped || context.capturing() || !context.enter_lane()) {
     // Not held, but counted, so that it still pairs with the launch that another rank may be holding.
     if (selected.gating != Selection::Gating::kNone) head_.send(std::move(arrival));
-    return false;
+    return Handling::kNone;
   }
   std::unique_ptr<Context, void (*)(Context*)> lane(&context, [](Context* held) { held->leave_lane(); });
-  if (!profile(context, selected, std::move(arrival))) return false;
-  return lane.release() != nullptr;
+  const bool measured = profile(context, selected, std::move(arrival));
+  if (!measured && !selected.communicates) return Handling::kNone;
+  if (selected.communicates) context.watch(name->function, call.stream);
+  lane.release();  // NOLINT(bugprone-unused-return-value): the exit callback leaves the lane.
+  return measured ? Handling::kMeasured : Handling::kWatched;
 }
 
 void Profiler::find_group(Selected& selected, Arrival& arrival) const {
@@ -147,7 +150,7 @@ bool Profiler::profile(Context& context, const Selected& selected, Arrival arriv
   }
   Candidate candidate = selected.candidate;
   candidate.may_block = !selected.communicates || (release.complete && !selected.needs_proxy);
-  return context.measure(candidate, selected.communicates);
+  return context.measure(candidate);
 }
 
 std::optional<Result> Profiler::make_result(const Context& context, const Selected& selected, const Release& release) {

@@ -17,8 +17,11 @@ class Profiler {
 
   PeerMemory& peer_memory() { return peer_memory_; }
 
-  /// From a launch's entry callback. True if it is measured: then it holds the context's lane.
-  bool before_launch(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
+  /// A launch that is watched or measured holds its context's lane until it has returned.
+  enum class Handling { kNone, kWatched, kMeasured };
+
+  /// From a launch's entry callback.
+  Handling before_launch(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
   bool quota_exhausted();
 
  private:

@@ -37,6 +37,8 @@ void Head::close_peer(int peer, const std::string& loss, Instant now) {
   review(now);
 }
 
+void Head::start_short(Instant now) { stall_deadline_ = now + from_seconds(settings_.communicator_timeout_s); }
+
 void Head::handle(int peer, const Envelope& envelope, Instant now) {
   const AgentAddress address{peer, envelope.process};
   Roster::Entry* entry = roster_.find(address);
@@ -44,35 +46,37 @@ void Head::handle(int peer, const Envelope& envelope, Instant now) {
     if (const auto* hello = std::get_if<Hello>(&envelope.message)) welcome(address, *hello, now);
     return;
   }
-  std::visit(Overloaded{[&](const Heartbeat& beat) { watch(*entry, beat, now); },
-                        [&](const Finished&) {
-                          entry->finished = true;
-                          review(now);
-                        },
-                        [&](const Goodbye&) {
-                          if (!std::exchange(entry->said_goodbye, true)) coordinator_.leave(entry->id, now);
-                          review(now);
-                        },
-                        [&](const ProcessGone& gone) {
-                          remove(*entry, gone, now);
-                          review(now);
-                        },
-                        [&](const auto& message) {
-                          if constexpr (requires { coordinator_.handle(entry->id, message, now); }) {
-                            if (!entry->said_goodbye) coordinator_.handle(entry->id, message, now);
-                          }
-                          // A thread may still reach a gate while another takes the process down.
-                          if constexpr (std::is_same_v<decltype(message), const Arrival&>) {
-                            if (entry->said_goodbye) output_.push_back({peer, {envelope.process, StandDown{}}});
-                          }
-                        }},
-             envelope.message);
+  std::visit(
+      Overloaded{[&](const Heartbeat& beat) { watch(*entry, beat, now); }, [&](const Launched&) { launched_ = true; },
+                 [&](const Finished&) {
+                   entry->finished = true;
+                   review(now);
+                 },
+                 [&](const Goodbye&) {
+                   if (!std::exchange(entry->said_goodbye, true)) coordinator_.leave(entry->id, now);
+                   review(now);
+                 },
+                 [&](const ProcessGone& gone) {
+                   remove(*entry, gone, now);
+                   review(now);
+                 },
+                 [&](const auto& message) {
+                   if constexpr (requires { coordinator_.handle(entry->id, message, now); }) {
+                     if (!entry->said_goodbye) coordinator_.handle(entry->id, message, now);
+                   }
+                   // A thread may still reach a gate while another takes the process down.
+                   if constexpr (std::is_same_v<decltype(message), const Arrival&>) {
+                     if (entry->said_goodbye) output_.push_back({peer, {envelope.process, StandDown{}}});
+                   }
+                 }},
+      envelope.message);
 }
 
 void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
   std::optional<Process> conflict;
   const Roster::Entry& entry = roster_.admit(address, hello, conflict);
   coordinator_.join(entry.id, hello.host, now);
+  if (!first_joined_at_) first_joined_at_ = now;
   output_.push_back({address.peer, {address.process, Welcome{entry.process.rank, settings_}}});
   if (conflict) {
     tell(Notice::Level::kWarning,
@@ -90,7 +94,7 @@ void Head::remove(Roster::Entry& entry, const ProcessGone& gone, Instant now) {
                     "that was meant.",
                     describe(entry), settings_.communicator_timeout_s));
   } else if (!entry.said_goodbye && !gone.expected && !ending_ && entry.is_rank()) {
-    rank_lost_ = true;
+    lost_rank_ = entry.process.rank;
     tell(Notice::Level::kDegraded,
          describe(entry) +
              " was lost: it crashed, was killed or called _exit. Its results so far are kept; look at "
@@ -103,13 +107,19 @@ void Head::remove(Roster::Entry& entry, const ProcessGone& gone, Instant now) {
 
 void Head::watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now) {
   if (beat.busy) coordinator_.note_busy(entry.id, now);
-  const bool orphaned = beat.communicates && (rank_lost_ || coordinator_.abandoned(entry.id));
-  if (beat.running_s <= (orphaned ? kOrphanLimitS : kernel_limit_s(settings_))) return;
-  end_job(fmt::format("The measured kernel \"{}\" on rank {} on {} has not ended after {:.0f} s{}", beat.kernel,
-                      entry.process.rank, entry.process.host, beat.running_s,
-                      orphaned ? ", and a rank that it may be waiting for has gone. Find out why that rank ended early."
-                               : ". If it waits for a later kernel, the two have to be measured as one range, or left "
-                                 "out with -k. If it is only long, raise --lockstep-timeout."));
+  const auto stuck = [&](const Heartbeat::Running& running) {
+    return fmt::format("The kernel \"{}\" on rank {} on {} has not ended after {:.0f} s", running.kernel,
+                       entry.process.rank, entry.process.host, running.seconds);
+  };
+  const bool orphaned = lost_rank_ || coordinator_.abandoned(entry.id);
+  if (orphaned && beat.communicating && beat.communicating->seconds > kOrphanLimitS) {
+    end_job(fmt::format("{}, and {}, which it may be waiting for, has gone. Find out why that rank ended early.",
+                        stuck(*beat.communicating), lost_rank_ ? "rank " + std::to_string(*lost_rank_) : "a rank"));
+  } else if (beat.measured && beat.measured->seconds > kernel_limit_s(settings_)) {
+    end_job(stuck(*beat.measured) +
+            " under measurement. If it waits for a later kernel, the two can only be measured together, as a range: "
+            "leave it out with -k. If it is only long, raise --lockstep-timeout.");
+  }
 }
 
 void Head::review(Instant now) {
@@ -136,7 +146,25 @@ std::optional<Instant> Head::next_deadline() const {
   return *held + from_seconds(std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s));
 }
 
+void Head::check_start_up(Instant now) {
+  const double timeout_s = settings_.communicator_timeout_s;
+  if (!launched_ && stall_deadline_ && now >= *stall_deadline_) {
+    end_job(fmt::format(
+        "The program has launched no kernel in {:g} s, and is probably waiting for the rank that never joined.",
+        timeout_s));
+  }
+  // Only a warning: such a rank may be preparing data, and nothing of ours is waiting for it yet.
+  const bool overdue =
+      settings_.lockstep && !roll_called_ && first_joined_at_ && now > *first_joined_at_ + from_seconds(timeout_s);
+  if (overdue && !coordinator_.held_since() && !std::exchange(warned_of_roll_, true)) {
+    tell(Notice::Level::kWarning,
+         fmt::format("After {:g} s, {} has not started CUDA. If the job hangs, look at that rank.", timeout_s,
+                     roster_.describe_absent()));
+  }
+}
+
 void Head::tick(Instant now) {
+  check_start_up(now);
   const auto deadline = next_deadline();
   if (!deadline || now < *deadline) return;
   if (roll_called_) return coordinator_.tick(now);

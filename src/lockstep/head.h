@@ -24,8 +24,12 @@ class Head {
   void add_peer(int peer, const PeerHello& hello, std::optional<int> ranks);
   /// The peer's `prof` has finished or, if `loss` says how, been lost. Its agents go with it.
   void close_peer(int peer, const std::string& loss, Instant now);
+  /// The job starts although a `prof` is missing. If its rank is too, the program will hang in its own start-up;
+  /// so the job is ended unless it launches a kernel within the communicator timeout.
+  void start_short(Instant now);
   void handle(int peer, const Envelope& envelope, Instant now);
 
+  /// Call it at `next_deadline`, and a few times a second.
   void tick(Instant now);
   std::optional<Instant> next_deadline() const;
   bool degraded() const { return degraded_; }
@@ -36,6 +40,7 @@ class Head {
   void remove(Roster::Entry& entry, const ProcessGone& gone, Instant now);
   void watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now);
   void review(Instant now);
+  void check_start_up(Instant now);
   void tell(Notice::Level level, std::string text);
   void end_job(std::string reason);
   std::string describe(const Roster::Entry& entry) const;
@@ -46,7 +51,11 @@ class Head {
   Coordinator coordinator_;
   Output output_;
   bool roll_called_ = false;
-  bool rank_lost_ = false;
+  std::optional<int> lost_rank_;
+  bool launched_ = false;
+  std::optional<Instant> first_joined_at_;
+  bool warned_of_roll_ = false;
+  std::optional<Instant> stall_deadline_;
   bool degraded_ = false;
   bool ending_ = false;
 };

@@ -44,6 +44,7 @@ PROF_LAYOUT(MemoryExported, m.handle);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
 PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context);
 PROF_LAYOUT(Yielded, m.device, m.context);
+PROF_LAYOUT(Launched);
 PROF_LAYOUT(Finished);
 PROF_LAYOUT(Goodbye);
 PROF_LAYOUT(Welcome, m.rank, m.settings);
@@ -52,13 +53,14 @@ PROF_LAYOUT(YieldRequest, m.context, m.ticket);
 PROF_LAYOUT(StandDown);
 PROF_LAYOUT(PeerHello, m.host, m.rank, m.peers, m.settings, m.report, m.report_problem);
 PROF_LAYOUT(JobStart, m.run, m.peer, m.merged, m.name_taken);
-PROF_LAYOUT(Refusal, m.reason);
+PROF_LAYOUT(Refusal, m.reason, m.for_now);
 PROF_LAYOUT(ProcessGone, m.silent, m.expected);
 PROF_LAYOUT(PeerDone, m.failed);
 PROF_LAYOUT(Farewell, m.results_stored, m.degraded);
 PROF_LAYOUT(EndJob, m.reason);
 PROF_LAYOUT(Notice, m.level, m.text);
-PROF_LAYOUT(Heartbeat, m.kernel, m.running_s, m.communicates, m.busy);
+PROF_LAYOUT(Heartbeat::Running, m.kernel, m.seconds);
+PROF_LAYOUT(Heartbeat, m.measured, m.communicating, m.busy);
 PROF_LAYOUT(Envelope, m.process, m.message);
 
 constexpr Status last(Status) { return Status::kFailed; }

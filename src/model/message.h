@@ -71,6 +71,9 @@ struct Yielded {
   uint32_t context = 0;
 };
 
+/// The program has launched its first kernel, selected or not.
+struct Launched {};
+
 /// -c is reached and every result is closed.
 struct Finished {};
 
@@ -123,6 +126,7 @@ struct JobStart {
 /// The job does not start, or not with this peer.
 struct Refusal {
   std::string reason;
+  bool for_now = false;  ///< The head is that of an earlier job, which is ending.
 };
 
 /// The agent's connection has closed.
@@ -165,15 +169,19 @@ struct Notice {
 };
 
 struct Heartbeat {
-  std::string kernel;  ///< The measured kernel that has been running for `running_s`, if any.
-  double running_s = 0;
-  bool communicates = false;
+  struct Running {
+    std::string kernel;
+    double seconds = 0;
+  };
+
+  std::optional<Running> measured;       ///< The measured kernel that has run longest.
+  std::optional<Running> communicating;  ///< The same among selected kernels that wait for other ranks.
   bool busy = false;  ///< The agent itself is holding up a launch, so the rank is on its way to the next gate.
 };
 
-using Message = std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Finished, Goodbye, Result,
-                             Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone,
-                             PeerDone, Farewell, EndJob, Notice, Heartbeat>;
+using Message = std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye,
+                             Result, Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal,
+                             ProcessGone, PeerDone, Farewell, EndJob, Notice, Heartbeat>;
 
 struct Envelope {
   uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.

@@ -45,8 +45,9 @@ bool Agents::note(LinkId link, Message& message) {
   agent.heard_at = pulse_.elapsed();
   if (const auto* arrival = std::get_if<Arrival>(&message); arrival != nullptr && arrival->ticket != 0) {
     agent.arrivals[arrival->ticket] = *arrival;
-  } else if (std::holds_alternative<Finished>(message) || std::holds_alternative<Goodbye>(message)) {
-    if (agent.standing.size() < 2) agent.standing.push_back(message);
+  } else if (std::holds_alternative<Launched>(message) || std::holds_alternative<Finished>(message) ||
+             std::holds_alternative<Goodbye>(message)) {
+    if (agent.standing.size() < 3) agent.standing.push_back(message);
   }
   // An agent speaks only for itself.
   return !std::holds_alternative<PeerHello>(message) && !std::holds_alternative<PeerDone>(message) &&

@@ -37,7 +37,7 @@ class Agents {
     Duration heard_at{};
     bool welcomed = false;
     std::map<uint64_t, Arrival> arrivals;  ///< Not yet released.
-    std::vector<Message> standing;         ///< Finished and Goodbye.
+    std::vector<Message> standing;         ///< Launched, Finished and Goodbye.
   };
 
   bool note(LinkId link, Message& message);

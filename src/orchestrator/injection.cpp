@@ -7,22 +7,20 @@
 
 namespace prof {
 
-std::string agent_path() {
-  const auto path =
-      std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/prof/libprof_agent.so";
+std::string library_path(const std::string& name) {
+  const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path().parent_path() / "lib/prof" / name;
   if (!std::filesystem::exists(path)) {
-    throw std::runtime_error("The agent " + path.string() +
-                             " is missing. Copy prof's whole folder, not the executable alone.");
+    throw std::runtime_error(path.string() + " is missing. Copy prof's whole folder, not the executable alone.");
   }
   return path;
 }
 
 std::map<std::string, std::string> injection_variables(const Settings& settings, const std::string& socket) {
-  const std::string agent = agent_path();
+  const std::string agent = library_path("libprof_agent.so");
   std::map<std::string, std::string> variables{
       {"CUDA_INJECTION64_PATH", agent}, {"NVTX_INJECTION64_PATH", agent}, {kSocketVariable, socket}};
   // It makes every NCCL launch a little slower, and only a gated one can profit.
-  if (settings.lockstep && Selection(settings).may_select_nccl()) variables[kNcclSlotVariable] = "1";
+  if (settings.lockstep && Selection(settings).may_select_nccl()) variables.emplace(kNcclSlotVariable, "1");
   return variables;
 }
 

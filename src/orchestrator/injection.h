@@ -7,8 +7,8 @@
 
 namespace prof {
 
-/// The agent library that belongs to this executable. Throws std::runtime_error if it is missing.
-std::string agent_path();
+/// A file of this executable's lib/prof folder. Throws std::runtime_error if it is missing.
+std::string library_path(const std::string& name);
 
 /// The variables that make the driver and NVTX load the agent, and lead it to our socket.
 std::map<std::string, std::string> injection_variables(const Settings& settings, const std::string& socket);

@@ -104,7 +104,9 @@ void LocalHead::on_hello(LinkId link, const PeerHello& hello) {
 // Before the job starts, one misfit stops all: the others would hang without it. Later, it alone is turned away.
 void LocalHead::refuse(LinkId link, const std::string& reason) {
   if (link != 0) {
-    meeting_.hub->send(link, encode({.message = Refusal{reason}}));
+    // Jobs that are started by hand, one after another, meet at the same port.
+    const bool ending = std::any_of(peers_.begin(), peers_.end(), [](const Peer& peer) { return peer.done; });
+    meeting_.hub->send(link, encode({.message = Refusal{reason, ending}}));
     meeting_.hub->drop(link);
     ++refused_;
   }
@@ -118,6 +120,20 @@ void LocalHead::refuse(LinkId link, const std::string& reason) {
 void LocalHead::start() {
   if (const auto problem = admission_.report_problem()) return refuse(0, *problem);
   phase_ = Phase::kRunning;
+  std::string shortage;
+  if (!meeting_.failure.empty()) {
+    shortage = meeting_.failure + " So " + Admission::describe(admission_.hello(0)) + " is profiled on its own.";
+  } else if (!admission_.full()) {
+    shortage = fmt::format(
+        "After {:g} s, {} had not joined the head on {}. The others start anyway. Check that every rank runs under "
+        "prof with the same secret, and --communicator-tcp-num-peers.",
+        settings_.communicator_timeout_s, admission_.describe_absent(), admission_.hello(0).host);
+  }
+  if (!shortage.empty()) {
+    degraded_ = true;
+    head_.start_short(Clock::now());
+    deliver(Head::kEveryPeer, {.message = Notice{Notice::Level::kDegraded, shortage}});
+  }
   for (int peer = 0; peer < admission_.joined(); ++peer) start_peer(peer);
 }
 
@@ -171,16 +187,7 @@ void LocalHead::run_timers() {
     }
   }
   if (phase_ == Phase::kRunning) head_.tick(now);
-  if (phase_ == Phase::kGathering && now >= phase_deadline_) {
-    degraded_ = true;
-    inbox_.push_back({.message = Notice{Notice::Level::kDegraded,
-                                        fmt::format("After {:g} s, {} had not joined the head on {}. The others start "
-                                                    "anyway. Check that every rank runs under prof with the same "
-                                                    "secret, and --communicator-tcp-num-peers.",
-                                                    settings_.communicator_timeout_s, admission_.describe_absent(),
-                                                    admission_.hello(0).host)}});
-    start();
-  }
+  if (phase_ == Phase::kGathering && now >= phase_deadline_) start();
   if (phase_ == Phase::kRefusing &&
       (now >= phase_deadline_ || admission_.joined() + refused_ >= admission_.hello(0).peers)) {
     phase_ = Phase::kOver;

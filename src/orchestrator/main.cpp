@@ -1,5 +1,6 @@
 #include <iostream>
 
+#include "orchestrator/doctor.h"
 #include "orchestrator/dry_run.h"
 #include "orchestrator/import.h"
 #include "orchestrator/supervisor.h"
@@ -17,6 +18,8 @@ int run(const std::vector<std::string>& arguments, Console& console) {
   for (const std::string& warning : options.warnings) console.warn(warning);
   if (options.dry_run) {
     describe_run(options, console);
+  } else if (options.doctor) {
+    run_doctor(options, console);
   } else if (!options.imports.empty()) {
     import_reports(options, console);
   } else {

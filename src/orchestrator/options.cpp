@@ -167,6 +167,7 @@ class Parser {
     flag("--csv", "Print the page as CSV", options_.csv);
     flag("--json", "Print one JSON object a result", options_.json);
     flag("--dry-run", "Check the options and say what would run", options_.dry_run);
+    flag("--doctor", "Check the driver, CUPTI, the counters and the rendezvous", options_.doctor);
   }
 
   /// Our options end at "--", or at the first word that is neither an option nor an option's value.
@@ -198,7 +199,8 @@ class Parser {
     CommunicatorKind& kind = options_.communicator;
     settings.lockstep =
         settings.lockstep || !settings.lockstep_nvtx_include.empty() || !settings.lockstep_nvtx_exclude.empty();
-    if (settings.lockstep && app_.count("--communicator") == 0) kind = CommunicatorKind::kTcp;
+    const bool needs_peers = settings.lockstep || (options_.doctor && (detect_placement() || options_.tcp.peers));
+    if (needs_peers && app_.count("--communicator") == 0) kind = CommunicatorKind::kTcp;
     if (settings.lockstep && kind == CommunicatorKind::kNone) {
       throw std::invalid_argument("Lockstep needs --communicator tcp or shmem, not none.");
     }
@@ -233,6 +235,9 @@ class Parser {
 
     if (options_.csv && options_.json) throw std::invalid_argument("Give --csv or --json, not both.");
     if (settings.kill && !settings.launch_count) options_.warnings.emplace_back("--kill has no effect without -c.");
+    if (options_.doctor && !(options_.program.empty() && options_.imports.empty())) {
+      throw std::invalid_argument("--doctor takes no program or report.");
+    }
     if (options_.imports.empty()) {
       if (options_.program.empty() && !options_.dry_run && !options_.doctor) {
         throw std::invalid_argument(

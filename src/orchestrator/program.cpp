@@ -60,7 +60,7 @@ void Program::check_exists(const std::string& name) {
 }
 
 Program::Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-                 const sigset_t& signal_mask) {
+                 const sigset_t& signal_mask, int output_fd) {
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!variables.contains(std::string(*entry, std::strcspn(*entry, "=")))) environment.emplace_back(*entry);
@@ -72,8 +72,12 @@ Program::Program(const std::vector<std::string>& command, const std::map<std::st
   posix_spawnattr_init(&attributes);
   posix_spawnattr_setsigmask(&attributes, &signal_mask);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  const int error = posix_spawnp(&pid_, command.front().c_str(), nullptr, &attributes, pointers_to(command).data(),
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  if (output_fd != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
+  const int error = posix_spawnp(&pid_, command.front().c_str(), &actions, &attributes, pointers_to(command).data(),
                                  pointers_to(environment).data());
+  posix_spawn_file_actions_destroy(&actions);
   posix_spawnattr_destroy(&attributes);
   if (error != 0) cannot_start(command.front(), std::strerror(error));
 }

@@ -23,7 +23,7 @@ class Program {
 
   /// Starts it with our environment plus `variables`. Throws std::runtime_error.
   Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-          const sigset_t& signal_mask);
+          const sigset_t& signal_mask, int output_fd = 1);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 

@@ -10,9 +10,9 @@
 
 #include "model/text.h"
 #include "orchestrator/injection.h"
+#include "orchestrator/joining.h"
 #include "orchestrator/local_head.h"
 #include "orchestrator/printing.h"
-#include "orchestrator/remote_head.h"
 
 namespace prof {
 namespace {
@@ -39,76 +39,30 @@ Supervisor::Supervisor(const Options& options, Console& console)
 int Supervisor::run() {
   Program::check_exists(options_.program.front());
   const auto variables = injection_variables(options_.settings, agents_.socket());
-  if (!join_job()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
+  if (!join()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
   program_.emplace(options_.program, variables, signals_.original_mask());
   supervise();
   uplink_.reset();
   return conclude();
 }
 
-PeerHello Supervisor::introduce() const {
-  PeerHello hello{.host = host_name(), .peers = peers_, .settings = options_.settings};
-  if (placement_) hello.rank = placement_->rank;
-  if (path_ && !alone_) {
-    hello.report = path_->name();
-    hello.report_problem = path_->problem();
+bool Supervisor::join() {
+  Joining joining = join_job(options_, path_, signals_, [this] { return secure_results(); });
+  stop_signal_ = joining.stop_signal;
+  if (!joining.start) {
+    for (const Notice& notice : joining.notices) console_.say(notice);
+    return false;
   }
-  return hello;
+  uplink_ = std::move(joining.uplink);
+  peers_ = joining.peers;
+  head_host_ = joining.head_host;
+  alone_ = joining.alone;
+  start_recording(*joining.start);
+  for (const Notice& notice : joining.notices) tell(notice);
+  return true;
 }
 
-void Supervisor::become_head(Meeting meeting, int peers) {
-  peers_ = peers;
-  uplink_ = std::make_unique<LocalHead>(options_.settings, std::move(meeting), options_.shmem_peers,
-                                        [this] { return recorder_->flush(Clock::now() + kFlushTimeout); });
-}
-
-bool Supervisor::join_job() {
-  const double timeout_s = options_.settings.communicator_timeout_s;
-  const auto interrupted = [this] {
-    return (stop_signal_ = stop_signal_ != 0 ? stop_signal_ : signals_.stop_request()) != 0;
-  };
-  const MeetingPlan plan = plan_meeting(placement_, options_.tcp);
-  Meeting meeting;
-  if (options_.communicator == CommunicatorKind::kTcp && plan.peers > 1) {
-    meeting = meet(plan, process_variable, Clock::now() + from_seconds(timeout_s), interrupted);
-  }
-  if (interrupted()) return false;
-  head_host_ = plan.host;
-  const std::string failure = meeting.failure;
-  if (meeting.link) {
-    peers_ = plan.peers;
-    uplink_ = std::make_unique<RemoteHead>(std::move(meeting.link), timeout_s);
-  } else {
-    const int peers = meeting.hub ? plan.peers : 1;
-    alone_ = !failure.empty();
-    become_head(std::move(meeting), peers);
-  }
-
-  uplink_->send({.message = introduce()});
-  std::vector<Notice> notices;
-  if (alone_)
-    notices.push_back({Notice::Level::kDegraded, failure + " " + describe_self() + " is profiled on its own."});
-  while (!interrupted()) {
-    auto envelope = uplink_->receive();
-    if (!uplink_->loss().empty()) {
-      envelope = {.message = Refusal{"The head on " + head_host_ +
-                                     " was lost before the job started: " + uplink_->loss() + "."}};
-    }
-    if (!envelope) {
-      wait(uplink_->next_deadline());
-    } else if (const auto* notice = std::get_if<Notice>(&envelope->message)) {
-      notices.push_back(*notice);
-    } else if (const auto* refusal = std::get_if<Refusal>(&envelope->message)) {
-      console_.error(refusal->reason);
-      return false;
-    } else if (const auto* start = std::get_if<JobStart>(&envelope->message)) {
-      start_recording(*start);
-      for (const Notice& earlier : notices) tell(earlier);
-      return true;
-    }
-  }
-  return false;
-}
+bool Supervisor::secure_results() { return recorder_->flush(Clock::now() + kFlushTimeout); }
 
 void Supervisor::start_recording(const JobStart& start) {
   job_ = start;
@@ -127,9 +81,8 @@ std::string Supervisor::describe_self() const {
 }
 
 void Supervisor::wait(Instant deadline) {
-  std::array<pollfd, 3> sources{{{signals_.descriptor(), POLLIN, 0},
-                                 {uplink_->descriptor(), POLLIN, 0},
-                                 {program_ ? agents_.descriptor() : -1, POLLIN, 0}}};
+  std::array<pollfd, 3> sources{
+      {{signals_.descriptor(), POLLIN, 0}, {uplink_->descriptor(), POLLIN, 0}, {agents_.descriptor(), POLLIN, 0}}};
   poll(sources.data(), sources.size(), milliseconds_until(deadline));
 }
 
@@ -169,7 +122,7 @@ void Supervisor::from_agent(Envelope envelope) {
   if (const auto* notice = std::get_if<Notice>(&envelope.message)) tell(*notice);
   if (auto* gone = std::get_if<ProcessGone>(&envelope.message)) gone->expected = kill_at_.has_value();
   const auto* beat = std::get_if<Heartbeat>(&envelope.message);
-  if (beat == nullptr || beat->busy || !beat->kernel.empty()) uplink_->send(envelope);
+  if (beat == nullptr || beat->busy || beat->measured || beat->communicating) uplink_->send(envelope);
 }
 
 void Supervisor::record(Result result) {
@@ -229,8 +182,9 @@ void Supervisor::keep_unconfirmed_results() {
 void Supervisor::go_on_alone() {
   alone_ = true;
   farewell_ = false;
-  become_head({}, 1);
-  uplink_->send({.message = introduce()});
+  uplink_ = std::make_unique<LocalHead>(options_.settings, Meeting(), options_.shmem_peers,
+                                        [this] { return secure_results(); });
+  uplink_->send({.message = introduce(options_, 1)});
   for (const Envelope& envelope : agents_.replay()) uplink_->send(envelope);
 }
 

@@ -22,9 +22,8 @@ class Supervisor {
   int run();
 
  private:
-  PeerHello introduce() const;
-  bool join_job();
-  void become_head(Meeting meeting, int peers);
+  bool join();
+  bool secure_results();
   void start_recording(const JobStart& start);
   ReportPath own_path() const;
   std::string describe_self() const;
