@@ -22,7 +22,24 @@ target_link_libraries(unit-tests PRIVATE prof_orchestrator prof_injection GTest:
 target_compile_definitions(unit-tests PRIVATE PROF_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
 add_test(NAME unit COMMAND unit-tests)
 
-if(NVCC AND CUDART_LIBRARY)
+file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cpp)
+add_executable(lockstep-simulation ${simulation_sources})
+target_link_libraries(lockstep-simulation PRIVATE prof_lockstep)
+
+# Always compiled, so that they cannot rot; linked only where there is a fuzzing engine.
+foreach(reader message report)
+  if(PROF_SANITIZE MATCHES fuzzer)
+    add_executable(${reader}-fuzzer fuzz/${reader}_fuzzer.cpp)
+    target_link_options(${reader}-fuzzer PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${reader}-fuzzer OBJECT fuzz/${reader}_fuzzer.cpp)
+  endif()
+  target_link_libraries(${reader}-fuzzer PRIVATE prof_lockstep prof_report)
+endforeach()
+add_executable(message-seeds fuzz/message_seeds.cpp)
+target_link_libraries(message-seeds PRIVATE prof_model)
+
+if(NVCC AND CUDART_LIBRARY AND NOT PROF_SANITIZE)
   prof_cuda_program(known-kernels SOURCES gpu/known_kernels.cpp KERNELS gpu/kernels.cu)
 endif()
 

@@ -9,6 +9,7 @@
 #include "injection/kernel_cache.h"
 #include "injection/launch_blocking.h"
 #include "injection/nvtx_registry.h"
+#include "injection/other_tools.h"
 
 namespace prof {
 namespace {
@@ -38,6 +39,7 @@ void Agent::subscribe(CUpti_CallbackFunc callback) {
     PROF_CALL(cuptiEnableCallback, 1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
   calls_->enable(subscriber_);
+  listening_ = true;
 }
 
 void Agent::join() {
@@ -131,6 +133,7 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
     const std::unique_ptr<Context, void (*)(Context*)> lane(context, [](Context* held) { held->leave_lane(); });
     context->launch_returned(succeeded(data));
   } else if (kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy) {
+    notice_torch_profiler(*head_);
     return context->synchronised();
   } else if (kind == CallKind::kEndCapture || (kind == CallKind::kBeginCapture && !succeeded(data))) {
     return context->capture_ended();
@@ -158,6 +161,20 @@ void Agent::on_communicator(const CommunicatorJoined& joined) {
   if (joined_ && !forked_) head_->send(joined);
 }
 
+// cuptiFinalize detaches CUPTI from the whole process without a word, and leaves our profiler objects dangling.
+bool Agent::check_attached() {
+  uint32_t enabled = 0;
+  if (!listening_ || (api().cuptiGetCallbackState(&enabled, subscriber_, CUPTI_CB_DOMAIN_DRIVER_API,
+                                                  CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) == CUPTI_SUCCESS &&
+                      enabled != 0)) {
+    return true;
+  }
+  listening_ = false;
+  for (Context* context : contexts()) context->retire();
+  stand_down("the program has called cuptiFinalize, which detaches every tool. The results so far are kept");
+  return false;
+}
+
 // Deadlines, and the end of profiling, on a thread of our own: the program may make no CUDA call for a long time.
 void Agent::housekeep() {
   const ReentryGuard guard;
@@ -167,7 +184,7 @@ void Agent::housekeep() {
       wake_.wait_for(lock, hurry ? 20us : kHousekeepingInterval, [&] { return std::exchange(woken_, false); });
     }
     const std::lock_guard working(housekeeping_);
-    if (exiting_) return;
+    if (exiting_ || !check_attached()) return;
     hurry = false;
     const bool ending = stood_down_ || head_->dismissed();
     bool ended = ending;
@@ -184,10 +201,13 @@ void Agent::housekeep() {
         stand_down(error.what());
       }
     }
-    if (ended) break;
+    if (ended) {
+      if (listening_.exchange(false)) api().cuptiEnableAllDomains(0, subscriber_);
+      for (Context* context : contexts()) context->retire();
+      return;
+    }
     report_if_finished();
   }
-  api().cuptiEnableAllDomains(0, subscriber_);
 }
 
 void Agent::report_if_finished() {
@@ -216,6 +236,7 @@ void Agent::on_exit() noexcept {
   try {
     // Our own thread must not be inside CUPTI when its destructors run.
     const std::unique_lock idle(housekeeping_, std::chrono::system_clock::now() + 10s);
+    check_attached();
     for (Context* context : contexts()) context->wind_down(kFinalDrain);
   } catch (const std::exception& error) {
     stand_down(error.what());

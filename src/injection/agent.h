@@ -70,6 +70,7 @@ class Agent {
   std::vector<Context*> contexts();
   void on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
   void on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  bool check_attached();
   void housekeep();
   void report_if_finished();
 
@@ -87,6 +88,7 @@ class Agent {
   bool woken_ = false;
   std::deque<Context> contexts_;  ///< Retired ones stay, as threads cache pointers to them.
 
+  std::atomic<bool> listening_ = false;
   std::atomic<bool> launched_ = false;
   std::atomic<bool> measured_ = false;
   std::atomic<bool> handler_renewed_ = false;

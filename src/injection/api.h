@@ -51,6 +51,7 @@ namespace prof {
   X(cuptiEnableAllDomains)                        \
   X(cuptiEnableCallback)                          \
   X(cuptiGetCallbackName)                         \
+  X(cuptiGetCallbackState)                        \
   X(cuptiGetResultString)                         \
   X(cuptiGetStreamIdEx)                           \
   X(cuptiGetVersion)                              \

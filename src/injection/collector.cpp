@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "injection/launch_stats.h"
+#include "injection/other_tools.h"
 #include "injection/refusal.h"
 #include "model/limits.h"
 
@@ -149,6 +150,7 @@ bool Collector::close_pass() {
   const Spread::Pass pass = spread_.open_pass().value();
   const size_t ranges = session_->stop(images_.at(pass.batch));
   if (pass.mode == RangeMode::kAuto) activity_timer::stop(context_);
+  notice_activity_client(head_);
   // Counters land by position, so one range too many or too few would give them to the wrong kernel.
   const bool sound = !spoiled_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
   Spread::Outcome outcome = sound ? spread_.finish() : spread_.discard(!backup_.empty() && !failed_);

@@ -1,8 +1,10 @@
 #include "injection/kernel_timer.h"
 
+#include <atomic>
 #include <cstdlib>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "model/limits.h"
 #include "model/text.h"
@@ -17,6 +19,9 @@ struct Records {
   std::mutex mutex;
   /// By correlation id and name: CUPTI's own helper kernels share the launch's id.
   std::map<std::pair<uint32_t, uint64_t>, double> durations_ns;
+  std::set<uint8_t*> buffers;  ///< Ours, as opposed to those that the program gave CUPTI.
+  std::set<CUcontext> timing;
+  std::atomic<Conflict> conflict = Conflict::kNone;
 };
 
 Records& records() {
@@ -28,13 +33,20 @@ void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) 
   *buffer = static_cast<uint8_t*>(std::malloc(kBufferBytes));
   *size = *buffer != nullptr ? kBufferBytes : 0;
   *most_records = 0;
+  const std::lock_guard lock(records().mutex);
+  records().buffers.insert(*buffer);
 }
 
 void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/, size_t used) {
+  if (const std::lock_guard lock(records().mutex); records().buffers.erase(buffer) == 0) {
+    records().conflict = Conflict::kWeTookOver;
+    return;
+  }
   const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
   try {
     for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
       const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
+      if (record->kind != CUPTI_ACTIVITY_KIND_KERNEL) records().conflict = Conflict::kWeTookOver;
       if (record->kind != CUPTI_ACTIVITY_KIND_KERNEL || kernel.name == nullptr) continue;
       if (kernel.start == 0 || kernel.end <= kernel.start) continue;
       const std::lock_guard lock(records().mutex);
@@ -50,14 +62,24 @@ void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* b
 }  // namespace
 
 void start(CUcontext context) {
-  static const bool registered = api().cuptiActivityRegisterCallbacks(give_buffer, take_buffer) == CUPTI_SUCCESS;
-  if (registered) api().cuptiActivityEnableContext(context, CUPTI_ACTIVITY_KIND_KERNEL);
+  if (conflict() == Conflict::kWeGaveWay) return;
+  // This fails while the program traces kernels concurrently. So ask it first, and then leave its callbacks alone.
+  if (api().cuptiActivityEnableContext(context, CUPTI_ACTIVITY_KIND_KERNEL) != CUPTI_SUCCESS) {
+    records().conflict = Conflict::kWeGaveWay;
+    return;
+  }
+  [[maybe_unused]] static const CUptiResult once = api().cuptiActivityRegisterCallbacks(give_buffer, take_buffer);
+  const std::lock_guard lock(records().mutex);
+  records().timing.insert(context);
 }
 
 void stop(CUcontext context) {
+  if (const std::lock_guard lock(records().mutex); records().timing.erase(context) == 0) return;
   api().cuptiActivityDisableContext(context, CUPTI_ACTIVITY_KIND_KERNEL);
   api().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
 }
+
+Conflict conflict() { return records().conflict; }
 
 std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol) {
   const std::lock_guard lock(records().mutex);

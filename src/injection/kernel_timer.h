@@ -19,6 +19,10 @@ void stop(CUcontext context);
 /// After `stop`, and once for a launch.
 std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol);
 
+/// The activity API has one set of buffer callbacks in a process, and cannot say whether they are taken.
+enum class Conflict { kNone, kWeGaveWay, kWeTookOver };
+Conflict conflict();
+
 }  // namespace activity_timer
 
 using CudaEvent = std::unique_ptr<CUevent_st, void (*)(CUevent)>;

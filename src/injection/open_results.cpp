@@ -33,7 +33,12 @@ void OpenResults::advance(WorkKey work, uint32_t passes_done, RangeMode mode, co
   result.note.clear();
   entry.misses = 0;
   for (Metric& value : values) *result.find(value.name) = std::move(value);
-  if (passes_done < result.passes_total) return publish(result);
+  if (passes_done < result.passes_total) {
+    // Until the pass that times the kernel has come, its launch's own duration is the same figure.
+    Metric* duration = result.find(kDurationMetric);
+    if (duration != nullptr && !duration->measured() && sample.duration_ns) duration->value = *sample.duration_ns;
+    return publish(result);
+  }
 
   result.status = Status::kComplete;
   result.samples.erase(result.samples.begin(), result.samples.begin() + static_cast<ptrdiff_t>(entry.stale_samples));

@@ -93,8 +93,10 @@ void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant /*
 void Coordinator::note_busy(MemberId id, Instant now) { members_.at(id).busy_at = now; }
 
 void Coordinator::count_missing(Gate& gate) {
-  if (gate.handover_until) return;
   const auto group = groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_);
+  gate.group_size = group.members ? group.members->size() : ranks_;
+  gate.exact = group.exact;
+  if (gate.handover_until) return;  // It has stopped waiting for ranks.
   gate.missing.clear();
   gate.departed.clear();
   const auto consider = [&](MemberId id, const Member& member) {
@@ -112,8 +114,7 @@ void Coordinator::count_missing(Gate& gate) {
       consider(it->first, it->second);
     }
   }
-  gate.group_size = group.members ? group.members->size() : ranks_;
-  gate.exact = group.exact;
+
   // The other seats belong to ranks whose word is still on its way, or to ranks that run without prof.
   gate.unannounced = group.unannounced && gate.group_size < ranks_ && gate.series->waits_for_unannounced;
 }

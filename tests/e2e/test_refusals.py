@@ -75,6 +75,21 @@ def test_cupti_is_taken_on_one_rank(lab, communicator):
     assert summary(lab.results(), "rank", "status") == [(0, "complete")]
 
 
+def test_the_program_finalizes_cupti(lab):
+    script = f"repeat {PASSES + 1}; launch before; done; cupti-finalize; launch after; sleep 2500"
+    output = lab.profile(script, status=3)
+    assert "scenario: rank 0 ok" in output
+    assert "the program has called cuptiFinalize" in output
+    assert summary(lab.results(), "kernel", "status") == [("before", "complete"), ("before", "partial")]
+
+
+@simulated_only
+def test_the_program_traces_kernels_itself(lab):
+    assert "prof loses the durations" in lab.profile("launch k", *ONE_PASS, env={"PROF_SIM_FAULT": "tracing"})
+    (result,) = lab.results()
+    assert (result["status"], result["launches"][0]["duration_ns"]) == ("complete", None)
+
+
 @pytest.mark.parametrize(
     ("ranks", "options", "words"),
     [

@@ -40,6 +40,13 @@ def test_an_early_end_keeps_what_is_complete_and_says_what_is_missing(lab):
     assert partial["metrics"]["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"] is None
 
 
+def test_a_kernel_that_runs_once_has_a_duration_whichever_pass_it_gets(lab):
+    lab.profile("launch a; sync; launch b; sync; launch c")
+    assert [(r["launches"][0]["pass"], r["metrics"][DURATION] > 0) for r in lab.results()] == [
+        (i, True) for i in range(3)
+    ]
+
+
 def test_consecutive_kernels_keep_their_own_counters(lab):
     step = "; ".join(f"launch k{i} {i}" for i in range(1, 21))
     lab.profile(f"repeat {PASSES + 1}; {step}; done", *BASIC, "-c", 20)

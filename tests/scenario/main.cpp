@@ -1,5 +1,6 @@
 // scenario FILE: a small CUDA program for tests, which runs on a GPU or on the simulated driver.
 
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtCuda.h>
 #include <spawn.h>
@@ -66,6 +67,13 @@ void fork_worker(const Command& command) {
   nvtxRangePushA("worker");
   nvtxRangePop();
   std::exit(0);  // With the exit handlers that it has inherited.
+}
+
+/// As a program with a profiler of its own does when it has finished with it.
+void finalize_cupti() {
+  CU(cuCtxSynchronize);
+  void* cupti = dlopen(("libcupti.so." + std::to_string(CUDA_VERSION / 1000)).c_str(), RTLD_NOW | RTLD_NOLOAD);
+  if (cupti != nullptr) reinterpret_cast<int (*)()>(dlsym(cupti, "cuptiFinalize"))();
 }
 
 class Runner {
@@ -198,6 +206,7 @@ class Runner {
     if (verb == "say") std::cout << command.arguments[0] + "\n" << std::flush;
     if (verb == "profiler-start") CU(cuProfilerStart);
     if (verb == "profiler-stop") CU(cuProfilerStop);
+    if (verb == "cupti-finalize") finalize_cupti();
     if (verb == "fork") fork_worker(command);
     if (verb == "run") run_child(command);
     if (verb == "sync" || verb == "exit" || verb == "signal") CU(cuCtxSynchronize);

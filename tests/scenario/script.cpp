@@ -42,7 +42,8 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"nccl-exchange", {2, 2}},
                                                   {"nccl-first", {0, 0}},
                                                   {"nccl-nonblocking", {0, 0}},
-                                                  {"say", {1, 1}}};
+                                                  {"say", {1, 1}},
+                                                  {"cupti-finalize", {0, 0}}};
   return table;
 }
 

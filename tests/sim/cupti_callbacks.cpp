@@ -76,6 +76,14 @@ CUptiResult cuptiEnableCallback(uint32_t enable, CUpti_SubscriberHandle /*handle
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiGetCallbackState(uint32_t* enable, CUpti_SubscriberHandle /*handle*/, CUpti_CallbackDomain domain,
+                                  CUpti_CallbackId id) {
+  *enable = switches(domain).at(id) ? 1 : 0;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiFinalize() { return cuptiEnableAllDomains(0, nullptr); }
+
 CUptiResult cuptiEnableAllDomains(uint32_t enable, CUpti_SubscriberHandle /*handle*/) {
   for (auto& domain : enabled) {
     for (auto& callback : domain) callback = enable != 0;
@@ -110,6 +118,7 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
 }
 
 CUptiResult cuptiActivityEnableContext(CUcontext context, CUpti_ActivityKind /*kind*/) {
+  if (sim::has_fault("tracing")) return CUPTI_ERROR_NOT_COMPATIBLE;
   const std::lock_guard lock(activity().mutex);
   activity().contexts.insert(context);
   return CUPTI_SUCCESS;

@@ -1,0 +1,14 @@
+#pragma once
+
+#include "injection/head_client.h"
+
+// CUPTI serves one client in a process, and does not tell us when it turns another away. These say what each side
+// loses, where we can see that there is another.
+namespace prof {
+
+/// Call it where no driver lock is held. PyTorch synchronises while its profiler is still on.
+void notice_torch_profiler(HeadClient& head);
+
+void notice_activity_client(HeadClient& head);
+
+}  // namespace prof

@@ -1,0 +1,22 @@
+import re
+
+from harness import BIN, simulated_only
+
+pytestmark = simulated_only
+
+SIMULATION = BIN / "lockstep-simulation"
+
+
+def test_ten_thousand_seeds(lab):
+    output = lab.run(SIMULATION, 10000, timeout=600)
+    assert "10000 seeds passed, with up to 1024 ranks" in output
+    # A simulation in which nothing goes wrong would prove nothing.
+    for event in ("results", "deaths", "timeouts", "handovers", "restarts"):
+        assert int(re.search(rf"(\d+) {event}", output)[1]) > 100
+
+
+def test_a_seed_replays(lab):
+    trace = lab.run(SIMULATION, 1, 42)
+    assert trace.count("\n") > 10
+    assert trace == lab.run(SIMULATION, 1, 42)
+    assert trace != lab.run(SIMULATION, 1, 43)

@@ -1,0 +1,48 @@
+"""Programs that use CUPTI, or capture graphs, themselves. These run only from scripts/gpu-test."""
+
+import re
+import sys
+from pathlib import Path
+
+import pytest
+from harness import ON_GPU, PROF
+
+pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+
+HERE = Path(__file__).parent
+PROFILED = [PROF, "-k", "vectorized_elementwise_kernel", "-o", "report"]
+MEMCPY_RECORDS, CONCURRENT_KERNEL_RECORDS = 1, 10
+
+
+def complete(lab):
+    return [result for result in lab.results() if result["status"] == "complete"]
+
+
+def run_both_ways(lab, mode):
+    program = [sys.executable, HERE / "torch_program.py", mode]
+    bare, profiled = lab.run(*program), lab.run(*PROFILED, *program)
+    assert re.search(r"sum \S+", profiled)[0] == re.search(r"sum \S+", bare)[0]
+    assert complete(lab)
+    return bare, profiled
+
+
+@pytest.mark.parametrize("mode", ["profiler", "profiler-first"])
+def test_torch_profiler_loses_its_gpu_events_and_prof_says_so(lab, mode):
+    bare, profiled = run_both_ways(lab, mode)
+    assert bare.count("saw 10 tanh kernels") == profiled.count("saw 0 tanh kernels") == 2
+    assert profiled.count("uses torch.profiler") == 1
+
+
+def test_graph_capture_is_not_disturbed(lab):
+    assert "captured into a CUDA graph" in run_both_ways(lab, "graph")[1]
+
+
+@pytest.mark.parametrize(
+    ("kind", "words"), [(CONCURRENT_KERNEL_RECORDS, "keeps its records"), (MEMCPY_RECORDS, "the program loses them")]
+)
+def test_a_program_that_collects_activity_records(lab, kind, words):
+    output = lab.run(*PROFILED, sys.executable, HERE / "cupti_program.py", kind)
+    print(output)
+    assert words in output
+    assert (int(re.search(r"value 11, (\d+) bytes", output)[1]) > 0) == (kind == CONCURRENT_KERNEL_RECORDS)
+    assert complete(lab)

@@ -1,0 +1,258 @@
+#include "world.h"
+
+#include <functional>
+#include <utility>
+
+#include "checker.h"
+#include "job.h"
+#include "ledger.h"
+#include "lockstep/head.h"
+
+namespace prof::simulation {
+namespace {
+
+using namespace std::chrono_literals;
+
+struct Rank {
+  Ledger ledger;
+  size_t step = 0;
+  bool running = true;
+  bool at_gate = false;
+  bool holds_counters = false;
+  bool asked_to_yield = false;
+  bool finished = false;
+  bool dismissed = false;
+  Intent intent = Intent::kKeepStep;
+  Instant uplink_free;  ///< Links keep order, whatever their delays.
+  Instant downlink_free;
+};
+
+class World {
+ public:
+  World(uint64_t seed, Tally& tally, std::ostream* trace)
+      : dice_(seed),
+        job_(plan_job(dice_)),
+        head_(job_.settings),
+        checker_(job_.settings),
+        tally_(tally),
+        trace_(trace) {}
+
+  void run() {
+    ranks_.assign(job_.ranks.size(), Rank{Ledger(job_.passes)});
+    for (int first = 0; first < size(); first += job_.ranks_per_peer) {
+      head_.add_peer(peer_of(first), {.host = "node"}, std::min(job_.ranks_per_peer, size() - first));
+    }
+    for (int r = 0; r < size(); ++r) {
+      if (plan(r).joins) after(plan(r).start, [this, r] { send(r, Hello{.rank = r}); });
+      if (plan(r).joins && plan(r).dies_after) after(plan(r).start + 1ms + *plan(r).dies_after, [this, r] { die(r); });
+    }
+    for (uint64_t events = 0; advance(); ++events) require(events < 10000000, "the job does not end");
+    conclude();
+  }
+
+ private:
+  int size() const { return static_cast<int>(job_.ranks.size()); }
+  int peer_of(int r) const { return r / job_.ranks_per_peer; }
+  Rank& rank(int r) { return ranks_[static_cast<size_t>(r)]; }
+  const RankPlan& plan(int r) const { return job_.ranks[static_cast<size_t>(r)]; }
+  const Step& step(int r) { return plan(r).steps[rank(r).step]; }
+  std::string device_of(int r) const { return std::to_string(r / job_.ranks_per_gpu); }
+  /// Two communicators split the ranks, between GPUs.
+  int half_of(int r) const { return r < size() / 4 * 2 ? 0 : 1; }
+  int half_size(int half) const { return half == 0 ? size() / 4 * 2 : size() - size() / 4 * 2; }
+
+  void after(Duration delay, std::function<void()> action) { events_.emplace(now_ + delay, std::move(action)); }
+
+  void transmit(Instant& link_free, std::function<void()> delivery) {
+    link_free = std::max(link_free, now_ + dice_.up_to(!job_.calm && dice_.one_in(200) ? 3s : 200us));
+    events_.emplace(link_free, std::move(delivery));
+  }
+
+  bool advance() {
+    // Asking the head costs as much as a gate, so it is asked only when time is about to pass.
+    if (events_.empty() || events_.begin()->first >= now_ + 1ms || now_ >= checked_at_ + 1ms) {
+      checked_at_ = now_;
+      const auto deadline = head_.next_deadline();
+      if (deadline && (events_.empty() || *deadline <= events_.begin()->first)) {
+        head_.tick(now_ = std::max(now_, *deadline));
+        collect_output();
+        return true;
+      }
+    }
+    if (events_.empty()) return false;
+    const auto event = events_.extract(events_.begin());
+    now_ = event.key();
+    event.mapped()();
+    return true;
+  }
+
+  void log(const char* direction, int r, const Message& message) const {
+    if (trace_ == nullptr) return;
+    *trace_ << to_seconds(now_ - Instant(1h)) << " s: " << direction << " rank " << r << ": message "
+            << message.index();
+    if (const auto* a = std::get_if<Arrival>(&message))
+      *trace_ << " arrives at " << a->kernel << ", intent " << int(a->intent);
+    if (const auto* p = std::get_if<Release>(&message)) *trace_ << " open " << p->open << ", collect " << p->collect;
+    if (const auto* notice = std::get_if<Notice>(&message)) *trace_ << " " << notice->text;
+    *trace_ << '\n';
+  }
+
+  // ---- The head's side ----
+
+  void send(int r, Message message, std::string group = "", int group_size = 0) {
+    transmit(rank(r).uplink_free, [this, r, group_size, group = std::move(group), message = std::move(message)] {
+      log("from", r, message);
+      if (const auto* arrival = std::get_if<Arrival>(&message)) checker_.arrived(r, *arrival, group, group_size, now_);
+      if (std::holds_alternative<Hello>(message)) checker_.joined();
+      if (std::holds_alternative<Yielded>(message)) checker_.yielded(r);
+      if (std::holds_alternative<Goodbye>(message) || std::holds_alternative<ProcessGone>(message)) checker_.left(r);
+      head_.handle(peer_of(r), {static_cast<uint64_t>(r + 1), message}, now_);
+      collect_output();
+    });
+  }
+
+  void collect_output() {
+    std::vector<std::pair<int, Release>> releases;
+    for (auto& [peer, envelope] : head_.take_output()) {
+      const int r = static_cast<int>(envelope.process) - 1;
+      log("to", r, envelope.message);
+      if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
+        require(!job_.calm, "a calm job drew a notice");
+        if (notice->text.find("timed out") != std::string::npos) ++tally_.timeouts;
+      }
+      if (r < 0) continue;
+      if (const auto* release = std::get_if<Release>(&envelope.message)) releases.emplace_back(r, *release);
+      transmit(rank(r).downlink_free, [this, r, message = std::move(envelope.message)] { receive(r, message); });
+    }
+    tally_.releases += releases.size();
+    checker_.released(releases, now_);
+  }
+
+  // ---- A rank's side ----
+
+  void receive(int r, const Message& message) {
+    Rank& self = rank(r);
+    if (!self.running) return;
+    if (const auto* welcome = std::get_if<Welcome>(&message)) {
+      require(welcome->rank == r, "a rank was given another number");
+      send(r, CommunicatorJoined{1, size(), r});
+      send(r, CommunicatorJoined{static_cast<uint64_t>(2 + half_of(r)), half_size(half_of(r)),
+                                 r - half_of(r) * half_size(0)});
+      schedule_step(r);
+    } else if (const auto* release = std::get_if<Release>(&message)) {
+      launch(r, *release);
+    } else if (const auto* request = std::get_if<YieldRequest>(&message)) {
+      self.asked_to_yield = true;
+      if (request->ticket != 0 ? job_.calm || !dice_.one_in(20) : !self.at_gate) yield(r);
+    } else if (std::holds_alternative<StandDown>(message)) {
+      require(self.finished, "a rank was dismissed with results open");
+      self.dismissed = true;
+    }
+  }
+
+  void yield(int r) {
+    Rank& self = rank(r);
+    self.ledger.close_pass();
+    self.asked_to_yield = false;
+    if (std::exchange(self.holds_counters, false)) ++tally_.handovers;
+    send(r, Yielded{device_of(r)});
+  }
+
+  void schedule_step(int r) {
+    Rank& self = rank(r);
+    if (self.step < plan(r).steps.size() && !self.dismissed) return after(step(r).delay, [this, r] { arrive(r); });
+    self.ledger.close_pass();
+    self.running = false;
+    send(r, Goodbye{});
+    send(r, ProcessGone{});
+  }
+
+  void arrive(int r) {
+    Rank& self = rank(r);
+    if (!self.running) return;
+    const Step& now = step(r);
+    const auto work = static_cast<WorkKey>(now.kernel);
+    now.skipped ? self.ledger.close_pass() : self.ledger.approach(work);
+    const bool has_quota = self.ledger.opened() < job_.settings.launch_count.value_or(UINT64_MAX);
+    self.intent = has_quota ? Intent::kOpen : Intent::kKeepStep;
+    if (self.ledger.is_open(work)) self.intent = Intent::kContinue;
+
+    Arrival arrival{
+        now.skipped ? 0 : self.step + 1, std::to_string(now.kernel), {}, false, self.intent, now.ready, device_of(r)};
+    std::pair<std::string, int> group;
+    if (now.kind == Step::Kind::kPair && (r ^ 1) < size()) {
+      arrival.group = {Group::Kind::kPointToPoint, 1, {r ^ 1}};
+      group = {"pair" + std::to_string(r / 2), 2};
+    } else if (now.kind == Step::Kind::kWorld || now.kind == Step::Kind::kHalf) {
+      const bool half = now.kind == Step::Kind::kHalf;
+      arrival.group = {Group::Kind::kCommunicator, static_cast<uint64_t>(half ? 2 + half_of(r) : 1)};
+      arrival.firm = true;
+      group = {"nccl" + std::to_string(arrival.group.communicator), half ? half_size(half_of(r)) : size()};
+    } else if (now.kind == Step::Kind::kLocal) {
+      arrival.group.kind = Group::Kind::kEveryone;
+      group = {"all", 0};
+    }
+    send(r, std::move(arrival), group.first, group.second);
+    self.at_gate = true;
+    if (now.skipped) launch(r, {});
+  }
+
+  void launch(int r, const Release& release) {
+    Rank& self = rank(r);
+    const auto work = static_cast<WorkKey>(step(r).kernel);
+    if (release.open && self.intent == Intent::kOpen) self.ledger.open(work, release.gate);
+    if (release.collect) {
+      self.holds_counters = true;
+      self.ledger.measure(work, static_cast<uint32_t>(dice_.below(static_cast<int>(job_.passes))));
+    }
+    if (!release.collect || (!job_.calm && dice_.one_in(10)))
+      self.ledger.close_pass(release.collect && dice_.one_in(2));
+    self.at_gate = false;
+    if (self.asked_to_yield) yield(r);
+    if (self.ledger.opened() == job_.settings.launch_count && self.ledger.open_count() == 0 &&
+        !std::exchange(self.finished, true)) {
+      send(r, Finished{});
+    }
+    ++self.step;
+    schedule_step(r);
+  }
+
+  void die(int r) {
+    if (!std::exchange(rank(r).running, false)) return;
+    ++tally_.deaths;
+    const bool silent = plan(r).freezes;
+    after(silent ? from_seconds(job_.settings.communicator_timeout_s) : 1ms,
+          [this, r, silent] { send(r, ProcessGone{silent}); });
+  }
+
+  void conclude() {
+    checker_.finish();
+    tally_.most_ranks = std::max(tally_.most_ranks, size());
+    for (int r = 0; r < size(); ++r) {
+      const Ledger& ledger = rank(r).ledger;
+      require(!plan(r).joins || !rank(r).running, "a rank never came to its end");
+      require(ledger.opened() == ledger.completed().size() + ledger.open_count(), "a result was dropped or doubled");
+      require(!job_.calm || static_cast<int>(ledger.completed().size()) == job_.kernels,
+              "ranks times passes launches did not complete every result");
+      tally_.results += ledger.completed().size();
+      tally_.restarts += ledger.restarts();
+    }
+  }
+
+  Dice dice_;
+  const JobPlan job_;
+  Head head_;
+  Checker checker_;
+  Tally& tally_;
+  std::ostream* trace_;
+  std::vector<Rank> ranks_;
+  Instant now_{1h};
+  Instant checked_at_;
+  std::multimap<Instant, std::function<void()>> events_;
+};
+
+}  // namespace
+
+void run_seed(uint64_t seed, Tally& tally, std::ostream* trace) { World(seed, tally, trace).run(); }
+
+}  // namespace prof::simulation

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <cstdint>
+#include <ostream>
+
+namespace prof::simulation {
+
+/// What a seed turned out to exercise.
+struct Tally {
+  int most_ranks = 0;
+  uint64_t releases = 0;
+  uint64_t results = 0;
+  uint64_t deaths = 0;
+  uint64_t timeouts = 0;
+  uint64_t handovers = 0;
+  uint64_t restarts = 0;
+};
+
+/// Runs one job, made from the seed, against the shipped Head and Spread on a simulated clock and network.
+/// Throws std::logic_error if an invariant breaks. With `trace`, prints every message.
+void run_seed(uint64_t seed, Tally& tally, std::ostream* trace);
+
+}  // namespace prof::simulation

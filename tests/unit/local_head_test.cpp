@@ -1,0 +1,120 @@
+// A head with hand-made peers, which can say what no real prof would.
+
+#include "orchestrator/local_head.h"
+
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+
+#include <future>
+#include <random>
+
+#include "communicator/local_socket.h"
+#include "communicator/shmem.h"
+#include "communicator/tcp.h"
+#include "model/codec.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+
+class HeadUnderAttack : public testing::Test {
+ protected:
+  HeadUnderAttack() {
+    Meeting meeting;
+    for (address.port = 10000 + getpid() % 9000; !(meeting.hub = listen_tcp(address, keys)); ++address.port) {
+    }
+    head.emplace(Settings{}, std::move(meeting), std::nullopt, [] { return true; });
+    head->send({.message = PeerHello{"head", 0, 2}});
+  }
+
+  /// Keeps the head running until the condition holds.
+  void serve_until(const std::function<bool()>& condition) {
+    for (const Instant deadline = Clock::now() + 30s; !condition();) {
+      ASSERT_LT(Clock::now(), deadline);
+      while (auto envelope = head->receive()) heard.push_back(std::move(envelope->message));
+      wait_readable(head->descriptor(), std::min(head->next_deadline(), Clock::now() + 5ms));
+    }
+  }
+
+  TcpAttempt connect(const JobKeys& with) {
+    auto attempt = std::async(std::launch::async, [&] { return connect_tcp(address, with, Clock::now() + 20s); });
+    serve_until([&] { return attempt.wait_for(0s) == std::future_status::ready; });
+    return attempt.get();
+  }
+
+  template <class Wanted>
+  Wanted await() {
+    const auto is_wanted = [](const Message& message) { return std::holds_alternative<Wanted>(message); };
+    serve_until([&] { return std::any_of(heard.begin(), heard.end(), is_wanted); });
+    const auto found = std::find_if(heard.begin(), heard.end(), is_wanted);
+    return found != heard.end() ? std::get<Wanted>(*found) : Wanted();
+  }
+
+  const JobKeys keys = derive_keys("secret", "job");
+  TcpAddress address{"127.0.0.1"};
+  std::optional<LocalHead> head;
+  std::vector<Message> heard;
+};
+
+TEST_F(HeadUnderAttack, AdmitsNeitherAnotherSecretNorAnotherJob) {
+  EXPECT_TRUE(connect(derive_keys("guess", "job")).rejected);
+  EXPECT_TRUE(connect(derive_keys("secret", "other job")).rejected);
+  EXPECT_TRUE(connect(keys).link);
+}
+
+TEST_F(HeadUnderAttack, TheHeadsPublicKeyIsNotEnough) {
+  JobKeys stolen = derive_keys("guess", "job");
+  stolen.head_public = keys.head_public;
+  EXPECT_TRUE(connect(stolen).rejected);
+}
+
+TEST_F(HeadUnderAttack, RefusesAnotherRelease) {
+  const auto link = connect(keys).link;
+  std::string hello = encode({.message = PeerHello{"peer", 1, 2}});
+  ++hello[0];
+  link->send(hello, Clock::now());
+  EXPECT_THAT(await<Refusal>().reason, HasSubstr("another release"));
+}
+
+TEST_F(HeadUnderAttack, DropsAFloodOfNonsenseAndGoesOn) {
+  const auto link = connect(keys).link;
+  link->send(encode({.message = PeerHello{"peer", 1, 2}}), Clock::now());
+  await<JobStart>();
+  auto flood = std::async(std::launch::async, [&] {
+    std::mt19937 random(1);
+    for (int i = 0; i < 20000; ++i) {
+      const std::vector<Message> misplaced{Release{}, EndJob{}, PeerHello{}, Arrival{}, JobStart{}, Farewell{}};
+      std::string bytes = encode({random() % 3, misplaced[random() % misplaced.size()]});
+      if (i % 2 == 0) bytes.resize(random() % bytes.size(), '\x91');
+      link->send(bytes, Clock::now() + 20s);
+    }
+    link->send(encode({.message = Result{.note = "still heard"}}), Clock::now() + 20s);
+  });
+  EXPECT_EQ(await<Result>().note, "still heard");
+  EXPECT_EQ(heard.size(), 2);
+}
+
+TEST(LocalSocket, AdmitsNoOtherUser) {
+  if (geteuid() != 0) GTEST_SKIP() << "becoming another user needs root";
+  const std::string name = unique_shmem_name();
+  const Descriptor listener = listen_local(name);
+  const pid_t stranger = fork();
+  if (stranger == 0) {
+    try {
+      if (seteuid(65534) == 0) connect_local(name, Clock::now() + 20s);
+    } catch (const CommunicatorError&) {
+      _exit(7);  // Nor does an agent talk to another user's prof.
+    }
+    _exit(0);
+  }
+  int status = 0;
+  waitpid(stranger, &status, 0);
+  EXPECT_EQ(WEXITSTATUS(status), 7);
+  ASSERT_TRUE(wait_readable(listener.get(), Clock::now()));
+  EXPECT_FALSE(accept_local(listener.get()));
+}
+
+}  // namespace
+}  // namespace prof
