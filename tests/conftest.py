@@ -1,3 +1,5 @@
+import signal
+
 import pytest
 
 pytest.register_assert_rewrite("harness")
@@ -6,6 +8,8 @@ from harness import Lab  # noqa: E402
 
 
 def pytest_configure(config):
+    # Started in the background, we would pass an ignored SIGINT on to every process under test.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "xdist_group: tests that share a fixture, and so a worker")
 
 

@@ -166,6 +166,7 @@ bool Context::enter_lane() {
   if (!poll_until([&] { return !in_lane_.exchange(true); }, kLaneTimeout)) return false;
   const Access access(*this);
   if (!stats_) stats_.emplace();
+  has_stats_ = true;
   if (!collector_) collector_.emplace(handle_, stats_->device().index, head_);
   return true;
 }
@@ -299,9 +300,11 @@ bool Context::wind_down(Duration patience) {
 }
 
 void Context::retire() {
-  retired_ = true;
+  if (retired_.exchange(true)) return;
   guarded_ = active_ = false;
   open_results_ = 0;
+  for (const Concern concern : {Concern::kMeasured, Concern::kCommunicating}) head_.ended(id_, concern);
+  if (has_stats_) head_.send(Yielded{stats_->device().uuid, id_});
 }
 
 }  // namespace prof

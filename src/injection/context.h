@@ -102,6 +102,7 @@ class Context {
   std::atomic<bool> active_ = false;  ///< There is something for `synchronised` to close.
   std::atomic<size_t> open_results_ = 0;
   std::atomic<bool> opening_ = false;
+  std::atomic<bool> has_stats_ = false;
   std::atomic<bool> retired_ = false;
 
   std::timed_mutex mutex_;

@@ -92,6 +92,12 @@ void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant /*
 
 void Coordinator::note_busy(MemberId id, Instant now) { members_.at(id).busy_at = now; }
 
+std::optional<MemberId> Coordinator::abandoned_by(MemberId id) const {
+  const auto& needs = members_.at(id).needs;
+  const auto found = std::find_if(needs.begin(), needs.end(), [&](MemberId other) { return members_.at(other).ended; });
+  return found != needs.end() ? std::optional(*found) : std::nullopt;
+}
+
 void Coordinator::count_missing(Gate& gate) {
   const auto group = groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_);
   gate.group_size = group.members ? group.members->size() : ranks_;
@@ -248,7 +254,8 @@ bool Coordinator::release(Gate& gate, Instant now) {
     plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
   }
   for (const auto& [id, arrival, asked] : gate.waiters) {
-    members_.at(id).abandoned = gate.firm && gate.exact && !gate.departed.empty();
+    const bool communicates = arrival.group.kind != Group::Kind::kEveryone && gate.exact;
+    if (communicates && !gate.departed.empty()) members_.at(id).needs = gate.departed;
     plan.ticket = arrival.ticket;
     plan.collect = collectors.contains({id, arrival.context});
     output_.messages.emplace_back(id, plan);

@@ -35,6 +35,8 @@ class Coordinator {
   /// Every rank has joined, or is no longer expected. No gate opens before this.
   void end_roll_call(Instant now);
   void leave(MemberId id, Instant now);
+  /// After `leave`, if the process itself is gone.
+  void note_ended(MemberId id) { members_.at(id).ended = true; }
 
   void handle(MemberId id, const Arrival& arrival, Instant now);
   void handle(MemberId id, const Yielded& yielded, Instant now);
@@ -49,8 +51,9 @@ class Coordinator {
   std::optional<Instant> held_since() const;
   /// The kernel of the member's latest gate; empty if it has reached none.
   const std::string& last_kernel(MemberId id) const { return members_.at(id).last_kernel; }
-  /// True if the member's latest launch needs a rank that had already left.
-  bool abandoned(MemberId id) const { return members_.at(id).abandoned; }
+  /// A rank whose process has ended, and that one of the member's launches needed. Leaving alone is not enough:
+  /// a rank that is no longer profiled still launches its kernels.
+  std::optional<MemberId> abandoned_by(MemberId id) const;
 
   Output take_output() { return std::exchange(output_, {}); }
 
@@ -61,7 +64,8 @@ class Coordinator {
   struct Member {
     std::string host;
     bool present = true;
-    bool abandoned = false;
+    bool ended = false;
+    std::vector<MemberId> needs;  ///< Those that had left when it last launched a kernel that waits for them.
     Stall stall = Stall::kNone;
     Instant busy_at;
     std::string last_kernel;

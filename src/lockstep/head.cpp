@@ -10,6 +10,8 @@ namespace {
 
 /// How long a kernel that needs a peer may run once that peer is known to have gone.
 constexpr double kOrphanLimitS = 2;
+/// How long --kill waits for ranks that have selected nothing. They may be a later pipeline stage, or never will.
+constexpr double kBystanderWaitS = 10;
 
 /// Well beyond a gate's timeout: after that has passed, the kernel may still be waiting for a rank that is only slow.
 double kernel_limit_s(const Settings& settings) { return std::max(3 * settings.lockstep_timeout_s, 15.0); }
@@ -31,10 +33,16 @@ void Head::close_peer(int peer, const std::string& loss, Instant now) {
     agents.push_back(address);
     if (entry.is_rank()) ranks += " " + describe(entry) + " is no longer profiled.";
   }
+  prof_lost_ = prof_lost_ || !loss.empty();
   if (!loss.empty() && !ending_) tell(Notice::Level::kDegraded, loss + ranks);
   for (const AgentAddress address : agents) remove(*roster_.find(address), {.expected = true}, now);
   roster_.close_peer(peer);
   review(now);
+}
+
+void Head::succeed(const std::optional<Farewell>& farewell) {
+  prof_lost_ = !farewell;
+  if (farewell) lost_rank_ = farewell->lost_rank;
 }
 
 void Head::start_short(Instant now) { stall_deadline_ = now + from_seconds(settings_.communicator_timeout_s); }
@@ -77,6 +85,7 @@ void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
   const Roster::Entry& entry = roster_.admit(address, hello, conflict);
   coordinator_.join(entry.id, hello.host, now);
   if (!first_joined_at_) first_joined_at_ = now;
+  if (lost_rank_ == entry.id) lost_rank_.reset();  // The launcher has restarted it.
   output_.push_back({address.peer, {address.process, Welcome{entry.process.rank, settings_}}});
   if (conflict) {
     tell(Notice::Level::kWarning,
@@ -101,20 +110,26 @@ void Head::remove(Roster::Entry& entry, const ProcessGone& gone, Instant now) {
              "its own output, and at the node's log for an out-of-memory kill.");
   }
   if (!entry.said_goodbye) coordinator_.leave(entry.id, now);
+  if (!gone.expected) coordinator_.note_ended(entry.id);
   forward_decisions();
   roster_.remove(entry.address);
 }
 
 void Head::watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now) {
   if (beat.busy) coordinator_.note_busy(entry.id, now);
-  const auto stuck = [&](const Heartbeat::Running& running) {
+  const auto stuck = [&](const RunningKernel& running) {
     return fmt::format("The kernel \"{}\" on rank {} on {} has not ended after {:.0f} s", running.kernel,
                        entry.process.rank, entry.process.host, running.seconds);
   };
-  const bool orphaned = lost_rank_ || coordinator_.abandoned(entry.id);
-  if (orphaned && beat.communicating && beat.communicating->seconds > kOrphanLimitS) {
-    end_job(fmt::format("{}, and {}, which it may be waiting for, has gone. Find out why that rank ended early.",
-                        stuck(*beat.communicating), lost_rank_ ? "rank " + std::to_string(*lost_rank_) : "a rank"));
+  const auto gone = lost_rank_ ? lost_rank_ : coordinator_.abandoned_by(entry.id);
+  const double waited_s = beat.communicating ? beat.communicating->seconds : 0;
+  if (gone && waited_s > kOrphanLimitS) {
+    end_job(fmt::format("{}, and rank {}, which it may be waiting for, has gone. Find out why that rank ended early.",
+                        stuck(*beat.communicating), *gone));
+  } else if (prof_lost_ && waited_s > std::max(settings_.lockstep_timeout_s, kOrphanLimitS)) {
+    end_job(stuck(*beat.communicating) +
+            ". It may be waiting for a rank that went with the prof that was lost. If that rank is only slow, raise "
+            "--lockstep-timeout.");
   } else if (beat.measured && beat.measured->seconds > kernel_limit_s(settings_)) {
     end_job(stuck(*beat.measured) +
             " under measurement. If it waits for a later kernel, the two can only be measured together, as a range: "
@@ -132,7 +147,10 @@ void Head::review(Instant now) {
   const auto over = [](const auto& entry) { return entry.second.finished || entry.second.said_goodbye; };
   // With lockstep, a rank that has all its results goes on keeping step until the others have theirs.
   const bool all_over = roll_called_ && std::all_of(entries.begin(), entries.end(), over);
-  if (all_over && settings_.kill && std::any_of(entries.begin(), entries.end(), finished)) end_job("");
+  if (settings_.kill && std::any_of(entries.begin(), entries.end(), finished)) {
+    if (all_over) end_job("");
+    if (!kill_at_) kill_at_ = now + from_seconds(std::min(settings_.lockstep_timeout_s, kBystanderWaitS));
+  }
   if (!all_over && settings_.lockstep) return;
   for (const auto& [address, entry] : entries) {
     if (!entry.finished || std::exchange(roster_.find(address)->dismissed, true)) continue;
@@ -165,17 +183,23 @@ void Head::check_start_up(Instant now) {
 
 void Head::tick(Instant now) {
   check_start_up(now);
+  const auto& entries = roster_.entries();
+  const auto at_work = [&](const auto& each) {
+    const Roster::Entry& entry = each.second;
+    return !entry.finished && !entry.said_goodbye && !coordinator_.last_kernel(entry.id).empty();
+  };
+  if (kill_at_ && now >= *kill_at_ && std::none_of(entries.begin(), entries.end(), at_work)) end_job("");
   const auto deadline = next_deadline();
   if (!deadline || now < *deadline) return;
   if (roll_called_) return coordinator_.tick(now);
-  const auto waiting = std::find_if(roster_.entries().begin(), roster_.entries().end(), [&](const auto& entry) {
+  const auto waiting = std::find_if(entries.begin(), entries.end(), [&](const auto& entry) {
     return !coordinator_.last_kernel(entry.second.id).empty();
   });
   tell(Notice::Level::kDegraded,
        fmt::format("The first gate timed out after {:g} s: {} had not started CUDA{}. The others go ahead. Check the "
                    "number of peers, or raise --lockstep-timeout if start-up is slow.",
                    std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s), roster_.describe_absent(),
-                   waiting != roster_.entries().end()
+                   waiting != entries.end()
                        ? fmt::format(" while \"{}\" was held", coordinator_.last_kernel(waiting->second.id))
                        : ""));
   roll_called_ = true;

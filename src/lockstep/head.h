@@ -33,6 +33,9 @@ class Head {
   void tick(Instant now);
   std::optional<Instant> next_deadline() const;
   bool degraded() const { return degraded_; }
+  const std::optional<int>& lost_rank() const { return lost_rank_; }
+  /// For a head that stands in for another: what that one said on leaving, or nothing if it was lost.
+  void succeed(const std::optional<Farewell>& farewell);
   Output take_output();
 
  private:
@@ -52,6 +55,8 @@ class Head {
   Output output_;
   bool roll_called_ = false;
   std::optional<int> lost_rank_;
+  bool prof_lost_ = false;
+  std::optional<Instant> kill_at_;
   bool launched_ = false;
   std::optional<Instant> first_joined_at_;
   bool warned_of_roll_ = false;

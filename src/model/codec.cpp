@@ -56,10 +56,10 @@ PROF_LAYOUT(JobStart, m.run, m.peer, m.merged, m.name_taken);
 PROF_LAYOUT(Refusal, m.reason, m.for_now);
 PROF_LAYOUT(ProcessGone, m.silent, m.expected);
 PROF_LAYOUT(PeerDone, m.failed);
-PROF_LAYOUT(Farewell, m.results_stored, m.degraded);
+PROF_LAYOUT(Farewell, m.results_stored, m.degraded, m.lost_rank);
 PROF_LAYOUT(EndJob, m.reason);
 PROF_LAYOUT(Notice, m.level, m.text);
-PROF_LAYOUT(Heartbeat::Running, m.kernel, m.seconds);
+PROF_LAYOUT(RunningKernel, m.kernel, m.seconds);
 PROF_LAYOUT(Heartbeat, m.measured, m.communicating, m.busy);
 PROF_LAYOUT(Envelope, m.process, m.message);
 

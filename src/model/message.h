@@ -144,6 +144,7 @@ struct PeerDone {
 struct Farewell {
   uint64_t results_stored = 0;
   bool degraded = false;
+  std::optional<int> lost_rank;
 };
 
 /// End the program: --kill has fired (no reason), or it cannot go on.
@@ -168,14 +169,14 @@ struct Notice {
   bool operator==(const Notice&) const = default;
 };
 
-struct Heartbeat {
-  struct Running {
-    std::string kernel;
-    double seconds = 0;
-  };
+struct RunningKernel {
+  std::string kernel;
+  double seconds = 0;
+};
 
-  std::optional<Running> measured;       ///< The measured kernel that has run longest.
-  std::optional<Running> communicating;  ///< The same among selected kernels that wait for other ranks.
+struct Heartbeat {
+  std::optional<RunningKernel> measured;       ///< The measured kernel that has run longest.
+  std::optional<RunningKernel> communicating;  ///< The same among selected kernels that wait for other ranks.
   bool busy = false;  ///< The agent itself is holding up a launch, so the rank is on its way to the next gate.
 };
 

@@ -37,7 +37,8 @@ std::optional<Message> await_answer(Joining& joining, Signals& signals, const st
 
 PeerHello introduce(const Options& options, int peers) {
   PeerHello hello{.host = host_name(), .peers = peers, .settings = options.settings};
-  if (const auto placement = detect_placement()) hello.rank = placement->rank;
+  // Peers from several launches each have a rank 0.
+  if (const auto placement = detect_placement(); placement && peers <= placement->size) hello.rank = placement->rank;
   return hello;
 }
 

@@ -130,7 +130,7 @@ void LocalHead::start() {
         settings_.communicator_timeout_s, admission_.describe_absent(), admission_.hello(0).host);
   }
   if (!shortage.empty()) {
-    degraded_ = true;
+    worst_ = Notice::Level::kDegraded;
     head_.start_short(Clock::now());
     deliver(Head::kEveryPeer, {.message = Notice{Notice::Level::kDegraded, shortage}});
   }
@@ -146,15 +146,14 @@ void LocalHead::on_message(int peer, Envelope envelope) {
   Peer& from = peers_.at(static_cast<size_t>(peer));
   if (from.closed) return;
   const bool beat = std::holds_alternative<Heartbeat>(envelope.message);
-  if (!beat && !own_program_failed_) phase_deadline_ = Clock::now() + from_seconds(settings_.communicator_timeout_s);
+  if (!beat && !peers_.front().failed) phase_deadline_ = Clock::now() + from_seconds(settings_.communicator_timeout_s);
   if (const auto* done = std::get_if<PeerDone>(&envelope.message)) {
     from.done = true;
+    from.failed = done->failed;
     head_.close_peer(peer, "", Clock::now());
-    if (peer != Head::kOwnPeer || !done->failed) return;
-    own_program_failed_ = true;
-    phase_deadline_ = Clock::now() + kFailureLinger;
+    if (peer == Head::kOwnPeer && done->failed) phase_deadline_ = Clock::now() + kFailureLinger;
   } else if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
-    degraded_ = degraded_ || notice->level == Notice::Level::kDegraded;
+    worst_ = std::max(worst_, notice->level);
     if (peer != Head::kOwnPeer) inbox_.push_back({kPrintedElsewhere, *notice});
   } else if (std::holds_alternative<Result>(envelope.message)) {
     ++from.results;
@@ -196,20 +195,34 @@ void LocalHead::run_timers() {
 }
 
 // The head stays while others have work for it. When it leaves first, they go on alone and write their own reports.
+// A launcher kills the job at the first failing exit status. So a peer that would fail only on our account is kept
+// until every program has ended, and the head has printed its results.
 void LocalHead::say_farewells() {
   if (phase_ != Phase::kRunning) return;
   const auto over = [](const Peer& peer) { return peer.done || peer.closed; };
-  const bool leaving =
-      peers_.front().done && (Clock::now() >= phase_deadline_ || std::all_of(peers_.begin(), peers_.end(), over));
+  const bool overdue = Clock::now() >= phase_deadline_;
+  const bool leaving = peers_.front().done && (overdue || std::all_of(peers_.begin(), peers_.end(), over));
+  const bool degraded = worst_ == Notice::Level::kDegraded || head_.degraded();
+  const bool failing = degraded || worst_ == Notice::Level::kError;
   std::optional<bool> secured;
-  for (int index = admission_.joined() - 1; index >= 0; --index) {
+  for (int index = 0; index < admission_.joined(); ++index) {
     Peer& peer = peers_[static_cast<size_t>(index)];
-    if (peer.closed || !(leaving || (peer.done && index != Head::kOwnPeer))) continue;
+    const bool kept = index == Head::kOwnPeer || !peer.done || (failing && !peer.failed && !overdue);
+    if (peer.closed || (kept && !leaving)) continue;
     if (!secured) secured = secure_results_();
-    deliver(index, {.message = Farewell{*secured ? peer.results : 0, degraded_ || head_.degraded()}});
+    const Envelope farewell{.message = Farewell{*secured ? peer.results : 0, degraded, head_.lost_rank()}};
+    if (leaving && peer.done && index != Head::kOwnPeer) {
+      last_words_.emplace_back(peer.link, encode(farewell));
+    } else {
+      deliver(index, farewell);
+    }
     peer.closed = true;
   }
   if (leaving) phase_ = Phase::kOver;
+}
+
+LocalHead::~LocalHead() {
+  for (const auto& [link, bytes] : last_words_) meeting_.hub->send(link, bytes);
 }
 
 }  // namespace prof

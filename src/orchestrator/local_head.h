@@ -19,6 +19,14 @@ class LocalHead final : public Uplink {
   /// has handed out are on disk, or false if they cannot be.
   LocalHead(const Settings& settings, Meeting meeting, std::optional<int> ranks, std::function<bool()> secure_results);
 
+  LocalHead(const LocalHead&) = delete;
+  LocalHead& operator=(const LocalHead&) = delete;
+  /// Lets the peers that have finished go.
+  ~LocalHead() override;
+
+  /// See Head::succeed.
+  void succeed(const std::optional<Farewell>& farewell) { head_.succeed(farewell); }
+
   void send(const Envelope& envelope) override;
   std::optional<Envelope> receive() override;
   int descriptor() const override { return meeting_.hub ? meeting_.hub->descriptor() : -1; }
@@ -33,6 +41,7 @@ class LocalHead final : public Uplink {
     Duration heard_at{};
     uint64_t results = 0;
     bool done = false;
+    bool failed = false;
     bool closed = false;
   };
 
@@ -61,9 +70,9 @@ class LocalHead final : public Uplink {
   Instant phase_deadline_;
   std::string refusal_;
   int refused_ = 0;
-  bool degraded_ = false;
+  Notice::Level worst_ = Notice::Level::kInfo;
   bool busy_ = false;  ///< The last round took events, and what follows from them may be waiting.
-  bool own_program_failed_ = false;
+  std::vector<std::pair<LinkId, std::string>> last_words_;
 };
 
 }  // namespace prof

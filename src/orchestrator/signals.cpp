@@ -11,6 +11,7 @@ Signals::Signals() {
     // A signal that was set to be ignored, as by nohup, stays so.
     struct sigaction action {};
     sigaction(number, nullptr, &action);
+    if (number == SIGINT) ignoring_interrupts_ = action.sa_handler == SIG_IGN;
     if (action.sa_handler != SIG_IGN || number == SIGCHLD || number == SIGINT) sigaddset(&watched, number);
   }
   std::signal(SIGCHLD, SIG_DFL);  // If ignored, the program's exit status would be lost.

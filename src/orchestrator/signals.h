@@ -25,11 +25,13 @@ class Signals {
   int stop_request();
   /// For the program to start with.
   const sigset_t& original_mask() const { return original_; }
+  bool inherited_ignoring_interrupts() const { return ignoring_interrupts_; }
   /// Lets signals act again, so that printing can be interrupted.
   void restore();
 
  private:
   sigset_t original_{};
+  bool ignoring_interrupts_ = false;
   Descriptor fd_;
 };
 

@@ -42,7 +42,6 @@ int Supervisor::run() {
   if (!join()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
   program_.emplace(options_.program, variables, signals_.original_mask());
   supervise();
-  uplink_.reset();
   return conclude();
 }
 
@@ -156,7 +155,7 @@ void Supervisor::from_head(Envelope envelope) {
     recorder_->add(std::move(*result));
   } else if (const auto* farewell = std::get_if<Farewell>(&envelope.message)) {
     farewell_ = true;
-    if (!alone_) results_confirmed_ = farewell->results_stored;
+    if (!alone_) last_farewell_ = *farewell;
     if (farewell->degraded) console_.note(Notice::Level::kDegraded);
   } else if (const auto* end = std::get_if<EndJob>(&envelope.message)) {
     if (end->reason.empty()) {
@@ -175,22 +174,28 @@ void Supervisor::from_head(Envelope envelope) {
 }
 
 void Supervisor::keep_unconfirmed_results() {
-  if (results_sent_ <= results_confirmed_ || std::exchange(keeps_results_, true) || !path_) return;
+  const uint64_t confirmed = last_farewell_ ? last_farewell_->results_stored : 0;
+  if (results_sent_ <= confirmed || std::exchange(keeps_results_, true) || !path_) return;
   recorder_->write_to(own_path());
 }
 
 void Supervisor::go_on_alone() {
   alone_ = true;
   farewell_ = false;
-  uplink_ = std::make_unique<LocalHead>(options_.settings, Meeting(), options_.shmem_peers,
-                                        [this] { return secure_results(); });
+  auto head = std::make_unique<LocalHead>(options_.settings, Meeting(), options_.shmem_peers,
+                                          [this] { return secure_results(); });
+  head->succeed(last_farewell_);
+  uplink_ = std::move(head);
   uplink_->send({.message = introduce(options_, 1)});
   for (const Envelope& envelope : agents_.replay()) uplink_->send(envelope);
 }
 
 void Supervisor::on_signal(const Signals::Received& signal) {
   if (signal.number == SIGCHLD || signal.number == SIGPIPE || signal.number == SIGXFSZ) return;
-  if (!signal.from_terminal) program_->signal_first(signal.number);
+  // In the background of a script the program ignores SIGINT. One that was aimed at us is still meant.
+  const bool ignored = signal.number == SIGINT && signals_.inherited_ignoring_interrupts();
+  if (ignored && signal.from_terminal) return;
+  if (!signal.from_terminal) program_->signal_first(ignored ? SIGTERM : signal.number);
   if (!signal.asks_to_stop()) return;
   if (done_) uplink_->send({.message = PeerDone{true}});
   // Launchers repeat their signals, so only a second Ctrl-C hurries things.

@@ -58,7 +58,7 @@ class Supervisor {
   bool alone_ = false;         ///< The head was lost or has left, and we stand in for it.
   bool keeps_results_ = true;  ///< They are ours to write and print, not the head's.
   uint64_t results_sent_ = 0;
-  uint64_t results_confirmed_ = 0;
+  std::optional<Farewell> last_farewell_;  ///< From the real head.
   bool farewell_ = false;
   bool done_ = false;
 

@@ -1,6 +1,8 @@
 #include "report/report_path.h"
 
 #include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -15,6 +17,13 @@ namespace {
 
 /// About the size of a report with a few results.
 constexpr size_t kProbeBytes = size_t{128} << 10;
+
+std::string identity_of(const std::string& path) {
+  struct stat status {};
+  if (lstat(path.c_str(), &status) != 0) return "";
+  return std::to_string(status.st_ino) + " " + std::to_string(status.st_mtim.tv_sec) + " " +
+         std::to_string(status.st_mtim.tv_nsec);
+}
 
 [[noreturn]] void refuse(std::string_view pattern, const std::string& why) {
   throw std::invalid_argument("-o '" + std::string(pattern) + "': " + why);
@@ -57,11 +66,13 @@ ReportPath::ReportPath(std::string_view pattern, bool force, const Environment& 
   std::string& tail = numbered_ ? after_ : before_;
   if (tail.ends_with(kExtension)) tail.resize(tail.size() - kExtension.size());
   if (!numbered_ && (tail.empty() || tail.ends_with('/'))) refuse(pattern, "it names no file");
+  old_report_ = identity_of(candidate(0));
 }
 
 ReportPath ReportPath::with_suffix(const std::string& suffix) const {
   ReportPath path = *this;
   path.after_ += suffix;
+  path.old_report_ = identity_of(path.candidate(0));
   return path;
 }
 
@@ -89,8 +100,17 @@ std::string ReportPath::problem() const {
                     : "The report " + path + " cannot be written: " + std::strerror(error) + ". Give -o another path.";
 }
 
+// Ranks with no communicator may all be given one name. Only the first replaces the old report.
+void ReportPath::remove_old_report() const {
+  const std::string path = candidate(0);
+  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  const bool contested = file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  if (!contested && !old_report_.empty() && identity_of(path) == old_report_) unlink(path.c_str());
+  if (file >= 0) close(file);
+}
+
 std::string ReportPath::claim() const {
-  if (force_ && !numbered_) unlink(candidate(0).c_str());
+  if (force_ && !numbered_) remove_old_report();
   for (int attempt = 0;; ++attempt) {
     std::string path = candidate(attempt);
     const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);

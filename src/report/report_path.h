@@ -28,11 +28,13 @@ class ReportPath {
 
  private:
   std::string candidate(int attempt) const;
+  void remove_old_report() const;
 
   std::string before_;  ///< Ahead of %i.
   std::string after_;
   bool numbered_ = false;
   bool force_ = false;
+  std::string old_report_;  ///< Identifies the file that had the name at the start.
 };
 
 }  // namespace prof

@@ -11,12 +11,14 @@ import pytest
 from cluster import Network
 from harness import (
     DURATION,
+    MPIRUN,
     ONE_PASS,
     PASSES,
     PROF,
     Job,
     free_port,
     launches_for,
+    need,
     need_namespaces,
     simulated_only,
     summary,
@@ -36,7 +38,7 @@ def kernels(results, status="complete"):
 def pid_of(job, rank):
     for process in job.processes:
         for pid in re.findall(r"Connected to process (\d+)", process.output):
-            with contextlib.suppress(FileNotFoundError), open(f"/proc/{pid}/environ", "rb") as environment:
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/environ", "rb") as environment:
                 if f"RANK={rank}".encode() in environment.read().split(b"\0"):
                     return int(pid)
     raise AssertionError(f"rank {rank} has not connected")
@@ -189,6 +191,35 @@ def test_a_head_whose_program_fails_leaves_and_the_others_write_their_own_report
     assert summary(results, "rank", "kernel") == [*BOTH_FIRST, (1, "later")]
 
 
+def test_the_heads_rank_dies_long_before_a_collective(lab):
+    job = lab.job("tcp", 2, f"{FIRST}; @0 signal KILL; sleep 4500; collective c; sync", *ONE_PASS)
+    job.processes[0].finish(137, PROMPTLY)
+    assert "and rank 0, which it may be waiting for, has gone" in job.processes[1].finish(3, PROMPTLY)
+
+
+def test_the_heads_whole_node_dies(lab):
+    job = lab.job("tcp", 2, THEN_MORE, *ONE_PASS, "--lockstep-timeout", 4)
+    lab.await_results(2)
+    job.processes[0].kill()
+    assert 'kernel "c" on rank 1' in job.processes[1].finish(3, PROMPTLY)
+    assert kernels(lab.results(*lab.folder.glob("*.prof-rep"))) == BOTH_FIRST
+
+
+@simulated_only
+def test_a_slow_rank_that_is_no_longer_profiled_is_not_taken_for_dead(lab, communicator):
+    output = lab.job(communicator, 2, "@1 cupti-finalize; @1 sleep 4000; collective c; sync", *ONE_PASS).finish(3)
+    assert output.count(" ok\n") == 2
+
+
+@simulated_only
+def test_our_exit_status_does_not_make_mpirun_kill_a_rank_that_is_still_running(lab):
+    need("mpirun")
+    command = [*MPIRUN, "-n", 2, PROF, "--lockstep-kernel-launch", *lab.script("launch k; @0 sleep 3000")]
+    output = lab.run(*command, status=3, env={"PROF_SIM_FAULT": "busy"})
+    assert output.count(" ok\n") == 2
+    assert output.count("timing-only") == 2
+
+
 def test_the_network_is_cut(lab):
     need_namespaces()
     network = Network(lab.folder)
@@ -239,3 +270,18 @@ def test_kill_fires_when_the_whole_group_is_complete(lab, communicator):
     assert "==ERROR==" not in job.finish(0, PROMPTLY)
     job.assert_nothing_left()
     assert summary(lab.results(), "rank", "status") == [(0, "complete"), (1, "complete")]
+
+
+def test_kill_does_not_wait_for_ever_for_a_rank_that_selects_nothing(lab, communicator):
+    options = ["-c", 1, "--kill", "yes", "--lockstep-timeout", 3, *ONE_PASS]
+    job = lab.job(communicator, 2, "@0 launch k; sleep 50000", *options)
+    job.finish(0, PROMPTLY)
+    assert kernels(lab.results()) == [(0, "k")]
+
+
+def test_an_interrupt_ends_a_job_in_the_background_of_a_script(lab):
+    ignoring = ["sh", "-c", 'trap "" INT; exec "$@"', "sh"]
+    process = lab.start(*ignoring, PROF, *lab.script("launch k; say running; sleep 50000"))
+    process.wait_for("running")
+    process.popen.send_signal(signal.SIGINT)
+    process.finish(128 + signal.SIGTERM, 20)

@@ -91,3 +91,19 @@ def test_ranks_that_share_only_some_names_overwrite_nothing(lab):
     reports = list(lab.folder.glob("*.prof-rep"))
     assert len(reports) == 3
     assert_in_lockstep(lab.results(*reports), range(3), "k")
+
+
+def test_two_launches_that_each_have_a_rank_0_make_one_job(lab):
+    port = free_port()
+    script = lab.script(f"repeat {launches_for(2)}; launch k; done")
+    for peer in [lab.start_peer(0, 1, port, "--communicator-num-peers", 2, "-o", "report", *script) for _ in range(2)]:
+        peer.finish()
+    assert_in_lockstep(lab.results(), [0, 1], "k")
+
+
+def test_ranks_with_no_communicator_do_not_overwrite_each_other(lab):
+    need("mpirun")
+    lab.profile("launch old")
+    options = ["--metrics", "launch__grid_size", "-f", "-o", "report"]
+    lab.run(*MPIRUN, "-n", 3, PROF, *options, *lab.script("collective c"))
+    assert summary(lab.results(*lab.folder.glob("*.prof-rep")), "rank", "kernel") == [(rank, "c") for rank in range(3)]

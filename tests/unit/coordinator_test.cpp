@@ -126,11 +126,14 @@ TEST_F(Gates, TheAgentsOwnDelayDoesNotRunOutASoftGate) {
 
 TEST_F(Gates, OpensAtOnceWhenThePeerLeaves) {
   start(2);
-  arrive(0, "k", true);
+  form(7, {0, 1});
+  arrive(0, "k", true, communicator(7));
   gates.leave(1, now);
   EXPECT_THAT(released(), ElementsAre(0));
   EXPECT_FALSE(plans[0].complete);
-  EXPECT_TRUE(gates.abandoned(0));
+  EXPECT_FALSE(gates.abandoned_by(0));
+  gates.note_ended(1);
+  EXPECT_EQ(gates.abandoned_by(0), 1);
   EXPECT_THAT(notices.at(0).text, HasSubstr("rank 1 on node1 has left"));
 }
 
