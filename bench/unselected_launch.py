@@ -28,7 +28,7 @@ def main() -> int:
         print(__doc__, file=sys.stderr)
         return 1
     folder = Path(sys.argv[1]).resolve()
-    rounds = int(sys.argv[2]) if len(sys.argv) > 2 else 7
+    rounds = int(sys.argv[2]) if len(sys.argv) > 2 else 11
     prof = [str(folder / "prof"), "--communicator", "shmem"]
     prefixes = {
         BASELINE: [],
@@ -42,10 +42,10 @@ def main() -> int:
         for name, prefix in prefixes.items():
             times[name].append(launch_us([*prefix, str(folder / "launch-cost")]))
 
-    baseline = statistics.median(times[BASELINE])
     for name, values in times.items():
         median = statistics.median(values)
-        extra = "" if name == BASELINE else f"  {median - baseline:+.2f} us (target: at most +{TARGET_US:.2f})"
+        added = statistics.median(value - bare for value, bare in zip(values, times[BASELINE], strict=True))
+        extra = "" if name == BASELINE else f"  {added:+.2f} us (target: at most +{TARGET_US:.2f})"
         print(f"{name:28}{median:5.2f} us  [{min(values):.2f} to {max(values):.2f} over {rounds} runs]{extra}")
     return 0
 

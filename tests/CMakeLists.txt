@@ -15,6 +15,11 @@ file(GLOB scenario_sources CONFIGURE_DEPENDS scenario/*.cpp)
 add_executable(scenario ${scenario_sources})
 target_link_libraries(scenario PRIVATE prof_communicator cuda_headers ${CMAKE_DL_LIBS})
 
+if(PROF_SANITIZE MATCHES undefined)
+  # NVTX's own headers call their hooks through pointers of stand-in types.
+  target_compile_options(scenario PRIVATE -fno-sanitize=function)
+endif()
+
 find_package(GTest REQUIRED)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources})

@@ -82,10 +82,11 @@ void check_counters(int device) {
   try {
     const CounterConfig config(device, {}, {std::string(kDurationMetric)});
     RangeSession session(context, config);
+    const std::unique_ptr<RangeSession, void (*)(RangeSession*)> held(&session,
+                                                                      [](RangeSession* own) { own->disable(); });
     const CounterImage image = session.blank_image(1);
     session.start({.launches = 1}, image);
     session.stop(image);
-    session.disable();
   } catch (const CuptiError& error) {
     refusal = explain_refusal(error);
   }

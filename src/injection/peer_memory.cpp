@@ -94,7 +94,7 @@ std::optional<Group> PeerMemory::group_of(const LaunchCall& call, int device) co
     const bool imported = region != regions_.begin() && (--region, word - region->first < region->second.size);
     if (imported) handles.insert(region->second.handle);
     lock.unlock();
-    if (!imported && peer_access && is_on_other_device(word, device)) handles.insert(kUnknownOwner);
+    if (!imported && peer_access && is_on_other_device(word, device)) handles.insert(Group::kUnknownOwner);
   }
   if (handles.empty()) return std::nullopt;
   return Group{.kind = Group::Kind::kPeerMemory, .handles = {handles.begin(), handles.end()}};

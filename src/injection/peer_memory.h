@@ -22,12 +22,9 @@ class PeerMemory {
   std::optional<Group> group_of(const LaunchCall& call, int device) const;
 
  private:
-  /// Stands for an owner that we cannot name: no process exports it.
-  static constexpr uint64_t kUnknownOwner = 0;
-
   struct Region {
     size_t size = 0;
-    uint64_t handle = kUnknownOwner;
+    uint64_t handle = Group::kUnknownOwner;
   };
 
   mutable std::mutex mutex_;

@@ -28,6 +28,9 @@ void Coordinator::end_roll_call(Instant now) {
 void Coordinator::leave(MemberId id, Instant now) {
   members_.at(id).present = false;
   turns_.leave(id);
+  for (Unplaced& unplaced : unplaced_) {
+    if (unplaced.id == id) unplaced.arrival.ticket = 0;
+  }
   for (auto& [key, gate] : gates_) {
     std::erase_if(gate.waiters, [&](const Waiter& waiter) { return waiter.id == id; });
     if (gate.missing.erase(id) > 0) gate.departed.push_back(id);
@@ -54,8 +57,21 @@ void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
       arrive(id, pair, now);
     }
   }
-  arrive(id, arrival, now);
+  if (arrival.group.kind == Group::Kind::kPeerMemory) {
+    unplaced_.push_back({id, arrival, now});
+  } else {
+    arrive(id, arrival, now);
+  }
   settle(now);
+}
+
+void Coordinator::place_arrivals(Instant now) {
+  for (; !unplaced_.empty(); unplaced_.pop_front()) {
+    const auto& [id, arrival, since] = unplaced_.front();
+    if (ranks_ > 1 && !groups_.knows_owners(arrival.group) && now < since + timeouts_.soft) return;
+    groups_.give_up_on_owners(arrival.group);
+    arrive(id, arrival, now);
+  }
 }
 
 void Coordinator::arrive(MemberId id, const Arrival& arrival, Instant now) {
@@ -86,8 +102,9 @@ void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant 
   recount(now);
 }
 
-void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant /*now*/) {
+void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant now) {
   if (id < kFirstHelper) groups_.add(id, exported);
+  settle(now);
 }
 
 void Coordinator::note_busy(MemberId id, Instant now) { members_.at(id).busy_at = now; }
@@ -132,6 +149,7 @@ void Coordinator::recount(Instant now) {
 
 void Coordinator::settle(Instant now) {
   if (!roll_called_) return;
+  place_arrivals(now);
   do {
     for (auto it = gates_.begin(); it != gates_.end();) {
       it = !it->second.waiting() && release(it->second, now) ? gates_.erase(it) : std::next(it);
@@ -192,6 +210,7 @@ Instant Coordinator::deadline(const Gate& gate) const {
 std::optional<Instant> Coordinator::next_deadline() const {
   std::optional<Instant> next;
   if (!roll_called_) return next;
+  if (!unplaced_.empty()) next = unplaced_.front().since + timeouts_.soft;
   for (const auto& [key, gate] : gates_) next = std::min(next.value_or(Instant::max()), deadline(gate));
   return next;
 }
@@ -199,6 +218,7 @@ std::optional<Instant> Coordinator::next_deadline() const {
 std::optional<Instant> Coordinator::held_since() const {
   std::optional<Instant> since;
   if (roll_called_) return since;
+  if (!unplaced_.empty()) since = unplaced_.front().since;
   for (const auto& [key, gate] : gates_) since = std::min(since.value_or(Instant::max()), gate.since);
   return since;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <map>
 #include <optional>
 #include <set>
@@ -94,9 +95,18 @@ class Coordinator {
     bool waiting() const { return !missing.empty() || unannounced; }
   };
 
+  /// A launch into peer memory. Its series depends on who owns that and on how many ranks there are, so it is not
+  /// counted until both are known: otherwise two ranks could count one launch in different series.
+  struct Unplaced {
+    MemberId id = 0;
+    Arrival arrival;
+    Instant since;
+  };
+
   using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
 
   void arrive(MemberId id, const Arrival& arrival, Instant now);
+  void place_arrivals(Instant now);
   void count_missing(Gate& gate);
   void recount(Instant now);
   void settle(Instant now);
@@ -117,6 +127,7 @@ class Coordinator {
   std::map<MemberId, Member> members_;
   std::map<std::string, Series> series_;
   std::map<GateKey, Gate> gates_;
+  std::deque<Unplaced> unplaced_;
   Groups groups_;
   Turns turns_;
   Output output_;

@@ -1,5 +1,6 @@
 #include "lockstep/groups.h"
 
+#include <algorithm>
 #include <set>
 
 namespace prof {
@@ -22,6 +23,13 @@ void Groups::add(MemberId member, const CommunicatorJoined& joined) {
   communicator.member_at[joined.seat] = member;
   communicator.seat_of[member] = joined.seat;
 }
+
+bool Groups::knows_owners(const Group& group) const {
+  return std::all_of(group.handles.begin(), group.handles.end(),
+                     [&](uint64_t handle) { return exporters_.contains(handle) || ownerless_.contains(handle); });
+}
+
+void Groups::give_up_on_owners(const Group& group) { ownerless_.insert(group.handles.begin(), group.handles.end()); }
 
 std::string Groups::key(MemberId member, const Group& group, size_t ranks) const {
   if (group.kind == Group::Kind::kCommunicator && communicators_.contains(group.communicator)) {

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <unordered_map>
+#include <unordered_set>
 #include <vector>
 
 #include "model/message.h"
@@ -28,6 +29,11 @@ class Groups {
   void add(MemberId member, const CommunicatorJoined& joined);
   void add(MemberId member, const MemoryExported& exported) { exporters_[exported.handle] = member; }
 
+  /// False while word of who owns the group's memory may still be on its way.
+  bool knows_owners(const Group& group) const;
+  /// Such word will not come: the owner runs without `prof`.
+  void give_up_on_owners(const Group& group);
+
   /// The `key` alone, which for a communicator costs nothing per member.
   std::string key(MemberId member, const Group& group, size_t ranks) const;
   Resolved resolve(MemberId member, const Group& group, size_t ranks) const;
@@ -44,6 +50,7 @@ class Groups {
 
   std::unordered_map<uint64_t, Communicator> communicators_;
   std::unordered_map<uint64_t, MemberId> exporters_;
+  std::unordered_set<uint64_t> ownerless_{Group::kUnknownOwner};
 };
 
 }  // namespace prof

@@ -42,6 +42,9 @@ struct MemoryExported {
 struct Group {
   enum class Kind : uint8_t { kAlone, kEveryone, kCommunicator, kPointToPoint, kPeerMemory };
 
+  /// The handle of memory whose owner an agent cannot name.
+  static constexpr uint64_t kUnknownOwner = 0;
+
   Kind kind = Kind::kAlone;
   uint64_t communicator = 0;
   std::vector<int> seats;         ///< kPointToPoint: the peers within the communicator.

@@ -190,6 +190,40 @@ TEST_F(Gates, ASendAndItsReceivePairByPeer) {
   EXPECT_TRUE(plans[1].complete);
 }
 
+Group memory(uint64_t handle) { return {.kind = Group::Kind::kPeerMemory, .handles = {handle}}; }
+
+TEST_F(Gates, PeerMemoryPairsWhetherOrNotTheLastRankHadJoined) {
+  for (const int rank : {0, 1}) {
+    gates.join(rank, "node", now);
+    gates.handle(rank, MemoryExported{static_cast<uint64_t>(10 + rank)}, now);
+  }
+  arrive(0, "k", true, memory(11));
+  EXPECT_EQ(gates.held_since(), now);
+  gates.join(2, "node", now);
+  gates.end_roll_call(now);
+  EXPECT_THAT(arrive(1, "k", true, memory(10)), ElementsAre(0, 1));
+  EXPECT_TRUE(plans[0].complete);
+}
+
+TEST_F(Gates, PeerMemoryPairsWhetherOrNotItsOwnerHadSpoken) {
+  start(3);
+  gates.handle(0, MemoryExported{10}, now);
+  arrive(0, "k", true, memory(11));
+  gates.handle(1, MemoryExported{11}, now);
+  EXPECT_THAT(arrive(1, "k", true, memory(10)), ElementsAre(0, 1));
+  EXPECT_TRUE(plans[0].complete);
+}
+
+TEST_F(Gates, MemoryOfAnUnprofiledRankCostsOneShortWait) {
+  start(2);
+  arrive(0, "k", true, memory(99));
+  EXPECT_THAT(arrive(1, "k", true, memory(99)), IsEmpty());
+  EXPECT_THAT(wait(2s), ElementsAre(0, 1));
+  arrive(0, "k", true, memory(99));
+  EXPECT_THAT(arrive(1, "k", true, memory(99)), ElementsAre(0, 1));
+  EXPECT_FALSE(plans[0].complete);
+}
+
 TEST_F(Gates, ASkippedLaunchReleasesItsPeerAsIncomplete) {
   start(2);
   arrive(0, "k", true);
