@@ -18,8 +18,8 @@ BASELINE = "no profiler"
 def launch_us(command: list[str]) -> float:
     output = subprocess.run(command, check=True, capture_output=True, text=True, timeout=120).stdout
     match = re.search(r"^launch ([\d.]+) us$", output, re.MULTILINE)
-    if match is None:
-        raise RuntimeError(f"no time in the output of {command}:\n{output}")
+    if match is None or (len(command) > 1) != ("Connected to process" in output) or "==ERROR==" in output:
+        raise RuntimeError(f"{command} did not run as meant:\n{output}")
     return float(match[1])
 
 

@@ -1,10 +1,7 @@
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI COMPONENTS CXX QUIET)
-if(MPI_FOUND AND NCCL_LIBRARY AND NCCL_INCLUDE_DIR AND CUDART_LIBRARY)
-  prof_cuda_program(allreduce SOURCES allreduce.cpp LINKS MPI::MPI_CXX ${NCCL_LIBRARY})
-  # conda's NCCL needs the newer libstdc++ that lies beside it, which only the loader picks up.
-  target_link_options(allreduce PRIVATE LINKER:--allow-shlib-undefined)
-  target_include_directories(allreduce SYSTEM PRIVATE ${NCCL_INCLUDE_DIR})
+if(MPI_FOUND AND TARGET nccl AND CUDART_LIBRARY)
+  prof_cuda_program(allreduce SOURCES allreduce.cpp LINKS MPI::MPI_CXX nccl)
 else()
   message(STATUS "Not building examples/allreduce.cpp: it needs MPI, NCCL and the CUDA runtime")
 endif()

@@ -46,6 +46,9 @@ target_link_libraries(message-seeds PRIVATE prof_model)
 
 if(NVCC AND CUDART_LIBRARY AND NOT PROF_SANITIZE)
   prof_cuda_program(known-kernels SOURCES gpu/known_kernels.cpp KERNELS gpu/kernels.cu)
+  if(TARGET nccl)
+    prof_cuda_program(nccl-cases SOURCES gpu/nccl_cases.cpp KERNELS gpu/kernels.cu LINKS nccl prof_model)
+  endif()
 endif()
 
 # With these, an install can run its own GPU tests: see scripts/gpu-test.

@@ -176,9 +176,11 @@ class Lab:
         return self.start(PROF, *tcp, *arguments, env={"RANK": str(rank), "WORLD_SIZE": str(ranks), **(env or {})})
 
     def job(self, communicator, ranks, script, *options, env=None, prefix=()):
+        return self.launch(communicator, ranks, [*prefix, *self.script(script)], *options, env=env)
+
+    def launch(self, communicator, ranks, program, *options, env=None):
         """Ranks started by hand, into report.prof-rep."""
         arguments = ["-f", "-o", "report", *options]
-        program = [*prefix, *self.script(script)]
         if communicator == "tcp":
             port = free_port()
             peers = [self.start_peer(rank, ranks, port, *arguments, *program, env=env) for rank in range(ranks)]

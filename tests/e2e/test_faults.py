@@ -58,6 +58,12 @@ def finish_degraded(job, failed_status=None):
 
 FIRST = f"repeat {launches_for(2, 1)}; launch first; sync; done"
 BOTH_FIRST = [(0, "first"), (1, "first")]
+# A rank stays here until the test calls `resume`.
+PAUSE = "run sh -c 'for i in $(seq 1200);do [ -e resume ] && break;sleep 0.05;done'"
+
+
+def resume(lab):
+    (lab.folder / "resume").touch()
 
 
 @pytest.mark.parametrize(("death", "status"), [("signal KILL", 137), ("exit 5", 5), ("exit 0", 3)])
@@ -89,10 +95,12 @@ def test_a_rank_dies_between_the_passes_of_a_collective(lab, communicator):
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_rank_is_hit_inside_a_gate(lab, communicator, blow):
-    script = f"{FIRST}; @1 say waiting; @0 sleep 1500; collective c; sync"
+    script = f"{FIRST}; @1 say waiting; @0 {PAUSE}; collective c; sync"
     job = lab.job(communicator, 2, script, *ONE_PASS, *SHORT_SILENCE)
     await_lines(job, "waiting", 1)
+    time.sleep(0.3)  # For it to get from its word to the gate.
     os.kill(pid_of(job, 1), blow)
+    resume(lab)
     output = finish_degraded(job, 137 if blow == signal.SIGKILL else 3)
     assert re.search(rf"Rank 1 on {HOST} .* (was lost|has been silent for 3 s)", output)
     assert set(BOTH_FIRST) <= set(kernels(lab.results()))
@@ -151,7 +159,7 @@ def test_a_program_that_waits_for_the_missing_rank_is_ended(lab):
     assert not process.members()
 
 
-THEN_MORE = f"{FIRST}; say measured; sleep 1500; collective c; sync"
+THEN_MORE = f"{FIRST}; say measured; {PAUSE}; collective c; sync"
 
 
 @simulated_only
@@ -162,6 +170,7 @@ def test_a_prof_is_lost(lab, victim, blow):
     lab.await_results(2)
     lost, survivor = job.processes[victim], job.processes[1 - victim]
     lost.popen.send_signal(blow)
+    resume(lab)
     output = survivor.finish(3, PROMPTLY)
     assert f"scenario: rank {1 - victim} ok" in output
     assert re.search([rf"Rank 1 on {HOST} has lost the head", rf"The prof of rank 1 on {HOST}"][victim], output)
@@ -174,26 +183,28 @@ def test_a_prof_is_lost(lab, victim, blow):
 
 @simulated_only
 def test_the_one_prof_of_a_node_is_killed_while_a_rank_is_at_a_gate(lab):
-    job = lab.job("shmem", 2, f"{FIRST}; @1 sleep 1500; collective c", *ONE_PASS)
+    job = lab.job("shmem", 2, f"{FIRST}; @1 {PAUSE}; collective c", *ONE_PASS)
     lab.await_results(2)
     job.processes[0].popen.kill()
+    resume(lab)
     wait_until(lambda: job.processes[0].output.count(" ok\n") == 2, "both ranks", PROMPTLY)
     assert kernels(lab.results()) == BOTH_FIRST
 
 
 @simulated_only
 def test_a_head_whose_program_fails_leaves_and_the_others_write_their_own_reports(lab):
-    job = lab.job("tcp", 2, f"{FIRST}; @0 exit 4; sleep 5000; launch later", *ONE_PASS)
+    job = lab.job("tcp", 2, f"{FIRST}; @0 exit 4; {PAUSE}; launch later", *ONE_PASS)
     job.processes[0].finish(4, PROMPTLY)
-    assert job.processes[1].popen.poll() is None
+    resume(lab)
     assert "report.rank1.prof-rep" in job.processes[1].finish(3, PROMPTLY)
     results = lab.results("report.prof-rep", "report.rank1.prof-rep")
     assert summary(results, "rank", "kernel") == [*BOTH_FIRST, (1, "later")]
 
 
 def test_the_heads_rank_dies_long_before_a_collective(lab):
-    job = lab.job("tcp", 2, f"{FIRST}; @0 signal KILL; sleep 4500; collective c; sync", *ONE_PASS)
+    job = lab.job("tcp", 2, f"{FIRST}; @0 signal KILL; {PAUSE}; collective c; sync", *ONE_PASS)
     job.processes[0].finish(137, PROMPTLY)
+    resume(lab)
     assert "and rank 0, which it may be waiting for, has gone" in job.processes[1].finish(3, PROMPTLY)
 
 
@@ -201,6 +212,7 @@ def test_the_heads_whole_node_dies(lab):
     job = lab.job("tcp", 2, THEN_MORE, *ONE_PASS, "--lockstep-timeout", 4)
     lab.await_results(2)
     job.processes[0].kill()
+    resume(lab)
     assert 'kernel "c" on rank 1' in job.processes[1].finish(3, PROMPTLY)
     assert kernels(lab.results(*lab.folder.glob("*.prof-rep"))) == BOTH_FIRST
 
@@ -232,6 +244,7 @@ def test_the_network_is_cut(lab):
         listening = network.run("node1", "ss --no-header --listening --tcp --numeric").split()
         assert listening[3:] == ["10.77.0.1:49217", "0.0.0.0:*"]
         network.run("node2", "ip link set eth0 down")
+        resume(lab)
         output = finish_degraded(job)
     finally:
         network.close()
@@ -250,6 +263,7 @@ def test_a_job_that_is_suspended_and_resumed_loses_nobody(lab, communicator):
     time.sleep(4)
     for process in job.processes:
         os.killpg(process.popen.pid, signal.SIGCONT)
+    resume(lab)
     job.succeed()
 
 

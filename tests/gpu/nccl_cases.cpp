@@ -1,0 +1,120 @@
+// nccl-cases CASE: two ranks of real NCCL on one GPU, started by hand in one folder. NCCL starts before CUDA does.
+
+#include <cuda_runtime_api.h>
+#include <nccl.h>
+
+#include <csignal>
+#include <cstdio>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "kernels.h"
+#include "model/clock.h"
+#include "model/launcher.h"
+
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr size_t kElements = 4096;
+constexpr int kRounds = 20;
+
+void require(bool condition, const char* what) {
+  if (condition) return;
+  std::fprintf(stderr, "nccl-cases: %s failed\n", what);
+  std::_Exit(1);
+}
+
+template <class Condition>
+void await(Condition condition, const char* what) {
+  for (const auto deadline = prof::Clock::now() + 60s; !condition(); std::this_thread::sleep_for(200us)) {
+    require(prof::Clock::now() < deadline, what);
+  }
+}
+
+void await_file(const std::string& name) {
+  await([&] { return std::filesystem::exists(name); }, name.c_str());
+}
+
+class Rank {
+ public:
+  explicit Rank(int rank) : rank_(rank) {
+    setenv("NCCL_HOSTID", std::to_string(rank).c_str(), 1);
+    setenv("NCCL_SOCKET_IFNAME", "lo", 1);
+    setenv("NCCL_IB_DISABLE", "1", 1);
+    ncclUniqueId id{};
+    if (rank == 0) {
+      require(ncclGetUniqueId(&id) == ncclSuccess, "ncclGetUniqueId");
+      std::ofstream("id.draft").write(id.internal, sizeof id);
+      std::filesystem::rename("id.draft", "id");
+    }
+    await_file("id");
+    std::ifstream("id").read(id.internal, sizeof id);
+    settle(ncclCommInitRank(&communicator_, 2, id, rank));
+    require(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking) == cudaSuccess, "cudaStreamCreate");
+    require(cudaMalloc(reinterpret_cast<void**>(&buffer_), 4 * kElements * sizeof(float)) == cudaSuccess, "cudaMalloc");
+    const auto own = static_cast<float>(rank + 1);
+    cudaMemcpy(buffer_, &own, sizeof own, cudaMemcpyHostToDevice);
+    cudaDeviceSynchronize();
+  }
+
+  void all_reduce() {
+    settle(ncclAllReduce(buffer_, received(), kElements, ncclFloat, ncclSum, communicator_, stream_));
+  }
+
+  void exchange() {
+    ncclGroupStart();
+    ncclSend(buffer_, kElements, ncclFloat, 1 - rank_, communicator_, stream_);
+    ncclRecv(received(), kElements, ncclFloat, 1 - rank_, communicator_, stream_);
+    settle(ncclGroupEnd());
+  }
+
+  void compute() { launch_add(buffer_, buffer_, buffer_ + 2 * kElements, kElements); }
+
+  void expect(int value) {
+    float found = 0;
+    require(cudaDeviceSynchronize() == cudaSuccess, "a kernel");
+    cudaMemcpy(&found, received(), sizeof found, cudaMemcpyDeviceToHost);
+    require(found == static_cast<float>(value), "the check of the result");
+    cudaMemset(received(), 0, sizeof found);
+    cudaDeviceSynchronize();
+  }
+
+ private:
+  float* received() const { return buffer_ + kElements; }
+
+  /// Under NCCL_COMM_BLOCKING=0 a call only starts its work.
+  void settle(ncclResult_t status) {
+    require(status == ncclSuccess || status == ncclInProgress, "an NCCL call");
+    await([&] { return ncclCommGetAsyncError(communicator_, &status) != ncclSuccess || status != ncclInProgress; },
+          "NCCL");
+    require(status == ncclSuccess, "an NCCL operation");
+  }
+
+  int rank_;
+  ncclComm_t communicator_ = nullptr;
+  cudaStream_t stream_ = nullptr;
+  float* buffer_ = nullptr;
+};
+
+}  // namespace
+
+int main(int argc, char** argv) {
+  require(argc == 2, "usage: nccl-cases plain|exchange|overlap|death");
+  const std::string name = argv[1];
+  const int rank = prof::detect_placement().value_or(prof::Placement{}).rank;
+  Rank self(rank);
+  for (int round = 0; round < kRounds; ++round) {
+    if (name == "death" && rank == 1 && round == 4) std::raise(SIGKILL);
+    // Rank 0's all-reduce is in flight, and stays so until its local kernel has been launched.
+    const bool overlaps = name == "overlap" && round == 1;
+    if (overlaps && rank == 1) await_file("launched");
+    name == "exchange" ? self.exchange() : self.all_reduce();
+    self.compute();
+    if (overlaps) std::ofstream("launched").put('\n');
+    self.expect(name == "exchange" ? 2 - rank : 3);
+  }
+  std::printf("nccl-cases: rank %d ok\n", rank);
+}
