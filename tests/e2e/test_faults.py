@@ -131,9 +131,12 @@ def test_a_rank_dies_or_freezes_at_its_exit(lab, communicator, ending, status, w
 
 
 def test_a_measured_kernel_that_never_ends_ends_the_job(lab, communicator):
-    job = lab.job(communicator, 2, f"{FIRST}; @1 sleep 50000; collective c; sync", *ONE_PASS, "--lockstep-timeout", 3)
+    """Rank 1 measures nothing. If it held a shared GPU's counters, rank 0's kernel would run unmeasured."""
+    script = "@0 launch first; @1 sleep 50000; collective c; sync"
+    shared = {"PROF_SIM_GPU": str(hash(lab.folder))}
+    job = lab.job(communicator, 2, script, *ONE_PASS, "--lockstep-timeout", 3, env=shared)
     assert re.search(rf'kernel "c" on rank 0 on {HOST} has not ended after 15 s.*range', finish_degraded(job))
-    assert kernels(lab.results()) == BOTH_FIRST
+    assert kernels(lab.results()) == [(0, "first")]
 
 
 def test_a_rank_never_starts_cuda(lab):
