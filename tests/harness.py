@@ -26,6 +26,8 @@ ONE_PASS = ["--metrics", DURATION]
 # Of --set basic.
 PASSES = 9 if ON_GPU else 4
 
+PORT_NUMBERS = iter(range(500))
+
 simulated_only = pytest.mark.skipif(ON_GPU, reason="needs the simulated driver")
 
 
@@ -53,9 +55,12 @@ def launches_for(ranks, passes=PASSES):
 
 
 def free_port():
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+    """Below the ports that Linux gives to outgoing connections, and apart from those of the other test workers."""
+    worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
+    for number in PORT_NUMBERS:
+        with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", 10000 + worker * 500 + number)) as probe:
+            return probe.getsockname()[1]
+    raise AssertionError("no free port")
 
 
 def wait_until(condition, what, timeout=60):
