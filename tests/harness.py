@@ -54,6 +54,11 @@ def launches_for(ranks, passes=PASSES):
     return passes * (ranks if ON_GPU else 1)
 
 
+def placed(rank, ranks=2):
+    """The variables of a rank that is started by hand."""
+    return {"RANK": str(rank), "WORLD_SIZE": str(ranks)}
+
+
 def free_port():
     """Below the ports that Linux gives to outgoing connections, and apart from those of the other test workers."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
@@ -160,6 +165,10 @@ class Lab:
         self.env.update(HOME=str(folder), PROF=PROF, SCENARIO_SPIN_LIMIT="60")
         self.env["OMPI_MCA_plm_rsh_agent"] = "false"  # mpirun looks for ssh even when it has no use for it.
 
+    def shared_gpu(self):
+        """Variables that put this test's processes on one simulated GPU, and no other test's."""
+        return {"PROF_SIM_GPU": str(hash(self.folder))}
+
     def script(self, text, name="script.txt"):
         (self.folder / name).write_text(text.replace("; ", "\n") + "\n")
         return [SCENARIO, str(self.folder / name)]
@@ -178,7 +187,7 @@ class Lab:
 
     def start_peer(self, rank, ranks, port, *arguments, env=None):
         tcp = ["--communicator", "tcp", "--lockstep-kernel-launch", "--communicator-tcp-port", port]
-        return self.start(PROF, *tcp, *arguments, env={"RANK": str(rank), "WORLD_SIZE": str(ranks), **(env or {})})
+        return self.start(PROF, *tcp, *arguments, env={**placed(rank, ranks), **(env or {})})
 
     def job(self, communicator, ranks, script, *options, env=None, prefix=()):
         return self.launch(communicator, ranks, [*prefix, *self.script(script)], *options, env=env)

@@ -12,6 +12,7 @@ from harness import (
     assert_in_lockstep,
     launches_for,
     need,
+    placed,
     simulated_only,
     summary,
 )
@@ -112,9 +113,8 @@ def test_a_local_kernel_beside_a_collective_in_flight(lab, communicator):
 def test_a_wait_that_the_peer_can_only_end_later(lab):
     """With no gate, the launch must not block: rank 1 joins in only after rank 0's next launch."""
     script = lab.script("stream a; @0 collective first; stream b; collective second; @1 sync; @1 collective first")
-    ranks = [{"RANK": rank, "WORLD_SIZE": "2"} for rank in "01"]
-    profiled = lab.start(PROF, "-k", "first", "-o", "report", *script, env=ranks[0])
-    Job([profiled, lab.start(*script, env=ranks[1])], 2).succeed()
+    profiled = lab.start(PROF, "-k", "first", "-o", "report", *script, env=placed(0))
+    Job([profiled, lab.start(*script, env=placed(1))], 2).succeed()
     assert summary(lab.results(), "status", "passes_done", "note") == [("partial", 0, "other kernels ran beside it")]
 
 

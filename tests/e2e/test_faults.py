@@ -20,6 +20,7 @@ from harness import (
     launches_for,
     need,
     need_namespaces,
+    placed,
     simulated_only,
     summary,
     wait_until,
@@ -133,8 +134,7 @@ def test_a_rank_dies_or_freezes_at_its_exit(lab, communicator, ending, status, w
 def test_a_measured_kernel_that_never_ends_ends_the_job(lab, communicator):
     """Rank 1 measures nothing. If it held a shared GPU's counters, rank 0's kernel would run unmeasured."""
     script = "@0 launch first; @1 sleep 50000; collective c; sync"
-    shared = {"PROF_SIM_GPU": str(hash(lab.folder))}
-    job = lab.job(communicator, 2, script, *ONE_PASS, "--lockstep-timeout", 3, env=shared)
+    job = lab.job(communicator, 2, script, *ONE_PASS, "--lockstep-timeout", 3, env=lab.shared_gpu())
     assert re.search(rf'kernel "c" on rank 0 on {HOST} has not ended after 15 s.*range', finish_degraded(job))
     assert kernels(lab.results()) == [(0, "first")]
 
@@ -242,7 +242,7 @@ def test_the_network_is_cut(lab):
         tcp = ["--lockstep-kernel-launch", "--communicator-tcp-hostname", "node1", *SHORT_SILENCE]
         command = [PROF, *tcp, *ONE_PASS, "-o", "report", *lab.script(THEN_MORE)]
         nodes = enumerate(["node1", "node2"])
-        job = Job([lab.start(*network.on(n), *command, env={"RANK": str(r), "WORLD_SIZE": "2"}) for r, n in nodes], 2)
+        job = Job([lab.start(*network.on(n), *command, env=placed(r)) for r, n in nodes], 2)
         lab.await_results(2)
         listening = network.run("node1", "ss --no-header --listening --tcp --numeric").split()
         assert listening[3:] == ["10.77.0.1:49217", "0.0.0.0:*"]

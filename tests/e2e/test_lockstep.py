@@ -5,10 +5,6 @@ import re
 from harness import ALL_REDUCE, ONE_PASS, PASSES, assert_in_lockstep, launches_for, simulated_only, summary
 
 
-def shared_gpu(lab):
-    return {"PROF_SIM_GPU": str(hash(lab.folder))}
-
-
 def test_a_peer_memory_kernel_is_measured_on_every_rank(lab, communicator):
     lab.job(communicator, 2, f"repeat {launches_for(2)}; collective fused; done").succeed()
     results = lab.results()
@@ -33,7 +29,7 @@ def test_skip_and_count_are_per_rank(lab, communicator):
 
 
 def test_ranks_that_share_a_gpu_need_ranks_times_passes_launches(lab, communicator):
-    lab.job(communicator, 3, f"repeat {3 * PASSES}; nccl-allreduce 64; done", env=shared_gpu(lab)).succeed()
+    lab.job(communicator, 3, f"repeat {3 * PASSES}; nccl-allreduce 64; done", env=lab.shared_gpu()).succeed()
     results = lab.results()
     assert_in_lockstep(results, range(3), ALL_REDUCE)
     assert sorted(launch["launch"] for result in results for launch in result["launches"]) == list(range(3 * PASSES))
@@ -41,13 +37,13 @@ def test_ranks_that_share_a_gpu_need_ranks_times_passes_launches(lab, communicat
 
 def test_turns_cover_several_kernels_in_a_step(lab, communicator):
     script = f"repeat {2 * PASSES}; launch a; launch b; launch other; collective c; sync; done"
-    lab.job(communicator, 2, script, "-k", "regex:^[abc]$", env=shared_gpu(lab)).succeed()
+    lab.job(communicator, 2, script, "-k", "regex:^[abc]$", env=lab.shared_gpu()).succeed()
     for kernel in "abc":
         assert_in_lockstep([result for result in lab.results() if result["kernel"] == kernel], [0, 1], kernel)
 
 
 def test_the_shortfall_on_a_shared_gpu_counts_every_turn(lab, communicator):
-    output = lab.job(communicator, 2, f"repeat {PASSES - 1}; collective c; done", env=shared_gpu(lab)).succeed()
+    output = lab.job(communicator, 2, f"repeat {PASSES - 1}; collective c; done", env=lab.shared_gpu()).succeed()
     assert f'"c" needed {PASSES + 1} more launches' in output
     assert summary(lab.results(), "status", "passes_done") == [("partial", PASSES - 1), ("partial", 0)]
 

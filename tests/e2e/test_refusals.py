@@ -18,6 +18,7 @@ from harness import (
     launches_for,
     need,
     need_namespaces,
+    placed,
     simulated_only,
     summary,
 )
@@ -58,7 +59,7 @@ def test_counters_refused_on_one_rank(lab, communicator, fault):
 
 
 def test_counters_held_by_another_job(lab):
-    gpu = {"PROF_SIM_GPU": str(hash(lab.folder))}
+    gpu = lab.shared_gpu()
     holder = lab.start(PROF, *lab.script("launch k; sync; say holding; sleep 50000", "holder.txt"), env=gpu)
     holder.wait_for("holding")
     assert REMEDIES["busy"] in lab.profile("launch k", status=3, env=gpu)
@@ -147,9 +148,7 @@ def test_a_rank_starts_the_next_job_while_the_head_is_still_in_the_last(lab):
     script = lab.script("launch k; @0 sleep 1000")
     prof = f"{PROF} --lockstep-kernel-launch --communicator-tcp-port {port}"
     loop = f'for name in a b; do {prof} -o $name "$@" || exit; done'
-    for rank in [
-        lab.start("sh", "-c", loop, "sh", *ONE_PASS, *script, env={"RANK": r, "WORLD_SIZE": "2"}) for r in "01"
-    ]:
+    for rank in [lab.start("sh", "-c", loop, "sh", *ONE_PASS, *script, env=placed(r)) for r in (0, 1)]:
         rank.finish()
     for name in "ab":
         assert_in_lockstep(lab.results(name), [0, 1], "k")
@@ -234,7 +233,7 @@ def test_doctor_gives_the_remedy(lab, fault):
 
 def test_doctor_under_a_launcher_checks_the_rendezvous(lab):
     need("mpirun")
-    output = lab.run(*MPIRUN, "-n", 2, PROF, "--doctor", env={"PROF_SIM_GPU": str(hash(lab.folder))})
+    output = lab.run(*MPIRUN, "-n", 2, PROF, "--doctor", env=lab.shared_gpu())
     assert output.count("Rendezvous: joined the head on 127.0.0.1, in a job of 2 peers") == 2
     assert output.count(": free.") == 2
 

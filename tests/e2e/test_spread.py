@@ -1,6 +1,6 @@
 """Passes, batches and what counts as the same work."""
 
-from harness import DURATION, ONE_PASS, PASSES, simulated_only, summary
+from harness import DURATION, ONE_PASS, PASSES, placed, simulated_only, summary
 
 THREADS = "smsp__threads_launched.sum"
 BASIC = ["--set", "basic", "--metrics", THREADS]
@@ -115,10 +115,9 @@ def test_nccl_bytes_tell_work_apart(lab):
 
 def test_launches_that_disagree_are_flagged(lab):
     script = lab.script(f"repeat {PASSES - 1}; collective c; sync; done; @1 sleep 300; collective c")
-    ranks = [{"RANK": rank, "WORLD_SIZE": "2"} for rank in "01"]
     for process in [
-        lab.start(lab.env["PROF"], "-o", "report", *script, env=ranks[0]),
-        lab.start(*script, env=ranks[1]),
+        lab.start(lab.env["PROF"], "-o", "report", *script, env=placed(0)),
+        lab.start(*script, env=placed(1)),
     ]:
         process.finish()
     (result,) = lab.results()
