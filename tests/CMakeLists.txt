@@ -9,22 +9,40 @@ target_link_libraries(sim_cupti PRIVATE sim_driver prof_communicator)
 set_target_properties(sim_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${PROF_CUDA_MAJOR})
 set_target_properties(sim_driver sim_cupti PROPERTIES
                       CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sim)
+add_executable(list-metrics sim/list_metrics.cpp)
+target_link_libraries(list-metrics PRIVATE cuda_headers ${CUPTI_LIBRARY})
+target_compile_options(list-metrics PRIVATE -fno-sanitize=all)
+target_link_options(list-metrics PRIVATE -fno-sanitize=all LINKER:--allow-shlib-undefined)
+set_target_properties(list-metrics PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+set(sim_metrics ${PROJECT_BINARY_DIR}/lib/sim/metrics)
+file(MAKE_DIRECTORY ${sim_metrics})
+get_filename_component(cupti_directory "${CUPTI_LIBRARY}" DIRECTORY)
+add_custom_command(TARGET list-metrics POST_BUILD
+                   COMMAND env LD_LIBRARY_PATH=${cupti_directory} $<TARGET_FILE:list-metrics> ${sim_metrics})
+target_compile_definitions(sim_cupti PRIVATE SIM_METRICS_FOLDER="${sim_metrics}")
 configure_file(sim/on-sim ${PROJECT_BINARY_DIR}/bin/on-sim COPYONLY)
 
-file(GLOB scenario_sources CONFIGURE_DEPENDS scenario/*.cpp)
-add_executable(scenario ${scenario_sources})
-target_link_libraries(scenario PRIVATE prof_communicator cuda_headers ${CMAKE_DL_LIBS})
+add_library(scenario_gpu STATIC scenario/driver.cpp scenario/exchange.cpp scenario/gpu.cpp scenario/kernels.cpp)
+target_link_libraries(scenario_gpu PUBLIC prof_communicator cuda_headers ${CMAKE_DL_LIBS})
+add_executable(scenario scenario/main.cpp scenario/mock_nccl.cpp scenario/script.cpp)
+target_link_libraries(scenario PRIVATE scenario_gpu)
 
 if(PROF_SANITIZE MATCHES undefined)
   # NVTX's own headers call their hooks through pointers of stand-in types.
   target_compile_options(scenario PRIVATE -fno-sanitize=function)
 endif()
 
+# With debug information and inlining, for the call-stack filters.
+add_executable(call-stacks stacks/call_stacks.cpp stacks/halo.cpp)
+target_compile_options(call-stacks PRIVATE -g -fno-optimize-sibling-calls)
+target_link_libraries(call-stacks PRIVATE scenario_gpu)
+
 find_package(GTest REQUIRED)
 file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources})
 target_link_libraries(unit-tests PRIVATE prof_orchestrator prof_injection GTest::gmock GTest::gtest_main)
-target_compile_definitions(unit-tests PRIVATE PROF_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data")
+target_compile_definitions(unit-tests PRIVATE PROF_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+                                              PROF_DOCS="${PROJECT_SOURCE_DIR}/docs")
 add_test(NAME unit COMMAND unit-tests)
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cpp)
@@ -32,28 +50,29 @@ add_executable(lockstep-simulation ${simulation_sources})
 target_link_libraries(lockstep-simulation PRIVATE prof_lockstep)
 
 # Always compiled, so that they cannot rot; linked only where there is a fuzzing engine.
-foreach(reader message report)
+foreach(reader message report filter config)
   if(PROF_SANITIZE MATCHES fuzzer)
     add_executable(${reader}-fuzzer fuzz/${reader}_fuzzer.cpp)
     target_link_options(${reader}-fuzzer PRIVATE -fsanitize=fuzzer)
   else()
     add_library(${reader}-fuzzer OBJECT fuzz/${reader}_fuzzer.cpp)
   endif()
-  target_link_libraries(${reader}-fuzzer PRIVATE prof_lockstep prof_report)
+  target_link_libraries(${reader}-fuzzer PRIVATE prof_lockstep prof_report prof_filter prof_options)
 endforeach()
 add_executable(message-seeds fuzz/message_seeds.cpp)
 target_link_libraries(message-seeds PRIVATE prof_model)
 
 if(NVCC AND CUDART_LIBRARY AND NOT PROF_SANITIZE)
   prof_cuda_program(known-kernels SOURCES gpu/known_kernels.cpp KERNELS gpu/kernels.cu)
+  target_compile_options(known-kernels PRIVATE -g)
   if(TARGET nccl)
     prof_cuda_program(nccl-cases SOURCES gpu/nccl_cases.cpp KERNELS gpu/kernels.cu LINKS nccl prof_model)
   endif()
 endif()
 
 # With these, an install can run its own GPU tests: see scripts/gpu-test.
-install(TARGETS scenario COMPONENT gpu-tests EXCLUDE_FROM_ALL)
-install(DIRECTORY e2e gpu DESTINATION share/prof/tests COMPONENT gpu-tests EXCLUDE_FROM_ALL
+install(TARGETS scenario call-stacks COMPONENT gpu-tests EXCLUDE_FROM_ALL)
+install(DIRECTORY e2e gpu stacks DESTINATION share/prof/tests COMPONENT gpu-tests EXCLUDE_FROM_ALL
         FILES_MATCHING PATTERN "*.py" PATTERN __pycache__ EXCLUDE)
 install(FILES conftest.py harness.py DESTINATION share/prof/tests COMPONENT gpu-tests EXCLUDE_FROM_ALL)
 install(PROGRAMS ${PROJECT_SOURCE_DIR}/scripts/gpu-test DESTINATION bin COMPONENT gpu-tests EXCLUDE_FROM_ALL)

@@ -1,6 +1,8 @@
 """Runs prof and scenario as a user would, on the simulated driver or, with PROF_TEST_DRIVER=gpu, on a real one."""
 
 import contextlib
+import csv
+import io
 import json
 import os
 import shutil
@@ -17,6 +19,7 @@ BIN = Path(os.environ.get("PROF_TEST_BIN", ROOT / "build/bin")).resolve()
 PROF = str(BIN / "prof")
 SCENARIO = str(BIN / "scenario")
 ON_GPU = os.environ.get("PROF_TEST_DRIVER") == "gpu"
+SANITIZED = "PROF_TEST_SANITIZED" in os.environ
 DRIVER = [] if ON_GPU else [str(BIN / "on-sim")]
 WRAPPER = str(ROOT / ("slurm" if (ROOT / "slurm").exists() else "scripts/slurm") / "profile-rank0.sh")
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
@@ -173,13 +176,17 @@ class Lab:
         (self.folder / name).write_text(text.replace("; ", "\n") + "\n")
         return [SCENARIO, str(self.folder / name)]
 
-    def start(self, *command, env=None):
+    def start(self, *command, env=None, driver=DRIVER):
         log = self.folder / f"output{len(self.processes)}.txt"
-        self.processes.append(Process([*DRIVER, *command], self.folder, log, {**self.env, **(env or {})}))
+        self.processes.append(Process([*driver, *command], self.folder, log, {**self.env, **(env or {})}))
         return self.processes[-1]
 
     def run(self, *command, status=0, env=None, timeout=120):
         return self.start(*command, env=env).finish(status, timeout)
+
+    def ask(self, *options, status=0):
+        """prof with the real CUPTI, for what needs no GPU."""
+        return self.start(PROF, *options, driver=()).finish(status)
 
     def profile(self, script, *options, status=0, env=None):
         """One rank, into report.prof-rep."""
@@ -206,6 +213,16 @@ class Lab:
     def results(self, *reports):
         imports = [word for report in reports or ["report.prof-rep"] for word in ("--import", report)]
         return [json.loads(line) for line in self.run(PROF, *imports, "--json").splitlines()]
+
+    def kernels(self, *options):
+        """Of the results in report.prof-rep that pass these filters."""
+        output = self.run(PROF, "--import", "report.prof-rep", "--json", "--quiet", *options)
+        return [json.loads(line)["kernel"] for line in output.splitlines()]
+
+    def table(self, *options):
+        command = [PROF, "--import", "report.prof-rep", "--csv", *options]
+        output = subprocess.check_output(command, cwd=self.folder, env=self.env, timeout=60)
+        return list(csv.reader(io.StringIO(output.decode(), newline="")))
 
     def await_results(self, count):
         """Of a run that is still going on."""

@@ -69,6 +69,26 @@ KernelName name_kernel(std::string_view symbol) {
   return {mangled, std::string(signature.substr(0, limits::kNameBytes)), function_of_signature(signature)};
 }
 
+std::string name_function(std::string_view symbol) {
+  // The compiler's own copies of a function end in ".cold", ".isra.0" and the like, and versioned symbols in "@".
+  const KernelName names = name_kernel(symbol.substr(0, symbol.find_first_of(".@")));
+  if (names.demangled == names.mangled) return names.function;
+  std::string_view name = names.demangled;
+  name = without_trailing_group(name.substr(0, name.rfind(')') + 1), '(', ')');
+  name = without_trailing_group(name, '[', ']');
+  if (!name.ends_with('>')) return name.empty() ? names.demangled : std::string(name);
+  // A template's return type is part of its name.
+  int depth = 0;
+  for (size_t i = name.size(); i-- > 0;) {
+    if (name[i] == '>' || name[i] == ')') ++depth;
+    if (name[i] == '<' || name[i] == '(') --depth;
+    if (name[i] == ' ' && depth == 0) return std::string(name.substr(i + 1));
+  }
+  return std::string(name);
+}
+
+std::string_view without_template_arguments(std::string_view name) { return without_trailing_group(name, '<', '>'); }
+
 bool is_nccl_kernel(const KernelName& name) {
   return name.function.starts_with("ncclDevKernel") || name.function.starts_with("ncclKernel") ||
          name.function.starts_with("ncclSym");

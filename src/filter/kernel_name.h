@@ -1,5 +1,6 @@
 #pragma once
 
+#include <string>
 #include <string_view>
 
 #include "model/launch.h"
@@ -8,6 +9,12 @@ namespace prof {
 
 /// The three forms of a kernel's name. A symbol that is not a C++ name stands for itself in all of them.
 KernelName name_kernel(std::string_view symbol);
+
+/// A host function's name with its scope, but with no return type or parameters.
+std::string name_function(std::string_view symbol);
+
+/// "f" for "f<int>".
+std::string_view without_template_arguments(std::string_view name);
 
 /// True for NCCL's communication kernels.
 bool is_nccl_kernel(const KernelName& name);

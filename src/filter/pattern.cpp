@@ -3,6 +3,7 @@
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
+#include <algorithm>
 #include <array>
 #include <stdexcept>
 
@@ -10,6 +11,24 @@ namespace prof {
 namespace {
 
 PCRE2_SPTR bytes_of(std::string_view text) { return reinterpret_cast<PCRE2_SPTR>(text.empty() ? "" : text.data()); }
+
+using Code = std::shared_ptr<pcre2_code>;
+
+Code compile(std::string_view expression, uint32_t options, int& error, PCRE2_SIZE& offset) {
+  pcre2_code* code = pcre2_compile(bytes_of(expression), expression.size(), options, &error, &offset, nullptr);
+  if (code == nullptr) return nullptr;
+  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, matching falls back to the interpreter.
+  return {code, pcre2_code_free};
+}
+
+int match(const Code& code, std::string_view name) {
+  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(pcre2_match_data_create(1, nullptr),
+                                                                            pcre2_match_data_free);
+  if (!data) throw std::bad_alloc();
+  const int found = pcre2_match(code.get(), bytes_of(name), name.size(), 0, 0, data.get(), nullptr);
+  if (found != PCRE2_ERROR_JIT_STACKLIMIT) return found;  // Template names can be long enough for that.
+  return pcre2_match(code.get(), bytes_of(name), name.size(), 0, PCRE2_NO_JIT, data.get(), nullptr);
+}
 
 }  // namespace
 
@@ -23,17 +42,16 @@ Pattern Pattern::regex(std::string_view expression, Extent extent) {
   const uint32_t options = PCRE2_DOTALL | (extent == Extent::kWhole ? PCRE2_ANCHORED | PCRE2_ENDANCHORED : 0);
   int error = 0;
   PCRE2_SIZE offset = 0;
-  pcre2_code* code = pcre2_compile(bytes_of(expression), expression.size(), options, &error, &offset, nullptr);
-  if (code == nullptr) {
+  Pattern pattern;
+  pattern.utf8_code_ = compile(expression, options | PCRE2_UTF, error, offset);
+  pattern.code_ = compile(expression, options, error, offset);
+  if (!pattern.code_) {
     std::array<PCRE2_UCHAR, 256> message{};
     pcre2_get_error_message(error, message.data(), message.size());
     throw std::invalid_argument("'" + std::string(expression) +
                                 "' is not a regular expression: " + reinterpret_cast<const char*>(message.data()) +
                                 " at character " + std::to_string(offset));
   }
-  pcre2_jit_compile(code, PCRE2_JIT_COMPLETE);  // Where this fails, matching falls back to the interpreter.
-  Pattern pattern;
-  pattern.code_.reset(code, pcre2_code_free);
   return pattern;
 }
 
@@ -44,14 +62,11 @@ Pattern Pattern::from_option(std::string_view text) {
 
 bool Pattern::matches(std::string_view name) const {
   if (!code_) return name == literal_;
-  const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(pcre2_match_data_create(1, nullptr),
-                                                                            pcre2_match_data_free);
-  if (!data) throw std::bad_alloc();
-  int found = pcre2_match(code_.get(), bytes_of(name), name.size(), 0, 0, data.get(), nullptr);
-  if (found == PCRE2_ERROR_JIT_STACKLIMIT) {  // Template names can be long enough for that.
-    found = pcre2_match(code_.get(), bytes_of(name), name.size(), 0, PCRE2_NO_JIT, data.get(), nullptr);
+  if (utf8_code_ && std::any_of(name.begin(), name.end(), [](char c) { return (c & 0x80) != 0; })) {
+    const int found = match(utf8_code_, name);
+    if (found >= PCRE2_ERROR_NOMATCH) return found >= 0;
   }
-  return found >= 0;
+  return match(code_, name) >= 0;
 }
 
 }  // namespace prof

@@ -23,7 +23,8 @@ class Pattern {
 
  private:
   std::string literal_;
-  std::shared_ptr<pcre2_real_code_8> code_;
+  std::shared_ptr<pcre2_real_code_8> code_;       ///< Takes a byte for a character.
+  std::shared_ptr<pcre2_real_code_8> utf8_code_;  ///< For names beyond ASCII. Null if the expression is not UTF-8.
 };
 
 inline constexpr std::string_view kRegexPrefix = "regex:";

@@ -1,13 +1,26 @@
 #include "filter/selection.h"
 
+#include "filter/kernel_name.h"
+
 namespace prof {
 
 Selection::Selection(const Settings& settings)
-    : nvtx_(settings.nvtx_include, settings.nvtx_exclude),
-      lockstep_nvtx_(settings.lockstep_nvtx_include, settings.lockstep_nvtx_exclude),
+    : name_base(settings.name_base),
+      kernel_id(settings.kernel_id),
+      ranks(settings.ranks),
+      devices(settings.devices),
+      nvtx(settings.nvtx),
+      native(settings.native),
+      python(settings.python),
+      lockstep_nvtx_(settings.lockstep_nvtx),
       lockstep_(settings.lockstep),
-      mentions_nccl_(settings.kernel_name.find("nccl") != std::string::npos) {
+      mentions_nccl_((settings.kernel_name + settings.kernel_id).find("nccl") != std::string::npos) {
   if (!settings.kernel_name.empty()) kernel_ = Pattern::from_option(settings.kernel_name);
+}
+
+bool Selection::passes(const KernelName& name) const {
+  const std::string& text = name.as(name_base);
+  return (!kernel_ || kernel_->matches(text)) && kernel_id.passes_name(text);
 }
 
 Selection::Gating Selection::gating(const NvtxView& ranges) const {
@@ -16,8 +29,12 @@ Selection::Gating Selection::gating(const NvtxView& ranges) const {
 }
 
 bool Selection::may_select_nccl() const {
-  if (!kernel_ || mentions_nccl_) return true;
-  const auto selected = [&](const std::string& suffix) { return kernel_->matches("ncclDevKernel_" + suffix); };
+  if (mentions_nccl_) return true;
+  const auto selected = [&](const std::string& suffix) {
+    const std::string function = "ncclDevKernel_" + suffix;
+    const std::string parameters = "24ncclDevKernelArgsStorageILm4096EE";
+    return passes(name_kernel("_Z" + std::to_string(function.size()) + function + parameters));
+  };
   for (const char* plain : {"SendRecv", "Generic", "AllGather_RING_LL", "Broadcast_RING_LL"}) {
     if (selected(plain)) return true;
   }

@@ -46,6 +46,9 @@ void Agent::join() {
   std::call_once(join_once_, [this] {
     try {
       head_ = std::make_unique<HeadClient>(socket_);
+    } catch (const HeadClient::NotTargeted&) {
+      stood_down_ = true;
+      return;
     } catch (const CommunicatorError& error) {
       stood_down_ = true;
       dprintf(STDERR_FILENO,
@@ -99,10 +102,14 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
     for (Context* context : contexts()) context->wind_down(kFinalDrain);
     return;
   }
+  if (kind == CallKind::kProfilerStart) return profiler_->screening().window().start();
+  if (kind == CallKind::kProfilerStop) return profiler_->screening().window().stop();
   Context* context = context_of(data);
   if (context == nullptr) return;
+  if (head_->settings().filter_mode == FilterMode::kPerGpu) context->device();  // It has a count to reach from now on.
   if (kind == CallKind::kLaunch || kind == CallKind::kOpaqueLaunch) {
     if (!launched_.load(std::memory_order_relaxed) && !launched_.exchange(true)) head_->send(Launched{});
+    if (kind == CallKind::kOpaqueLaunch) profiler_->screening().census().count(Hurdle::kGraph);
     const bool selectable = kind == CallKind::kLaunch && !stood_down_.load(std::memory_order_relaxed);
     const LaunchCall call = selectable ? decode_launch(id, data.functionParams) : LaunchCall();
     const auto handling =
@@ -130,7 +137,7 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
   if (context == nullptr) return;
   if (*data.correlationData == kWatched) context->depart();
   if (*data.correlationData != kUntouched) {
-    const std::unique_ptr<Context, void (*)(Context*)> lane(context, [](Context* held) { held->leave_lane(); });
+    const Context::Lane lane(context);
     context->launch_returned(succeeded(data));
   } else if (kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy) {
     notice_torch_profiler(*head_);
@@ -149,9 +156,10 @@ void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) join();
   if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) KernelCache::invalidate_all();
   if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING)
-    NvtxRegistry::instance().forget_stream(data.resourceHandle.stream);
+    NvtxRegistry::instance().forget_name(data.resourceHandle.stream);
   if (id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return;
   KernelCache::invalidate_all();
+  NvtxRegistry::instance().forget_name(data.context);
   for (Context* context : contexts()) {
     if (context->handle() == data.context) context->retire();
   }
@@ -206,12 +214,17 @@ void Agent::housekeep() {
       for (Context* context : contexts()) context->retire();
       return;
     }
+    report_census(false);
     report_if_finished();
   }
 }
 
+void Agent::report_census(bool last) {
+  if (auto census = profiler_->screening().census().take(last)) head_->send(std::move(*census));
+}
+
 void Agent::report_if_finished() {
-  if (finished_ || !profiler_->quota_exhausted()) return;
+  if (finished_ || !profiler_->screening().exhausted(contexts())) return;
   for (const Context* context : contexts()) {
     if (context->has_open_results()) return;
   }
@@ -243,6 +256,7 @@ void Agent::on_exit() noexcept {
   }
   try {
     for (Context* context : contexts()) context->retire();
+    report_census(true);
     if (!stood_down_.exchange(true)) head_->send(Goodbye{});
   } catch (const std::exception&) {
     return;

@@ -72,6 +72,7 @@ class Agent {
   void on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
   bool check_attached();
   void housekeep();
+  void report_census(bool last);
   void report_if_finished();
 
   std::string socket_;

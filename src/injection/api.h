@@ -2,12 +2,13 @@
 
 #include <cuda.h>
 #include <cupti.h>
-#include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 
 #include <stdexcept>
 #include <string>
+
+#include "chips/cupti.h"
 
 // The driver and CUPTI, opened at run time. The agent links neither: NVTX may load it into a process that has no
 // driver, and a program that ships its own CUPTI has to keep that copy.
@@ -52,17 +53,8 @@ namespace prof {
   X(cuptiEnableCallback)                          \
   X(cuptiGetCallbackName)                         \
   X(cuptiGetCallbackState)                        \
-  X(cuptiGetResultString)                         \
   X(cuptiGetStreamIdEx)                           \
   X(cuptiGetVersion)                              \
-  X(cuptiProfilerHostConfigAddMetrics)            \
-  X(cuptiProfilerHostDeinitialize)                \
-  X(cuptiProfilerHostEvaluateToGpuValues)         \
-  X(cuptiProfilerHostGetConfigImage)              \
-  X(cuptiProfilerHostGetConfigImageSize)          \
-  X(cuptiProfilerHostGetMetricProperties)         \
-  X(cuptiProfilerHostGetNumOfPasses)              \
-  X(cuptiProfilerHostInitialize)                  \
   X(cuptiProfilerInitialize)                      \
   X(cuptiRangeProfilerCounterDataImageInitialize) \
   X(cuptiRangeProfilerDecodeData)                 \
@@ -78,10 +70,8 @@ namespace prof {
   X(cuptiSubscribe)
 
 struct Api {
-#define PROF_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   PROF_DRIVER_FUNCTIONS(PROF_DECLARE)
   PROF_CUPTI_FUNCTIONS(PROF_DECLARE)
-#undef PROF_DECLARE
   bool simulated = false;
 };
 
@@ -90,20 +80,13 @@ const Api& api();
 /// The same for the driver alone.
 const Api& driver_api();
 
-struct CuptiError : std::runtime_error {
-  CuptiError(const std::string& text, CUptiResult code) : std::runtime_error(text), result(code) {}
-  CUptiResult result;
-};
+/// The name by which CUPTI knows the device's chip.
+std::string chip_of(int device);
 
 void check(CUresult result, const char* call);
-void check(CUptiResult result, const char* call);
 
 /// Calls a driver or CUPTI function and throws if it fails.
 #define PROF_CALL(function, ...) ::prof::check(::prof::api().function(__VA_ARGS__), #function)
-
-/// Declares one of CUPTI's parameter structs, zeroed and sized.
-#define PROF_PARAMS(Type, name) \
-  Type name { .structSize = Type##_STRUCT_SIZE }
 
 /// While it lives the context is current, and our queries cannot break a stream capture in another thread.
 class ContextScope {

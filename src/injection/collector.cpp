@@ -5,9 +5,9 @@
 #include <thread>
 #include <utility>
 
-#include "injection/launch_stats.h"
 #include "injection/other_tools.h"
 #include "injection/refusal.h"
+#include "model/launch_metrics.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -20,24 +20,22 @@ constexpr Duration kBusyGrace = 1s;
 constexpr Duration kBusyRetryInterval = 2s;
 constexpr int kMissesBeforeUserRange = 3;
 
-std::vector<std::string> counters_among(std::vector<std::string> metrics) {
-  std::erase_if(metrics, LaunchStats::provides);
-  return metrics;
-}
-
 }  // namespace
 
 Collector::Collector(CUcontext context, int device, HeadClient& head)
     : context_(context), device_(device), head_(head), results_(head), spread_(0, 0) {
   const Settings& settings = head.settings();
   try {
-    config_.emplace(device, counters_among(settings.section_metrics), counters_among(settings.named_metrics));
+    config_.emplace(chip_of(device), settings.section_metrics, settings.named_metrics);
   } catch (const CuptiError& error) {
     refuse(error);
     return;
   }
   session_.emplace(context, *config_);
-  const uint64_t limit = std::min<uint64_t>(limits::kBatchLaunches, settings.launch_count.value_or(UINT64_MAX));
+  uint64_t limit =
+      std::clamp<uint64_t>(limits::kBatchPasses / std::max(config_->passes(), 1U), 1, limits::kBatchLaunches);
+  if (settings.filter_mode != FilterMode::kPerLaunchConfig)
+    limit = std::min(limit, settings.launch_count.value_or(limit));
   spread_ = Spread(config_->passes(), limit);
 }
 
@@ -49,17 +47,19 @@ void Collector::open(WorkKey work, Result result) {
     result.metrics.push_back({.name = name, .reason = reason});
   };
   for (const std::string& name : settings.named_metrics) {
-    if (LaunchStats::provides(name) && result.find(name) == nullptr) lacks(name);
+    if (is_launch_metric(name) && result.find(name) == nullptr) lacks(name);
   }
   if (config_) {
     for (const std::string& name : config_->unknown()) lacks(name);
+    for (const std::string& name : config_->set_aside())
+      result.metrics.push_back({.name = name, .reason = kLinkMetricsReason});
     result.metrics.insert(result.metrics.end(), config_->metrics().begin(), config_->metrics().end());
     result.passes_total = config_->passes();
     if (result.passes_total == 0) result.status = Status::kComplete;
   } else {
     for (const auto* names : {&settings.section_metrics, &settings.named_metrics}) {
-      for (const std::string& name : counters_among(*names)) {
-        if (result.find(name) == nullptr) result.metrics.push_back({.name = name});
+      for (const std::string& name : *names) {
+        if (!is_launch_metric(name) && result.find(name) == nullptr) result.metrics.push_back({.name = name});
       }
     }
   }

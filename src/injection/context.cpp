@@ -75,6 +75,14 @@ class Context::Access {
 Context::Context(CUcontext handle, uint32_t id, HeadClient& head)
     : handle_(handle), id_(id), head_(head), patience_(from_seconds(head.settings().lockstep_timeout_s / 2)) {}
 
+int Context::device() {
+  if (CUdevice index = 0; device_ < 0) {
+    PROF_CALL(cuCtxGetDevice, &index);
+    device_ = index;
+  }
+  return device_;
+}
+
 bool Context::is_drained(Duration patience) {
   if (capturing()) return false;  // Recording a context's work would invalidate the capture.
   if (!drain_event_) drain_event_ = make_event(CU_EVENT_DISABLE_TIMING);

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <functional>
+#include <memory>
 #include <mutex>
 #include <optional>
 
@@ -23,6 +24,10 @@ class Context {
 
   uint32_t id() const { return id_; }
   CUcontext handle() const { return handle_; }
+  /// The device's index. Only in a driver call of this context.
+  int device();
+  /// The same from any thread, once `device` has been called.
+  std::optional<int> known_device() const { return device_ >= 0 ? std::optional<int>(device_) : std::nullopt; }
 
   // ---- Around what is not measured, on any thread ----
 
@@ -47,6 +52,10 @@ class Context {
   /// False if another thread's selected launch is taking too long. Otherwise `leave_lane` has to follow.
   bool enter_lane();
   void leave_lane();
+  struct LeaveLane {
+    void operator()(Context* context) const { context->leave_lane(); }
+  };
+  using Lane = std::unique_ptr<Context, LeaveLane>;
   /// Valid from the first `enter_lane`.
   const LaunchStats& stats() const { return stats_.value(); }
   /// Closes an open pass that the work cannot join, and says whether the work has an unfinished result.
@@ -98,6 +107,7 @@ class Context {
   std::atomic<bool> guarded_ = false;
   std::atomic<int> launches_in_flight_ = 0;
   std::atomic<int> captures_ = 0;
+  std::atomic<int> device_ = -1;
   std::atomic<bool> in_lane_ = false;
   std::atomic<bool> active_ = false;  ///< There is something for `synchronised` to close.
   std::atomic<size_t> open_results_ = 0;

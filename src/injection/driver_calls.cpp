@@ -36,6 +36,8 @@ constexpr Rule kRules[] = {
     {"cuMemMap", CallKind::kShareMemory},
     {"cuMemUnmap", CallKind::kShareMemory},
     {"cuCtxEnablePeerAccess", CallKind::kShareMemory},
+    {"cuProfilerStart", CallKind::kProfilerStart},
+    {"cuProfilerStop", CallKind::kProfilerStop},
 };
 
 constexpr CUpti_CallbackId kLaunches[] = {

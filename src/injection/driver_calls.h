@@ -21,6 +21,8 @@ enum class CallKind : uint8_t {
   kCreateContext,
   kReleaseContext,
   kShareMemory,
+  kProfilerStart,
+  kProfilerStop,
 };
 
 /// One table decides both which callbacks are enabled and what they mean.

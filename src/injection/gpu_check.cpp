@@ -1,5 +1,6 @@
 // The GPU half of `prof --doctor`, as a program of its own: prof itself never loads the driver, and a broken driver
 // may hang or crash whoever does. It prints one line a check, starting "ok" or "failed".
+// With the argument "chips" it prints instead the chip of each GPU, after "ok".
 
 #include <dlfcn.h>
 #include <fmt/format.h>
@@ -80,7 +81,7 @@ void check_counters(int device) {
   const Descriptor turn = wait_for_other_checks(gpu.uuid);
   std::optional<CounterRefusal> refusal;
   try {
-    const CounterConfig config(device, {}, {std::string(kDurationMetric)});
+    const CounterConfig config(chip_of(device), {}, {std::string(kDurationMetric)});
     RangeSession session(context, config);
     const std::unique_ptr<RangeSession, void (*)(RangeSession*)> held(&session,
                                                                       [](RangeSession* own) { own->disable(); });
@@ -98,10 +99,21 @@ void check_counters(int device) {
   if (!denied) report(!refusal, fmt::format("Counters, {}: {}", where, refusal ? trouble : "free."));
 }
 
+void name_chips() {
+  int devices = 0;
+  if (driver_api().cuInit(0) != CUDA_SUCCESS) return;
+  PROF_CALL(cuDeviceGetCount, &devices);
+  for (int device = 0; device < devices; ++device) report(true, chip_of(device));
+}
+
 }  // namespace
 }  // namespace prof
 
-int main() try {
+int main(int argc, char** argv) try {
+  if (argc > 1 && std::string_view(argv[1]) == "chips") {
+    prof::name_chips();
+    return 0;
+  }
   const int devices = prof::check_driver();
   if (devices == 0 || !prof::check_cupti()) return 0;
   // The ranks of a node split its GPUs between them.

@@ -58,6 +58,7 @@ HeadClient::HeadClient(const std::string& socket) {
     if (!event || event->kind == Event::Kind::kClosed) throw CommunicatorError("prof did not admit it");
     const auto envelope = decode(event->bytes);
     if (!envelope) throw CommunicatorError("prof and its agent are from different releases");
+    if (std::holds_alternative<StandDown>(envelope->message)) throw NotTargeted();
     if (const auto* answer = std::get_if<Welcome>(&envelope->message)) welcome = *answer;
   }
   process_ = {welcome->rank, hello.pid, hello.program, hello.host};

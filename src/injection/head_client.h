@@ -20,7 +20,10 @@ void start_agent_thread(const char* name, std::function<void()> body);
 /// The agent's conversation with the head, by way of the `prof` above it. Any thread may use it.
 class HeadClient {
  public:
-  /// Connects and waits to be given a rank. Throws if `prof` cannot be reached.
+  /// --target-processes or its filter leaves this process out.
+  struct NotTargeted : std::exception {};
+
+  /// Connects and waits to be given a rank. Throws NotTargeted, or a CommunicatorError if `prof` cannot be reached.
   explicit HeadClient(const std::string& socket);
 
   const Process& process() const { return process_; }
@@ -39,8 +42,20 @@ class HeadClient {
   /// Profiling is over, or `prof` has gone.
   bool dismissed() const { return dismissed_; }
 
-  /// Heartbeats say when the agent itself is holding up a launch.
-  void add_busy(int threads) { busy_ += threads; }
+  /// Heartbeats say when the agent itself, not the program, keeps this rank from its next gate.
+  /// A `change` of 1 marks such a time, and one of -1 a pause in it.
+  class Busy {
+   public:
+    Busy(HeadClient& head, int change) : head_(head), change_(change) { head_.busy_ += change_; }
+    Busy(const Busy&) = delete;
+    Busy& operator=(const Busy&) = delete;
+    ~Busy() { head_.busy_ -= change_; }
+
+   private:
+    HeadClient& head_;
+    int change_;
+  };
+
   /// And since when a kernel has been running in a context, so that `prof` can name one that never ends.
   enum class Concern { kMeasured, kCommunicating };
   void running(uint32_t context, Concern concern, const std::string& kernel);
@@ -56,7 +71,6 @@ class HeadClient {
   };
   struct Running {
     std::string kernel;
-
     Instant since;
   };
 

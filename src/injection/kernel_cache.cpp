@@ -4,7 +4,8 @@
 
 namespace prof {
 
-const KernelName* KernelCache::selected(CUfunction function, const char* symbol, const Selection& selection) {
+const KernelName* KernelCache::selected(CUfunction function, const char* symbol, const Selection& selection,
+                                        CensusTaker& census) {
   if (const uint64_t generation = generation_.load(std::memory_order_acquire); generation != seen_generation_) {
     entries_.clear();
     seen_generation_ = generation;
@@ -12,6 +13,7 @@ const KernelName* KernelCache::selected(CUfunction function, const char* symbol,
   const auto [entry, added] = entries_.try_emplace(function);
   if (added || entry->second.symbol != symbol) {
     auto name = std::make_unique<KernelName>(name_kernel(symbol != nullptr ? symbol : "(unnamed)"));
+    census.note(*name);
     entry->second = {symbol, selection.passes(*name) ? std::move(name) : nullptr};
   }
   return entry->second.name.get();

@@ -6,6 +6,7 @@
 
 #include "filter/selection.h"
 #include "injection/api.h"
+#include "injection/census_taker.h"
 
 namespace prof {
 
@@ -16,7 +17,7 @@ class KernelCache {
   static void invalidate_all() { generation_.fetch_add(1, std::memory_order_release); }
 
   /// Null if the kernel is not selected. Valid until the next call.
-  const KernelName* selected(CUfunction function, const char* symbol, const Selection& selection);
+  const KernelName* selected(CUfunction function, const char* symbol, const Selection& selection, CensusTaker& census);
 
  private:
   struct Entry {

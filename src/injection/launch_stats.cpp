@@ -45,10 +45,6 @@ LaunchStats::LaunchStats() {
   device_.compute_capability = fmt::format("{}.{}", limits_.computeMajor, limits_.computeMinor);
 }
 
-bool LaunchStats::provides(std::string_view metric) {
-  return metric.starts_with("launch__") || metric.starts_with("device__") || metric.starts_with("sm__maximum_warps_");
-}
-
 int LaunchStats::attribute(CUdevice_attribute which) const {
   int value = 0;
   PROF_CALL(cuDeviceGetAttribute, &value, which, device_.index);

@@ -2,7 +2,6 @@
 
 #include <cuda_occupancy.h>
 
-#include <string_view>
 #include <vector>
 
 #include "injection/driver_calls.h"
@@ -11,12 +10,11 @@
 namespace prof {
 
 /// The metrics that come from a launch's arguments and its device rather than from counters.
+/// model/launch_metrics.h lists them.
 class LaunchStats {
  public:
   /// For the current context's device.
   LaunchStats();
-
-  static bool provides(std::string_view metric);
 
   const Device& device() const { return device_; }
   std::vector<Metric> measure(const LaunchCall& call) const;

@@ -7,6 +7,7 @@
 
 #include <bit>
 
+#include "injection/nvtx_ranges.h"
 #include "injection/nvtx_registry.h"
 #include "injection/nvtx_thread.h"
 #include "injection/per_thread.h"
@@ -70,7 +71,7 @@ int push(Domain domain, const Description& range) {
 }
 
 uint64_t start(Domain domain, Description range) {
-  return registry().start_range({domain != nullptr ? *domain : "", std::move(range.name)});
+  return NvtxRanges::instance().start({domain != nullptr ? *domain : "", std::move(range.name)});
 }
 
 template <class Char>
@@ -99,7 +100,7 @@ uint64_t start_payload(Domain domain, const nvtxPayloadData_t* data, size_t coun
   return start(domain, describe_payloads(domain, {data, data != nullptr ? count : 0}));
 }
 
-void end_default(uint64_t id) { registry().end_range(id); }
+void end_default(uint64_t id) { NvtxRanges::instance().end(id); }
 void end_in(Domain /*domain*/, uint64_t id) { end_default(id); }
 void end_payload(Domain /*domain*/, uint64_t id, const nvtxPayloadData_t* /*data*/, size_t /*count*/) {
   end_default(id);
@@ -119,15 +120,16 @@ uint64_t register_schema(Domain domain, const nvtxPayloadSchemaAttr_t* attribute
 uint8_t domain_is_enabled(Domain /*domain*/) { return 1; }
 
 template <class Char>
-void name_stream(const void* stream, const Char* name) {
-  registry().name_stream(stream, text_of(name));
+void name_handle(const void* handle, const Char* name) {
+  registry().set_name(handle, text_of(name));
 }
 nvtxResourceHandle_t name_resource(Domain domain, const nvtxResourceAttributes_t* resource) {
   if (resource == nullptr) return nullptr;
-  if (resource->identifierType == NVTX_RESOURCE_TYPE_CUDA_STREAM ||
+  if (resource->identifierType == NVTX_RESOURCE_TYPE_CUDA_CONTEXT ||
+      resource->identifierType == NVTX_RESOURCE_TYPE_CUDA_STREAM ||
       resource->identifierType == NVTX_RESOURCE_TYPE_CUDART_STREAM) {
     const nvtxEventAttributes_t event{.messageType = resource->messageType, .message = resource->message};
-    registry().name_stream(resource->identifier.pValue, describe(domain, &event).name);
+    registry().set_name(resource->identifier.pValue, describe(domain, &event).name);
   }
   return nullptr;
 }
@@ -186,11 +188,13 @@ void install(const NvtxExportTableCallbacks& callbacks) {
   domains.hook<name_resource>(NVTX_CBID_CORE2_DomainResourceCreate);
 
   const Module driver(callbacks, NVTX_CB_MODULE_CUDA);
-  driver.hook<name_stream<char>>(NVTX_CBID_CUDA_NameCuStreamA);
-  driver.hook<name_stream<wchar_t>>(NVTX_CBID_CUDA_NameCuStreamW);
+  driver.hook<name_handle<char>>(NVTX_CBID_CUDA_NameCuStreamA);
+  driver.hook<name_handle<wchar_t>>(NVTX_CBID_CUDA_NameCuStreamW);
+  driver.hook<name_handle<char>>(NVTX_CBID_CUDA_NameCuContextA);
+  driver.hook<name_handle<wchar_t>>(NVTX_CBID_CUDA_NameCuContextW);
   const Module runtime(callbacks, NVTX_CB_MODULE_CUDART);
-  runtime.hook<name_stream<char>>(NVTX_CBID_CUDART_NameCudaStreamA);
-  runtime.hook<name_stream<wchar_t>>(NVTX_CBID_CUDART_NameCudaStreamW);
+  runtime.hook<name_handle<char>>(NVTX_CBID_CUDART_NameCudaStreamA);
+  runtime.hook<name_handle<wchar_t>>(NVTX_CBID_CUDART_NameCudaStreamW);
 }
 
 template <auto Function>

@@ -49,41 +49,20 @@ PayloadFields NvtxRegistry::read(const std::string* domain, std::span<const nvtx
   return fields;
 }
 
-uint64_t NvtxRegistry::start_range(NvtxRange range) {
+void NvtxRegistry::set_name(const void* resource, std::string_view name) {
   const std::lock_guard lock(mutex_);
-  const uint64_t id = ++version_;
-  if (open_.size() < limits::kOpenNvtxRanges) open_.emplace(id, std::move(range));
-  return id;
+  names_[resource] = name.substr(0, limits::kNvtxNameBytes);
 }
 
-void NvtxRegistry::end_range(uint64_t id) {
+void NvtxRegistry::forget_name(const void* resource) {
   const std::lock_guard lock(mutex_);
-  open_.erase(id);
-  ++version_;
+  names_.erase(resource);
 }
 
-std::vector<NvtxRange> NvtxRegistry::open_ranges() const {
+std::optional<std::string> NvtxRegistry::name_of(const void* resource) const {
   const std::lock_guard lock(mutex_);
-  std::vector<NvtxRange> ranges;
-  ranges.reserve(open_.size());
-  for (const auto& [id, range] : open_) ranges.push_back(range);
-  return ranges;
-}
-
-void NvtxRegistry::name_stream(const void* stream, std::string_view name) {
-  const std::lock_guard lock(mutex_);
-  stream_names_[stream] = name.substr(0, limits::kNvtxNameBytes);
-}
-
-void NvtxRegistry::forget_stream(const void* stream) {
-  const std::lock_guard lock(mutex_);
-  stream_names_.erase(stream);
-}
-
-std::optional<std::string> NvtxRegistry::stream_name(const void* stream) const {
-  const std::lock_guard lock(mutex_);
-  const auto found = stream_names_.find(stream);
-  return found == stream_names_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = names_.find(resource);
+  return found == names_.end() ? std::nullopt : std::optional(found->second);
 }
 
 }  // namespace prof

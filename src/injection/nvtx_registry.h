@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -9,14 +8,12 @@
 #include <span>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "injection/nvtx_payload.h"
-#include "model/launch.h"
 
 namespace prof {
 
-/// What a process has told NVTX, apart from the ranges that belong to one thread.
+/// What a process has told NVTX, apart from its ranges.
 class NvtxRegistry {
  public:
   static NvtxRegistry& instance();
@@ -29,15 +26,10 @@ class NvtxRegistry {
   uint64_t add_schema(const std::string* domain, const nvtxPayloadSchemaAttr_t& attributes);
   PayloadFields read(const std::string* domain, std::span<const nvtxPayloadData_t> payloads) const;
 
-  uint64_t start_range(NvtxRange range);
-  void end_range(uint64_t id);
-  /// Changes whenever the start/end ranges do.
-  uint64_t version() const { return version_.load(std::memory_order_acquire); }
-  std::vector<NvtxRange> open_ranges() const;
-
-  void name_stream(const void* stream, std::string_view name);
-  void forget_stream(const void* stream);
-  std::optional<std::string> stream_name(const void* stream) const;
+  /// The names of streams and contexts, by their handles.
+  void set_name(const void* resource, std::string_view name);
+  void forget_name(const void* resource);
+  std::optional<std::string> name_of(const void* resource) const;
 
  private:
   NvtxRegistry();
@@ -46,9 +38,7 @@ class NvtxRegistry {
   std::set<std::string, std::less<>> texts_;
   std::set<const void*> handles_;
   std::map<std::pair<const std::string*, uint64_t>, PayloadSchema> schemas_;
-  std::map<uint64_t, NvtxRange> open_;
-  std::atomic<uint64_t> version_ = 0;
-  std::map<const void*, std::string> stream_names_;
+  std::map<const void*, std::string> names_;
 };
 
 }  // namespace prof

@@ -1,6 +1,5 @@
 #include "injection/nvtx_thread.h"
 
-#include "injection/nvtx_registry.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -17,11 +16,27 @@ size_t NvtxThread::innermost(const std::string* domain) const {
   return frames_.size();
 }
 
+void NvtxThread::erase(size_t index) {
+  frames_.erase(frames_.begin() + static_cast<ptrdiff_t>(index));
+  stack_.erase(stack_.begin() + static_cast<ptrdiff_t>(index));
+  ++changes_;
+}
+
+void NvtxThread::drop_popped_elsewhere() {
+  const NvtxRanges& everyone = NvtxRanges::instance();
+  if (!everyone.stack_is_shared()) return;
+  for (size_t i = frames_.size(); i-- > 0;) {
+    if (frames_[i].id != NvtxRanges::kUntracked && !everyone.is_pushed(frames_[i].id)) erase(i);
+  }
+}
+
 int NvtxThread::push(const std::string* domain, std::string_view name, const PayloadFields& payload) {
+  drop_popped_elsewhere();
   if (frames_.size() >= limits::kNvtxDepth) return static_cast<int>(frames_.size() + overflow_++);
   const size_t outer = innermost(domain);
   frames_.push_back({domain, outer < frames_.size() ? frames_[outer].depth + 1 : 0});
   stack_.push_back({domain != nullptr ? *domain : "", std::string(name.substr(0, limits::kNvtxNameBytes))});
+  frames_.back().id = NvtxRanges::instance().push(stack_);
   ++changes_;
   if (is_nccl(domain)) nccl_.push(name, payload);
   return frames_.back().depth;
@@ -29,26 +44,36 @@ int NvtxThread::push(const std::string* domain, std::string_view name, const Pay
 
 int NvtxThread::pop(const std::string* domain, const PayloadFields& payload) {
   if (overflow_ > 0) return static_cast<int>(frames_.size() + --overflow_);
+  drop_popped_elsewhere();
+  NvtxRanges& everyone = NvtxRanges::instance();
   const size_t index = innermost(domain);
-  if (index == frames_.size()) return -1;
+  if (index == frames_.size())
+    return everyone.stack_is_shared() && everyone.pop_any(domain != nullptr ? *domain : "") ? 0 : -1;
   const int depth = frames_[index].depth;
   if (is_nccl(domain)) nccl_.pop(stack_[index].name, payload);
-  frames_.erase(frames_.begin() + static_cast<ptrdiff_t>(index));
-  stack_.erase(stack_.begin() + static_cast<ptrdiff_t>(index));
-  ++changes_;
+  everyone.pop(frames_[index].id);
+  erase(index);
   return depth;
 }
 
 NvtxView NvtxThread::view() {
-  const NvtxRegistry& registry = NvtxRegistry::instance();
-  if (const uint64_t version = registry.version(); version != open_version_) {
-    open_ = registry.open_ranges();
+  const NvtxRanges& everyone = NvtxRanges::instance();
+  if (const uint64_t version = everyone.open_version(); version != open_version_) {
+    open_ = everyone.open();
     open_version_ = version;
   }
-  return {stack_, open_};
+  if (!everyone.stack_is_shared()) return {stack_, open_};
+  if (const uint64_t version = everyone.stack_version(); version != shared_version_) {
+    shared_ = everyone.stack();
+    shared_version_ = version;
+  }
+  return {shared_, open_};
 }
 
-uint64_t NvtxThread::version() const { return changes_ + NvtxRegistry::instance().version(); }
+uint64_t NvtxThread::version() const {
+  const NvtxRanges& everyone = NvtxRanges::instance();
+  return everyone.open_version() + (everyone.stack_is_shared() ? everyone.stack_version() : changes_);
+}
 
 uint32_t NvtxThread::next_position(uint64_t signature) {
   if (frames_.empty()) return 0;

@@ -7,6 +7,7 @@
 
 #include "filter/nvtx_expression.h"
 #include "injection/nccl_calls.h"
+#include "injection/nvtx_ranges.h"
 
 namespace prof {
 
@@ -17,6 +18,8 @@ class NvtxThread {
   int push(const std::string* domain, std::string_view name, const PayloadFields& payload);
   int pop(const std::string* domain, const PayloadFields& payload);
 
+  const std::vector<NvtxRange>& own_stack() const { return stack_; }
+  /// With the ranges of all threads, if --nvtx-push-pop-scope says so.
   NvtxView view();
   /// Changes whenever `view` does.
   uint64_t version() const;
@@ -28,11 +31,14 @@ class NvtxThread {
   struct Frame {
     const std::string* domain = nullptr;
     int depth = 0;
+    NvtxRanges::Id id = NvtxRanges::kUntracked;
     std::unordered_map<uint64_t, uint32_t> launches;
   };
 
   /// The innermost frame of the domain, or the number of frames.
   size_t innermost(const std::string* domain) const;
+  void erase(size_t index);
+  void drop_popped_elsewhere();
 
   std::vector<NvtxRange> stack_;
   std::vector<Frame> frames_;  ///< Beside `stack_`.
@@ -40,6 +46,8 @@ class NvtxThread {
   uint64_t changes_ = 0;
   std::vector<NvtxRange> open_;
   uint64_t open_version_ = 0;
+  std::vector<NvtxRange> shared_;
+  uint64_t shared_version_ = 0;
   NcclCalls nccl_;
 };
 

@@ -1,5 +1,6 @@
 #include "injection/open_results.h"
 
+#include <algorithm>
 #include <utility>
 
 namespace prof {
@@ -32,7 +33,11 @@ void OpenResults::advance(WorkKey work, uint32_t passes_done, RangeMode mode, co
   result.samples.push_back(sample);
   result.note.clear();
   entry.misses = 0;
-  for (Metric& value : values) *result.find(value.name) = std::move(value);
+  auto next = result.metrics.begin();
+  for (Metric& value : values) {
+    next = std::find_if(next, result.metrics.end(), [&](const Metric& metric) { return metric.name == value.name; });
+    if (next != result.metrics.end()) *next = std::move(value);
+  }
   if (passes_done < result.passes_total) {
     // Until the pass that times the kernel has come, its launch's own duration is the same figure.
     Metric* duration = result.find(kDurationMetric);

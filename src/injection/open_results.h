@@ -20,7 +20,7 @@ class OpenResults {
   const Result& at(WorkKey work) const { return open_.at(work).result; }
 
   void open(WorkKey work, Result result);
-  /// Records a pass, and closes the result if that was its last.
+  /// Records a pass, and closes the result if that was its last. The values are in the result's order.
   void advance(WorkKey work, uint32_t passes_done, RangeMode mode, const Sample& sample, std::vector<Metric> values);
   /// The passes start over. The values so far stay in the report until new ones replace them.
   void restart(WorkKey work);

@@ -5,98 +5,42 @@
 #include <utility>
 
 #include "filter/kernel_name.h"
-#include "injection/kernel_cache.h"
 #include "injection/launch_blocking.h"
-#include "injection/nvtx_registry.h"
-#include "injection/nvtx_thread.h"
-#include "injection/per_thread.h"
+#include "injection/nccl_calls.h"
 #include "model/limits.h"
 
 namespace prof {
-namespace {
 
-struct ThreadFilters {
-  KernelCache kernels;
-  std::optional<uint64_t> nvtx_version;
-  bool nvtx_passes = false;
-};
-
-bool is_captured(CUstream stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return api().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
-/// Marks the time in which the agent, not the program, keeps this rank from its next gate.
-class Busy {
- public:
-  Busy(HeadClient& head, int change) : head_(head), change_(change) { head_.add_busy(change_); }
-  Busy(const Busy&) = delete;
-  Busy& operator=(const Busy&) = delete;
-  ~Busy() { head_.add_busy(-change_); }
-
- private:
-  HeadClient& head_;
-  int change_;
-};
-
-}  // namespace
-
-struct Profiler::Selected {
+struct Profiler::Selected : Screened {
   const LaunchCall& call;
-  Launch launch;
-  Selection::Gating gating;
   Candidate candidate;
   bool communicates = false;
   bool needs_proxy = false;  ///< The kernel may wait for work that NCCL posts after the launch returns.
 };
 
 Profiler::Handling Profiler::before_launch(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
-  auto& filters = per_thread<ThreadFilters>();
-  const KernelName* name = filters.kernels.selected(call.function, data.symbolName, selection_);
-  if (name == nullptr || head_.dismissed()) return Handling::kNone;
-  auto& nvtx = per_thread<NvtxThread>();
-  if (selection_.uses_nvtx()) {
-    if (const uint64_t version = nvtx.version(); std::exchange(filters.nvtx_version, version) != version) {
-      filters.nvtx_passes = selection_.passes(nvtx.view());
-    }
-    if (!filters.nvtx_passes) return Handling::kNone;
-  }
-  if (context.capturing() && is_captured(call.stream)) {
-    head_.tell(Notice::Level::kWarning, "Selected kernels were captured into a CUDA graph. Graphs run unmeasured.");
-    return Handling::kNone;
-  }
+  if (head_.dismissed()) return Handling::kNone;
+  auto screened = screening_.screen(context, call, data.symbolName);
+  if (!screened) return Handling::kNone;
+  const bool skipped = screened->role == Screened::Role::kSkipped;
+  const bool bystander = screened->role == Screened::Role::kBystander;
+  if ((skipped || bystander) && screened->gating == Selection::Gating::kNone) return Handling::kNone;
 
-  const NvtxView ranges = nvtx.view();
-  Selected selected{call,
-                    {.kernel = *name,
-                     .grid = call.grid,
-                     .block = call.block,
-                     .shared_bytes = call.shared_bytes,
-                     .context = context.id(),
-                     .nvtx_stack = {ranges.stack.begin(), ranges.stack.end()},
-                     .nccl_calls = nvtx.nccl().current()},
-                    selection_.gating(ranges),
-                    {.correlation_id = data.correlationId, .stream = call.stream}};
-  selected.launch.position = nvtx.next_position(launch_signature(selected.launch));
-  selected.candidate.work = work_key(selected.launch);
-  std::unique_lock lock(mutex_);
-  selected.candidate.index = launches_++;
-  const bool skipped = quota_.skips();
-  lock.unlock();
-  if (skipped && selected.gating == Selection::Gating::kNone) return Handling::kNone;
-
-  Arrival arrival{.kernel = name->function, .context = context.id()};
+  const Candidate candidate{screened->work, screened->index, data.correlationId, call.stream};
+  Selected selected{std::move(*screened), call, candidate};
+  const std::string& kernel = selected.launch.kernel.function;
+  Arrival arrival{.kernel = kernel, .context = context.id(), .bystander = bystander};
   find_group(selected, arrival);
-  const Busy busy(head_, 1);
+  const HeadClient::Busy busy(head_, 1);
   if (skipped || context.capturing() || !context.enter_lane()) {
     // Not held, but counted, so that it still pairs with the launch that another rank may be holding.
     if (selected.gating != Selection::Gating::kNone) head_.send(std::move(arrival));
     return Handling::kNone;
   }
-  std::unique_ptr<Context, void (*)(Context*)> lane(&context, [](Context* held) { held->leave_lane(); });
+  Context::Lane lane(&context);
   const bool measured = profile(context, selected, std::move(arrival));
   if (!measured && !selected.communicates) return Handling::kNone;
-  if (selected.communicates) context.watch(name->function, call.stream);
+  if (selected.communicates) context.watch(kernel, call.stream);
   lane.release();  // NOLINT(bugprone-unused-return-value): the exit callback leaves the lane.
   return measured ? Handling::kMeasured : Handling::kWatched;
 }
@@ -120,13 +64,15 @@ void Profiler::find_group(Selected& selected, Arrival& arrival) const {
   arrival.group = group.value_or(Group{.kind = nccl ? Group::Kind::kCommunicator : Group::Kind::kEveryone});
 }
 
-bool Profiler::profile(Context& context, const Selected& selected, Arrival arrival) {
-  const WorkKey work = selected.candidate.work;
+bool Profiler::profile(Context& context, Selected& selected, Arrival arrival) {
+  const WorkKey work = selected.work;
+  const bool may_open = screening_.may_open(selected);
   if (context.approach(work)) {
     arrival.intent = Intent::kContinue;
-  } else if (!quota_exhausted() && context.has_room()) {
+  } else if (may_open && context.has_room()) {
     arrival.intent = Intent::kOpen;
-  } else if (!quota_exhausted()) {
+    screening_.describe(context, selected.call, selected);
+  } else if (may_open) {
     head_.tell(Notice::Level::kWarning,
                fmt::format("{} results are waiting for launches to recur, so further launches open none. Select "
                            "fewer with -k, -c or an NVTX range.",
@@ -139,7 +85,7 @@ bool Profiler::profile(Context& context, const Selected& selected, Arrival arriv
   arrival.device = context.stats().device().uuid;
   Release release;
   {
-    const Busy waiting(head_, -1);
+    const HeadClient::Busy waiting(head_, -1);
     release = head_.arrive(std::move(arrival), [&] { context.yield_now(); });
   }
   if (intent == Intent::kOpen && release.open)
@@ -154,27 +100,15 @@ bool Profiler::profile(Context& context, const Selected& selected, Arrival arriv
 }
 
 std::optional<Result> Profiler::make_result(const Context& context, const Selected& selected, const Release& release) {
-  Result result{.process = head_.process(),
+  const auto sequence = screening_.take(selected);
+  if (!sequence) return std::nullopt;
+  return Result{.process = head_.process(),
+                .sequence = *sequence,
                 .device = context.stats().device(),
                 .launch = selected.launch,
                 .gate = release.gate,
-                .simulated = api().simulated};
-  {
-    const std::lock_guard lock(mutex_);
-    if (!quota_.take()) return std::nullopt;
-    result.sequence = results_++;
-  }
-  CUstream stream = selected.call.stream;
-  const bool per_thread = stream == CU_STREAM_PER_THREAD;
-  api().cuptiGetStreamIdEx(context.handle(), stream, per_thread ? 1 : 0, &result.launch.stream);
-  result.launch.stream_name = NvtxRegistry::instance().stream_name(stream);
-  result.metrics = context.stats().measure(selected.call);
-  return result;
-}
-
-bool Profiler::quota_exhausted() {
-  const std::lock_guard lock(mutex_);
-  return quota_.exhausted();
+                .simulated = api().simulated,
+                .metrics = context.stats().measure(selected.call)};
 }
 
 }  // namespace prof

@@ -27,7 +27,7 @@ void RangeSession::disable() {
 }
 
 size_t RangeSession::image_size(size_t ranges) {
-  auto names = config_.names();
+  auto names = c_strings(config_.names());
   PROF_PARAMS(CUpti_RangeProfiler_GetCounterDataSize_Params, request);
   request.pRangeProfilerObject = object_;
   request.pMetricNames = names.data();

@@ -3,7 +3,8 @@
 #include <map>
 #include <optional>
 
-#include "injection/counter_config.h"
+#include "chips/counter_config.h"
+#include "injection/api.h"
 #include "injection/counter_image.h"
 #include "lockstep/spread.h"
 

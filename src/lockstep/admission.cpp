@@ -8,17 +8,30 @@
 namespace prof {
 namespace {
 
-std::optional<std::string> differing_option(const Settings& a, const Settings& b) {
+std::optional<std::string> differing_option(const Settings& a, Settings b) {
+  b.devices = a.devices;  // Each rank may name its own GPU.
   const std::pair<bool, const char*> options[] = {
       {a.kernel_name == b.kernel_name, "-k"},
-      {a.nvtx_include == b.nvtx_include, "--nvtx-include"},
-      {a.nvtx_exclude == b.nvtx_exclude, "--nvtx-exclude"},
-      {a.lockstep_nvtx_include == b.lockstep_nvtx_include, "--lockstep-nvtx-include"},
-      {a.lockstep_nvtx_exclude == b.lockstep_nvtx_exclude, "--lockstep-nvtx-exclude"},
+      {a.kernel_id == b.kernel_id, "--kernel-id"},
+      {a.name_base == b.name_base, "--kernel-name-base"},
+      {a.ranks == b.ranks, "--ranks"},
+      {a.nvtx.include == b.nvtx.include, "--nvtx-include"},
+      {a.nvtx.exclude == b.nvtx.exclude, "--nvtx-exclude"},
+      {a.lockstep_nvtx.include == b.lockstep_nvtx.include, "--lockstep-nvtx-include"},
+      {a.lockstep_nvtx.exclude == b.lockstep_nvtx.exclude, "--lockstep-nvtx-exclude"},
+      {a.process_wide_stack == b.process_wide_stack, "--nvtx-push-pop-scope"},
+      {a.range_filter == b.range_filter, "--range-filter"},
+      {a.profile_from_start == b.profile_from_start, "--profile-from-start"},
+      {a.ignore_start_stop == b.ignore_start_stop, "--disable-profiler-start-stop"},
+      {a.native_stack == b.native_stack && a.python_stack == b.python_stack, "--call-stack-type"},
+      {a.native == b.native, "--native-include or --native-exclude"},
+      {a.python == b.python, "--python-include or --python-exclude"},
+      {a.skip_before_match == b.skip_before_match, "--launch-skip-before-match"},
+      {a.filter_mode == b.filter_mode, "--filter-mode"},
       {a.launch_skip == b.launch_skip, "-s"},
       {a.launch_count == b.launch_count, "-c"},
       {a.named_metrics == b.named_metrics, "--metrics"},
-      {a.section_metrics == b.section_metrics, "--set or --section"},
+      {a.section_metrics == b.section_metrics, "--set, --section or --metrics"},
       {a.lockstep == b.lockstep, "--lockstep-kernel-launch"},
       {a.kill == b.kill, "--kill"},
       {a.lockstep_timeout_s == b.lockstep_timeout_s, "--lockstep-timeout"},
@@ -46,7 +59,8 @@ std::optional<std::string> Admission::conflict(const PeerHello& hello) const {
            " peers. Give every rank the same --communicator-tcp-num-peers.";
   }
   if (const auto option = differing_option(head.settings, hello.settings)) {
-    return both + " were given different " + *option + ". Give every rank the same options; only -o may differ.";
+    return both + " were given different " + *option +
+           ". Give every rank the same options; only --devices and the output may differ.";
   }
   const auto twin = std::find_if(hellos_.begin(), hellos_.end(),
                                  [&](const PeerHello& other) { return hello.rank && other.rank == hello.rank; });

@@ -28,15 +28,31 @@ void Coordinator::end_roll_call(Instant now) {
 void Coordinator::leave(MemberId id, Instant now) {
   members_.at(id).present = false;
   turns_.leave(id);
-  for (Unplaced& unplaced : unplaced_) {
-    if (unplaced.id == id) unplaced.arrival.ticket = 0;
-  }
+  drop_waiters({id});
   for (auto& [key, gate] : gates_) {
-    std::erase_if(gate.waiters, [&](const Waiter& waiter) { return waiter.id == id; });
     if (gate.missing.erase(id) > 0) gate.departed.push_back(id);
   }
-  std::erase_if(gates_, [](const auto& entry) { return entry.second.waiters.empty(); });
   settle(now);
+}
+
+void Coordinator::dismiss(const std::set<MemberId>& ids, Instant now) {
+  for (const MemberId id : ids) members_.at(id).stall = Stall::kFirm;
+  for (const auto& [id, ticket] : drop_waiters(ids)) output_.messages.emplace_back(id, Release{ticket});
+  recount(now);
+}
+
+std::vector<std::pair<MemberId, uint64_t>> Coordinator::drop_waiters(const std::set<MemberId>& ids) {
+  std::vector<std::pair<MemberId, uint64_t>> dropped;
+  const auto drop = [&](MemberId id, Arrival& arrival) {
+    if (ids.contains(id) && arrival.ticket != 0) dropped.emplace_back(id, std::exchange(arrival.ticket, 0));
+  };
+  for (Unplaced& unplaced : unplaced_) drop(unplaced.id, unplaced.arrival);
+  for (auto& [key, gate] : gates_) {
+    for (Waiter& waiter : gate.waiters) drop(waiter.id, waiter.arrival);
+    std::erase_if(gate.waiters, [](const Waiter& waiter) { return waiter.arrival.ticket == 0; });
+  }
+  std::erase_if(gates_, [](const auto& entry) { return entry.second.waiters.empty(); });
+  return dropped;
 }
 
 void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {

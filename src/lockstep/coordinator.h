@@ -36,6 +36,9 @@ class Coordinator {
   /// Every rank has joined, or is no longer expected. No gate opens before this.
   void end_roll_call(Instant now);
   void leave(MemberId id, Instant now);
+  /// The members have been told to stand down. Their launches go unmeasured and nobody waits for them again, but they
+  /// keep the counters until they yield them.
+  void dismiss(const std::set<MemberId>& ids, Instant now);
   /// After `leave`, if the process itself is gone.
   void note_ended(MemberId id) { members_.at(id).ended = true; }
 
@@ -106,6 +109,8 @@ class Coordinator {
   using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
 
   void arrive(MemberId id, const Arrival& arrival, Instant now);
+  /// Returns the members and tickets that were waiting.
+  std::vector<std::pair<MemberId, uint64_t>> drop_waiters(const std::set<MemberId>& ids);
   void place_arrivals(Instant now);
   void count_missing(Gate& gate);
   void recount(Instant now);

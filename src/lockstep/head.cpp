@@ -68,16 +68,25 @@ void Head::handle(int peer, const Envelope& envelope, Instant now) {
                    remove(*entry, gone, now);
                    review(now);
                  },
+                 [&](const Arrival& arrival) { arrive(*entry, arrival, now); },
                  [&](const auto& message) {
                    if constexpr (requires { coordinator_.handle(entry->id, message, now); }) {
                      if (!entry->said_goodbye) coordinator_.handle(entry->id, message, now);
                    }
-                   // A thread may still reach a gate while another takes the process down.
-                   if constexpr (std::is_same_v<decltype(message), const Arrival&>) {
-                     if (entry->said_goodbye) output_.push_back({peer, {envelope.process, StandDown{}}});
-                   }
                  }},
       envelope.message);
+}
+
+void Head::arrive(Roster::Entry& entry, const Arrival& arrival, Instant now) {
+  // A thread may still reach a gate while another takes the process down, or before it hears that profiling is over.
+  if (entry.said_goodbye || entry.dismissed) {
+    if (arrival.ticket != 0) output_.push_back({entry.address.peer, {entry.address.process, Release{arrival.ticket}}});
+    return;
+  }
+  coordinator_.handle(entry.id, arrival, now);
+  const bool first = !entry.bystander;
+  entry.bystander = entry.bystander.value_or(true) && arrival.bystander;
+  if (first && arrival.bystander) review(now);
 }
 
 void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
@@ -86,7 +95,7 @@ void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
   coordinator_.join(entry.id, hello.host, now);
   if (!first_joined_at_) first_joined_at_ = now;
   if (lost_rank_ == entry.id) lost_rank_.reset();  // The launcher has restarted it.
-  output_.push_back({address.peer, {address.process, Welcome{entry.process.rank, settings_}}});
+  output_.push_back({address.peer, {address.process, Welcome{entry.process.rank}}});
   if (conflict) {
     tell(Notice::Level::kWarning,
          fmt::format("Process {} on {} and process {} on {} both call themselves rank {}. The second is rank {} in "
@@ -144,18 +153,22 @@ void Head::review(Instant now) {
   }
   const auto& entries = roster_.entries();
   const auto finished = [](const auto& entry) { return entry.second.finished; };
-  const auto over = [](const auto& entry) { return entry.second.finished || entry.second.said_goodbye; };
+  const auto over = [](const auto& entry) { return entry.second.over(); };
   // With lockstep, a rank that has all its results goes on keeping step until the others have theirs.
   const bool all_over = roll_called_ && std::all_of(entries.begin(), entries.end(), over);
-  if (settings_.kill && std::any_of(entries.begin(), entries.end(), finished)) {
+  if (std::none_of(entries.begin(), entries.end(), finished)) return;
+  if (settings_.kill) {
     if (all_over) end_job("");
     if (!kill_at_) kill_at_ = now + from_seconds(std::min(settings_.lockstep_timeout_s, kBystanderWaitS));
   }
   if (!all_over && settings_.lockstep) return;
+  std::set<MemberId> dismissed;
   for (const auto& [address, entry] : entries) {
-    if (!entry.finished || std::exchange(roster_.find(address)->dismissed, true)) continue;
+    if (!entry.over() || entry.said_goodbye || std::exchange(roster_.find(address)->dismissed, true)) continue;
     output_.push_back({address.peer, {address.process, StandDown{}}});
+    dismissed.insert(entry.id);
   }
+  if (!dismissed.empty()) coordinator_.dismiss(dismissed, now);
 }
 
 std::optional<Instant> Head::next_deadline() const {
@@ -186,7 +199,7 @@ void Head::tick(Instant now) {
   const auto& entries = roster_.entries();
   const auto at_work = [&](const auto& each) {
     const Roster::Entry& entry = each.second;
-    return !entry.finished && !entry.said_goodbye && !coordinator_.last_kernel(entry.id).empty();
+    return !entry.over() && !coordinator_.last_kernel(entry.id).empty();
   };
   if (kill_at_ && now >= *kill_at_ && std::none_of(entries.begin(), entries.end(), at_work)) end_job("");
   const auto deadline = next_deadline();

@@ -40,6 +40,7 @@ class Head {
 
  private:
   void welcome(AgentAddress address, const Hello& hello, Instant now);
+  void arrive(Roster::Entry& entry, const Arrival& arrival, Instant now);
   void remove(Roster::Entry& entry, const ProcessGone& gone, Instant now);
   void watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now);
   void review(Instant now);

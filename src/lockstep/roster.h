@@ -31,6 +31,11 @@ class Roster {
     bool dismissed = false;
     bool said_goodbye = false;
 
+    /// Whether all its arrivals so far were a bystander's; nothing before the first.
+    std::optional<bool> bystander;
+
+    /// It will bring no more results.
+    bool over() const { return finished || said_goodbye || bystander.value_or(false); }
     bool is_rank() const { return id < kFirstHelper; }
   };
 

@@ -37,14 +37,15 @@ uint64_t launch_signature(const Launch& launch) {
   return stable_hash(key);
 }
 
+uint64_t range_key(const NvtxRange& range) {
+  return 31 * stable_hash(range.domain) + stable_hash(without_digits(range.name));
+}
+
 WorkKey work_key(const Launch& launch) {
   std::string key;
   add(key, launch_signature(launch));
   add(key, launch.position);
-  for (const NvtxRange& range : launch.nvtx_stack) {
-    add(key, range.domain);
-    add(key, without_digits(range.name));
-  }
+  for (const NvtxRange& range : launch.nvtx_stack) add(key, range_key(range));
   return stable_hash(key);
 }
 

@@ -15,4 +15,7 @@ uint64_t launch_signature(const Launch& launch);
 /// Adds the NVTX stack, without the numbers in its names, and the position within the innermost range.
 WorkKey work_key(const Launch& launch);
 
+/// Equal for ranges whose names differ only in their digits, as those of a loop's iterations do.
+uint64_t range_key(const NvtxRange& range);
+
 }  // namespace prof

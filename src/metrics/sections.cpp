@@ -3,9 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-#include <map>
 #include <set>
-#include <stdexcept>
 
 namespace prof {
 namespace {
@@ -13,57 +11,59 @@ namespace {
 constexpr const char* kDefinitions[] = {
 #include "section_files.inc"
 };
+constexpr const char* kRegistry =
+#include "registry.inc"
+    ;
 
-template <class Names>
-bool has(const Names& names, const std::string& name) {
-  return std::find(names.begin(), names.end(), name) != names.end();
+Section read_section(const nlohmann::json& definition) {
+  Section section{definition.at("id"), definition.at("title"), {}, definition.at("sets")};
+  for (const auto& row : definition.value("rows", nlohmann::json::array()))
+    section.rows.push_back({row.at(0), row.at(1)});
+  return section;
 }
 
-void require_known(const char* option, const std::vector<std::string>& asked, const std::set<std::string>& known) {
-  for (const std::string& name : asked) {
-    if (known.contains(name)) continue;
-    std::string message = std::string(option) + " '" + name + "' is not available. Choose from:";
-    for (const std::string& choice : known) message += " " + choice;
-    throw std::invalid_argument(message);
+Registry read_registry() {
+  const auto names = nlohmann::json::parse(kRegistry);
+  Registry known{
+      .rules = names.at("rules"), .groups = names.at("groups"), .uncollected_metrics = names.at("uncollected_metrics")};
+  std::multimap<int, Section> ordered;
+  for (const char* text : kDefinitions) {
+    const auto definition = nlohmann::json::parse(text);
+    ordered.emplace(definition.at("order"), read_section(definition));
   }
+  for (auto& [order, section] : ordered) known.sections.push_back(std::move(section));
+  for (const auto& definition : names.at("uncollected_sections")) known.sections.push_back(read_section(definition));
+  std::set<std::string> sets;
+  for (const Section& section : known.sections) sets.insert(section.sets.begin(), section.sets.end());
+  known.sets.assign(sets.begin(), sets.end());
+  return known;
 }
 
 }  // namespace
 
-std::vector<Section> choose_sections(std::vector<std::string> sets, const std::vector<std::string>& ids,
-                                     const std::vector<std::string>& metrics) {
-  if (sets.empty() && ids.empty() && metrics.empty()) sets = {"basic"};
-  std::set<std::string> known_sets;
-  std::set<std::string> known_ids;
-  std::multimap<int, Section> chosen;
-  for (const char* text : kDefinitions) {
-    const auto definition = nlohmann::json::parse(text);
-    Section section{definition.at("id"), definition.at("title"), {}};
-    for (const auto& row : definition.at("rows")) section.rows.push_back({row.at(0), row.at(1)});
-    bool wanted = has(ids, section.id);
-    known_ids.insert(section.id);
-    for (const auto& set : definition.at("sets")) wanted = has(sets, *known_sets.insert(set).first) || wanted;
-    if (wanted) chosen.emplace(definition.at("order"), std::move(section));
-  }
-  require_known("--set", sets, known_sets);
-  require_known("--section", ids, known_ids);
+const Registry& registry() {
+  static const Registry known = read_registry();
+  return known;
+}
 
-  std::vector<Section> sections;
-  sections.reserve(chosen.size() + 1);
-  for (auto& [order, section] : chosen) sections.push_back(std::move(section));
-  if (metrics.empty()) return sections;
-  sections.push_back({kCommandLineSection, "Command line profiler metrics", {}});
-  for (const std::string& metric : std::set(metrics.begin(), metrics.end()))
-    sections.back().rows.push_back({metric, metric});
-  return sections;
+bool Registry::knows_uncollected(const std::string& metric) const {
+  return std::any_of(uncollected_metrics.begin(), uncollected_metrics.end(), [&](std::string_view name) {
+    return name.ends_with('*') ? metric.starts_with(name.substr(0, name.size() - 1)) : metric == name;
+  });
+}
+
+Section command_line_section(const std::vector<std::string>& metrics) {
+  Section section{kCommandLineSection, "Command line profiler metrics"};
+  for (const std::string& metric : std::set(metrics.begin(), metrics.end())) section.rows.push_back({metric, metric});
+  return section;
 }
 
 std::vector<std::string> metrics_of(const std::vector<Section>& sections) {
   std::vector<std::string> names;
+  std::set<std::string_view> seen;
   for (const Section& section : sections) {
-    if (section.id == kCommandLineSection) continue;
     for (const Section::Row& row : section.rows) {
-      if (!has(names, row.metric)) names.push_back(row.metric);
+      if (seen.insert(row.metric).second) names.push_back(row.metric);
     }
   }
   return names;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
@@ -14,18 +15,30 @@ struct Section {
 
   std::string id;
   std::string title;
-  std::vector<Row> rows;
+  std::vector<Row> rows;  ///< None if the section is known by name, but not collected.
+  std::vector<std::string> sets;
 };
 
-/// The section that shows what --metrics asked for. A row of it may be a base name, which stands for its suffixes.
+/// The names that users type, whether or not there is anything behind them. Most are in metrics/registry.json.
+struct Registry {
+  std::vector<Section> sections;  ///< In the order of the details page.
+  std::vector<std::string> sets;
+  std::vector<std::string> rules;
+  std::map<std::string, std::vector<std::string>> groups;  ///< An empty one is not collected.
+  std::vector<std::string> uncollected_metrics;            ///< A final "*" stands for any ending.
+
+  bool knows_uncollected(const std::string& metric) const;
+};
+
+const Registry& registry();
+
+inline constexpr const char* kDefaultSet = "basic";
 inline constexpr const char* kCommandLineSection = "CommandLine";
 
-/// What --set, --section and --metrics add up to; the set `basic` if all are empty.
-/// Throws std::invalid_argument, listing the names that exist.
-std::vector<Section> choose_sections(std::vector<std::string> sets, const std::vector<std::string>& ids,
-                                     const std::vector<std::string>& metrics);
+/// The section that shows what --metrics asked for. A row of it may be a base name, which stands for its suffixes.
+Section command_line_section(const std::vector<std::string>& metrics);
 
-/// Without repeats, and without the command line's.
+/// Without repeats.
 std::vector<std::string> metrics_of(const std::vector<Section>& sections);
 
 }  // namespace prof

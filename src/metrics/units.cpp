@@ -7,22 +7,30 @@
 
 namespace prof {
 
-Reading read_metric(const Metric& metric, Scaling scaling) {
-  if (const auto* text = std::get_if<std::string>(&metric.value)) return {*text, metric.unit};
-  if (!metric.measured()) return {"n/a", metric.unit};
+double magnitude_of(const Metric::Value& value) {
+  const auto* number = std::get_if<double>(&value);
+  return number != nullptr ? std::abs(*number) : 0;
+}
 
-  double value = std::get<double>(metric.value);
+Scale::Scale(std::string base_unit, double magnitude, Scaling scaling) : unit_(std::move(base_unit)) {
+  const bool is_time = unit_ == "ns";
+  if (scaling != Scaling::kAuto || !(is_time || unit_ == "hz" || unit_.starts_with("byte"))) return;
+  constexpr std::array kTimes{"ns", "us", "ms", "s"};
+  constexpr std::array kPrefixes{"", "K", "M", "G", "T"};
   size_t steps = 0;
-  std::string unit = metric.unit;
-  const bool is_time = unit == "ns";
-  if (scaling == Scaling::kAuto && (is_time || unit == "hz" || unit.starts_with("byte"))) {
-    constexpr std::array kTimes{"ns", "us", "ms", "s"};
-    constexpr std::array kPrefixes{"", "K", "M", "G", "T"};
-    for (; std::abs(value) >= 1000 && steps + 1 < (is_time ? kTimes.size() : kPrefixes.size()); ++steps) value /= 1000;
-    unit = is_time ? kTimes.at(steps) : kPrefixes.at(steps) + unit;
-  }
-  const bool whole = steps == 0 && value == std::floor(value) && unit != "%";
-  return {fmt::format("{:.{}f}", value, whole ? 0 : 2), unit};
+  for (; magnitude >= 1000 * divisor_ && steps + 1 < (is_time ? kTimes.size() : kPrefixes.size()); ++steps)
+    divisor_ *= 1000;
+  unit_ = is_time ? kTimes.at(steps) : kPrefixes.at(steps) + unit_;
+}
+
+Scale::Scale(const Metric& metric, Scaling scaling) : Scale(metric.unit, magnitude_of(metric.value), scaling) {}
+
+std::string Scale::format(const Metric::Value& value, bool decimals) const {
+  if (const auto* text = std::get_if<std::string>(&value)) return *text;
+  const auto* number = std::get_if<double>(&value);
+  if (number == nullptr) return "n/a";
+  const bool whole = !decimals && divisor_ == 1 && *number == std::floor(*number) && unit_ != "%";
+  return fmt::format("{:.{}f}", *number / divisor_, whole ? 0 : 2);
 }
 
 }  // namespace prof

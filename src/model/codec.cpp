@@ -22,12 +22,18 @@ struct Layout;
     static auto fields([[maybe_unused]] auto& m) { return std::tie(__VA_ARGS__); } \
   }
 
+template <class T, size_t Count>
+struct Layout<std::array<T, Count>> {
+  static auto& fields(auto& items) { return items; }
+};
+
 PROF_LAYOUT(Dim3, m.x, m.y, m.z);
 PROF_LAYOUT(KernelName, m.mangled, m.demangled, m.function);
 PROF_LAYOUT(NvtxRange, m.domain, m.name);
+PROF_LAYOUT(CallFrame, m.module, m.file, m.line, m.function);
 PROF_LAYOUT(NcclCall, m.operation, m.communicator, m.bytes, m.peer);
 PROF_LAYOUT(Launch, m.kernel, m.grid, m.block, m.shared_bytes, m.context, m.stream, m.stream_name, m.nvtx_stack,
-            m.position, m.nccl_calls);
+            m.position, m.nccl_calls, m.context_name, m.thread, m.nvtx_open, m.native_stack, m.python_stack);
 PROF_LAYOUT(std::monostate);
 PROF_LAYOUT(Metric, m.name, m.unit, m.value, m.reason);
 PROF_LAYOUT(Device, m.index, m.uuid, m.name, m.compute_capability);
@@ -35,14 +41,16 @@ PROF_LAYOUT(Process, m.rank, m.pid, m.program, m.host);
 PROF_LAYOUT(Sample, m.launch, m.pass, m.duration_ns);
 PROF_LAYOUT(Result, m.run, m.process, m.sequence, m.revision, m.device, m.launch, m.gate, m.status, m.replay_mode,
             m.range_mode, m.passes_done, m.passes_total, m.simulated, m.note, m.samples, m.metrics);
-PROF_LAYOUT(Settings, m.kernel_name, m.nvtx_include, m.nvtx_exclude, m.lockstep_nvtx_include, m.lockstep_nvtx_exclude,
-            m.launch_skip, m.launch_count, m.section_metrics, m.named_metrics, m.lockstep, m.kill, m.lockstep_timeout_s,
-            m.communicator_timeout_s);
+PROF_LAYOUT(Expressions, m.include, m.exclude);
+PROF_LAYOUT(Settings, m.kernel_name, m.kernel_id, m.name_base, m.ranks, m.devices, m.nvtx, m.lockstep_nvtx,
+            m.process_wide_stack, m.range_filter, m.profile_from_start, m.ignore_start_stop, m.native_stack,
+            m.python_stack, m.native, m.python, m.skip_before_match, m.launch_skip, m.launch_count, m.filter_mode,
+            m.section_metrics, m.named_metrics, m.lockstep, m.kill, m.lockstep_timeout_s, m.communicator_timeout_s);
 PROF_LAYOUT(Hello, m.pid, m.program, m.host, m.rank, m.launch, m.siblings);
 PROF_LAYOUT(CommunicatorJoined, m.communicator, m.size, m.seat);
 PROF_LAYOUT(MemoryExported, m.handle);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
-PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context);
+PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander);
 PROF_LAYOUT(Yielded, m.device, m.context);
 PROF_LAYOUT(Launched);
 PROF_LAYOUT(Finished);
@@ -61,8 +69,12 @@ PROF_LAYOUT(EndJob, m.reason);
 PROF_LAYOUT(Notice, m.level, m.text);
 PROF_LAYOUT(RunningKernel, m.kernel, m.seconds);
 PROF_LAYOUT(Heartbeat, m.measured, m.communicating, m.busy);
+PROF_LAYOUT(SeenRange, m.range, m.pushed);
+PROF_LAYOUT(Census, m.stopped, m.kernels, m.ranges, m.matched_on_other_thread);
 PROF_LAYOUT(Envelope, m.process, m.message);
 
+constexpr NameBase last(NameBase) { return NameBase::kMangled; }
+constexpr FilterMode last(FilterMode) { return FilterMode::kPerLaunchConfig; }
 constexpr Status last(Status) { return Status::kFailed; }
 constexpr RangeMode last(RangeMode) { return RangeMode::kUser; }
 constexpr Group::Kind last(Group::Kind) { return Group::Kind::kPeerMemory; }

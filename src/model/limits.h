@@ -10,8 +10,17 @@ inline constexpr size_t kNameBytes = size_t{256} << 10;
 inline constexpr size_t kNvtxNameBytes = size_t{4} << 10;
 inline constexpr size_t kNvtxDepth = 1024;
 inline constexpr size_t kOpenNvtxRanges = 65536;
+inline constexpr size_t kRecordedOpenRanges = 256;
+inline constexpr size_t kCallFrames = 512;
+inline constexpr size_t kFrameNameBytes = size_t{2} << 10;
+inline constexpr size_t kCountedShapes = size_t{1} << 20;
+inline constexpr size_t kCensusNameBytes = size_t{2} << 20;
+inline constexpr size_t kCensusRanges = 512;
+inline constexpr size_t kOptionFileBytes = size_t{4} << 20;
 inline constexpr size_t kOpenResults = 4096;
 inline constexpr size_t kBatchLaunches = 256;
+/// An image grows with its launches and with their passes.
+inline constexpr size_t kBatchPasses = 10 * kBatchLaunches;
 inline constexpr int kRanks = 1 << 20;
 
 }  // namespace prof::limits

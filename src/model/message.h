@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "model/census.h"
 #include "model/result.h"
 #include "model/settings.h"
 
@@ -13,7 +14,7 @@
 namespace prof {
 
 /// Raise it with any change to this file. It is the first byte of every message.
-inline constexpr uint8_t kProtocolVersion = 1;
+inline constexpr uint8_t kProtocolVersion = 2;
 
 // ---- From an agent ----
 
@@ -66,6 +67,7 @@ struct Arrival {
   bool ready = false;  ///< The device's earlier work has drained.
   std::string device;  ///< UUID.
   uint32_t context = 0;
+  bool bystander = false;  ///< --ranks or --devices leaves the launch out.
 };
 
 /// The context no longer holds the device's counters.
@@ -86,7 +88,7 @@ struct Goodbye {};
 
 struct Welcome {
   int rank = 0;
-  Settings settings;
+  Settings settings;  ///< Filled in by the agent's own `prof`.
 };
 
 struct Release {
@@ -105,7 +107,7 @@ struct YieldRequest {
   uint64_t ticket = 0;  ///< If set, that gate is waiting for the answer.
 };
 
-/// Profiling is over: let the program run.
+/// Profiling is over, or in place of a Welcome, the process is not a target: let the program run.
 struct StandDown {};
 
 // ---- Between a `prof` and the head ----
@@ -185,7 +187,7 @@ struct Heartbeat {
 
 using Message = std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye,
                              Result, Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal,
-                             ProcessGone, PeerDone, Farewell, EndJob, Notice, Heartbeat>;
+                             ProcessGone, PeerDone, Farewell, EndJob, Notice, Heartbeat, Census>;
 
 struct Envelope {
   uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.

@@ -11,8 +11,21 @@ namespace prof {
 /// The text with control characters and invalid UTF-8 written as \xNN, so that it cannot drive a terminal.
 std::string printable(std::string_view text);
 
-/// The words as a command line that a POSIX shell reads back unchanged.
-std::string shell_line(const std::vector<std::string>& words);
+/// The text cut to about that length, with "..." if anything is gone.
+std::string abridged(std::string_view text, size_t most_bytes);
+
+std::string lower_case(std::string_view text);
+
+/// The length of the white space character that starts the text, or 0. Web pages and editors leave some beyond ASCII.
+size_t space_length(std::string_view text);
+std::string_view trimmed(std::string_view text);
+
+/// The trimmed parts between the separators. An empty text has one empty part.
+std::vector<std::string> split_list(std::string_view text, char separator = ',');
+std::string join(const std::vector<std::string>& parts, std::string_view separator);
+
+/// A path without its folders.
+std::string_view base_name(std::string_view path);
 
 /// "rank 3", or "ranks 0-2, 5".
 std::string rank_list(std::vector<int> ranks);

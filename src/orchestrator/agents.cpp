@@ -5,9 +5,11 @@
 
 namespace prof {
 
-Agents::Agents(Console& console, double timeout_s, std::string own_launch)
+Agents::Agents(Console& console, const Settings& settings, std::string own_launch, Admit admit)
     : console_(console),
-      timeout_(from_seconds(timeout_s)),
+      settings_(settings),
+      admit_(std::move(admit)),
+      timeout_(from_seconds(settings.communicator_timeout_s)),
       own_launch_(std::move(own_launch)),
       socket_(unique_shmem_name()),
       hub_(listen_shmem(socket_)) {}
@@ -34,9 +36,14 @@ bool Agents::note(LinkId link, Message& message) {
   const auto found = agents_.find(link);
   auto* hello = std::get_if<Hello>(&message);
   if ((found == agents_.end()) != (hello != nullptr)) return false;
+  if (hello != nullptr && !admit_(*hello)) {
+    hub_->send(link, encode({.message = StandDown{}}));
+    return false;
+  }
   if (hello != nullptr) {
     if (hello->launch == own_launch_) hello->siblings = 1;  // The launcher's other ranks are not below us.
-    has_siblings_ = has_siblings_ || hello->siblings > 1 || hello->rank > 0 || !agents_.empty();
+    has_siblings_ =
+        has_siblings_ || hello->siblings > 1 || (hello->rank > 0 && hello->launch != own_launch_) || !agents_.empty();
     agents_[link] = {*hello, pulse_.elapsed()};
     console_.info("Connected to process " + std::to_string(hello->pid) + " (" + hello->program + ")");
     return true;
@@ -61,12 +68,13 @@ Envelope Agents::remove(LinkId link, ProcessGone gone) {
   return {link, gone};
 }
 
-void Agents::send(const Envelope& envelope) {
+void Agents::send(Envelope envelope) {
   const auto found = agents_.find(envelope.process);
   if (found == agents_.end()) return;
   Agent& agent = found->second;
   if (const auto* release = std::get_if<Release>(&envelope.message)) agent.arrivals.erase(release->ticket);
-  if (const auto* welcome = std::get_if<Welcome>(&envelope.message)) {
+  if (auto* welcome = std::get_if<Welcome>(&envelope.message)) {
+    welcome->settings = settings_;
     agent.hello.rank = welcome->rank;
     agent.welcomed = true;
   }

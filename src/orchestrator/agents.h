@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <optional>
@@ -15,8 +16,11 @@ namespace prof {
 /// The agents in the processes below this `prof`. No call waits.
 class Agents {
  public:
-  /// `own_launch` is that of the launcher above this `prof`, if there is one.
-  Agents(Console& console, double timeout_s, std::string own_launch);
+  using Admit = std::function<bool(const Hello&)>;
+
+  /// `own_launch` is that of the launcher above this `prof`, if there is one. A process that `admit` turns down runs
+  /// unprofiled, and is never heard of.
+  Agents(Console& console, const Settings& settings, std::string own_launch, Admit admit);
 
   const std::string& socket() const { return socket_; }
   int descriptor() const { return hub_->descriptor(); }
@@ -27,7 +31,7 @@ class Agents {
 
   /// The next message from an agent, or the ProcessGone that ends its messages.
   std::optional<Envelope> receive();
-  void send(const Envelope& envelope);
+  void send(Envelope envelope);
   /// What a new head has to hear in order to carry on from where the last one left off.
   std::vector<Envelope> replay() const;
 
@@ -44,6 +48,8 @@ class Agents {
   Envelope remove(LinkId link, ProcessGone gone);
 
   Console& console_;
+  const Settings& settings_;
+  Admit admit_;
   Duration timeout_;
   std::string own_launch_;
   std::string socket_;

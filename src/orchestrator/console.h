@@ -1,7 +1,9 @@
 #pragma once
 
-#include <string_view>
+#include <fstream>
+#include <string>
 
+#include "communicator/descriptor.h"
 #include "model/message.h"
 
 namespace prof {
@@ -10,15 +12,24 @@ namespace prof {
 inline constexpr int kExitError = 1;
 inline constexpr int kExitDegraded = 3;
 
-/// The tool's own lines. They share standard output with the program, unless that is reserved for JSON.
+/// The tool's own output: its lines, and the pages. By default both share standard output with the program.
 class Console {
  public:
-  void use_standard_error() { fd_ = 2; }
+  /// --log-file: "stdout", "stderr", or a file to overwrite. Throws std::runtime_error.
+  void direct_to(const std::string& destination);
+  /// Leaves the destination to a page that a program will read. Lines go to standard error.
+  void reserve_for_results() { fd_ = STDERR_FILENO; }
+  /// Only errors are said, on standard error.
+  void be_quiet() { quiet_ = true; }
 
   void say(const Notice& notice);
   void info(std::string text) { say({Notice::Level::kInfo, std::move(text)}); }
   void warn(std::string text) { say({Notice::Level::kWarning, std::move(text)}); }
   void error(std::string text) { say({Notice::Level::kError, std::move(text)}); }
+
+  std::ostream& results();
+  /// Throws std::runtime_error if they could not all be written.
+  void flush_results();
 
   /// Counts a notice that another `prof` has printed.
   void note(Notice::Level level);
@@ -26,7 +37,11 @@ class Console {
   int exit_status() const;
 
  private:
-  int fd_ = 1;
+  std::string destination_ = "stdout";
+  Descriptor log_;
+  std::ofstream log_stream_;
+  int fd_ = STDOUT_FILENO;
+  bool quiet_ = false;
   Notice::Level worst_ = Notice::Level::kInfo;
 };
 

@@ -1,20 +1,13 @@
 #include "orchestrator/doctor.h"
 
-#include <fcntl.h>
 #include <fmt/format.h>
 
-#include <array>
-#include <sstream>
-
 #include "model/text.h"
-#include "orchestrator/injection.h"
+#include "orchestrator/gpu_helper.h"
 #include "orchestrator/joining.h"
-#include "orchestrator/program.h"
 
 namespace prof {
 namespace {
-
-constexpr auto kGpuCheckTimeout = std::chrono::seconds(90);
 
 class Findings {
  public:
@@ -42,29 +35,11 @@ void check_rendezvous(const Options& options, Signals& signals, Findings& findin
 }
 
 void check_gpus(Signals& signals, Findings& findings) {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
-  const Descriptor reader(ends[0]);
-  Program checker({library_path("gpu-check")}, {}, signals.original_mask(), Descriptor(ends[1]).get());
-
-  std::string output;
-  bool ended = false;
-  for (const Instant deadline = Clock::now() + kGpuCheckTimeout; !ended && Clock::now() < deadline;) {
-    if (signals.stop_request() != 0) break;
-    if (!wait_readable(reader.get(), Clock::now() + kHeartbeatInterval)) continue;
-    std::array<char, 4096> chunk{};
-    const ssize_t count = read(reader.get(), chunk.data(), chunk.size());
-    if (count > 0) output.append(chunk.data(), static_cast<size_t>(count));
-    ended = count <= 0 && !checker.reap();
-  }
-  checker.signal_first(SIGKILL);
-
-  std::istringstream lines(output);
-  for (std::string verdict, text; lines >> verdict >> std::ws && std::getline(lines, text);)
-    findings.add(verdict == "ok", text);
-  if (ended && checker.exit().value_or(Program::Exit{}).status == 0) return;
-  findings.add(
-      false, fmt::format("GPU: the next check {}. See whether nvidia-smi answers.", ended ? "crashed" : "did not end"));
+  const GpuAnswers answers = ask_gpu_helper({}, signals);
+  for (const auto& [ok, text] : answers.lines) findings.add(ok, text);
+  if (answers.ending == GpuAnswers::Ending::kNormal) return;
+  findings.add(false, fmt::format("GPU: the next check {}. See whether nvidia-smi answers.",
+                                  answers.ending == GpuAnswers::Ending::kCrashed ? "crashed" : "did not end"));
 }
 
 }  // namespace

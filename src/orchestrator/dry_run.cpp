@@ -1,10 +1,16 @@
 #include "orchestrator/dry_run.h"
 
 #include <fmt/format.h>
-#include <unistd.h>
 
+#include <array>
+
+#include "chips/counter_config.h"
+#include "chips/cupti.h"
+#include "chips/metric_anatomy.h"
+#include "model/shell.h"
 #include "model/text.h"
-#include "report/report_path.h"
+#include "orchestrator/catalog.h"
+#include "orchestrator/printing.h"
 
 namespace prof {
 namespace {
@@ -23,34 +29,88 @@ std::string describe_communicator(const Options& options) {
 }
 
 std::string describe_selection(const Settings& settings) {
-  std::string text = settings.kernel_name.empty() ? "every kernel" : settings.kernel_name;
-  if (!settings.nvtx_include.empty()) text += ", inside " + shell_line(settings.nvtx_include);
-  if (!settings.nvtx_exclude.empty()) text += ", outside " + shell_line(settings.nvtx_exclude);
+  std::string text = settings.kernel_name.empty() ? "every kernel" : shell_line({settings.kernel_name});
+  const auto add = [&](const char* label, const std::vector<std::string>& words) {
+    if (!words.empty() && !words.front().empty()) text += fmt::format(", {} {}", label, shell_line(words));
+  };
+  add("with the id", {settings.kernel_id});
+  add("on ranks", {settings.ranks});
+  add("on devices", {settings.devices});
+  add("inside", settings.nvtx.include);
+  add("outside", settings.nvtx.exclude);
+  add("in the instances", {settings.range_filter});
+  for (const Expressions* stack : {&settings.native, &settings.python}) {
+    add("called from", stack->include);
+    add("not called from", stack->exclude);
+  }
+  if (!settings.profile_from_start) text += ", from cudaProfilerStart on";
+  if (settings.skip_before_match > 0)
+    text += ", after " + counted(settings.skip_before_match, "launch", "launches") + " of any kernel";
   if (settings.launch_skip > 0) text += ", after " + counted(settings.launch_skip, "launch", "launches");
-  if (settings.launch_count) text += ", " + counted(*settings.launch_count, "result", "results") + " a rank";
+  constexpr std::array kScopes{"rank", "GPU of a rank", "launch configuration of a rank"};
+  if (settings.launch_count) {
+    text += fmt::format(", {} a {}", counted(*settings.launch_count, "result", "results"),
+                        kScopes.at(static_cast<size_t>(settings.filter_mode)));
+  }
   return text;
+}
+
+std::string list_metrics(std::vector<std::string> names, bool in_full) {
+  constexpr size_t kMostListed = 40;
+  const size_t more = in_full || names.size() <= kMostListed ? 0 : names.size() - kMostListed;
+  names.resize(names.size() - more);
+  return join(names, ", ") + (more > 0 ? fmt::format(" and {} more, which --verbose lists", more) : "");
+}
+
+void describe_passes(const std::string& chip, const Options& options, Console& console) {
+  const CounterConfig config(chip, options.settings.section_metrics, options.settings.named_metrics);
+  const std::string name = lower_case(chip);
+  console.info(fmt::format("Chip {}: {} in {}{}", name,
+                           counted(config.names().size(), "counter metric", "counter metrics"),
+                           counted(config.passes(), "pass", "passes"), host_api().simulated ? " [simulated]" : ""));
+  if (!config.unknown().empty()) console.warn("The chip " + name + " lacks " + join(config.unknown(), ", ") + ".");
+  if (host_api().simulated) return;  // libnvperf_host cannot read its config images.
+  const MetricAnatomy anatomy(chip);
+  std::vector<std::vector<std::string>> held(config.passes());
+  for (const std::string& metric : config.names()) {
+    const auto passes = anatomy.passes_of(metric, config.image());
+    for (const size_t pass : passes) held.at(pass).push_back(metric + (passes.size() > 1 ? " (part)" : ""));
+  }
+  for (size_t pass = 0; pass < held.size(); ++pass) {
+    console.info(fmt::format("  Pass {}: {}", pass + 1, list_metrics(std::move(held[pass]), options.verbose)));
+  }
+}
+
+void describe_profiling(const Options& options, Console& console) {
+  const Settings& settings = options.settings;
+  const auto& program = options.command.program;
+  console.info("Program: " + (program.empty() ? "(none)" : shell_line(program)));
+  console.info("Communicator: " + describe_communicator(options));
+  console.info(settings.lockstep ? fmt::format("Lockstep: on, timeout {:g} s", settings.lockstep_timeout_s)
+                                 : "Lockstep: off");
+  console.info("Launches: " + describe_selection(settings));
+  for (const Section& section : options.collection.sections) {
+    const bool listed = options.verbose || section.id == kCommandLineSection;
+    console.info(fmt::format("Section: {} ({}){}", section.title, counted(section.rows.size(), "metric", "metrics"),
+                             listed ? ": " + list_metrics(metrics_of({section}), options.verbose) : ""));
+  }
+  if (!options.collection.chips)
+    return console.info("Passes: they depend on the GPU; name its chip with --chips to see them");
+  Catalog catalog = Catalog::chosen(options.collection.chips);
+  for (const Chip* chip : catalog.all()) describe_passes(chip->name(), options, console);
 }
 
 }  // namespace
 
 void describe_run(const Options& options, Console& console) {
-  if (options.imports.empty()) {
-    const Settings& settings = options.settings;
-    console.info("Program: " + (options.program.empty() ? "(none)" : shell_line(options.program)));
-    console.info("Communicator: " + describe_communicator(options));
-    console.info(settings.lockstep ? fmt::format("Lockstep: on, timeout {:g} s", settings.lockstep_timeout_s)
-                                   : "Lockstep: off");
-    console.info("Launches: " + describe_selection(settings));
-    for (const Section& section : options.sections) {
-      console.info(fmt::format("Section: {} ({})", section.title, counted(section.rows.size(), "metric", "metrics")));
-    }
-  } else {
+  if (options.mode == Mode::kImport) {
     console.info("Import: " + shell_line(options.imports));
+    console.info("Results: " + describe_selection(options.settings));
+  } else {
+    describe_profiling(options, console);
   }
-  if (!options.report) return console.info("Report: none; results are printed");
-  // The launcher's variables do not exist yet.
-  const auto variable = [](const std::string& name) { return process_variable(name).value_or("%q{" + name + "}"); };
-  console.info("Report: " + ReportPath(*options.report, options.force, variable, host_name(), getpid()).name());
+  if (options.log_file) console.info("Log: " + *options.log_file);
+  console.info("Report: " + (options.report ? planned_report_name(options) : "none; results are printed"));
 }
 
 }  // namespace prof

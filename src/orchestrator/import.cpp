@@ -2,7 +2,9 @@
 
 #include <filesystem>
 
+#include "orchestrator/diagnosis.h"
 #include "orchestrator/printing.h"
+#include "orchestrator/report_filter.h"
 
 namespace prof {
 namespace {
@@ -16,9 +18,10 @@ auto reading(const std::string& path, Action action) {
   }
 }
 
-/// The name given to -o finds the report too.
+/// The name given to -o finds the report too, also with ncu's ending.
 Store open_report(const std::string& name) {
-  const std::string extended = name + std::string(ReportPath::kExtension);
+  const size_t stem = name.size() - ReportPath::ncu_extension(name).size();
+  const std::string extended = name.substr(0, stem) + std::string(ReportPath::kExtension);
   std::error_code ignored;
   const bool shortened = !std::filesystem::is_regular_file(name, ignored) && std::filesystem::exists(extended, ignored);
   return reading(name, [&] { return Store::open(shortened ? extended : name); });
@@ -55,13 +58,33 @@ void import_reports(const Options& options, Console& console) {
   const auto path = report_path(options);
   const std::string& first = options.imports.front();
   Store store = options.imports.size() == 1 && !path ? open_report(first) : join_reports(options.imports);
-  if (path) console.info("Report: " + std::filesystem::absolute(save(store, *path)).lexically_normal().string());
-  if (!options.prints_results()) return;
+  if (options.settings != Settings()) {
+    Census census;
+    store = reading(first, [&] { return select_results(store, options.settings, census); });
+    if (store.count() == 0) {
+      console.warn("No result in the report passes the filters.");
+      for (std::string& line : explain_no_match(census, options.settings, options.command))
+        console.warn(std::move(line));
+      return;
+    }
+  }
+  const Collection& collection = options.collection;
+  std::optional<Store> narrowed;
+  if (options.prints_results && !collection.is_default)
+    narrowed = reading(first, [&] { return select_metrics(store, collection); });
+  if (path) {
+    if (!collection.is_default)
+      console.warn("--set, --section and --metrics have no effect on the copy: it keeps every metric.");
+    console.info("Report: " + std::filesystem::absolute(save(store, *path)).lexically_normal().string());
+  }
+  if (!options.prints_results) return;
   reading(first, [&] {
-    if (!options.csv && !options.json) {
+    if (narrowed && narrowed->largest_values().empty())
+      console.warn("The report has no metric of the sections that were asked for.");
+    if (!options.style.csv && !options.json) {
       for (const auto& [run, notice] : store.notices()) console.warn("During the run: " + notice.text);
     }
-    print_results(store, options);
+    print_results(narrowed ? *narrowed : store, options, console);
   });
 }
 

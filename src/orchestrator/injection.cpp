@@ -4,6 +4,7 @@
 #include <stdexcept>
 
 #include "filter/selection.h"
+#include "model/text.h"
 
 namespace prof {
 
@@ -15,12 +16,17 @@ std::string library_path(const std::string& name) {
   return path;
 }
 
-std::map<std::string, std::string> injection_variables(const Settings& settings, const std::string& socket) {
+std::map<std::string, std::string> injection_variables(const Options& options, const std::string& socket) {
+  const Settings& settings = options.settings;
   const std::string agent = library_path("libprof_agent.so");
   std::map<std::string, std::string> variables{
       {"CUDA_INJECTION64_PATH", agent}, {"NVTX_INJECTION64_PATH", agent}, {kSocketVariable, socket}};
   // It makes every NCCL launch a little slower, and only a gated one can profit.
   if (settings.lockstep && Selection(settings).may_select_nccl()) variables.emplace(kNcclSlotVariable, "1");
+  if (auto libraries = options.program.preloads; !libraries.empty()) {
+    if (const auto inherited = process_variable("LD_PRELOAD")) libraries.push_back(*inherited);
+    variables.emplace("LD_PRELOAD", join(libraries, ":"));
+  }
   return variables;
 }
 

@@ -3,7 +3,7 @@
 #include <map>
 #include <string>
 
-#include "model/settings.h"
+#include "orchestrator/options.h"
 
 namespace prof {
 
@@ -11,6 +11,6 @@ namespace prof {
 std::string library_path(const std::string& name);
 
 /// The variables that make the driver and NVTX load the agent, and lead it to our socket.
-std::map<std::string, std::string> injection_variables(const Settings& settings, const std::string& socket);
+std::map<std::string, std::string> injection_variables(const Options& options, const std::string& socket);
 
 }  // namespace prof

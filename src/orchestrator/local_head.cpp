@@ -130,7 +130,7 @@ void LocalHead::start() {
         settings_.communicator_timeout_s, admission_.describe_absent(), admission_.hello(0).host);
   }
   if (!shortage.empty()) {
-    worst_ = Notice::Level::kDegraded;
+    degraded_ = true;
     head_.start_short(Clock::now());
     deliver(Head::kEveryPeer, {.message = Notice{Notice::Level::kDegraded, shortage}});
   }
@@ -153,11 +153,14 @@ void LocalHead::on_message(int peer, Envelope envelope) {
     head_.close_peer(peer, "", Clock::now());
     if (peer == Head::kOwnPeer && done->failed) phase_deadline_ = Clock::now() + kFailureLinger;
   } else if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
-    worst_ = std::max(worst_, notice->level);
+    degraded_ = degraded_ || notice->level == Notice::Level::kDegraded;
+    erred_ = erred_ || notice->level == Notice::Level::kError;
     if (peer != Head::kOwnPeer) inbox_.push_back({kPrintedElsewhere, *notice});
   } else if (std::holds_alternative<Result>(envelope.message)) {
     ++from.results;
     inbox_.push_back({0, std::move(envelope.message)});
+  } else if (std::holds_alternative<Census>(envelope.message)) {
+    if (peer != Head::kOwnPeer) inbox_.push_back({0, std::move(envelope.message)});
   } else if (!from.done) {
     head_.handle(peer, envelope, Clock::now());
   }
@@ -202,8 +205,8 @@ void LocalHead::say_farewells() {
   const auto over = [](const Peer& peer) { return peer.done || peer.closed; };
   const bool overdue = Clock::now() >= phase_deadline_;
   const bool leaving = peers_.front().done && (overdue || std::all_of(peers_.begin(), peers_.end(), over));
-  const bool degraded = worst_ == Notice::Level::kDegraded || head_.degraded();
-  const bool failing = degraded || worst_ == Notice::Level::kError;
+  const bool degraded = degraded_ || head_.degraded();
+  const bool failing = degraded || erred_;
   std::optional<bool> secured;
   for (int index = 0; index < admission_.joined(); ++index) {
     Peer& peer = peers_[static_cast<size_t>(index)];

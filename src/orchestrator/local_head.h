@@ -70,7 +70,8 @@ class LocalHead final : public Uplink {
   Instant phase_deadline_;
   std::string refusal_;
   int refused_ = 0;
-  Notice::Level worst_ = Notice::Level::kInfo;
+  bool degraded_ = false;
+  bool erred_ = false;
   bool busy_ = false;  ///< The last round took events, and what follows from them may be waiting.
   std::vector<std::pair<LinkId, std::string>> last_words_;
 };

@@ -1,30 +1,53 @@
 #include <iostream>
 
+#include "model/shell.h"
 #include "orchestrator/doctor.h"
 #include "orchestrator/dry_run.h"
 #include "orchestrator/import.h"
+#include "orchestrator/listing.h"
+#include "orchestrator/metric_plan.h"
+#include "orchestrator/printing.h"
 #include "orchestrator/supervisor.h"
 
 namespace prof {
 namespace {
 
+/// All profs of a job have the same options, so where they share a terminal the first speaks for all.
+bool speaks_for_job(const Options& options) {
+  const auto placement = detect_placement();
+  return !placement || placement->rank == 0 || options.communicator != CommunicatorKind::kTcp || options.log_file ||
+         options.dry_run;
+}
+
+void remark_on_options(const Options& options, Console& console) {
+  if (options.config_file && (options.mode == Mode::kLaunchAndAttach || options.verbose || options.dry_run)) {
+    console.info("Config file: " + shell_line({*options.config_file}));
+  }
+  for (const std::string& warning : options.warnings) console.warn(warning);
+  const std::string extension(ReportPath::ncu_extension(options.report.value_or("")));
+  if (extension.empty()) return;
+  console.warn("prof does not write " + extension + " files. The report is " + planned_report_name(options) +
+               "; read it with prof --import.");
+}
+
 int run(const std::vector<std::string>& arguments, Console& console) {
-  const Options options = parse_options(arguments);
+  Options options = parse_options(arguments);
   if (!options.help.empty()) {
     std::cout << options.help;
     return 0;
   }
-  if (options.json || (options.csv && !options.imports.empty())) console.use_standard_error();
-  for (const std::string& warning : options.warnings) console.warn(warning);
-  if (options.dry_run) {
-    describe_run(options, console);
-  } else if (options.doctor) {
-    run_doctor(options, console);
-  } else if (!options.imports.empty()) {
-    import_reports(options, console);
-  } else {
-    return Supervisor(options, console).run();
-  }
+  set_up_console(options, console);
+  const bool profiles = options.mode == Mode::kLaunchAndAttach && !options.doctor;
+  if (profiles || options.listing.metrics) plan_metrics(options);
+  if (speaks_for_job(options)) remark_on_options(options, console);
+  if (options.dry_run || (options.verbose && profiles)) describe_run(options, console);
+
+  if (options.dry_run) return console.exit_status();
+  if (profiles) return Supervisor(options, console).run();
+  if (options.doctor) run_doctor(options, console);
+  if (options.mode == Mode::kImport) import_reports(options, console);
+  if (options.mode == Mode::kList) print_lists(options, console);
+  if (options.mode == Mode::kQuery) query_metrics(options, console);
   return console.exit_status();
 }
 

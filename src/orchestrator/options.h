@@ -7,18 +7,54 @@
 #include "communicator/rendezvous.h"
 #include "metrics/sections.h"
 #include "model/settings.h"
+#include "options/command_line.h"
+#include "options/config_file.h"
 #include "report/pages.h"
 
 namespace prof {
 
 enum class CommunicatorKind { kNone, kShmem, kTcp };
 
+/// What --set, --section and --metrics ask for.
+struct Collection {
+  std::vector<Section> sections;  ///< Only ones that are collected.
+  std::vector<Argument> metrics;  ///< One item each.
+  bool is_default = true;
+  bool extra_suffixes = true;
+  std::optional<Argument> chips;
+};
+
+struct Listing {
+  enum class Depth { kBase, kSuffix, kAll };
+
+  bool sets = false;
+  bool sections = false;
+  bool rules = false;
+  bool metrics = false;
+  bool chips = false;
+  Depth depth = Depth::kBase;
+  std::string kind = "profiling";
+};
+
+struct ProgramOptions {
+  bool application_only = false;
+  std::string process_filter;
+  bool check_exit_code = true;
+  bool null_stdin = false;
+  std::vector<std::string> preloads;
+};
+
 struct Options {
-  std::vector<std::string> command_line;  ///< As given, for the report.
-  std::vector<std::string> program;
+  std::vector<std::string> words;  ///< As given, for the report.
+  CommandLine command;             ///< Without the config file's options.
+  std::optional<std::string> config_file;
+  Mode mode = Mode::kLaunchAndAttach;
+
   std::vector<std::string> imports;
   Settings settings;
-  std::vector<Section> sections;
+  Collection collection;
+  Listing listing;
+  ProgramOptions program;
 
   CommunicatorKind communicator = CommunicatorKind::kNone;
   TcpOverrides tcp;
@@ -26,20 +62,21 @@ struct Options {
 
   std::optional<std::string> report;
   bool force = false;
-  std::optional<Page> page;
-  bool csv = false;
+  bool prints_results = true;  ///< With -o, only on request.
+  PageStyle style;
   bool json = false;
+  std::optional<std::string> log_file;
+  bool quiet = false;
+  bool verbose = false;
 
   bool dry_run = false;
   bool doctor = false;
   std::string help;  ///< If set, it is all that was asked for.
   std::vector<std::string> warnings;
-
-  /// With -o, results are printed only on request.
-  bool prints_results() const { return !report || page || csv || json; }
 };
 
-/// Takes the arguments after prof's own name. Throws std::invalid_argument.
-Options parse_options(const std::vector<std::string>& arguments);
+/// Takes the arguments after prof's own name, and reads the config file. The metrics are left to `plan_metrics`.
+/// Throws std::invalid_argument.
+Options parse_options(const std::vector<std::string>& words);
 
 }  // namespace prof

@@ -4,12 +4,44 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <iostream>
 
 #include "model/text.h"
+#include "report/macros.h"
 #include "report/shortfall.h"
 
 namespace prof {
+
+namespace {
+
+std::string log_path(const Options& options) {
+  const MacroName name =
+      expand_macros("--log-file", options.log_file.value_or("stdout"), process_variable, host_name(), getpid());
+  std::error_code ignored;
+  std::string path = name.before;
+  for (int number = 1; name.numbered && (number == 1 || std::filesystem::exists(path, ignored)); ++number) {
+    path = name.before + std::to_string(number) + name.after;
+  }
+  const auto is_log = [&](const std::string& other) { return std::filesystem::equivalent(path, other, ignored); };
+  if (path.ends_with(ReportPath::kExtension) || std::any_of(options.imports.begin(), options.imports.end(), is_log)) {
+    throw std::invalid_argument("--log-file would overwrite the report " + path + ". Give it another name.");
+  }
+  return path;
+}
+
+}  // namespace
+
+void set_up_console(const Options& options, Console& console) {
+  if (options.dry_run) return;
+  if (options.quiet) console.be_quiet();
+  console.direct_to(log_path(options));
+  const bool is_list = options.mode == Mode::kList || options.mode == Mode::kQuery;
+  if (options.json || is_list || (options.style.csv && options.mode == Mode::kImport)) console.reserve_for_results();
+}
+
+std::string planned_report_name(const Options& options) {
+  const auto variable = [](const std::string& name) { return process_variable(name).value_or("%q{" + name + "}"); };
+  return ReportPath(options.report.value_or(""), options.force, variable, host_name(), getpid()).name();
+}
 
 std::optional<ReportPath> report_path(const Options& options) {
   if (!options.report) return std::nullopt;
@@ -23,20 +55,12 @@ std::string progress_line(const Result& result, bool name_rank) {
       name_rank ? fmt::format(" (rank {})", result.process.rank) : "", result.simulated ? " [simulated]" : "");
 }
 
-void print_results(Store& store, const Options& options) {
-  const Page page = options.page.value_or(Page::kDetails);
-  if (options.json) {
-    print_json(store, std::cout);
-  } else if (options.csv) {
-    print_csv(store, page, std::cout);
-  } else {
-    print_text(store, page, std::cout);
-  }
-  if (!std::cout.flush()) throw std::runtime_error("Cannot write the results to standard output.");
+void print_results(Store& store, const Options& options, Console& console) {
+  options.json ? print_json(store, console.results()) : print_page(store, options.style, console.results());
+  console.flush_results();
 }
 
 void present(Recorder::Outcome& outcome, const Options& options, Console& console) {
-  if (outcome.store.count() == 0) return console.warn("No kernels were profiled.");
   for (std::string& line : describe_shortfall(outcome.store)) console.warn(std::move(line));
   const bool unsaved = !outcome.failure.empty() && outcome.path.empty();
   if (!outcome.failure.empty()) {
@@ -45,7 +69,7 @@ void present(Recorder::Outcome& outcome, const Options& options, Console& consol
   }
   if (!outcome.path.empty())
     console.info("Report: " + std::filesystem::absolute(outcome.path).lexically_normal().string());
-  if (options.prints_results() || unsaved) print_results(outcome.store, options);
+  if (options.prints_results || unsaved) print_results(outcome.store, options, console);
 }
 
 }  // namespace prof

@@ -1,5 +1,6 @@
 #include "orchestrator/program.h"
 
+#include <fcntl.h>
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -30,12 +31,8 @@ std::multimap<pid_t, pid_t> children_by_parent() {
   std::error_code ignored;
   for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
     const auto pid = parse_int(entry.path().filename().string());
-    std::string status;
-    if (!pid || !std::getline(std::ifstream(entry.path() / "stat"), status, '\0')) continue;
-    std::istringstream fields(status.substr(status.rfind(')') + 1));  // After the name, which may hold anything.
-    char state = 0;
-    pid_t parent = 0;
-    if (fields >> state >> parent) children.emplace(parent, *pid);
+    if (const auto parent = pid ? Program::parent_of(*pid) : std::nullopt; pid && parent)
+      children.emplace(*parent, *pid);
   }
   return children;
 }
@@ -45,6 +42,15 @@ std::multimap<pid_t, pid_t> children_by_parent() {
 }
 
 }  // namespace
+
+std::optional<pid_t> Program::parent_of(pid_t pid) {
+  std::string status;
+  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), status, '\0');
+  std::istringstream fields(status.substr(status.rfind(')') + 1));  // After the name, which may hold anything.
+  char state = 0;
+  pid_t parent = 0;
+  return fields >> state >> parent ? std::optional(parent) : std::nullopt;
+}
 
 void Program::check_exists(const std::string& name) {
   if (name.find('/') != std::string::npos) {
@@ -60,7 +66,7 @@ void Program::check_exists(const std::string& name) {
 }
 
 Program::Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-                 const sigset_t& signal_mask, int output_fd) {
+                 const sigset_t& signal_mask, const Streams& streams) {
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     if (!variables.contains(std::string(*entry, std::strcspn(*entry, "=")))) environment.emplace_back(*entry);
@@ -74,7 +80,8 @@ Program::Program(const std::vector<std::string>& command, const std::map<std::st
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
-  if (output_fd != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, output_fd, STDOUT_FILENO);
+  if (streams.null_input) posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (streams.output_fd != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, streams.output_fd, STDOUT_FILENO);
   const int error = posix_spawnp(&pid_, command.front().c_str(), &actions, &attributes, pointers_to(command).data(),
                                  pointers_to(environment).data());
   posix_spawn_file_actions_destroy(&actions);

@@ -18,15 +18,23 @@ class Program {
     int signal = 0;
   };
 
+  struct Streams {
+    bool null_input = false;
+    int output_fd = 1;
+  };
+
+  /// Of any process that exists.
+  static std::optional<pid_t> parent_of(pid_t pid);
   /// Throws std::runtime_error if there is no such executable.
   static void check_exists(const std::string& name);
 
   /// Starts it with our environment plus `variables`. Throws std::runtime_error.
   Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-          const sigset_t& signal_mask, int output_fd = 1);
+          const sigset_t& signal_mask, const Streams& streams);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
+  pid_t pid() const { return pid_; }
   /// Collects processes that have ended. True if any is still running.
   bool reap();
   /// Of the first process, once `reap` has seen it end.

@@ -8,7 +8,9 @@
 #include <cstring>
 #include <utility>
 
-#include "model/text.h"
+#include "filter/number_list.h"
+#include "model/shell.h"
+#include "orchestrator/diagnosis.h"
 #include "orchestrator/injection.h"
 #include "orchestrator/joining.h"
 #include "orchestrator/local_head.h"
@@ -34,13 +36,16 @@ Supervisor::Supervisor(const Options& options, Console& console)
       console_(console),
       placement_(detect_placement()),
       path_(report_path(options)),
-      agents_(console, options.settings.communicator_timeout_s, placement_ ? placement_->launch() : "") {}
+      targets_(options.program),
+      agents_(console, options.settings, placement_ ? placement_->launch() : "",
+              [this](const Hello& hello) { return targets_.admit(hello, program_ ? program_->pid() : 0); }) {}
 
 int Supervisor::run() {
-  Program::check_exists(options_.program.front());
-  const auto variables = injection_variables(options_.settings, agents_.socket());
+  Program::check_exists(options_.command.program.front());
+  const auto variables = injection_variables(options_, agents_.socket());
   if (!join()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
-  program_.emplace(options_.program, variables, signals_.original_mask());
+  program_.emplace(options_.command.program, variables, signals_.original_mask(),
+                   Program::Streams{options_.program.null_stdin});
   supervise();
   return conclude();
 }
@@ -65,8 +70,8 @@ bool Supervisor::secure_results() { return recorder_->flush(Clock::now() + kFlus
 
 void Supervisor::start_recording(const JobStart& start) {
   job_ = start;
-  recorder_.emplace(RunInfo{start.run, PROF_VERSION, "prof " + shell_line(options_.command_line),
-                            fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))), options_.sections});
+  recorder_.emplace(RunInfo{start.run, PROF_VERSION, "prof " + shell_line(options_.words),
+                            fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))), options_.collection.sections});
   keeps_results_ = !start.merged;
   if (path_ && keeps_results_) recorder_->write_to(start.name_taken || alone_ ? own_path() : *path_);
 }
@@ -109,6 +114,7 @@ void Supervisor::supervise() {
       if (!done_) go_on_alone();
     } else if (!done_ && program_is_over()) {
       done_ = true;
+      if (job_.merged && results_sent_ == 0) uplink_->send({.message = census_});
       uplink_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
     } else if (messages == 0) {
       wait(std::min(agents_.next_deadline(), uplink_->next_deadline()));
@@ -118,6 +124,7 @@ void Supervisor::supervise() {
 
 void Supervisor::from_agent(Envelope envelope) {
   if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
+  if (const auto* census = std::get_if<Census>(&envelope.message)) return census_.add(*census);
   if (const auto* notice = std::get_if<Notice>(&envelope.message)) tell(*notice);
   if (auto* gone = std::get_if<ProcessGone>(&envelope.message)) gone->expected = kill_at_.has_value();
   const auto* beat = std::get_if<Heartbeat>(&envelope.message);
@@ -127,7 +134,7 @@ void Supervisor::from_agent(Envelope envelope) {
 void Supervisor::record(Result result) {
   result.run = job_.run;
   if (result.status == Status::kComplete || result.status == Status::kTimingOnly) {
-    console_.info(progress_line(result, peers_ > 1 || agents_.has_siblings()));
+    console_.info(progress_line(result, peers_ > 1 || agents_.has_siblings() || result.process.rank > 0));
   }
   if (job_.merged) {
     ++results_sent_;
@@ -153,6 +160,9 @@ void Supervisor::from_head(Envelope envelope) {
     recorder_->add(*notice);
   } else if (auto* result = std::get_if<Result>(&envelope.message)) {
     recorder_->add(std::move(*result));
+  } else if (const auto* census = std::get_if<Census>(&envelope.message)) {
+    census_.add(*census);
+    heard_peers_census_ = true;
   } else if (const auto* farewell = std::get_if<Farewell>(&envelope.message)) {
     farewell_ = true;
     if (!alone_) last_farewell_ = *farewell;
@@ -231,13 +241,29 @@ int Supervisor::conclude() {
   signals_.restore();
   const Program::Exit exit = program_->exit().value_or(Program::Exit{128 + SIGKILL, SIGKILL});
   const bool failed = exit.status != 0 && !ended_by_us_;
-  if (failed && exit.signal != 0) {
+  const bool reported = failed && options_.program.check_exit_code;
+  if (reported && exit.signal != 0) {
     console_.error(fmt::format("The application was killed by signal {} ({}).", exit.signal, strsignal(exit.signal)));
-  } else if (failed) {
+  } else if (reported) {
     console_.error(fmt::format("The application returned an error code ({}).", exit.status));
   }
-  if (keeps_results_) present(outcome, options_, console_);
+  if (keeps_results_) outcome.store.count() > 0 ? present(outcome, options_, console_) : explain_no_results();
   return failed ? exit.status : console_.exit_status();
+}
+
+void Supervisor::explain_no_results() {
+  const NumberList ranks(options_.settings.ranks);
+  const bool one_rank = placement_ && !agents_.has_siblings() && !heard_peers_census_;
+  if (one_rank && !ranks.contains(placement_->rank) && ranks.least() < placement_->size) {
+    return console_.info(describe_self() + " has no results, as --ranks leaves it out.");
+  }
+  console_.warn("No kernels were profiled.");
+  if (const auto& names = targets_.left_out(); !names.empty()) {
+    console_.warn("--target-processes or its filter left out processes that used CUDA: " +
+                  shell_line({names.begin(), names.end()}));
+  }
+  for (std::string& line : explain_no_match(census_, options_.settings, options_.command))
+    console_.warn(std::move(line));
 }
 
 }  // namespace prof

@@ -9,6 +9,7 @@
 #include "orchestrator/program.h"
 #include "orchestrator/recorder.h"
 #include "orchestrator/signals.h"
+#include "orchestrator/targets.h"
 #include "orchestrator/uplink.h"
 
 namespace prof {
@@ -41,12 +42,14 @@ class Supervisor {
   void end_program(int signal, Duration grace);
   bool program_is_over();
   int conclude();
+  void explain_no_results();
 
   const Options& options_;
   Console& console_;
   std::optional<Placement> placement_;
   std::optional<ReportPath> path_;
   Signals signals_;
+  Targets targets_;
   Agents agents_;
   std::optional<Recorder> recorder_;
   std::unique_ptr<Uplink> uplink_;
@@ -58,6 +61,8 @@ class Supervisor {
   bool alone_ = false;         ///< The head was lost or has left, and we stand in for it.
   bool keeps_results_ = true;  ///< They are ours to write and print, not the head's.
   uint64_t results_sent_ = 0;
+  Census census_;  ///< Of our agents, and of the peers whose results we write.
+  bool heard_peers_census_ = false;
   std::optional<Farewell> last_farewell_;  ///< From the real head.
   bool farewell_ = false;
   bool done_ = false;

@@ -1,58 +1,59 @@
-#include <utility>
+#include <fmt/format.h>
 
-#include "metrics/units.h"
+#include "model/text.h"
+#include "report/grid.h"
 #include "report/pages.h"
 
 // The leading columns are the ones that existing parsers expect. Ours follow the rest.
 namespace prof {
 namespace {
 
-using Cells = std::vector<std::string>;
+/// Where the NVTX columns go among the leading ones.
+constexpr ptrdiff_t kAfterHostName = 4;
 
-/// A spreadsheet would run text that starts like a formula, and a terminal would obey an escape.
-std::string text_cell(std::string_view text) {
-  std::string cell =
-      !text.empty() && std::string_view("=+-@\t\r").find(text.front()) != std::string_view::npos ? "'" : "";
-  for (const char c : text) cell += c == '\x1b' ? std::string("\\x1b") : std::string(1, c);
-  return cell;
-}
-
-std::string value_cell(const Metric* metric) {
-  if (metric == nullptr) return "n/a";
-  const std::string value = read_metric(*metric, Scaling::kBase).value;
-  return std::holds_alternative<std::string>(metric->value) ? text_cell(value) : value;
-}
-
-void print_row(std::ostream& out, std::initializer_list<Cells> parts) {
-  const char* separator = "";
-  for (const Cells& cells : parts) {
-    for (const std::string& cell : cells) {
-      out << std::exchange(separator, ",") << '"';
-      for (const char c : cell) out << (c == '"' ? "\"" : "") << c;
-      out << '"';
-    }
+Cells leading_names(const PageStyle& style) {
+  Cells names{"ID",     "Process ID", "Process Name", "Host Name", "Kernel Name", "Context",
+              "Stream", "Block Size", "Grid Size",    "Device",    "CC"};
+  if (style.nvtx_columns) {
+    names.insert(names.begin() + kAfterHostName,
+                 {"thread Domain:Push/Pop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg",
+                  "Id:Domain:Start/Stop_Range:PL_Type:PL_Value:CLR_Type:Color:Msg_Type:Msg"});
   }
-  out << '\n';
+  return names;
 }
 
-Cells leading_names() {
-  return {"ID",     "Process ID", "Process Name", "Host Name", "Kernel Name", "Context",
-          "Stream", "Block Size", "Grid Size",    "Device",    "CC"};
+/// Payloads, colours and messages are not recorded.
+std::string range_fields(const NvtxRange& range) {
+  return fmt::format("{}:{}:none:none:none:none:none:none", range.domain.empty() ? "<default domain>" : range.domain,
+                     range.name);
 }
 
-Cells leading_cells(size_t id, const Result& result) {
+Cells nvtx_cells(const Launch& launch) {
+  Cells pushed;
+  if (!launch.nvtx_stack.empty()) pushed.push_back(std::to_string(launch.thread));
+  for (const NvtxRange& range : launch.nvtx_stack) pushed.push_back('"' + range_fields(range) + '"');
+  Cells started;
+  for (const NvtxRange& range : launch.nvtx_open)
+    started.push_back(fmt::format("\"{}:{}\"", started.size(), range_fields(range)));
+  return {join(pushed, " "), join(started, " ")};
+}
+
+Cells leading_cells(size_t id, const Result& result, const PageStyle& style) {
   const Launch& launch = result.launch;
-  return {std::to_string(id),
-          std::to_string(result.process.pid),
-          text_cell(process_name(result.process)),
-          text_cell(result.process.host),
-          text_cell(launch.kernel.demangled),
-          std::to_string(launch.context),
-          std::to_string(launch.stream),
-          format_size(launch.block),
-          format_size(launch.grid),
-          std::to_string(result.device.index),
-          text_cell(result.device.compute_capability)};
+  Cells cells{std::to_string(id),
+              std::to_string(result.process.pid),
+              std::string(base_name(result.process.program)),
+              result.process.host,
+              kernel_title(launch, style),
+              std::to_string(launch.context),
+              std::to_string(launch.stream),
+              format_size(launch.block),
+              format_size(launch.grid),
+              std::to_string(result.device.index),
+              result.device.compute_capability};
+  const Cells ranges = style.nvtx_columns ? nvtx_cells(launch) : Cells();
+  cells.insert(cells.begin() + kAfterHostName, ranges.begin(), ranges.end());
+  return cells;
 }
 
 Cells trailing_names() { return {"Rank", "Gate", "Status", "Range Mode", "Simulated"}; }
@@ -63,44 +64,50 @@ Cells trailing_cells(const Result& result) {
           result.simulated ? "yes" : "no"};
 }
 
-void print_details(Store& store, std::ostream& out) {
-  print_row(out, {leading_names(), {"Section Name", "Metric Name", "Metric Unit", "Metric Value"}, trailing_names()});
+void print_details(Store& store, const PageStyle& style, std::ostream& out) {
+  print_csv_row(
+      out, {leading_names(style), {"Section Name", "Metric Name", "Metric Unit", "Metric Value"}, trailing_names()});
   const auto runs = store.runs();
   size_t id = 0;
   store.for_each([&](const Result& result) {
-    const Cells leading = leading_cells(id++, result);
-    for (const Table& table : tables_of(result, runs)) {
+    const Cells leading = leading_cells(id++, result, style);
+    for (const Table& table : tables_of(result, runs, style)) {
       for (const auto& [label, metric] : table.rows) {
-        print_row(out, {leading,
-                        {text_cell(table.title), text_cell(label), text_cell(metric->unit), value_cell(metric)},
-                        trailing_cells(result)});
+        const Scale scale(*metric, style.scaling);
+        print_csv_row(out, {leading,
+                            {table.title, label, scale.unit(), scale.format(metric->value, style.decimals)},
+                            trailing_cells(result)});
       }
     }
   });
 }
 
-void print_raw(Store& store, std::ostream& out) {
-  const auto metrics = store.metric_units();
+void print_raw(Store& store, const PageStyle& style, std::ostream& out) {
   Cells names;
   Cells units;
-  for (const auto& [name, unit] : metrics) {
-    names.push_back(text_cell(name));
-    units.push_back(text_cell(unit));
+  std::vector<Scale> scales;
+  for (const Metric& largest : store.largest_values()) {
+    names.push_back(largest.name);
+    units.push_back(scales.emplace_back(largest, style.scaling).unit());
   }
-  print_row(out, {leading_names(), names, trailing_names()});
-  print_row(out, {Cells(leading_names().size()), units, Cells(trailing_names().size())});
+  print_csv_row(out, {leading_names(style), names, trailing_names()});
+  print_csv_row(out, {Cells(leading_names(style).size()), units, Cells(trailing_names().size())});
   size_t id = 0;
   store.for_each([&](const Result& result) {
-    Cells values;
-    for (const auto& [name, unit] : metrics) values.push_back(value_cell(result.find(name)));
-    print_row(out, {leading_cells(id++, result), values, trailing_cells(result)});
+    Cells values(names.size(), "n/a");
+    for (const Metric& metric : result.metrics) {
+      const auto column =
+          static_cast<size_t>(std::lower_bound(names.begin(), names.end(), metric.name) - names.begin());
+      if (column < names.size()) values[column] = scales[column].format(metric.value, style.decimals);
+    }
+    print_csv_row(out, {leading_cells(id++, result, style), values, trailing_cells(result)});
   });
 }
 
 }  // namespace
 
-void print_csv(Store& store, Page page, std::ostream& out) {
-  page == Page::kRaw ? print_raw(store, out) : print_details(store, out);
+void print_csv(Store& store, const PageStyle& style, std::ostream& out) {
+  style.page == Page::kRaw ? print_raw(store, style, out) : print_details(store, style, out);
 }
 
 }  // namespace prof

@@ -24,6 +24,24 @@ Json value_of(const Metric& metric) {
   return whole ? Json(static_cast<int64_t>(number)) : Json(number);
 }
 
+Json list_of(const std::vector<NvtxRange>& ranges) {
+  Json list = Json::array();
+  for (const NvtxRange& range : ranges) list.push_back({{"domain", range.domain}, {"name", range.name}});
+  return list;
+}
+
+Json list_of(const std::vector<CallFrame>& stack) {
+  const auto known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  Json list = Json::array();
+  for (const CallFrame& frame : stack) {
+    list.push_back({{"function", known(frame.function)},
+                    {"module", known(frame.module)},
+                    {"file", known(frame.file)},
+                    {"line", frame.line > 0 ? Json(frame.line) : Json()}});
+  }
+  return list;
+}
+
 void add_launch(Json& line, const Launch& launch) {
   line["demangled"] = launch.kernel.demangled;
   line["mangled"] = launch.kernel.mangled;
@@ -33,9 +51,11 @@ void add_launch(Json& line, const Launch& launch) {
   line["context"] = launch.context;
   line["stream"] = launch.stream;
   line["stream_name"] = or_null(launch.stream_name);
-  line["nvtx"] = Json::array();
-  for (const NvtxRange& range : launch.nvtx_stack)
-    line["nvtx"].push_back({{"domain", range.domain}, {"name", range.name}});
+  line["context_name"] = or_null(launch.context_name);
+  line["nvtx"] = list_of(launch.nvtx_stack);
+  line["nvtx_start_end"] = list_of(launch.nvtx_open);
+  line["native_stack"] = list_of(launch.native_stack);
+  line["python_stack"] = list_of(launch.python_stack);
   line["nccl"] = Json::array();
   for (const NcclCall& call : launch.nccl_calls) {
     line["nccl"].push_back({{"operation", call.operation},
@@ -77,11 +97,12 @@ void print_json(Store& store, std::ostream& out) {
               {"device_uuid", result.device.uuid}};
     add_launch(line, result.launch);
     add_passes(line, result);
-    Json values = Json::object();
-    Json units = Json::object();
+    // Appended, as an ordered object would look through all its keys for each new one.
+    Json::object_t values;
+    Json::object_t units;
     for (const Metric& metric : result.metrics) {
-      values[metric.name] = value_of(metric);
-      units[metric.name] = metric.unit;
+      values.emplace_back(metric.name, value_of(metric));
+      units.emplace_back(metric.name, metric.unit);
     }
     line["metrics"] = std::move(values);
     line["units"] = std::move(units);

@@ -1,12 +1,47 @@
 #include "report/pages.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
-namespace prof {
+#include "model/text.h"
 
-std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs) {
+namespace prof {
+namespace {
+
+/// The metric of that name, or else those whose names add suffixes to it. The store sorts metrics by name.
+std::span<const Metric> metrics_named(const Result& result, const std::string& name) {
+  const auto from = [&](const std::string& start) {
+    return std::partition_point(result.metrics.begin(), result.metrics.end(),
+                                [&](const Metric& metric) { return metric.name < start; });
+  };
+  const auto exact = from(name);
+  if (exact != result.metrics.end() && exact->name == name) return {exact, 1};
+  const auto first = from(name + ".");
+  return {first, std::max(first, from(name + "/"))};
+}
+
+std::string label_of(const std::string& label, const Metric& metric, MetricNaming naming) {
+  if (naming == MetricNaming::kName || label == metric.name) return metric.name;
+  return naming == MetricNaming::kLabel ? label : label + " (" + metric.name + ")";
+}
+
+}  // namespace
+
+void print_page(Store& store, const PageStyle& style, std::ostream& out) {
+  if (style.page == Page::kSession) return print_session(store, style, out);
+  if (style.summary != Summary::kNone) return print_summary(store, style, out);
+  style.csv ? print_csv(store, style, out) : print_text(store, style, out);
+}
+
+std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style) {
   std::vector<Table> tables;
+  if (style.page == Page::kRaw) {
+    Table& all = tables.emplace_back();
+    for (const Metric& metric : result.metrics) all.rows.emplace_back(metric.name, &metric);
+    return tables;
+  }
   const auto run = std::find_if(runs.begin(), runs.end(), [&](const RunInfo& info) { return info.run == result.run; });
   if (run == runs.end()) return tables;
   bool shows_duration = false;
@@ -14,27 +49,38 @@ std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& r
     Table table{section.title};
     std::set<const Metric*> shown;
     for (const Section::Row& row : section.rows) {
-      const bool base_name = section.id == kCommandLineSection && row.metric.find('.') == std::string::npos;
-      for (const Metric& metric : result.metrics) {
-        const bool exact = metric.name == row.metric;
-        if (!exact && !(base_name && metric.name.starts_with(row.metric + "."))) continue;
-        if (shown.insert(&metric).second) table.rows.emplace_back(exact ? row.label : metric.name, &metric);
+      for (const Metric& metric : metrics_named(result, row.metric)) {
+        const std::string& label = metric.name == row.metric ? row.label : metric.name;
+        if (shown.insert(&metric).second) table.rows.emplace_back(label_of(label, metric, style.naming), &metric);
         shows_duration = shows_duration || metric.name == kDurationMetric;
       }
     }
     if (!table.rows.empty()) tables.push_back(std::move(table));
   }
   // All that a result with no counters has to show, whether it was asked for or not.
-  if (const Metric* duration = result.find(kDurationMetric); duration != nullptr && !shows_duration) {
-    tables.push_back({"Timing", {{"Duration", duration}}});
+  const Metric* duration = result.find(kDurationMetric);
+  if (duration != nullptr && !shows_duration && (result.status == Status::kTimingOnly || tables.empty())) {
+    tables.push_back({"Timing", {{label_of("Duration", *duration, style.naming), duration}}});
   }
   return tables;
 }
 
-std::string format_size(const Dim3& size) {
-  return "(" + std::to_string(size.x) + ", " + std::to_string(size.y) + ", " + std::to_string(size.z) + ")";
+const std::string& kernel_title(const Launch& launch, const PageStyle& style) {
+  const bool renamed = style.named_after_range && !launch.nvtx_stack.empty() && !launch.nvtx_stack.back().name.empty();
+  return renamed ? launch.nvtx_stack.back().name : launch.kernel.as(style.kernel_base);
 }
 
-std::string process_name(const Process& process) { return process.program.substr(process.program.rfind('/') + 1); }
+std::string format_size(const Dim3& size) { return fmt::format("({}, {}, {})", size.x, size.y, size.z); }
+
+std::string format_ranges(std::span<const NvtxRange> ranges, std::string_view separator) {
+  std::vector<std::string> names;
+  for (const NvtxRange& range : ranges)
+    names.push_back(range.domain.empty() ? range.name : range.domain + "@" + range.name);
+  return join(names, separator);
+}
+
+std::string format_process(const Process& process) {
+  return fmt::format("[{}] {}@{}", process.pid, base_name(process.program), process.host);
+}
 
 }  // namespace prof

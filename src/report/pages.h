@@ -1,20 +1,43 @@
 #pragma once
 
 #include <ostream>
+#include <span>
 #include <string>
 #include <vector>
 
+#include "metrics/units.h"
 #include "report/store.h"
 
 // The ways to print a report.
 namespace prof {
 
-enum class Page { kDetails, kRaw };
+// These are in the order of their options' choices.
+enum class Page { kDetails, kRaw, kSession };
+enum class Summary { kNone, kPerGpu, kPerKernel, kPerNvtx };
+enum class MetricNaming { kLabel, kName, kBoth };
 
-void print_text(Store& store, Page page, std::ostream& out);
-void print_csv(Store& store, Page page, std::ostream& out);
+struct PageStyle {
+  Page page = Page::kDetails;
+  bool csv = false;
+  Summary summary = Summary::kNone;
+  MetricNaming naming = MetricNaming::kLabel;
+  Scaling scaling = Scaling::kAuto;
+  bool decimals = false;
+  NameBase kernel_base = NameBase::kDemangled;
+  bool named_after_range = false;
+  bool nvtx_columns = false;
+};
+
+void print_page(Store& store, const PageStyle& style, std::ostream& out);
 /// JSON Lines: one object a result.
 void print_json(Store& store, std::ostream& out);
+
+// ---- The parts of print_page ----
+
+void print_text(Store& store, const PageStyle& style, std::ostream& out);
+void print_csv(Store& store, const PageStyle& style, std::ostream& out);
+void print_summary(Store& store, const PageStyle& style, std::ostream& out);
+void print_session(Store& store, const PageStyle& style, std::ostream& out);
 
 /// The rows that a result fills in one section.
 struct Table {
@@ -22,11 +45,18 @@ struct Table {
   std::vector<std::pair<std::string, const Metric*>> rows;  ///< With their labels.
 };
 
-/// The details page of one result. Rows for metrics that it lacks are left out.
-std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs);
+/// The details page of a result from a store, without the rows for metrics that it lacks; or its raw page, as one
+/// table with no title.
+std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style);
 
+const std::string& kernel_title(const Launch& launch, const PageStyle& style);
 std::string format_size(const Dim3& size);
-/// The program's name without its folder.
-std::string process_name(const Process& process);
+/// With their domains, as "step/NCCL@ncclAllReduce".
+std::string format_ranges(std::span<const NvtxRange> ranges, std::string_view separator);
+/// "[PID] PROGRAM@HOST".
+std::string format_process(const Process& process);
+
+inline constexpr std::string_view kSimulatedRemark =
+    "SIMULATED: these numbers come from the simulated driver, not from a GPU.";
 
 }  // namespace prof

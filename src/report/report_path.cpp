@@ -11,6 +11,7 @@
 #include <stdexcept>
 
 #include "report/database.h"
+#include "report/macros.h"
 
 namespace prof {
 namespace {
@@ -25,48 +26,28 @@ std::string identity_of(const std::string& path) {
          std::to_string(status.st_mtim.tv_nsec);
 }
 
-[[noreturn]] void refuse(std::string_view pattern, const std::string& why) {
-  throw std::invalid_argument("-o '" + std::string(pattern) + "': " + why);
-}
-
 }  // namespace
 
 ReportPath::ReportPath(std::string_view pattern, bool force, const Environment& environment, const std::string& host,
                        int pid)
     : force_(force) {
-  for (size_t i = 0; i < pattern.size(); ++i) {
-    std::string& text = numbered_ ? after_ : before_;
-    if (pattern[i] != '%') {
-      text += pattern[i];
-      continue;
-    }
-    const char macro = ++i < pattern.size() ? pattern[i] : '\0';
-    if (macro == '%') {
-      text += '%';
-    } else if (macro == 'h') {
-      text += host;
-    } else if (macro == 'p') {
-      text += std::to_string(pid);
-    } else if (macro == 'i') {
-      if (numbered_ || pattern.find('/', i) != std::string_view::npos)
-        refuse(pattern, "%i may stand once, in the file's name");
-      numbered_ = true;
-    } else if (macro == 'q') {
-      const size_t end = pattern.find('}', i);
-      if (pattern.substr(i + 1, 1) != "{" || end == std::string_view::npos) refuse(pattern, "write %q{VARIABLE}");
-      const std::string variable(pattern.substr(i + 2, end - i - 2));
-      const auto value = environment(variable);
-      if (!value) refuse(pattern, "the variable " + variable + " is not set in prof's environment");
-      text += *value;
-      i = end;
-    } else {
-      refuse(pattern, "the macros are %h, %p, %q{VARIABLE}, %i and %%");
-    }
-  }
+  const MacroName name = expand_macros("-o", pattern, environment, host, pid);
+  before_ = name.before;
+  after_ = name.after;
+  numbered_ = name.numbered;
   std::string& tail = numbered_ ? after_ : before_;
-  if (tail.ends_with(kExtension)) tail.resize(tail.size() - kExtension.size());
-  if (!numbered_ && (tail.empty() || tail.ends_with('/'))) refuse(pattern, "it names no file");
+  tail.resize(tail.size() - (tail.ends_with(kExtension) ? kExtension : ncu_extension(tail)).size());
+  if (!numbered_ && (tail.empty() || tail.ends_with('/'))) {
+    throw std::invalid_argument("-o '" + std::string(pattern) + "': it names no file");
+  }
   old_report_ = identity_of(candidate(0));
+}
+
+std::string_view ReportPath::ncu_extension(std::string_view name) {
+  for (const std::string_view extension : {".ncu-rep", ".ncu-repz"}) {
+    if (name.ends_with(extension)) return extension;
+  }
+  return "";
 }
 
 ReportPath ReportPath::with_suffix(const std::string& suffix) const {

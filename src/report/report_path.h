@@ -15,6 +15,9 @@ class ReportPath {
   /// Throws std::invalid_argument for a malformed macro or an unset variable.
   ReportPath(std::string_view pattern, bool force, const Environment& environment, const std::string& host, int pid);
 
+  /// The ending of an ncu report, if the name has one. Ours takes its place.
+  static std::string_view ncu_extension(std::string_view name);
+
   /// Equal on ranks that mean the same file. %i is still in it.
   std::string name() const { return before_ + (numbered_ ? "%i" : "") + after_ + std::string(kExtension); }
   /// The same, with text added ahead of the extension.

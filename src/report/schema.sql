@@ -102,3 +102,28 @@ CREATE TABLE notices (
   text TEXT NOT NULL,
   UNIQUE (run, text)
 );
+
+CREATE TABLE launch_sites (
+  result INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE,
+  thread INTEGER NOT NULL,
+  context_name TEXT
+);
+
+CREATE TABLE nvtx_open_ranges (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  position INTEGER NOT NULL,
+  domain TEXT NOT NULL,
+  name TEXT NOT NULL,
+  PRIMARY KEY (result, position)
+) WITHOUT ROWID;
+
+CREATE TABLE call_frames (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  kind TEXT NOT NULL,
+  position INTEGER NOT NULL,
+  module TEXT NOT NULL,
+  file TEXT NOT NULL,
+  line INTEGER NOT NULL,
+  function TEXT NOT NULL,
+  PRIMARY KEY (result, kind, position)
+) WITHOUT ROWID;

@@ -14,6 +14,9 @@ constexpr int kApplicationId = 0x70726f66;  // "prof"
 constexpr const char* kSchema =
 #include "schema.inc"
     ;
+constexpr const char* kFormat1Upgrade =
+#include "format1.inc"
+    ;
 constexpr std::array<std::string_view, 4> kLevels{"info", "warning", "degraded", "error"};
 
 #define PROF_RESULT_COLUMNS                                                                                        \
@@ -76,13 +79,14 @@ Store Store::open(const std::string& path) {
   }
   if (application != kApplicationId) throw ReportError("it is not a prof report");
   const int64_t version = store.database_.number("PRAGMA user_version").value_or(0);
-  if (version != kFormatVersion) {
-    throw ReportError("it has format version " + std::to_string(version) + " and this prof reads version " +
+  if (version < 1 || version > kFormatVersion) {
+    throw ReportError("it has format version " + std::to_string(version) + " and this prof reads versions up to " +
                       std::to_string(kFormatVersion) + "; use a newer prof");
   }
   std::string verdict;
   if (Query check = store.database_.query("PRAGMA quick_check(1)"); check.next()) check.read(verdict);
   if (verdict != "ok") throw ReportError("it is damaged (" + verdict + ")");
+  if (version == 1) store.database_.execute(kFormat1Upgrade);
   return store;
 }
 
@@ -137,64 +141,6 @@ void Store::add(const Result& result) {
   add_parts(std::apply(insert, plain_fields(result)), result);
 }
 
-int64_t Store::metric_id(const Metric& metric) {
-  const auto [entry, added] = metric_ids_.try_emplace({metric.name, metric.unit});
-  if (added) {
-    database_.run("INSERT OR IGNORE INTO metrics (name, unit) VALUES (?, ?)", metric.name, metric.unit);
-    entry->second =
-        database_.number("SELECT id FROM metrics WHERE name = ? AND unit = ?", metric.name, metric.unit).value();
-  }
-  return entry->second;
-}
-
-void Store::add_parts(int64_t id, const Result& result) {
-  for (const Metric& metric : result.metrics) {
-    database_.run("INSERT OR REPLACE INTO metric_values VALUES (?, ?, ?, NULLIF(?, ''))", id, metric_id(metric),
-                  metric.value, metric.reason);
-  }
-  size_t position = 0;
-  for (const Sample& sample : result.samples) {
-    database_.run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", id, position++, sample.launch, sample.pass,
-                  sample.duration_ns);
-  }
-  position = 0;
-  for (const NvtxRange& range : result.launch.nvtx_stack) {
-    database_.run("INSERT INTO nvtx_ranges VALUES (?, ?, ?, ?)", id, position++, range.domain, range.name);
-  }
-  position = 0;
-  for (const NcclCall& call : result.launch.nccl_calls) {
-    database_.run("INSERT INTO nccl_calls VALUES (?, ?, ?, ?, ?, ?)", id, position++, call.operation, call.communicator,
-                  call.bytes, call.peer);
-  }
-}
-
-void Store::read_parts(int64_t id, Result& result) {
-  for (Query rows = database_.query("SELECT name, unit, value, reason FROM metric_values JOIN metrics ON id = metric "
-                                    "WHERE result = ? ORDER BY name",
-                                    id);
-       rows.next();) {
-    Metric& metric = result.metrics.emplace_back();
-    rows.read(metric.name, metric.unit, metric.value, metric.reason);
-  }
-  for (Query rows =
-           database_.query("SELECT launch, pass, duration_ns FROM samples WHERE result = ? ORDER BY position", id);
-       rows.next();) {
-    Sample& sample = result.samples.emplace_back();
-    rows.read(sample.launch, sample.pass, sample.duration_ns);
-  }
-  for (Query rows = database_.query("SELECT domain, name FROM nvtx_ranges WHERE result = ? ORDER BY position", id);
-       rows.next();) {
-    NvtxRange& range = result.launch.nvtx_stack.emplace_back();
-    rows.read(range.domain, range.name);
-  }
-  for (Query rows = database_.query(
-           "SELECT operation, communicator, bytes, peer FROM nccl_calls WHERE result = ? ORDER BY position", id);
-       rows.next();) {
-    NcclCall& call = result.launch.nccl_calls.emplace_back();
-    rows.read(call.operation, call.communicator, call.bytes, call.peer);
-  }
-}
-
 void Store::add(Store& other) {
   transaction([&] {
     for (const RunInfo& run : other.runs()) add(run);
@@ -235,14 +181,15 @@ std::vector<std::pair<std::string, Notice>> Store::notices() {
   return notices;
 }
 
-std::map<std::string, std::string> Store::metric_units() {
-  std::map<std::string, std::string> units;
-  for (Query rows = database_.query("SELECT name, max(unit) FROM metrics GROUP BY name"); rows.next();) {
-    std::string name;
-    rows.read(name);
-    rows.read(units[name]);
+std::vector<Metric> Store::largest_values() {
+  std::vector<Metric> metrics;
+  for (Query rows = database_.query("SELECT name, max(unit), max(abs(value * 1.0)) FROM metrics JOIN metric_values ON "
+                                    "id = metric GROUP BY name ORDER BY name");
+       rows.next();) {
+    Metric& metric = metrics.emplace_back();
+    rows.read(metric.name, metric.unit, metric.value);
   }
-  return units;
+  return metrics;
 }
 
 void Store::for_each(const std::function<void(const Result&)>& visit, bool unfinished_only) {

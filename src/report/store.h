@@ -22,12 +22,13 @@ struct RunInfo {
 /// A report: one SQLite file with one writer. docs/reports.md describes the tables. Failures throw ReportError.
 class Store {
  public:
-  static constexpr int kFormatVersion = 1;
+  static constexpr int kFormatVersion = 2;
 
   /// In an empty file that the caller has made, or with no path, in a temporary one.
   static Store create(const std::string& path = "");
   /// One that needs no disk.
   static Store in_memory();
+  /// A report of an earlier format can be read, but not added to.
   static Store open(const std::string& path);
 
   /// All or nothing, and durable on return.
@@ -42,8 +43,8 @@ class Store {
   uint64_t count();
   std::vector<RunInfo> runs();
   std::vector<std::pair<std::string, Notice>> notices();
-  /// Name and unit of every metric that some result has, by name.
-  std::map<std::string, std::string> metric_units();
+  /// Every metric that some result has, by name, with the largest magnitude among its numbers.
+  std::vector<Metric> largest_values();
   /// By rank, then in the order of their first launches; one at a time.
   void for_each(const std::function<void(const Result&)>& visit, bool unfinished_only = false);
 
@@ -52,7 +53,9 @@ class Store {
   void create_tables();
   int64_t metric_id(const Metric& metric);
   void add_parts(int64_t id, const Result& result);
+  void add_launch_parts(int64_t id, const Launch& launch);
   void read_parts(int64_t id, Result& result);
+  void read_launch_parts(int64_t id, Launch& launch);
 
   Database database_;
   std::map<std::pair<std::string, std::string>, int64_t> metric_ids_;

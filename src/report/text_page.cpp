@@ -1,50 +1,56 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <set>
 #include <utility>
 
 #include "metrics/units.h"
 #include "metrics/variation.h"
 #include "model/text.h"
+#include "report/grid.h"
 #include "report/pages.h"
 
 namespace prof {
 namespace {
 
 std::string format_time(double nanoseconds) {
-  const Reading reading = read_metric({.unit = "ns", .value = nanoseconds}, Scaling::kAuto);
-  return reading.value + " " + reading.unit;
+  const Scale scale("ns", nanoseconds, Scaling::kAuto);
+  return scale.format(nanoseconds) + " " + scale.unit();
 }
 
-void print_line(std::ostream& out, size_t indent, const std::string& text) {
-  out << std::string(indent, ' ') << printable(text) << '\n';
-}
-
-void print_table(std::ostream& out, const Table& table, const std::vector<std::string>& flagged) {
-  using Row = std::array<std::string, 3>;
-  std::vector<Row> rows{{"Metric Name", "Metric Unit", "Metric Value"}};
+void print_table(std::ostream& out, const Table& table, const std::vector<std::string>& flagged,
+                 const PageStyle& style) {
+  std::vector<Cells> rows{{"Metric Name", "Metric Unit", "Metric Value"}};
   for (const auto& [label, metric] : table.rows) {
-    const Reading reading = read_metric(*metric, Scaling::kAuto);
+    const Scale scale(*metric, style.scaling);
     const bool doubtful = std::find(flagged.begin(), flagged.end(), metric->name) != flagged.end();
     const char* mark = doubtful ? "(~) " : "";
     rows.push_back(
-        {printable(label), printable(reading.unit), (metric->measured() ? mark : "(!) ") + printable(reading.value)});
+        {label, scale.unit(), (metric->measured() ? mark : "(!) ") + scale.format(metric->value, style.decimals)});
   }
-  std::array<size_t, 3> widths{};
-  for (const Row& row : rows) {
-    for (size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
+  if (!table.title.empty()) print_line(out, 4, "Section: " + table.title);
+  print_grid(out, std::move(rows), 4, 1);
+}
+
+void print_call_stack(std::ostream& out, const char* title, const std::vector<CallFrame>& stack) {
+  if (!stack.empty()) print_line(out, 4, title);
+  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+    print_line(out, 6,
+               fmt::format("#{} {}{} in {}", frame - stack.rbegin(), frame->function.empty() ? "?" : frame->function,
+                           frame->file.empty() ? "" : fmt::format(" at {}:{}", frame->file, frame->line),
+                           frame->module.empty() ? "?" : base_name(frame->module)));
   }
-  const auto print_row = [&](const Row& row) {
-    out << fmt::format("    {:<{}} {:>{}} {:>{}}\n", row[0], widths[0], row[1], widths[1], row[2], widths[2]);
-  };
-  const Row rule{std::string(widths[0], '-'), std::string(widths[1], '-'), std::string(widths[2], '-')};
-  rows.insert(rows.begin() + 1, rule);
-  print_row(rule);
-  std::for_each(rows.begin(), rows.end(), print_row);
-  print_row(rule);
-  out << '\n';
+}
+
+void print_origin(std::ostream& out, const Launch& launch) {
+  if (!launch.nvtx_stack.empty()) print_line(out, 4, "NVTX push/pop ranges: " + format_ranges(launch.nvtx_stack, "/"));
+  if (!launch.nvtx_open.empty()) print_line(out, 4, "NVTX start/end ranges: " + format_ranges(launch.nvtx_open, ","));
+  print_call_stack(out, "Native call stack:", launch.native_stack);
+  print_call_stack(out, "Python call stack:", launch.python_stack);
+}
+
+std::string format_id(uint32_t id, const std::optional<std::string>& name) {
+  return std::to_string(id) + (name ? " (" + *name + ")" : "");
 }
 
 /// What a reader has to know before trusting the numbers.
@@ -57,7 +63,7 @@ std::vector<std::string> remarks(const Result& result, const std::optional<Varia
                        format_time(variation->longest_ns));
   }
   std::vector<std::string> lines{how};
-  if (result.simulated) lines.emplace_back("SIMULATED: these numbers come from the simulated driver, not from a GPU.");
+  if (result.simulated) lines.emplace_back(kSimulatedRemark);
   for (const NcclCall& call : result.launch.nccl_calls) {
     constexpr size_t kMostLines = 6;
     if (lines.size() < kMostLines) lines.push_back(fmt::format("NCCL: {} of {} bytes", call.operation, call.bytes));
@@ -81,32 +87,22 @@ std::vector<std::string> remarks(const Result& result, const std::optional<Varia
 
 }  // namespace
 
-void print_text(Store& store, Page page, std::ostream& out) {
+void print_text(Store& store, const PageStyle& style, std::ostream& out) {
   const auto runs = store.runs();
   std::optional<Process> process;
   store.for_each([&](const Result& result) {
-    if (std::exchange(process, result.process) != result.process) {
-      print_line(out, 0,
-                 fmt::format("[{}] {}@{}", result.process.pid, process_name(result.process), result.process.host));
-    }
+    if (std::exchange(process, result.process) != result.process) print_line(out, 0, format_process(result.process));
     const Launch& launch = result.launch;
     print_line(out, 2,
-               fmt::format("{} {}x{}, Context {}, Stream {}{}, Device {}, CC {}", launch.kernel.demangled,
-                           format_size(launch.grid), format_size(launch.block), launch.context, launch.stream,
-                           launch.stream_name ? " (" + *launch.stream_name + ")" : "", result.device.index,
-                           result.device.compute_capability));
+               fmt::format("{} {}x{}, Context {}, Stream {}, Device {}, CC {}", kernel_title(launch, style),
+                           format_size(launch.grid), format_size(launch.block),
+                           format_id(launch.context, launch.context_name), format_id(launch.stream, launch.stream_name),
+                           result.device.index, result.device.compute_capability));
     const auto variation = variation_of(result);
     for (const std::string& remark : remarks(result, variation)) print_line(out, 4, remark);
+    print_origin(out, launch);
     const auto flagged = variation ? variation->flagged : std::vector<std::string>();
-    if (page == Page::kRaw) {
-      Table all;
-      for (const Metric& metric : result.metrics) all.rows.emplace_back(metric.name, &metric);
-      return print_table(out, all, flagged);
-    }
-    for (const Table& table : tables_of(result, runs)) {
-      print_line(out, 4, "Section: " + table.title);
-      print_table(out, table, flagged);
-    }
+    for (const Table& table : tables_of(result, runs, style)) print_table(out, table, flagged, style);
   });
 }
 

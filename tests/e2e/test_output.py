@@ -1,7 +1,5 @@
 """Reports, pages and the command line."""
 
-import csv
-import io
 import json
 import socket
 import sqlite3
@@ -14,10 +12,6 @@ pytestmark = simulated_only
 
 RECORDED = ROOT / "examples/allreduce.prof-rep"
 LEADING = "ID,Process ID,Process Name,Host Name,Kernel Name,Context,Stream,Block Size,Grid Size,Device,CC"
-
-
-def table(lab, *options):
-    return list(csv.reader(io.StringIO(lab.run(PROF, "--import", "report.prof-rep", "--csv", *options))))
 
 
 def test_without_a_report_the_details_page_is_printed(lab):
@@ -38,13 +32,13 @@ def test_with_a_report_a_page_is_printed_only_on_request(lab):
 
 def test_csv(lab):
     lab.profile("launch k 2; launch j 3", *ONE_PASS)
-    header, *rows = table(lab)
+    header, *rows = lab.table()
     assert header[:15] == [*LEADING.split(","), "Section Name", "Metric Name", "Metric Unit", "Metric Value"]
     assert [row[4:5] + row[8:9] + row[11:15] for row in rows] == [
         ["k", "(2, 1, 1)", "Command line profiler metrics", DURATION, "ns", "12000"],
         ["j", "(3, 1, 1)", "Command line profiler metrics", DURATION, "ns", "13000"],
     ]
-    header, *rows = table(lab, "--page", "raw")
+    header, *rows = lab.table("--page", "raw")
     assert [row[header.index(DURATION)] for row in rows] == ["ns", "12000", "13000"]
     assert [row[header.index("Simulated")] for row in rows] == ["", "yes", "yes"]
 
@@ -63,7 +57,7 @@ def test_names_stay_text(lab):
     output = lab.run(PROF, *ONE_PASS, "-o", "report", "--page", "details", BIN / "scenario", "names")
     assert "\x1b" not in output
     assert summary(lab.results(), "kernel", "stream_name") == [(name, name)]
-    assert table(lab)[1][4] == "'" + name.replace("\x1b", "\\x1b")
+    assert lab.table()[1][4] == "'" + name.replace("\x1b", "\\x1b")
 
 
 def test_macros(lab):
@@ -94,7 +88,7 @@ def test_a_report_is_one_sqlite_file_with_a_version_and_no_wal(lab):
     lab.profile("launch k")
     assert [path.name for path in lab.folder.glob("report*")] == ["report.prof-rep"]
     database = sqlite3.connect(lab.folder / "report.prof-rep")
-    assert database.execute("PRAGMA user_version").fetchone() == (1,)
+    assert database.execute("PRAGMA user_version").fetchone() == (2,)
     assert database.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 
@@ -104,9 +98,15 @@ def test_import_can_write_the_joined_report_over_one_of_its_parts(lab):
     assert sorted(summary(lab.results(), "kernel")) == [("k",), (ALL_REDUCE,), (ALL_REDUCE,)]
 
 
-def test_a_report_of_format_1_reads_as_it_did_when_written(lab):
-    expected = [json.loads(line) for line in (ROOT / "tests/data/format1.jsonl").read_text().splitlines()]
-    results = lab.results(ROOT / "tests/data/format1.prof-rep")
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_report_of_each_format_reads_as_it_did_when_written(lab, version):
+    expected = [json.loads(line) for line in (ROOT / f"tests/data/format{version}.jsonl").read_text().splitlines()]
+    fixture = ROOT / f"tests/data/format{version}.prof-rep"
+    before = fixture.read_bytes()
+    results = lab.results(fixture)
+    lab.run(PROF, "--import", fixture, "-o", "report")
+    assert lab.results() == results
+    assert fixture.read_bytes() == before
     assert [{key: result[key] for key in then} for result, then in zip(results, expected, strict=True)] == expected
 
 
@@ -141,7 +141,7 @@ def test_dry_run_needs_no_peers_or_program(lab):
         (["-k", "regex:(", "true"], "'(' is not a regular expression"),
         (["--nvtx-include", "a/", "true"], "need --nvtx"),
         (["--nvtx", "--nvtx-include", "a@x,b@y", "true"], "two domains"),
-        (["--set", "huge", "true"], "Choose from: basic"),
+        (["--set", "huge", "true"], "Unknown set 'huge'. Nearest: "),
         (["--metrics", "a__b,,c__d", "true"], "--metrics takes names"),
         (["-o", "r%q{UNSET}", "true"], "UNSET is not set"),
         (["-o", "r%z", "true"], "the macros are"),
@@ -178,4 +178,8 @@ def test_an_install_runs_from_wherever_it_is_moved(lab):
     prefix = (lab.folder / "old").rename(lab.folder / "new")
     assert not [*prefix.rglob("libcuda*"), *prefix.rglob("libcupti*"), *prefix.rglob("on-sim")]
     assert "new/bin/../lib/prof/bundled/libzmq" in subprocess.check_output(["ldd", prefix / "bin/prof"], text=True)
-    assert 'Profiling "k"' in lab.run(prefix / "bin/prof", *ONE_PASS, *lab.script("launch k"))
+    symbols = subprocess.check_output(["ldd", prefix / "lib/prof/libprof_symbols.so"], text=True)
+    assert "new/lib/prof/bundled/libdw" in symbols
+    assert " main in scenario\n" in lab.run(prefix / "bin/prof", *ONE_PASS, "--call-stack", *lab.script("launch k"))
+    assert (prefix / "share/man/man1/prof.1").exists()
+    assert (prefix / "share/bash-completion/completions/prof").exists()

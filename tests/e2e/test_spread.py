@@ -126,12 +126,13 @@ def test_launches_that_disagree_are_flagged(lab):
     assert "sm__cycles_elapsed.sum" not in result["flagged_metrics"]
 
 
-def test_an_unknown_metric_is_an_error_and_the_others_are_collected(lab):
-    output = lab.profile("launch k", "--metrics", f"dram__nonsense.sum,{DURATION},launch__nonsense", status=1)
-    assert "==ERROR== --metrics dram__nonsense.sum: no such metric" in output
-    assert "==ERROR== --metrics launch__nonsense: no such metric" in output
+@simulated_only
+def test_a_metric_of_another_chip_is_an_error_and_the_others_are_collected(lab):
+    blackwell = "sm__inst_executed_pipe_tmem.sum"
+    output = lab.profile("launch k", "--metrics", f"{blackwell},{DURATION}", status=1)
+    assert f"==ERROR== --metrics {blackwell}: no such metric on GH100" in output
     (result,) = lab.results()
-    assert result["metrics"]["dram__nonsense.sum"] is None
+    assert result["metrics"][blackwell] is None
     assert result["metrics"][DURATION] > 0
 
 

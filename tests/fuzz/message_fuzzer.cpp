@@ -16,7 +16,7 @@ void record(const Result& result) {
   Store store = Store::in_memory();
   store.add(result);
   std::ostream nowhere(nullptr);
-  print_text(store, Page::kRaw, nowhere);
+  print_page(store, {.page = Page::kRaw}, nowhere);
   print_json(store, nowhere);
 }
 

@@ -16,7 +16,8 @@ int main(int argc, char** argv) {
       {Hello{}, CommunicatorJoined{7, 3, 0}, arrival({Group::Kind::kPointToPoint, 7, {0, 1}}),
        Heartbeat{{{"k", 3}}, {{"k", 3}}, true}},
       {Hello{}, MemoryExported{5}, arrival({Group::Kind::kPeerMemory, 0, {}, {5}}), arrival({})},
-      {PeerHello{"host", 1, 3, {.lockstep = true}}, Notice{}, PeerDone{}, Welcome{}, Release{}, JobStart{}},
+      {PeerHello{"host", 1, 3, {.lockstep = true}}, Notice{}, Census{{1}, {{"k"}}, {{}}}, PeerDone{}, Welcome{},
+       Release{}, JobStart{}},
       {sample_result()}};
   for (size_t i = 0; i < conversations.size(); ++i) {
     std::ofstream file(std::string(argv[1]) + "/" + std::to_string(i), std::ios::binary);

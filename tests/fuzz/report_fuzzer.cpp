@@ -15,9 +15,10 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     Store store = Store::open(path);
     std::ostream nowhere(nullptr);
-    for (const Page page : {Page::kDetails, Page::kRaw}) {
-      print_text(store, page, nowhere);
-      print_csv(store, page, nowhere);
+    for (const Page page : {Page::kDetails, Page::kRaw, Page::kSession}) {
+      print_page(store, {.page = page}, nowhere);
+      print_page(store, {.page = page, .csv = true, .nvtx_columns = true}, nowhere);
+      print_page(store, {.page = page, .csv = page == Page::kRaw, .summary = Summary::kPerNvtx}, nowhere);
     }
     print_json(store, nowhere);
     describe_shortfall(store);

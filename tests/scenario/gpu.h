@@ -30,6 +30,7 @@ class Gpu {
  public:
   Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job);
 
+  CUcontext context() const { return context_; }
   void make_current() const;
   void add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream);
   /// With `proxy`, the kernel also needs the host's help, as NCCL's do: before its launch or only after it.

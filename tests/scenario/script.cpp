@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <utility>
 
+#include "model/shell.h"
 #include "model/text.h"
 
 namespace scenario {
@@ -43,35 +44,15 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"nccl-first", {0, 0}},
                                                   {"nccl-nonblocking", {0, 0}},
                                                   {"say", {1, 1}},
+                                                  {"name-context", {1, 1}},
                                                   {"cupti-finalize", {0, 0}}};
   return table;
 }
 
-std::vector<std::string> split_words(const std::string& text, const Command& where) {
-  std::vector<std::string> words;
-  bool in_word = false;
-  char quote = 0;
-  for (size_t i = 0; i < text.size(); ++i) {
-    const char c = text[i];
-    if (quote == 0 && (c == ' ' || c == '\t' || c == '\r')) {
-      in_word = false;
-      continue;
-    }
-    if (!in_word && c == '#') break;
-    if (!std::exchange(in_word, true)) words.emplace_back();
-    const bool escapes =
-        c == '\\' && i + 1 < text.size() &&
-        (quote == 0 || (quote == '"' && std::string_view("\"\\$`").find(text[i + 1]) != std::string::npos));
-    if (escapes) {
-      words.back() += text[++i];
-    } else if (quote != 0 ? c == quote : c == '"' || c == '\'') {
-      quote = quote != 0 ? '\0' : c;
-    } else {
-      words.back() += c;
-    }
-  }
-  if (quote != 0) where.fail("a quote is not closed");
-  return words;
+std::vector<std::string> split_words(const std::string& text, const Command& where) try {
+  return prof::shell_words(text);
+} catch (const std::invalid_argument& error) {
+  where.fail(error.what());
 }
 
 int parse_count(const std::string& text, const Command& where) {

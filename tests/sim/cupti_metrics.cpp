@@ -1,4 +1,4 @@
-// The simulated CUPTI: which metrics exist, how they fall into passes, and their made-up values.
+// The simulated CUPTI: how metrics fall into passes, and their made-up values.
 
 #include <cupti_profiler_host.h>
 #include <cupti_profiler_target.h>
@@ -8,11 +8,15 @@
 #include <cmath>
 #include <optional>
 #include <set>
+#include <utility>
 
+#include "chip_metrics.h"
 #include "counters.h"
 
 struct CUpti_Profiler_Host_Object {
+  const sim::ChipMetrics& chip;
   std::set<uint8_t> groups;
+  std::optional<bool> has_links;  ///< Their counters mix with no other but the duration.
   bool poisoned = false;
 };
 
@@ -20,10 +24,10 @@ namespace {
 
 struct Metric {
   std::string_view name;
-  std::string_view counter;
   std::string_view suffix;
   uint8_t group = 0;
   CUpti_MetricType type = CUPTI_METRIC_TYPE_COUNTER;
+  const char* description = nullptr;
 
   bool has(std::string_view part) const { return name.find(part) != std::string_view::npos; }
   /// A throughput is made of counters from two groups.
@@ -37,26 +41,16 @@ bool starts_with_any(std::string_view text, std::initializer_list<std::string_vi
                      [&](std::string_view prefix) { return text.starts_with(prefix); });
 }
 
-std::optional<Metric> parse(std::string_view name) {
-  const std::array<bool, sim::kCounterGroups> units{starts_with_any(name, {"gpu__", "gpc__", "sys__"}),
-                                                    starts_with_any(name, {"dram__", "nvlrx__", "nvltx__", "pcie__"}),
-                                                    starts_with_any(name, {"l1tex__", "lts__"}),
-                                                    starts_with_any(name, {"sm__", "smsp__"})};
-  const auto* unit = std::find(units.begin(), units.end(), true);
-  if (unit == units.end()) return std::nullopt;
+std::optional<Metric> parse(const CUpti_Profiler_Host_Object& host, std::string_view name) {
   const size_t dot = std::min(name.find('.'), name.size());
-  Metric metric{name, name.substr(0, dot).substr(name.find("__") + 2), name.substr(dot),
-                static_cast<uint8_t>(unit - units.begin())};
-  if (!starts_with_any(metric.counter, {"average", "bytes",  "compute",    "ctas", "cycles", "data", "dram",
-                                        "inst",    "issue",  "memory",     "pipe", "read",   "sass", "sectors",
-                                        "t_",      "thread", "throughput", "time", "warps",  "write"})) {
-    return std::nullopt;
-  }
-  if (metric.counter.ends_with("throughput")) metric.type = CUPTI_METRIC_TYPE_THROUGHPUT;
-  if (metric.counter.ends_with("rate") || metric.counter.starts_with("average")) metric.type = CUPTI_METRIC_TYPE_RATIO;
-  const bool fits = metric.type == CUPTI_METRIC_TYPE_RATIO
-                        ? starts_with_any(metric.suffix, {".pct", ".ratio", ".max_rate"})
-                        : starts_with_any(metric.suffix, {".sum", ".avg", ".min", ".max"});
+  const auto known = host.chip.metrics.find(name.substr(0, dot));
+  if (known == host.chip.metrics.end()) return std::nullopt;
+  Metric metric{name, name.substr(dot), 1, known->second.type, known->second.description.c_str()};
+  if (starts_with_any(name, {"gpu__", "gpc__", "sys__"})) metric.group = 0;
+  if (starts_with_any(name, {"l1tex__", "lts__"})) metric.group = 2;
+  if (starts_with_any(name, {"sm__", "smsp__"})) metric.group = 3;
+  const auto& suffixes = host.chip.suffixes.at(metric.type);
+  const bool fits = std::find(suffixes.begin(), suffixes.end(), metric.suffix) != suffixes.end();
   return fits || metric.suffix.empty() ? std::optional(metric) : std::nullopt;
 }
 
@@ -93,12 +87,14 @@ CUptiResult cuptiProfilerInitialize(CUpti_Profiler_Initialize_Params* /*request*
 }
 
 CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params* request) {
-  request->pChipName = "the simulated chip";
+  request->pChipName = "GH100";
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params* request) {
-  request->pHostObject = new CUpti_Profiler_Host_Object();
+  const sim::ChipMetrics* chip = sim::metrics_of(request->pChipName);
+  if (chip == nullptr) return CUPTI_ERROR_NOT_SUPPORTED;
+  request->pHostObject = new CUpti_Profiler_Host_Object{*chip};
   return CUPTI_SUCCESS;
 }
 
@@ -107,10 +103,31 @@ CUptiResult cuptiProfilerHostDeinitialize(CUpti_Profiler_Host_Deinitialize_Param
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiProfilerHostGetSupportedChips(CUpti_Profiler_Host_GetSupportedChips_Params* request) {
+  request->ppChipNames = sim::chip_names().data();
+  request->numChips = sim::chip_names().size();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostGetBaseMetrics(CUpti_Profiler_Host_GetBaseMetrics_Params* request) {
+  const auto& names = request->pHostObject->chip.base_names.at(request->metricType);
+  request->ppMetricNames = const_cast<const char**>(names.data());
+  request->numMetrics = names.size();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiProfilerHostGetSubMetrics(CUpti_Profiler_Host_GetSubMetrics_Params* request) {
+  const auto& suffixes = request->pHostObject->chip.suffixes.at(request->metricType);
+  request->ppSubMetrics = const_cast<const char**>(suffixes.data());
+  request->numOfSubmetrics = suffixes.size();
+  return CUPTI_SUCCESS;
+}
+
 CUptiResult cuptiProfilerHostGetMetricProperties(CUpti_Profiler_Host_GetMetricProperties_Params* request) {
-  const auto metric = parse(request->pMetricName);
+  const auto metric = parse(*request->pHostObject, request->pMetricName);
   if (!metric) return CUPTI_ERROR_INVALID_METRIC_NAME;
   request->metricType = metric->type;
+  request->pDescription = metric->description;
   request->pDimUnit = unit_of(*metric);
   return CUPTI_SUCCESS;
 }
@@ -119,10 +136,15 @@ CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetri
   CUpti_Profiler_Host_Object& host = *request->pHostObject;
   if (host.poisoned) return CUPTI_ERROR_UNKNOWN;
   for (const char* name : std::span(request->ppMetricNames, request->numMetrics)) {
-    const auto metric = parse(name);
-    if (!metric || metric->suffix.empty() || (metric->type == CUPTI_METRIC_TYPE_THROUGHPUT && !metric->has(".pct"))) {
+    const auto metric = parse(host, name);
+    if (!metric || metric->suffix.empty()) {
       host.poisoned = true;
       return CUPTI_ERROR_INVALID_PARAMETER;
+    }
+    const bool link = starts_with_any(name, {"nvlrx__", "nvltx__", "pcie__", "ctc__"});
+    if (!metric->has("gpu__time_duration") && std::exchange(host.has_links, link) == !link) {
+      host.poisoned = true;
+      return CUPTI_ERROR_NOT_SUPPORTED;
     }
     host.groups.insert({metric->group, metric->last_group()});
   }
@@ -147,7 +169,7 @@ CUptiResult cuptiProfilerHostGetNumOfPasses(CUpti_Profiler_Host_GetNumOfPasses_P
 CUptiResult cuptiProfilerHostEvaluateToGpuValues(CUpti_Profiler_Host_EvaluateToGpuValues_Params* request) {
   const auto ranges = sim::header_of(request->pCounterDataImage).ranges();
   for (size_t i = 0; i < request->numMetrics; ++i) {
-    const auto metric = parse(request->ppMetricNames[i]);
+    const auto metric = parse(*request->pHostObject, request->ppMetricNames[i]);
     if (!metric || request->rangeIndex >= ranges.size()) return CUPTI_ERROR_INVALID_PARAMETER;
     request->pMetricValues[i] = value_of(*metric, ranges[request->rangeIndex]);
   }

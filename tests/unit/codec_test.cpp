@@ -14,7 +14,31 @@ TEST(Codec, AResultSurvives) {
 }
 
 TEST(Codec, SettingsSurvive) {
-  const Settings settings{"k", {"a"}, {"b"}, {"c"}, {"d"}, 1, 2, {"e"}, {"f"}, true, true, 3, 4};
+  const Settings settings{"k",
+                          "id",
+                          NameBase::kMangled,
+                          "0",
+                          "1",
+                          {{"a"}, {"b"}},
+                          {{"c"}, {"d"}},
+                          true,
+                          "::2",
+                          false,
+                          true,
+                          true,
+                          true,
+                          {{"e"}, {"f"}},
+                          {{"g"}, {"h"}},
+                          5,
+                          1,
+                          2,
+                          FilterMode::kPerGpu,
+                          {"i"},
+                          {"j"},
+                          true,
+                          true,
+                          3,
+                          4};
   EXPECT_EQ(std::get<Welcome>(decode(encode({.message = Welcome{1, settings}})).value().message).settings, settings);
 }
 

@@ -3,6 +3,8 @@
 #include "filter/kernel_name.h"
 #include "filter/selection.h"
 #include "metrics/units.h"
+#include "model/nearest.h"
+#include "model/shell.h"
 #include "model/text.h"
 
 namespace prof {
@@ -25,11 +27,22 @@ TEST(KernelName, ASymbolTooLongToDemangleStillHasAFunction) {
   EXPECT_EQ(name_kernel(symbol + "EEvv").function, "gemm");
 }
 
+TEST(KernelName, AHostFunctionKeepsItsScope) {
+  EXPECT_EQ(name_function("_ZNK2ns6Solver4stepEi"), "ns::Solver::step");
+  EXPECT_EQ(name_function("_ZN2ns5scaleIfEEvPT_.isra.0"), "ns::scale<float>");
+  EXPECT_EQ(name_function("_ZN12_GLOBAL__N_13runIiEEvv"), "(anonymous namespace)::run<int>");
+  EXPECT_EQ(name_function("_ZZ4mainENKUlvE_clEv"), "main::{lambda()#1}::operator()");
+  EXPECT_EQ(name_function("cudaLaunchKernel@@libcudart.so.13"), "cudaLaunchKernel");
+}
+
 TEST(Selection, KnowsWhetherNcclMayBeSelected) {
   for (const char* name : {"", "regex:nccl", "regex:AllReduce_Sum_bf16"}) {
     EXPECT_TRUE(Selection({.kernel_name = name}).may_select_nccl()) << name;
   }
   EXPECT_FALSE(Selection({.kernel_name = "regex:gemm"}).may_select_nccl());
+  EXPECT_FALSE(Selection({.kernel_id = "::gemm:"}).may_select_nccl());
+  EXPECT_TRUE(
+      Selection({.kernel_name = "regex:SendRecv.*Storage", .name_base = NameBase::kDemangled}).may_select_nccl());
 }
 
 TEST(Text, PrintableKeepsUtf8AndEscapesControls) {
@@ -38,15 +51,24 @@ TEST(Text, PrintableKeepsUtf8AndEscapesControls) {
 
 TEST(Text, ShellLine) { EXPECT_EQ(shell_line({"a", "", "it's $x"}), "a '' 'it'\\''s $x'"); }
 
+TEST(Text, ShellLineEscapesControlsAndStaysPrintable) {
+  EXPECT_EQ(shell_line({"a\n'\\\x1b", "=b"}), R"($'a\x0a\'\\\x1b' '=b')");
+}
+
+TEST(Text, NearestPutsTyposBeforeLongerNamesThatHoldTheWord) {
+  const std::vector<std::string> names{"axpy", "cutlass_gemm_64x64", "gemn", "gemn", "softmax"};
+  EXPECT_EQ(nearest("GEMM", names, 2), (std::vector<std::string>{"gemn", "cutlass_gemm_64x64"}));
+}
+
 TEST(Text, RankList) {
   EXPECT_EQ(rank_list({3}), "rank 3");
   EXPECT_EQ(rank_list({7, 0, 1, 2, 5, 6, 9, 10, 2}), "ranks 0-2, 5-7, 9, 10");
 }
 
 TEST(Units, ScaleInStepsOfAThousand) {
-  const auto shown = [](const char* unit, Metric::Value value, Scaling scaling) {
-    const Reading reading = read_metric({.unit = unit, .value = std::move(value)}, scaling);
-    return reading.value + " " + reading.unit;
+  const auto shown = [](const char* unit, const Metric::Value& value, Scaling scaling) {
+    const Scale scale(unit, magnitude_of(value), scaling);
+    return scale.format(value) + " " + scale.unit();
   };
   EXPECT_EQ(shown("ns", 12346.0, Scaling::kAuto), "12.35 us");
   EXPECT_EQ(shown("ns", 12346.0, Scaling::kBase), "12346 ns");

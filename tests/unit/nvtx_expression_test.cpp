@@ -31,8 +31,8 @@ std::vector<NvtxRange> ranges_in(const std::string& cell, const std::string& sep
 }
 
 std::string verdict(const std::vector<std::string>& cells) try {
-  const NvtxFilter filter(split(cells[1], " ;; "), split(cells[2], " ;; "));
-  return filter.passes({ranges_in(cells[3], " > "), ranges_in(cells[4], " | ")}) ? "yes" : "no";
+  const NvtxFilter filter({split(cells[1], " ;; "), split(cells[2], " ;; ")});
+  return filter.passes(NvtxView{ranges_in(cells[3], " > "), ranges_in(cells[4], " | ")}) ? "yes" : "no";
 } catch (const std::invalid_argument&) {
   return "error";
 }

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <optional>
+#include <unordered_map>
+
+#include "model/launch.h"
+#include "model/settings.h"
+
+namespace prof {
+
+/// Counts by key, in bounded memory: keys beyond the limit share one count.
+class Tally {
+ public:
+  uint64_t& operator[](uint64_t key);
+
+ private:
+  std::unordered_map<uint64_t, uint64_t> counts_;
+  uint64_t overflow_ = 0;
+};
+
+/// -s and -c for one process: which of the launches that pass the filters open a result.
+class Quota {
+ public:
+  /// Launches are counted together if they have the same scope.
+  using Scope = uint64_t;
+
+  explicit Quota(const Settings& settings)
+      : mode_(settings.filter_mode), skip_(settings.launch_skip), count_(settings.launch_count) {}
+
+  Scope scope_of(const Launch& launch, int device) const;
+  /// Counts a launch. True if -s skips it.
+  bool skips(Scope scope);
+  bool exhausted(Scope scope) { return count_ && taken_[scope] >= *count_; }
+  /// False if another thread took the last one.
+  bool take(Scope scope);
+
+ private:
+  FilterMode mode_;
+  uint64_t skip_;
+  std::optional<uint64_t> count_;
+  Tally skipped_;
+  Tally taken_;
+};
+
+}  // namespace prof

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <map>
+#include <tuple>
+#include <unordered_set>
+
+#include "filter/quota.h"
+#include "filter/selection.h"
+#include "model/census.h"
+#include "model/result.h"
+
+namespace prof {
+
+/// The filters, applied to a report. Each result stands for one launch, and the counts start anew in each process.
+class ResultFilter {
+ public:
+  explicit ResultFilter(const Settings& settings) : settings_(settings), selection_(settings) {}
+
+  /// Takes a process's results in the order of their launches.
+  bool passes(const Result& result);
+  /// Of the results that did not pass.
+  const Census& census() const { return census_; }
+
+ private:
+  struct Counts {
+    Quota quota;
+    uint64_t results = 0;
+    Tally invocations;
+  };
+
+  std::optional<Hurdle> hurdle_of(const Result& result);
+
+  Settings settings_;
+  Selection selection_;
+  std::map<std::tuple<std::string, int, std::string, int>, Counts> counts_;
+  Census census_;
+  std::unordered_set<uint64_t> noted_;
+};
+
+}  // namespace prof

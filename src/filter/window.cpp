@@ -1,0 +1,76 @@
+#include "filter/window.h"
+
+#include <fmt/format.h>
+
+#include <stdexcept>
+
+#include "filter/kernel_id.h"
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+/// That of the innermost range which began one, or 0.
+uint64_t instance_in(std::span<const NvtxRange> ranges) {
+  const auto found = std::find_if(ranges.rbegin(), ranges.rend(), [](const auto& range) { return range.instance > 0; });
+  return found != ranges.rend() ? found->instance : 0;
+}
+
+}  // namespace
+
+RangeFilter::RangeFilter(std::string_view text) try {
+  if (text.empty()) return;
+  const auto fields = split_list(text, ':');
+  if (fields.size() != 3) throw std::invalid_argument("it needs three fields");
+  const std::string restart = lower_case(fields[0]);
+  nested = restart == "yes" || restart == "on";
+  if (!nested && !restart.empty() && restart != "no" && restart != "off") {
+    throw std::invalid_argument("the first field is not yes or no");
+  }
+  start_stop = read_occurrences(fields[1]);
+  nvtx = read_occurrences(fields[2]);
+} catch (const std::invalid_argument& error) {
+  throw std::invalid_argument(fmt::format(
+      "'{}': {}. The form is [yes|no]:[START/STOP INSTANCES]:[NVTX INSTANCES], as in yes:2:3.", text, error.what()));
+}
+
+Window::Window(const Settings& settings)
+    : filter_(settings.range_filter),
+      includes_({.include = settings.nvtx.include}),
+      obeys_program_(!settings.ignore_start_stop),
+      running_(settings.profile_from_start) {}
+
+void Window::start() {
+  if (!obeys_program_ || started_.exchange(true)) return;
+  ++starts_;
+  instances_before_start_ = instances_.load();
+  running_ = true;
+}
+
+void Window::stop() {
+  if (obeys_program_) running_ = started_ = false;
+}
+
+void Window::begin_inside(const NvtxView& ranges) {
+  if (counts_ranges() && includes_.passes(ranges)) ++instances_;
+}
+
+uint64_t Window::count(std::span<const NvtxRange> ranges, bool pushed) {
+  const auto included = [&](std::span<const NvtxRange> these) {
+    return includes_.passes(pushed ? NvtxView{.stack = these} : NvtxView{.open = these});
+  };
+  return counts_ranges() && included(ranges) && !included(ranges.first(ranges.size() - 1)) ? ++instances_ : 0;
+}
+
+bool Window::admits(const NvtxView& ranges) const {
+  const uint64_t instance = std::max(instance_in(ranges.stack), instance_in(ranges.open));
+  const uint64_t base = filter_.nested ? instances_before_start_.load() : 0;
+  // A range that was already open counts as the first.
+  const uint64_t number = instance > base ? instance - base : 1;
+  const bool by_nvtx = filter_.nvtx && filter_.nvtx->matches(std::to_string(number));
+  const bool by_start = filter_.start_stop && started_ && filter_.start_stop->matches(std::to_string(starts_));
+  if (!filter_.nested) return by_nvtx || by_start || !has_filter();
+  return (by_nvtx || !filter_.nvtx) && (by_start || !filter_.start_stop);
+}
+
+}  // namespace prof

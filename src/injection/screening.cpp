@@ -1,0 +1,213 @@
+#include "injection/screening.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "injection/kernel_cache.h"
+#include "injection/native_stack.h"
+#include "injection/nvtx_ranges.h"
+#include "injection/nvtx_registry.h"
+#include "injection/nvtx_thread.h"
+#include "injection/per_thread.h"
+#include "injection/python_stack.h"
+#include "model/limits.h"
+
+namespace prof {
+namespace {
+
+struct ThreadFilters {
+  KernelCache kernels;
+  std::optional<uint64_t> nvtx_version;
+  bool nvtx_passes = false;
+  std::optional<uint64_t> all_threads_version;
+};
+
+bool is_captured(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return api().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+Launch sketch(const Context& context, const LaunchCall& call, const KernelName& name) {
+  return {.kernel = name,
+          .grid = call.grid,
+          .block = call.block,
+          .shared_bytes = call.shared_bytes,
+          .context = context.id()};
+}
+
+void add_place(const Context& context, const LaunchCall& call, Launch& launch) {
+  const bool per_thread = call.stream == CU_STREAM_PER_THREAD;
+  api().cuptiGetStreamIdEx(context.handle(), call.stream, per_thread ? 1 : 0, &launch.stream);
+  launch.stream_name = NvtxRegistry::instance().name_of(call.stream);
+  launch.context_name = NvtxRegistry::instance().name_of(context.handle());
+}
+
+}  // namespace
+
+Screening::Screening(HeadClient& head)
+    : head_(head),
+      settings_(head.settings()),
+      selection_(settings_),
+      rank_collects_(selection_.ranks.contains(head.process().rank)),
+      window_(settings_),
+      quota_(settings_) {
+  NvtxRanges::instance().configure(settings_, window_);
+}
+
+bool Screening::comes_early() {
+  return early_launches_.load(std::memory_order_relaxed) < settings_.skip_before_match &&
+         early_launches_++ < settings_.skip_before_match;
+}
+
+std::optional<Screened> Screening::screen(Context& context, const LaunchCall& call, const char* symbol) {
+  const bool early = comes_early();
+  const KernelName* name = per_thread<ThreadFilters>().kernels.selected(call.function, symbol, selection_, census_);
+  std::optional<Screened> screened;
+  auto hurdle = name != nullptr ? filter(context, call, *name, early, screened) : Hurdle::kKernelName;
+  if (hurdle) {
+    screened.reset();
+  } else {
+    hurdle = cast(context, screened.value(), early);
+  }
+  if (hurdle) census_.count(*hurdle);
+  return screened;
+}
+
+// The launch is put together only when a filter needs it: the names alone take longer to copy than all the rest.
+std::optional<Hurdle> Screening::filter(Context& context, const LaunchCall& call, const KernelName& name, bool early,
+                                        std::optional<Screened>& screened) {
+  const auto sketched = [&]() -> Screened& {
+    return screened ? *screened : screened.emplace(Screened{sketch(context, call, name)});
+  };
+  const KernelId& id = selection_.kernel_id;
+  if (id.tests_place()) {
+    add_place(context, call, sketched().launch);
+    if (!id.passes_place(sketched().launch)) return Hurdle::kKernelId;
+  }
+  if (!window_.running()) return Hurdle::kStopped;
+  if (id.tests_invocation() && !early &&
+      (selection_.devices.everything() || selection_.devices.contains(context.device()))) {
+    const uint64_t series = id.series_of(sketched().launch, selection_.name_base);
+    const std::lock_guard lock(mutex_);
+    if (!id.passes_invocation(++invocations_[series])) sketched().role = Screened::Role::kContinueOnly;
+  }
+  if (!selection_.nvtx.empty() && !passes_nvtx()) return Hurdle::kNvtx;
+  if (window_.has_filter() && !window_.admits(per_thread<NvtxThread>().view())) return Hurdle::kRangeFilter;
+  if (!selection_.native.empty() || !selection_.python.empty()) {
+    add_stacks(sketched());
+    const Launch& launch = sketched().launch;
+    if (!selection_.native.passes(launch.native_stack) || !selection_.python.passes(launch.python_stack)) {
+      return Hurdle::kCallStack;
+    }
+  }
+  if (context.capturing() && is_captured(call.stream)) {
+    head_.tell(Notice::Level::kWarning, "Selected kernels were captured into a CUDA graph. Graphs run unmeasured.");
+    return Hurdle::kCaptured;
+  }
+
+  // The work is told by the thread's own ranges even where the stack is shared: other threads' come and go.
+  auto& nvtx = per_thread<NvtxThread>();
+  Launch& launch = sketched().launch;
+  launch.nvtx_stack = nvtx.own_stack();
+  launch.nccl_calls = nvtx.nccl().current();
+  launch.position = nvtx.next_position(launch_signature(launch));
+  sketched().work = work_key(launch);
+  sketched().gating = selection_.gating(nvtx.view());
+  return std::nullopt;
+}
+
+bool Screening::passes_nvtx() {
+  auto& filters = per_thread<ThreadFilters>();
+  auto& nvtx = per_thread<NvtxThread>();
+  if (const uint64_t version = nvtx.version(); std::exchange(filters.nvtx_version, version) != version) {
+    filters.nvtx_passes = selection_.nvtx.passes(nvtx.view());
+  }
+  if (filters.nvtx_passes || !census_.wants_other_thread_match()) return filters.nvtx_passes;
+  const NvtxRanges& everyone = NvtxRanges::instance();
+  if (const uint64_t version = everyone.stack_version();
+      std::exchange(filters.all_threads_version, version) != version &&
+      everyone.passes(selection_.nvtx, nvtx.view().open)) {
+    census_.note_other_thread_match();
+  }
+  return false;
+}
+
+std::optional<Hurdle> Screening::cast(Context& context, Screened& screened, bool early) {
+  using Role = Screened::Role;
+  const bool by_device = !selection_.devices.everything() || settings_.filter_mode == FilterMode::kPerGpu;
+  const int device = by_device ? context.device() : 0;
+  const auto as = [&](Role role, Hurdle hurdle) {
+    screened.role = role;
+    return hurdle;
+  };
+  const std::lock_guard lock(mutex_);
+  screened.index = launches_++;
+  screened.scope = quota_.scope_of(screened.launch, device);
+  if (!rank_collects_) return as(Role::kBystander, Hurdle::kRank);
+  if (!selection_.devices.contains(device)) return as(Role::kBystander, Hurdle::kDevice);
+  if (early) return as(Role::kSkipped, Hurdle::kBeforeMatch);
+  if (screened.role == Role::kContinueOnly) return Hurdle::kInvocation;
+  if (quota_.skips(screened.scope)) return as(Role::kSkipped, Hurdle::kSkip);
+  return std::nullopt;
+}
+
+void Screening::add_stacks(Screened& screened) {
+  if (std::exchange(screened.has_stacks, true)) return;
+  const auto read = [&](const char* kind, std::vector<CallFrame> (*reader)()) {
+    try {
+      return reader();
+    } catch (const std::runtime_error& error) {
+      head_.tell(Notice::Level::kWarning,
+                 fmt::format("Rank {} could not read a {} call stack, and takes it as empty: {}.", head_.process().rank,
+                             kind, error.what()));
+      return std::vector<CallFrame>();
+    }
+  };
+  const HeadClient::Busy busy(head_, 1);  // Debug information can take seconds to load.
+  if (settings_.native_stack) screened.launch.native_stack = read("native", native_stack);
+  if (settings_.python_stack) screened.launch.python_stack = read("Python", python_stack);
+}
+
+void Screening::describe(const Context& context, const LaunchCall& call, Screened& screened) {
+  Launch& launch = screened.launch;
+  add_place(context, call, launch);
+  add_stacks(screened);
+  launch.thread = gettid();
+  const NvtxView ranges = per_thread<NvtxThread>().view();
+  const auto open = ranges.open.last(std::min(ranges.open.size(), limits::kRecordedOpenRanges));
+  launch.nvtx_stack.assign(ranges.stack.begin(), ranges.stack.end());
+  launch.nvtx_open.assign(open.begin(), open.end());
+}
+
+bool Screening::may_open(const Screened& screened) {
+  const std::lock_guard lock(mutex_);
+  return screened.role == Screened::Role::kFull && !quota_.exhausted(screened.scope);
+}
+
+std::optional<uint64_t> Screening::take(const Screened& screened) {
+  const std::lock_guard lock(mutex_);
+  if (!quota_.take(screened.scope)) return std::nullopt;
+  census_.close();
+  return results_++;
+}
+
+bool Screening::exhausted(const std::vector<Context*>& contexts) {
+  if (!settings_.launch_count || settings_.filter_mode == FilterMode::kPerLaunchConfig) return false;
+  std::vector<int> devices{0};
+  if (settings_.filter_mode == FilterMode::kPerGpu) {
+    // The program may yet turn to another GPU. Unless something is waiting for the end, there is none.
+    if (!settings_.lockstep && !settings_.kill) return false;
+    devices.clear();
+    for (Context* context : contexts) {
+      if (const auto device = context->known_device(); device && selection_.devices.contains(*device))
+        devices.push_back(*device);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  return !devices.empty() && std::all_of(devices.begin(), devices.end(),
+                                         [&](int device) { return quota_.exhausted(quota_.scope_of({}, device)); });
+}
+
+}  // namespace prof

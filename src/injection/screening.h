@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "filter/quota.h"
+#include "filter/selection.h"
+#include "filter/window.h"
+#include "injection/census_taker.h"
+#include "injection/context.h"
+
+namespace prof {
+
+/// A launch that has passed the filters.
+struct Screened {
+  /// How it takes part. All of these are paired with the other ranks' launches.
+  enum class Role {
+    kFull,
+    kContinueOnly,  ///< Not the invocation that --kernel-id asks for.
+    kBystander,     ///< Keeps step for other ranks.
+    kSkipped,       ///< Is not held.
+  };
+
+  Launch launch;
+  WorkKey work = 0;
+  Selection::Gating gating = Selection::Gating::kNone;
+  Role role = Role::kFull;
+  Quota::Scope scope = 0;
+  uint64_t index = 0;  ///< Counts the process's launches that passed the filters.
+  bool has_stacks = false;
+};
+
+/// Takes a process's launches through the filters and the counts. Any thread may use it.
+class Screening {
+ public:
+  explicit Screening(HeadClient& head);
+
+  Window& window() { return window_; }
+  CensusTaker& census() { return census_; }
+
+  /// Nothing if the launch is not selected. That answer has to be quick.
+  std::optional<Screened> screen(Context& context, const LaunchCall& call, const char* symbol);
+  /// Fills in what only a result needs. On the launching thread.
+  void describe(const Context& context, const LaunchCall& call, Screened& screened);
+
+  bool may_open(const Screened& screened);
+  /// The new result's number; nothing if -c has been reached meanwhile.
+  std::optional<uint64_t> take(const Screened& screened);
+  /// True if -c lets no launch in these contexts open a result.
+  bool exhausted(const std::vector<Context*>& contexts);
+
+ private:
+  bool comes_early();
+  bool passes_nvtx();
+  void add_stacks(Screened& screened);
+  /// The hurdle at which the launch falls. If there is none, `screened` is filled in.
+  std::optional<Hurdle> filter(Context& context, const LaunchCall& call, const KernelName& name, bool early,
+                               std::optional<Screened>& screened);
+  /// Gives the launch its role, and says what keeps it from a full one.
+  std::optional<Hurdle> cast(Context& context, Screened& screened, bool early);
+
+  HeadClient& head_;
+  const Settings& settings_;
+  const Selection selection_;
+  const bool rank_collects_;
+  Window window_;
+  CensusTaker census_;
+  std::atomic<uint64_t> early_launches_ = 0;
+
+  std::mutex mutex_;
+  Quota quota_;
+  Tally invocations_;
+  uint64_t launches_ = 0;
+  uint64_t results_ = 0;
+};
+
+}  // namespace prof

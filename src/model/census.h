@@ -1,0 +1,48 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "model/launch.h"
+
+namespace prof {
+
+/// What can keep a launch from opening a result, in the order in which a launch meets them.
+enum class Hurdle : uint8_t {
+  kGraph,  ///< The launch of a whole graph.
+  kKernelName,
+  kKernelId,
+  kStopped,
+  kNvtx,
+  kRangeFilter,
+  kCallStack,
+  kCaptured,
+  kRank,
+  kDevice,
+  kBeforeMatch,
+  kInvocation,
+  kSkip,
+};
+inline constexpr size_t kHurdles = static_cast<size_t>(Hurdle::kSkip) + 1;
+
+struct SeenRange {
+  NvtxRange range;
+  bool pushed = false;  ///< Otherwise a start/end range.
+
+  bool operator==(const SeenRange&) const = default;
+};
+
+/// What processes have launched without its being selected. It explains a run that has no results.
+struct Census {
+  std::array<uint64_t, kHurdles> stopped{};  ///< The launches that fell at each hurdle.
+  std::vector<KernelName> kernels;
+  std::vector<SeenRange> ranges;
+  bool matched_on_other_thread = false;  ///< Some launch would have passed with the ranges of all threads.
+
+  uint64_t at(Hurdle hurdle) const { return stopped.at(static_cast<size_t>(hurdle)); }
+  /// Names beyond the limits are dropped.
+  void add(const Census& more);
+};
+
+}  // namespace prof

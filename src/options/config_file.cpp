@@ -1,0 +1,131 @@
+#include "options/config_file.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+/// The first four are in the order of Mode. The last two never apply, but ncu's files have them.
+constexpr std::array<std::string_view, 6> kHeadings{"launch-and-attach", "import", "list", "query", "launch", "attach"};
+
+/// They choose the file, or which of its headings apply, so it is too late for them.
+constexpr std::array<std::string_view, 4> kCommandLineOnly{"--config-file", "--config-file-path", "--help",
+                                                           "--version"};
+
+bool starts_comment(std::string_view text) { return text.starts_with(';') || text.starts_with('#'); }
+
+/// The length of the text before a comment, which begins after a space, or before the first of `enders`.
+size_t plain_length(std::string_view text, std::string_view enders) {
+  for (size_t i = 0; i < text.size(); ++i) {
+    const size_t space = space_length(text.substr(i));
+    if (enders.find(text[i]) != std::string_view::npos || (space > 0 && starts_comment(text.substr(i + space))))
+      return i;
+  }
+  return text.size();
+}
+
+/// A value in quotes is taken as it stands, with its commas, spaces and semicolons.
+std::vector<std::string> read_values(std::string_view text, bool list) {
+  std::vector<std::string> values;
+  while (true) {
+    text = trimmed(text);
+    if (text.starts_with('"') || text.starts_with('\'')) {
+      const size_t close = text.find(text.front(), 1);
+      if (close == std::string_view::npos) throw std::invalid_argument("A quote is not closed.");
+      values.emplace_back(text.substr(1, close - 1));
+      text.remove_prefix(close + 1);
+    } else {
+      const size_t length = starts_comment(text) ? 0 : plain_length(text, list ? "," : "");
+      if (length > 0 || values.empty()) values.emplace_back(trimmed(text.substr(0, length)));
+      text.remove_prefix(length);
+    }
+    text = trimmed(text);
+    if (text.empty() || starts_comment(text)) return values;
+    if (!list || !text.starts_with(',')) throw std::invalid_argument("Text follows the closing quote.");
+    text.remove_prefix(1);
+  }
+}
+
+bool heading_applies(std::string_view text, Mode mode) {
+  text = trimmed(text.substr(0, plain_length(text, "")));
+  if (!text.ends_with(']')) throw std::invalid_argument("The heading does not end with ']'.");
+  bool applies = false;
+  for (const std::string& heading : split_list(text.substr(1, text.size() - 2))) {
+    const auto* found = std::find(kHeadings.begin(), kHeadings.end(), lower_case(heading));
+    if (found == kHeadings.end()) {
+      throw std::invalid_argument("'" + heading +
+                                  "' is not a mode. Choose from Launch-and-attach, Import, List, Query.");
+    }
+    applies = applies || found == &kHeadings.at(static_cast<size_t>(mode));
+  }
+  return applies;
+}
+
+std::vector<Argument> read_entry(const Line& line) {
+  const std::string_view text = line.text;
+  const size_t length = plain_length(text, "=");
+  const std::string_view key = trimmed(text.substr(0, length));
+  if (const size_t space = key.find_first_of(" \t"); space != std::string_view::npos) {
+    throw std::invalid_argument("Write one option a line, with '=' before its value.");
+  }
+  const OptionSpec& option = find_option(key, true);
+  const std::string name(option.name);
+  if (std::find(kCommandLineOnly.begin(), kCommandLineOnly.end(), name) != kCommandLineOnly.end()) {
+    throw std::invalid_argument(name + " belongs on the command line.");
+  }
+  const bool has_value = text.substr(length).starts_with('=');
+  if (option.is_flag() && has_value) throw std::invalid_argument(name + " takes no value. Write it alone on its line.");
+  std::vector<Argument> arguments;
+  for (std::string& value : read_values(has_value ? text.substr(length + 1) : "", option.repeats())) {
+    arguments.push_back({&option, std::move(value), line.origin});
+  }
+  return arguments;
+}
+
+}  // namespace
+
+std::optional<std::string> find_config_file(const Environment& environment) {
+  std::vector<std::filesystem::path> folders{""};
+  const auto home = environment("HOME");
+  if (const auto own = environment("XDG_CONFIG_HOME"); own && !own->empty()) {
+    folders.emplace_back(*own + "/prof");
+  } else if (home) {
+    folders.emplace_back(*home + "/.config/prof");
+  }
+  if (home) folders.emplace_back(*home + "/.config/NVIDIA Corporation");
+  for (const auto& folder : folders) {
+    for (const char* name : {"config.prof-cfg", "config.ncu-cfg"}) {
+      if (std::error_code ignored; std::filesystem::exists(folder / name, ignored)) return folder / name;
+    }
+  }
+  return std::nullopt;
+}
+
+std::vector<Argument> read_config(const std::vector<Line>& lines, Mode mode) {
+  std::vector<Argument> arguments;
+  std::optional<bool> applies;
+  for (const Line& line : lines) {
+    if (line.text.empty() || starts_comment(line.text)) continue;
+    std::vector<Argument> entry;
+    attribute_errors(line.origin, [&] {
+      if (line.text.starts_with('[')) {
+        applies = heading_applies(line.text, mode);
+      } else if (applies) {
+        entry = read_entry(line);
+      } else {
+        throw std::invalid_argument("A heading such as [Launch-and-attach] has to come first.");
+      }
+    });
+    for (Argument& use : entry) {
+      Argument checked = make_argument(*use.option, std::move(use.value), line.origin);
+      if (applies == true) arguments.push_back(std::move(checked));
+    }
+  }
+  return arguments;
+}
+
+}  // namespace prof

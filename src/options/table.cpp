@@ -1,0 +1,204 @@
+#include "options/table.h"
+
+namespace prof {
+namespace {
+
+constexpr Support kPartial = Support::kPartial;
+constexpr Support kOwn = Support::kOwn;
+
+constexpr OptionSpec no_effect(std::string_view name, std::string_view value, std::string_view why,
+                               std::string_view alias = "") {
+  return {name, alias, value, why, Support::kNone, why};
+}
+
+constexpr std::string_view kSpreadOnly = "prof replays only by spread: later launches carry the later passes";
+constexpr std::string_view kNoRules = "prof has no rules, so their advice is not collected";
+constexpr std::string_view kNoSource = "source and instruction metrics are not collected";
+constexpr std::string_view kNoPmSampling = "PM sampling is not collected";
+constexpr std::string_view kNoWarpSampling = "warp sampling is not collected";
+constexpr std::string_view kNoAttaching = "prof always launches the program itself, and nothing attaches to it";
+constexpr std::string_view kOwnAgent = "prof injects its own 64-bit agent";
+constexpr std::string_view kBuiltIn = "prof's sections are built in";
+constexpr std::string_view kNoRenaming = "prof never simplifies or renames kernels";
+
+// clang-format off
+constexpr OptionSpec kRanks[] = {
+    {"--communicator", "", "none|shmem|tcp", "shmem: one prof above all ranks of a node; tcp: several profs"},
+    {"--lockstep-kernel-launch", "", "", "Launch selected kernels together on all ranks"},
+    {"--lockstep-nvtx-include", "", "EXPRESSION...", "Gate only launches in these NVTX ranges"},
+    {"--lockstep-nvtx-exclude", "", "EXPRESSION...", "Gate no launches in these NVTX ranges"},
+    {"--ranks", "", "LIST", "Collect on these ranks only, as in 0,4-7; the others keep step", kOwn},
+    {"--lockstep-timeout", "", "SECONDS", "Longest wait at a gate (60)", kOwn},
+    {"--communicator-timeout", "", "SECONDS", "Longest wait for a peer to join or speak (120)", kOwn},
+    {"--communicator-tcp-hostname", "", "HOST", "The head's host (from the launcher)"},
+    {"--communicator-tcp-port", "", "N", "The head's port (from the launcher's job id)"},
+    {"--communicator-tcp-num-peers", "--communicator-num-peers", "N", "The number of profs (from the launcher)"},
+    {"--communicator-shmem-num-peers", "", "N", "The number of ranks (from the launcher)"},
+};
+
+constexpr OptionSpec kKernels[] = {
+    {"--kernel-name", "-k", "NAME", "By name, or with regex:E by any part of it"},
+    {"--kernel-name-base", "", "function|demangled|mangled", "The form of the name for -k and --kernel-id"},
+    {"--kernel-id", "", "ID", "By CONTEXT:STREAM:[regex:]NAME:INVOCATION; an empty field matches anything"},
+    {"--devices", "", "LIST", "Collect on these devices only"},
+    {"--launch-skip-before-match", "", "N", "Skip this many launches of any kernel on each rank"},
+    {"--launch-skip", "-s", "N", "Skip this many selected launches on each rank"},
+    {"--launch-count", "-c", "N", "Stop after this many results on each rank"},
+    {"--filter-mode", "", "global|per-gpu|per-launch-config", "What -s and -c count separately within a rank"},
+};
+
+constexpr OptionSpec kRanges[] = {
+    {"--nvtx", "", "", "Allow the next two options, and add the NVTX columns to CSV"},
+    {"--nvtx-include", "", "EXPRESSION...", "Only launches in these ranges; a push/pop range is written NAME/"},
+    {"--nvtx-exclude", "", "EXPRESSION...", "No launches in these ranges"},
+    {"--nvtx-push-pop-scope", "", "thread|process", "Whose pushed ranges a launch is inside"},
+    {"--profile-from-start", "", kYesOrNo, "With no, wait for cudaProfilerStart (yes)"},
+    {"--disable-profiler-start-stop", "", "", "Ignore cudaProfilerStart and cudaProfilerStop"},
+    {"--range-filter", "", "FILTER", "Pick instances, as [yes|no]:[START/STOP]:[NVTX]"},
+    {"--call-stack", "", "", "The same as --call-stack-type native"},
+    {"--call-stack-type", "", "native|python...", "Record these call stacks, and allow their filters"},
+    {"--native-include", "", "EXPRESSION...", "Only launches made below [MODULE@][FILE@]FUNCTION"},
+    {"--native-exclude", "", "EXPRESSION...", "No launches made below it"},
+    {"--python-include", "", "EXPRESSION...", "The same for Python frames"},
+    {"--python-exclude", "", "EXPRESSION...", "No launches made below these Python frames"},
+};
+
+constexpr OptionSpec kCollection[] = {
+    {"--set", "", "NAME...", "A set of sections (basic)", kPartial},
+    {"--section", "", "ID...", "One section, or several with regex:E", kPartial},
+    {"--metrics", "", "LIST...", "Metrics by name, or by regex:E, group:NAME or breakdown:METRIC", kPartial},
+    {"--disable-extra-suffixes", "", "", "Do not add the .avg, .max, .min and .sum beside a named metric"},
+    {"--replay-mode", "", "auto|spread|kernel|application|range|app-range", "How to get several passes",
+     kPartial, kSpreadOnly, "auto|spread"},
+    {"--cache-control", "", "none|all", "prof never flushes caches",
+     kPartial, "prof measures launches as the program makes them, and never flushes caches", "none"},
+    {"--clock-control", "", "none|base|boost|force-boost|reset", "prof never changes clocks",
+     kPartial, "prof never changes GPU clocks; SM Frequency shows the clock that applied", "none"},
+};
+
+constexpr OptionSpec kProgram[] = {
+    {"--target-processes", "", "all|application-only", "Profile the program's child processes too, or not"},
+    {"--target-processes-filter", "", "LIST", "Processes by NAME, regex:E, exclude:NAME or exclude-tree:NAME"},
+    {"--kill", "", kYesOrNo, "End the program when -c is reached (no)"},
+    {"--check-exit-code", "", kYesOrNo, "Report the program's failure as an error (yes)"},
+    {"--null-stdin", "", "", "Give the program /dev/null as its input"},
+    {"--forward-signals", "", "", "Pass signals on to the program, as prof always does"},
+    {"--preload-library", "", "FILE...", "Load a library into the program first"},
+    {"--mode", "", "launch-and-attach|launch|attach", "Only the first exists here; the others are refused", kPartial},
+};
+
+constexpr OptionSpec kFiles[] = {
+    {"--export", "-o", "FILE", "Write FILE.prof-rep; macros: %h %p %q{VARIABLE} %i %%"},
+    {"--force-overwrite", "-f", "", "Replace an existing report"},
+    {"--import", "-i", "FILE...", "Read a report, through the filters, instead of running; several are joined"},
+    {"--log-file", "", "FILE", "Send prof's own output to a file, stdout or stderr"},
+    {"--config-file", "", kYesOrNo, "Read config.prof-cfg or config.ncu-cfg, if there is one (yes)"},
+    {"--config-file-path", "", "FILE", "Read this config file instead"},
+};
+
+constexpr OptionSpec kPrinting[] = {
+    {"--page", "", "details|raw|session|source", "What to print",
+     kPartial, "source and instruction metrics are not collected, so the details page is printed", "details|raw|session"},
+    {"--csv", "", "", "Print CSV"},
+    {"--json", "", "", "Print one JSON object a result", kOwn},
+    {"--print-summary", "", "none|per-gpu|per-kernel|per-nvtx", "Print the least, greatest and average value of groups"},
+    {"--print-details", "", "header|body|all", "Which parts of a section; each has only a header",
+     kPartial, "prof's sections have no bodies, so their headers are printed", "header|all"},
+    {"--details-all", "", "", "The same as --print-details all"},
+    {"--print-metric-name", "", "label|name|label-name", "How the details page names a metric"},
+    {"--print-units", "", "auto|base", "Scale units in steps of 1000, or not (auto; base with --csv)"},
+    {"--print-fp", "", "", "Print whole numbers with decimals too"},
+    {"--print-kernel-base", "", "demangled|function|mangled", "The form of a kernel's name"},
+    {"--print-nvtx-rename", "", "none|kernel", "Name a kernel after its innermost push/pop range"},
+    {"--quiet", "", "", "Print no progress or warnings; errors go to stderr"},
+    {"--verbose", "", "", "Print the options, metrics and passes in full"},
+};
+
+constexpr OptionSpec kAsking[] = {
+    {"--dry-run", "", "", "Check the options and say what would run; with --chips, in which passes", kOwn},
+    {"--doctor", "", "", "Check the driver, CUPTI, the counters and the rendezvous", kOwn},
+    {"--list-sets", "", "", "List the sets"},
+    {"--list-sections", "", "", "List the sections"},
+    {"--list-rules", "", "", "List the rules that --rule accepts"},
+    {"--list-metrics", "", "", "List the metrics that the options would collect"},
+    {"--list-chips", "", "", "List the chips that --chips accepts"},
+    {"--query-metrics", "", "", "List the metrics of this machine's GPUs, or of --chips"},
+    {"--query-metrics-mode", "", "base|suffix|all", "Base names, the suffixes of --metrics, or every full name"},
+    {"--query-metrics-collection", "", "profiling|launch|device|groups|numa|nvlink|occupancy|pmsampling|source|stats|warpsampling",
+     "Which kind of metric to list",
+     kPartial, "prof collects no metrics of that kind", "profiling|launch|device|groups"},
+    {"--chips", "", "LIST", "Take the metrics of these chips, with no GPU needed"},
+    {"--help", "-h", "", "Print this help"},
+    {"--version", "-v", "", "Print the version"},
+};
+
+constexpr OptionSpec kInert[] = {
+    no_effect("--app-replay-buffer", "file|memory", kSpreadOnly),
+    no_effect("--app-replay-match", "grid|name|all", kSpreadOnly),
+    no_effect("--app-replay-mode", "balanced|strict|relaxed", kSpreadOnly),
+    no_effect("--range-replay-options", "LIST", kSpreadOnly),
+    no_effect("--graph-profiling", "node|graph", "kernels in CUDA graphs run unmeasured"),
+    no_effect("--pipeline-boost-state", "stable|dynamic", "prof never changes a GPU's settings"),
+    {"--metric-distribution-groups", "", "N", "every rank collects all the metrics",
+     kPartial, "every rank collects all the metrics", "1"},
+    no_effect("--rule", "ID...", kNoRules),
+    {"--apply-rules", "", kYesOrNo, kNoRules, kPartial, kNoRules, "no"},
+    no_effect("--print-rule-details", "", kNoRules),
+    {"--import-source", "", kYesOrNo, kNoSource, kPartial, kNoSource, "no"},
+    {"--import-sass", "", kYesOrNo, kNoSource, kPartial, kNoSource, "no"},
+    no_effect("--source-folders", "LIST", kNoSource),
+    no_effect("--resolve-source-file", "LIST", kNoSource),
+    no_effect("--print-source", "VIEW", kNoSource),
+    no_effect("--print-metric-attribution", "", kNoSource),
+    {"--print-metric-instances", "", "none|values|details", "no metric that prof collects has instances",
+     kPartial, "no metric that prof collects has instances", "none"},
+    no_effect("--pm-sampling-interval", "N", kNoPmSampling),
+    no_effect("--pm-sampling-buffer-size", "N", kNoPmSampling),
+    no_effect("--pm-sampling-max-passes", "N", kNoPmSampling),
+    no_effect("--disable-pm-warp-sampling", "", kNoPmSampling),
+    no_effect("--warp-sampling-interval", "N", kNoWarpSampling, "--sampling-interval"),
+    no_effect("--warp-sampling-buffer-size", "N", kNoWarpSampling, "--sampling-buffer-size"),
+    no_effect("--warp-sampling-max-passes", "N", kNoWarpSampling, "--sampling-max-passes"),
+    no_effect("--section-folder", "FILE...", kBuiltIn),
+    no_effect("--section-folder-recursive", "FILE...", kBuiltIn),
+    no_effect("--section-folder-restore", "", kBuiltIn),
+    {"--rename-kernels", "", kYesOrNo, kNoRenaming, kPartial, kNoRenaming, "no"},
+    {"--rename-kernels-export", "", kYesOrNo, kNoRenaming, kPartial, kNoRenaming, "no"},
+    no_effect("--rename-kernels-path", "FILE", kNoRenaming),
+    no_effect("--open-in-ui", "", "prof has no graphical interface"),
+    no_effect("--hostname", "HOST", kNoAttaching),
+    no_effect("--port", "N", kNoAttaching, "-p"),
+    no_effect("--max-connections", "N", kNoAttaching),
+    no_effect("--injection-path-32", "FILE", kOwnAgent),
+    no_effect("--injection-path-64", "FILE", kOwnAgent),
+    no_effect("--support-32bit", "", kOwnAgent),
+};
+
+constexpr OptionGroup kGroups[] = {
+    {"Profile several ranks", kRanks,
+     "srun prof --communicator tcp --lockstep-kernel-launch -k regex:nccl -c 1 -o report ./app\n"
+     "prof --communicator shmem --ranks 0,4-7 -c 1 -o report torchrun --nproc_per_node=8 app.py"},
+    {"Choose kernels", kKernels,
+     "prof -k regex:gemm -s 10 -c 2 ./app\n"
+     "prof --kernel-id '::regex:^(?!fill):2' ./app"},
+    {"Choose by range or call stack", kRanges,
+     "prof --nvtx --nvtx-include step/ --range-filter ::3 ./app\n"
+     "prof --call-stack-type python --python-include model.py@forward python train.py"},
+    {"Choose what to collect", kCollection,
+     "prof --section SpeedOfLight --metrics dram__bytes_read.sum,group:memory__dram_table ./app"},
+    {"Run the program", kProgram, "prof --target-processes-filter exclude-tree:make -c 1 --kill yes ./run.sh"},
+    {"Reports and other files", kFiles,
+     "prof --import report.prof-rep -k regex:nccl -o nccl-only"},
+    {"Print", kPrinting, "prof --import report.prof-rep --page raw --csv --print-summary per-kernel"},
+    {"Look things up", kAsking,
+     "prof --query-metrics --chips gh100\n"
+     "prof --dry-run --chips gh100 --set basic"},
+    {"Accepted from ncu command lines, with a warning", kInert, ""},
+};
+// clang-format on
+
+}  // namespace
+
+std::span<const OptionGroup> option_groups() { return kGroups; }
+
+}  // namespace prof

@@ -1,0 +1,104 @@
+#include "orchestrator/catalog.h"
+
+#include <algorithm>
+#include <set>
+
+#include "chips/cupti.h"
+#include "filter/pattern.h"
+#include "model/launch_metrics.h"
+#include "model/nearest.h"
+#include "model/text.h"
+#include "orchestrator/collection_options.h"
+#include "orchestrator/gpu_helper.h"
+
+namespace prof {
+
+Catalog Catalog::chosen(const std::optional<Argument>& chips) {
+  const Chip::Names known = Chip::known_names();
+  if (!chips) return Catalog(known);
+  Chip::Names lower;
+  for (const std::string& name : known) lower.push_back(lower_case(name));
+  Chip::Names names;
+  for (Argument& item : items_of(*chips)) {
+    item.value = lower_case(item.value);
+    names.push_back(known.at(static_cast<size_t>(&known_name(item, "chip", lower) - lower.data())));
+    if (Catalog({names.back()}).all().empty())
+      item.refuse("CUPTI lists the chip " + item.value + ", but has no metrics for it.");
+  }
+  return Catalog(names);
+}
+
+Catalog Catalog::local() {
+  Signals signals;
+  const GpuAnswers answers = ask_gpu_helper({"chips"}, signals);
+  signals.restore();
+  if (answers.ending == GpuAnswers::Ending::kCutOff) {
+    throw std::runtime_error("The GPU did not name its chip. Give --chips, and see prof --doctor.");
+  }
+  std::set<std::string> names;
+  for (const auto& [ok, text] : answers.lines) {
+    if (ok) names.insert(text);
+  }
+  return Catalog({names.begin(), names.end()});
+}
+
+bool Catalog::any(const std::function<bool(const Chip&)>& test) {
+  return std::any_of(names_.begin(), names_.end(), [&](const std::string& name) {
+    const auto [entry, added] = opened_.try_emplace(name);
+    try {
+      if (added) entry->second.emplace(name);
+    } catch (const CuptiError&) {
+      return false;
+    }
+    return entry->second && test(*entry->second);
+  });
+}
+
+std::vector<const Chip*> Catalog::all() {
+  std::vector<const Chip*> chips;
+  any([&](const Chip& chip) { return chips.emplace_back(&chip) == nullptr; });
+  return chips;
+}
+
+Chip::Names Catalog::matching(std::string_view expression) {
+  const Pattern pattern = Pattern::regex(expression, Pattern::Extent::kAnywhere);
+  Chip::Names names;
+  const auto add_matches = [&](const Chip::Names& candidates) {
+    const size_t before = names.size();
+    std::copy_if(candidates.begin(), candidates.end(), std::back_inserter(names),
+                 [&](const std::string& name) { return pattern.matches(name); });
+    return names.size() > before;
+  };
+  add_matches({std::begin(kLaunchMetrics), std::end(kLaunchMetrics)});
+  std::set<std::string> tried;
+  for (const Chip* chip : all()) {
+    for (const std::string& base : chip->base_names()) {
+      if (!tried.insert(base).second) continue;
+      const Chip::Names first_level = chip->complete(base);
+      if (pattern.matches(base)) {
+        names.insert(names.end(), first_level.begin(), first_level.end());
+      } else if (!add_matches(first_level)) {
+        add_matches(chip->full_names(base));
+      }
+    }
+  }
+  return names;
+}
+
+std::string Catalog::suggest_for(const std::string& metric) {
+  Chip::Names names;
+  if (any([&](const Chip& chip) { return !(names = chip.full_names(metric)).empty(); })) return suggest(metric, names);
+  const size_t dot = std::min(metric.find('.'), metric.size());
+  std::set<std::string> bases(std::begin(kLaunchMetrics), std::end(kLaunchMetrics));
+  for (const Chip* chip : all()) {
+    for (std::string& base : chip->base_names()) bases.insert(std::move(base));
+  }
+  names = nearest(metric.substr(0, dot), {bases.begin(), bases.end()}, 3);
+  for (std::string& name : names) {
+    const std::string full = name + metric.substr(dot);
+    if (any([&](const Chip& chip) { return !chip.complete(full).empty(); })) name = full;
+  }
+  return " Nearest: " + join(names, ", ") + ".";
+}
+
+}  // namespace prof

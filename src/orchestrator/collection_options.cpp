@@ -1,0 +1,104 @@
+#include "orchestrator/collection_options.h"
+
+#include <algorithm>
+#include <set>
+
+#include "filter/pattern.h"
+#include "model/nearest.h"
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+std::vector<Argument> all_items(Arguments& arguments, std::string_view option) {
+  std::vector<Argument> items;
+  for (const Argument& list : arguments.all(option)) {
+    // A section's regex stands alone, and may have commas.
+    const bool alone = option == "--section" && list.value.starts_with(kRegexPrefix);
+    for (Argument& item : alone ? std::vector{list} : items_of(list)) items.push_back(std::move(item));
+  }
+  return items;
+}
+
+std::vector<std::string> sections_named(const Argument& item) {
+  std::vector<std::string> ids;
+  for (const Section& section : registry().sections) ids.push_back(section.id);
+  if (!item.value.starts_with(kRegexPrefix)) return {known_name(item, "section", ids)};
+  const std::string expression = item.value.substr(kRegexPrefix.size());
+  const std::string hint = suggest(expression, ids);
+  attribute_errors(item.origin, [&] {
+    const Pattern pattern = Pattern::regex(expression, Pattern::Extent::kWhole);
+    std::erase_if(ids, [&](const std::string& id) { return !pattern.matches(id); });
+  });
+  if (ids.empty()) item.refuse("--section '" + item.value + "' matches no section's whole identifier." + hint);
+  return ids;
+}
+
+std::set<std::string> wanted_sections(Arguments& arguments, bool is_default) {
+  std::set<std::string> sets;
+  if (is_default) sets.emplace(kDefaultSet);
+  for (Argument& item : all_items(arguments, "--set")) {
+    if (item.value == "default") item.value = kDefaultSet;  // Its name in older releases of ncu.
+    sets.insert(known_name(item, "set", registry().sets));
+  }
+  std::set<std::string> ids;
+  for (const Section& section : registry().sections) {
+    const auto is_wanted = [&](const std::string& set) { return sets.contains(set); };
+    if (std::any_of(section.sets.begin(), section.sets.end(), is_wanted)) ids.insert(section.id);
+  }
+  for (const Argument& item : all_items(arguments, "--section")) {
+    for (const std::string& id : sections_named(item)) ids.insert(id);
+  }
+  return ids;
+}
+
+}  // namespace
+
+std::vector<Argument> items_of(const Argument& list) {
+  std::vector<Argument> items;
+  for (std::string& item : split_list(list.value)) items.push_back({list.option, std::move(item), list.origin});
+  if (items.size() > 1 && items.back().value.empty()) items.pop_back();  // As a script that joins names leaves it.
+  return items;
+}
+
+const std::string& known_name(const Argument& argument, const std::string& kind,
+                              const std::vector<std::string>& names) {
+  for (const std::string& name : names) {
+    if (argument.any_case() ? lower_case(name) == lower_case(argument.value) : name == argument.value) return name;
+  }
+  argument.refuse("Unknown " + kind + " '" + argument.value + "'." + suggest(argument.value, names));
+}
+
+std::vector<Argument> read_metric_items(Arguments& arguments) {
+  std::vector<Argument> items = all_items(arguments, "--metrics");
+  for (Argument& item : items) {
+    if (item.value.empty())
+      item.refuse("--metrics takes names such as dram__bytes_read.sum, and its list has an empty one.");
+    if (item.any_case() && !item.value.starts_with(kRegexPrefix)) item.value = lower_case(item.value);
+  }
+  return items;
+}
+
+void read_collection(Arguments& arguments, Options& options) {
+  Collection& collection = options.collection;
+  collection.metrics = read_metric_items(arguments);
+  collection.is_default = collection.metrics.empty() && !arguments.has("--set") && !arguments.has("--section");
+  if (options.mode != Mode::kImport) {
+    collection.extra_suffixes = !arguments.has("--disable-extra-suffixes");
+    collection.chips = arguments.last("--chips");
+  }
+
+  const std::set<std::string> wanted = wanted_sections(arguments, collection.is_default);
+  std::vector<std::string> lacking;
+  for (const Section& section : registry().sections) {
+    if (!wanted.contains(section.id)) continue;
+    section.rows.empty() ? lacking.push_back(section.id) : collection.sections.push_back(section);
+  }
+  if (!lacking.empty()) {
+    options.warnings.push_back(join(lacking, ", ") + (lacking.size() == 1 ? " is" : " are") +
+                               " not collected: this release of prof knows the name alone. See prof --list-sections.");
+  }
+  for (const Argument& rule : all_items(arguments, "--rule")) known_name(rule, "rule", registry().rules);
+}
+
+}  // namespace prof

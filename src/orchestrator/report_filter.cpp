@@ -1,0 +1,77 @@
+#include "orchestrator/report_filter.h"
+
+#include <algorithm>
+#include <set>
+
+#include "filter/result_filter.h"
+#include "model/nearest.h"
+#include "orchestrator/metric_plan.h"
+
+namespace prof {
+namespace {
+
+/// `keep` may change a result before it is copied.
+Store copy_of(Store& store, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep) {
+  Store copy = Store::create();
+  copy.transaction([&] {
+    for (const RunInfo& run : runs) copy.add(run);
+    for (const auto& [run, notice] : store.notices()) copy.add(run, notice);
+    store.for_each([&](Result result) {
+      if (keep(result)) copy.add(result);
+    });
+  });
+  return copy;
+}
+
+std::vector<std::string> stored_matches(const Argument& item, const std::vector<std::string>& stored) {
+  if (after_prefix(item, "breakdown:"))
+    item.refuse("breakdown: does not work with --import. Name the metrics, or use regex:.");
+  std::optional<Pattern> pattern;
+  if (const auto expression = after_prefix(item, kRegexPrefix)) {
+    attribute_errors(item.origin, [&] { pattern = Pattern::regex(*expression, Pattern::Extent::kAnywhere); });
+  }
+  const std::vector<std::string> names =
+      group_members(item).value_or(std::vector{after_prefix(item, "pmsampling:").value_or(item.value)});
+  const auto is_stored = [&](const std::string& name) {
+    return std::binary_search(stored.begin(), stored.end(), name);
+  };
+  std::vector<std::string> found;
+  std::copy_if(stored.begin(), stored.end(), std::back_inserter(found), [&](const std::string& metric) {
+    return pattern ? pattern->matches(metric) : std::any_of(names.begin(), names.end(), [&](const std::string& name) {
+      return metric == name || (metric.starts_with(name + ".") && !is_stored(name));
+    });
+  });
+  if (found.empty()) item.refuse("The report has no metric '" + item.value + "'." + suggest(item.value, stored));
+  return found;
+}
+
+}  // namespace
+
+Store select_results(Store& store, const Settings& settings, Census& census) {
+  ResultFilter filter(settings);
+  Store selected = copy_of(store, store.runs(), [&](const Result& result) { return filter.passes(result); });
+  census = filter.census();
+  return selected;
+}
+
+Store select_metrics(Store& store, const Collection& collection) {
+  std::vector<std::string> stored;
+  for (Metric& metric : store.largest_values()) stored.push_back(std::move(metric.name));
+  std::vector<std::string> named;
+  for (const Argument& item : collection.metrics) {
+    for (std::string& name : stored_matches(item, stored)) named.push_back(std::move(name));
+  }
+  std::vector<Section> sections = collection.sections;
+  if (!named.empty()) sections.push_back(command_line_section(named));
+  const std::vector<std::string> names = metrics_of(sections);
+  const std::set<std::string> wanted(names.begin(), names.end());
+
+  std::vector<RunInfo> runs = store.runs();
+  for (RunInfo& run : runs) run.sections = sections;
+  return copy_of(store, runs, [&](Result& result) {
+    std::erase_if(result.metrics, [&](const Metric& metric) { return !wanted.contains(metric.name); });
+    return true;
+  });
+}
+
+}  // namespace prof

@@ -1,0 +1,101 @@
+// The tables that hang from a row of `results`.
+
+#include "report/store.h"
+
+namespace prof {
+
+int64_t Store::metric_id(const Metric& metric) {
+  const auto [entry, added] = metric_ids_.try_emplace({metric.name, metric.unit});
+  if (added) {
+    database_.run("INSERT OR IGNORE INTO metrics (name, unit) VALUES (?, ?)", metric.name, metric.unit);
+    entry->second =
+        database_.number("SELECT id FROM metrics WHERE name = ? AND unit = ?", metric.name, metric.unit).value();
+  }
+  return entry->second;
+}
+
+void Store::add_parts(int64_t id, const Result& result) {
+  for (const Metric& metric : result.metrics) {
+    database_.run("INSERT OR REPLACE INTO metric_values VALUES (?, ?, ?, NULLIF(?, ''))", id, metric_id(metric),
+                  metric.value, metric.reason);
+  }
+  size_t position = 0;
+  for (const Sample& sample : result.samples) {
+    database_.run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", id, position++, sample.launch, sample.pass,
+                  sample.duration_ns);
+  }
+  add_launch_parts(id, result.launch);
+}
+
+void Store::add_launch_parts(int64_t id, const Launch& launch) {
+  database_.run("INSERT INTO launch_sites VALUES (?, ?, ?)", id, launch.thread, launch.context_name);
+  size_t position = 0;
+  for (const auto& [kind, stack] : {std::pair{"native", &launch.native_stack}, {"python", &launch.python_stack}}) {
+    for (const CallFrame& frame : *stack) {
+      database_.run("INSERT INTO call_frames VALUES (?, ?, ?, ?, ?, ?, ?)", id, kind, position++, frame.module,
+                    frame.file, frame.line, frame.function);
+    }
+    position = 0;
+  }
+  for (const NvtxRange& range : launch.nvtx_open) {
+    database_.run("INSERT INTO nvtx_open_ranges VALUES (?, ?, ?, ?)", id, position++, range.domain, range.name);
+  }
+  position = 0;
+  for (const NvtxRange& range : launch.nvtx_stack) {
+    database_.run("INSERT INTO nvtx_ranges VALUES (?, ?, ?, ?)", id, position++, range.domain, range.name);
+  }
+  position = 0;
+  for (const NcclCall& call : launch.nccl_calls) {
+    database_.run("INSERT INTO nccl_calls VALUES (?, ?, ?, ?, ?, ?)", id, position++, call.operation, call.communicator,
+                  call.bytes, call.peer);
+  }
+}
+
+void Store::read_parts(int64_t id, Result& result) {
+  for (Query rows = database_.query("SELECT name, unit, value, reason FROM metric_values JOIN metrics ON id = metric "
+                                    "WHERE result = ? ORDER BY name",
+                                    id);
+       rows.next();) {
+    Metric& metric = result.metrics.emplace_back();
+    rows.read(metric.name, metric.unit, metric.value, metric.reason);
+  }
+  for (Query rows =
+           database_.query("SELECT launch, pass, duration_ns FROM samples WHERE result = ? ORDER BY position", id);
+       rows.next();) {
+    Sample& sample = result.samples.emplace_back();
+    rows.read(sample.launch, sample.pass, sample.duration_ns);
+  }
+  read_launch_parts(id, result.launch);
+}
+
+void Store::read_launch_parts(int64_t id, Launch& launch) {
+  if (Query site = database_.query("SELECT thread, context_name FROM launch_sites WHERE result = ?", id); site.next()) {
+    site.read(launch.thread, launch.context_name);
+  }
+  for (Query rows = database_.query(
+           "SELECT kind, module, file, line, function FROM call_frames WHERE result = ? ORDER BY kind, position", id);
+       rows.next();) {
+    std::string kind;
+    rows.read(kind);
+    CallFrame& frame = (kind == "python" ? launch.python_stack : launch.native_stack).emplace_back();
+    rows.read(frame.module, frame.file, frame.line, frame.function);
+  }
+  for (Query rows = database_.query("SELECT domain, name FROM nvtx_open_ranges WHERE result = ? ORDER BY position", id);
+       rows.next();) {
+    NvtxRange& range = launch.nvtx_open.emplace_back();
+    rows.read(range.domain, range.name);
+  }
+  for (Query rows = database_.query("SELECT domain, name FROM nvtx_ranges WHERE result = ? ORDER BY position", id);
+       rows.next();) {
+    NvtxRange& range = launch.nvtx_stack.emplace_back();
+    rows.read(range.domain, range.name);
+  }
+  for (Query rows = database_.query(
+           "SELECT operation, communicator, bytes, peer FROM nccl_calls WHERE result = ? ORDER BY position", id);
+       rows.next();) {
+    NcclCall& call = launch.nccl_calls.emplace_back();
+    rows.read(call.operation, call.communicator, call.bytes, call.peer);
+  }
+}
+
+}  // namespace prof
