@@ -32,9 +32,12 @@ if(PROF_SANITIZE MATCHES undefined)
   target_compile_options(scenario PRIVATE -fno-sanitize=function)
 endif()
 
-# With debug information and inlining, for the call-stack filters.
+# With debug information and link-time optimisation, for the call-stack filters.
 add_executable(call-stacks stacks/call_stacks.cpp stacks/halo.cpp)
 target_compile_options(call-stacks PRIVATE -g -fno-optimize-sibling-calls)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_target_properties(call-stacks PROPERTIES INTERPROCEDURAL_OPTIMIZATION ON)
+endif()
 target_link_libraries(call-stacks PRIVATE scenario_gpu)
 
 find_package(GTest REQUIRED)

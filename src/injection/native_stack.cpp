@@ -115,12 +115,11 @@ std::vector<CallFrame> native_stack() {
   const auto is_ours = [](const CallFrame& frame) {
     return is_in(frame, {"libprof_agent.so", "libcupti.so", "libcuda.so"});
   };
-  const auto is_start_up = [](const CallFrame& frame) {
-    return frame.function == "_start" || is_in(frame, {"libc.so"});
-  };
+  const auto is_start_up = [](const CallFrame& frame) { return is_in(frame, {"libc.so", "libpthread.so"}); };
   // A sanitizer's `backtrace` adds a frame inside ours.
   frames.erase(frames.begin(),
                std::find_if_not(std::find_if(frames.begin(), frames.end(), is_ours), frames.end(), is_ours));
+  if (frames.size() > 1 && is_start_up(frames[frames.size() - 2])) frames.pop_back();  // _start
   while (!frames.empty() && is_start_up(frames.back())) frames.pop_back();
   frames.resize(std::min(frames.size(), limits::kCallFrames));
   std::reverse(frames.begin(), frames.end());

@@ -3,11 +3,9 @@
 #include <dwarf.h>
 #include <elfutils/libdwfl.h>
 
-#include <cstdlib>
 #include <map>
-#include <memory>
-#include <span>
 #include <string>
+#include <vector>
 
 namespace {
 
@@ -54,27 +52,20 @@ Dwarf_Word number_of(Dwarf_Die& die, unsigned name) {
   return number;
 }
 
-class Scopes {
- public:
-  /// Those around the address as the code lies, innermost first.
-  Scopes(Dwarf_Die* unit, Dwarf_Addr address) {
-    // The first call follows an inlined function to where it was defined, so only its innermost scope is of use.
-    Dwarf_Die* lexical = nullptr;
-    if (dwarf_getscopes(unit, address, &lexical) <= 0) return;
-    const Owner owner(lexical, std::free);
-    Dwarf_Die* physical = nullptr;
-    count_ = dwarf_getscopes_die(lexical, &physical);
-    if (count_ > 0) dies_.reset(physical);
+/// Adds the functions that were inlined at the address, innermost first. False if no code below `parent` is there.
+/// dwarf_getscopes would miss those that link-time optimisation took from another unit.
+bool find_inlined(Dwarf_Die& parent, Dwarf_Addr address, std::vector<Dwarf_Die>& inlined) {
+  Dwarf_Die child;
+  for (int end = dwarf_child(&parent, &child); end == 0; end = dwarf_siblingof(&child, &child)) {
+    const bool holds = dwarf_haspc(&child, address) > 0;
+    const bool is_inlined = dwarf_tag(&child) == DW_TAG_inlined_subroutine;
+    // A lambda's code is described inside the function that defines it, but lies outside.
+    const bool inside = (holds || !is_inlined) && find_inlined(child, address, inlined);
+    if (holds && is_inlined) inlined.push_back(child);
+    if (holds || inside) return true;
   }
-
-  std::span<Dwarf_Die> dies() const { return {dies_.get(), dies_ ? static_cast<size_t>(count_) : 0}; }
-
- private:
-  using Owner = std::unique_ptr<Dwarf_Die, void (*)(void*)>;
-
-  Owner dies_{nullptr, std::free};
-  int count_ = 0;
-};
+  return false;
+}
 
 }  // namespace
 
@@ -91,10 +82,9 @@ void prof_describe_address(const char* path, uint64_t address, ProfFrameSink sin
     }
     Dwarf_Files* files = nullptr;
     dwarf_getsrcfiles(unit, &files, nullptr);
-    const Scopes scopes(unit, address - bias);
-    for (Dwarf_Die& scope : scopes.dies()) {
-      if (dwarf_tag(&scope) == DW_TAG_subprogram) break;
-      if (dwarf_tag(&scope) != DW_TAG_inlined_subroutine) continue;
+    std::vector<Dwarf_Die> inlined;
+    find_inlined(*unit, address - bias, inlined);
+    for (Dwarf_Die& scope : inlined) {
       sink(user, symbol_of(scope), file, line);
       file = dwarf_filesrc(files, number_of(scope, DW_AT_call_file), nullptr, nullptr);
       line = static_cast<int>(number_of(scope, DW_AT_call_line));

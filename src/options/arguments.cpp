@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <map>
 
 #include "model/text.h"
 
@@ -79,13 +80,14 @@ void Arguments::refuse_number(const Argument& argument, bool whole, double least
 
 std::vector<std::string> Arguments::warnings(const Reasons& reasons) const {
   std::vector<std::string> lines;
-  std::set<const OptionSpec*> seen;
-  for (auto use = given_.rbegin(); use != given_.rend(); ++use) {
-    const OptionSpec& option = *use->option;
-    if (!seen.insert(&option).second) continue;
-    const std::string from = use->origin.empty() ? "" : " (" + use->origin + ")";
-    if (!option.limit.empty() && !is_among(use->value, option.honoured)) {
-      const std::string value = option.is_flag() ? "" : " " + use->value;
+  std::map<const OptionSpec*, const Argument*> last_use;
+  for (const Argument& use : given_) last_use[use.option] = &use;
+  for (const Argument& use : given_) {
+    const OptionSpec& option = *use.option;
+    if (last_use.at(&option) != &use) continue;
+    const std::string from = use.origin.empty() ? "" : " (" + use.origin + ")";
+    if (!option.limit.empty() && !is_among(use.value, option.honoured)) {
+      const std::string value = option.is_flag() ? "" : " " + use.value;
       lines.push_back(fmt::format("{}{}{} has no effect: {}.", option.name, value, from, option.limit));
     } else if (!asked_.contains(&option) && (option.limit.empty() || option.name == "--page")) {
       const bool for_pages =
@@ -94,7 +96,6 @@ std::vector<std::string> Arguments::warnings(const Reasons& reasons) const {
           fmt::format("{}{} has no effect {}.", option.name, from, for_pages ? reasons.for_pages : reasons.in_general));
     }
   }
-  std::reverse(lines.begin(), lines.end());
   return lines;
 }
 

@@ -16,9 +16,10 @@ Expressions read_expressions(Arguments& arguments, const std::string& stem) {
 }
 
 void require(bool given, Arguments& arguments, const std::string& stem, const std::string& needed) {
+  const std::string complaint = stem + "-include and " + stem + "-exclude need " + needed + ".";
   for (const char* ending : {"-include", "-exclude"}) {
     const auto filter = arguments.last(stem + ending);
-    if (filter && !given) filter->refuse(stem + "-include and " + stem + "-exclude need " + needed + ".");
+    if (filter && !given) filter->refuse(complaint);
   }
 }
 

@@ -133,6 +133,7 @@ void Supervisor::from_agent(Envelope envelope) {
 
 void Supervisor::record(Result result) {
   result.run = job_.run;
+  any_gated_ = any_gated_ || result.gate;
   if (result.status == Status::kComplete || result.status == Status::kTimingOnly) {
     console_.info(progress_line(result, peers_ > 1 || agents_.has_siblings() || result.process.rank > 0));
   }
@@ -159,6 +160,7 @@ void Supervisor::from_head(Envelope envelope) {
     console_.note(notice->level);
     recorder_->add(*notice);
   } else if (auto* result = std::get_if<Result>(&envelope.message)) {
+    any_gated_ = any_gated_ || result->gate;
     recorder_->add(std::move(*result));
   } else if (const auto* census = std::get_if<Census>(&envelope.message)) {
     census_.add(*census);
@@ -247,7 +249,12 @@ int Supervisor::conclude() {
   } else if (reported) {
     console_.error(fmt::format("The application returned an error code ({}).", exit.status));
   }
-  if (keeps_results_) outcome.store.count() > 0 ? present(outcome, options_, console_) : explain_no_results();
+  const bool has_results = outcome.store.count() > 0;
+  if (keeps_results_ && has_results && !any_gated_ && !alone_ && !options_.settings.lockstep_nvtx.include.empty()) {
+    console_.warn(
+        "No launch was gated, as none was inside --lockstep-nvtx-include. A push/pop range needs a / after its name.");
+  }
+  if (keeps_results_) has_results ? present(outcome, options_, console_) : explain_no_results();
   return failed ? exit.status : console_.exit_status();
 }
 

@@ -63,6 +63,7 @@ class Supervisor {
   uint64_t results_sent_ = 0;
   Census census_;  ///< Of our agents, and of the peers whose results we write.
   bool heard_peers_census_ = false;
+  bool any_gated_ = false;
   std::optional<Farewell> last_farewell_;  ///< From the real head.
   bool farewell_ = false;
   bool done_ = false;

@@ -91,7 +91,9 @@ def test_a_python_stack_is_recorded(lab, python, mode):
     assert [frame["function"].split(".")[-1] for frame in stack] == ["<module>", "step", "forward", "launch", "call"]
     assert (stack[2]["module"], stack[2]["file"]) == ("__main__", str(TRAIN))
     assert stack[2]["line"] == line_of(TRAIN, 'launch("matmul")')
-    assert any("ffi" in frame["module"] for frame in result["native_stack"])
+    modules = [Path(frame["module"]).name for frame in result["native_stack"]]
+    assert modules[-1].startswith("libffi")
+    assert not any(module.startswith("libc.so") for module in modules)
 
 
 @python_only

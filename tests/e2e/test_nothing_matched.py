@@ -79,6 +79,14 @@ def test_the_head_knows_what_the_other_ranks_launched(lab, communicator):
     assert "nearest first: second_stage, first" in output
 
 
+@pytest.mark.parametrize(("include", "warnings"), [("step", 1), ("step/", 0)])
+def test_a_lockstep_range_that_never_matched(lab, communicator, include, warnings):
+    output = lab.job(
+        communicator, 2, "push step; launch k; pop", *ONE_PASS, "--lockstep-nvtx-include", include
+    ).succeed()
+    assert output.count("No launch was gated") == warnings
+
+
 def test_a_rank_that_dies_has_already_said_what_it_saw(lab):
     assert "nearest first: gemm" in lab.profile("launch gemm; sleep 1000; signal KILL", "-k", "gemn", status=137)
 

@@ -3,6 +3,8 @@
 import ctypes
 import sys
 import threading
+import time
+from functools import partial
 
 from driver_api import Gpu
 
@@ -24,22 +26,20 @@ def prefetch():
     gpu.launch("copy")
 
 
-def hog_the_lock():
-    """Gets it at the next launch, since the switch interval is too long for it to be taken away."""
-    released.acquire()
-    ctypes.PyDLL(None).sleep(4)
+def in_a_row(*calls):
+    """With no bytecode between them, and so no chance for the interpreter's lock to change hands."""
+    list(map(partial.__call__, [partial(*call) for call in calls]))
 
 
 if MODE == "lock-taken":
-    sys.setswitchinterval(60)
-    released = threading.Lock()
-    released.acquire()
-    threading.Thread(target=hog_the_lock).start()
+    # The other thread asks for the lock while this one sleeps, gets it at the launch, and sleeps with it.
+    libc, gate = ctypes.PyDLL(None), threading.Lock()
+    gate.acquire()
+    threading.Thread(target=in_a_row, args=[(gate.acquire,), (libc.sleep, 4)]).start()
+    time.sleep(0.5)
     arguments = (ctypes.c_void_p * 1)(ctypes.addressof(gpu.counter))
-    launch = gpu.driver.cuLaunchKernel
-    released.release()
-    ctypes.PyDLL(None).usleep(200000)
-    launch(gpu.functions["fill"], 1, 1, 1, 32, 1, 1, 0, None, arguments, None)
+    launch = (gpu.driver.cuLaunchKernel, gpu.functions["fill"], 1, 1, 1, 32, 1, 1, 0, None, arguments, None)
+    in_a_row((gate.release,), (libc.sleep, 1), launch)
 else:
     gpu.launch("fill")
 step(Model())

@@ -45,8 +45,9 @@ std::string as_utf16(std::string_view text, bool big_endian) {
 std::string as_saved(const Words& lines, RandomText& random) {
   const std::string ending = random.pick({"\n", "\r\n", "\r"});
   std::string text;
-  for (const std::string& line : lines)
-    text += random.pick({"", " ", "\t "}) + line + random.pick({"", "  ", ending}) + ending;
+  for (const std::string& line : lines) {
+    text += join({random.pick({"", " ", "\t "}), line, random.pick({"", "  ", ending}), ending}, "");
+  }
   if (random.below(2) == 0) text.resize(text.size() - ending.size());
   const size_t encoding = random.below(4);
   return encoding < 2 ? as_utf16(text, encoding == 0) : (encoding == 2 ? "\ufeff" : "") + text;
@@ -142,14 +143,15 @@ TEST(OptionFileProperty, HoweverAFileIsSavedItGivesTheSameOptions) {
 
     const char quote = name.find('"') == std::string::npos ? '"' : '\'';
     if (name.find(quote) != std::string::npos) continue;
-    name = quote + name + quote;
+    name.insert(0, 1, quote) += quote;
     const std::string equals = random.pick({"=", " = ", "\t=  "});
+    const auto entry = [&](const char* key, const std::string& value) { return any_case(key) + equals + value; };
     const Words config{any_case("[ import ,launch-and-attach]"),
-                       any_case("-k") + equals + name,
-                       any_case("--page") + equals + any_case("raw"),
+                       entry("-k", name),
+                       entry("--page", any_case("raw")),
                        "; note",
                        any_case("--csv"),
-                       any_case("--nvtx-include") + equals + "a/ ," + name};
+                       entry("--nvtx-include", "a/ ," + name)};
     ASSERT_EQ(config_words(as_saved(config, random)), expected) << name;
   }
 }
