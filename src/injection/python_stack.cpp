@@ -118,13 +118,10 @@ class FrameReader {
   std::vector<CallFrame> read(PyThreadState* thread) {
     Request request{thread};
     std::unique_lock lock(mutex_);
-    // Once a wait has run out, nobody waits again until the lock has come free.
-    if (!stuck_) {
-      requests_.push_back(&request);
-      changed_.notify_all();
-      stuck_ = !changed_.wait_for(lock, kInterpreterTimeout, [&] { return request.frames.has_value(); });
-      std::erase(requests_, &request);
-    }
+    requests_.push_back(&request);
+    changed_.notify_all();
+    changed_.wait_for(lock, kInterpreterTimeout, [&] { return request.frames.has_value(); });
+    std::erase(requests_, &request);
     if (!request.frames) throw std::runtime_error("another thread kept the interpreter's lock for 2 s");
     return std::move(*request.frames);
   }
@@ -138,13 +135,12 @@ class FrameReader {
   void serve() {
     while (true) {
       std::unique_lock lock(mutex_);
-      changed_.wait(lock, [&] { return !requests_.empty() || stuck_; });
+      changed_.wait(lock, [&] { return !requests_.empty(); });
       lock.unlock();
       if (python_.Py_IsInitialized() == 0) return;
       const int state = python_.PyGILState_Ensure();
       lock.lock();
       for (Request* request : std::exchange(requests_, {})) request->frames = python_.frames_of(request->thread);
-      stuck_ = false;
       lock.unlock();
       python_.PyGILState_Release(state);
       changed_.notify_all();
@@ -155,7 +151,6 @@ class FrameReader {
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Request*> requests_;
-  bool stuck_ = false;
 };
 
 }  // namespace

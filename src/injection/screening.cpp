@@ -82,6 +82,7 @@ std::optional<Hurdle> Screening::filter(Context& context, const LaunchCall& call
     return screened ? *screened : screened.emplace(Screened{sketch(context, call, name)});
   };
   const KernelId& id = selection_.kernel_id;
+  if (!rank_collects_ && !settings_.lockstep) return Hurdle::kRank;  // There is no step to keep.
   if (id.tests_place()) {
     add_place(context, call, sketched().launch);
     if (!id.passes_place(sketched().launch)) return Hurdle::kKernelId;

@@ -20,9 +20,7 @@ bool speaks_for_job(const Options& options) {
 }
 
 void remark_on_options(const Options& options, Console& console) {
-  if (options.config_file && (options.mode == Mode::kLaunchAndAttach || options.verbose || options.dry_run)) {
-    console.info("Config file: " + shell_line({*options.config_file}));
-  }
+  if (options.config_file) console.info("Config file: " + shell_line({*options.config_file}));
   for (const std::string& warning : options.warnings) console.warn(warning);
   const std::string extension(ReportPath::ncu_extension(options.report.value_or("")));
   if (extension.empty()) return;

@@ -32,6 +32,7 @@ Arguments gather_arguments(Options& options) {
   }
   std::vector<Argument> given;
   if (options.config_file) given = read_config(read_lines(*options.config_file, "config file"), options.mode);
+  if (given.empty()) options.config_file.reset();
   given.insert(given.end(), options.command.arguments.begin(), options.command.arguments.end());
   Arguments arguments(std::move(given));
   for (const char* done : {"--config-file", "--config-file-path"}) arguments.has(done);

@@ -45,9 +45,9 @@ struct ProgramOptions {
 };
 
 struct Options {
-  std::vector<std::string> words;  ///< As given, for the report.
-  CommandLine command;             ///< Without the config file's options.
-  std::optional<std::string> config_file;
+  std::vector<std::string> words;          ///< As given, for the report.
+  CommandLine command;                     ///< Without the config file's options.
+  std::optional<std::string> config_file;  ///< If one has added options.
   Mode mode = Mode::kLaunchAndAttach;
 
   std::vector<std::string> imports;

@@ -113,6 +113,7 @@ def test_the_command_line_overrides_the_config_file_and_adds_to_its_lists(lab):
     config = "[Launch-and-attach, Import]\n-s = 1\n[launch-and-attach]\n-c = 1\n--metrics = launch__grid_size\n"
     (lab.folder / "config.ncu-cfg").write_text(config, encoding="utf-16", newline="\r\n")
     assert "==PROF== Config file: config.ncu-cfg\n" in lab.profile(FOUR, "--launch-co", 2, *ONE_PASS)
+    assert "==PROF== Config file: config.ncu-cfg\n" in lab.run(PROF, "--import", "report")
     assert lab.kernels("--config-file", "off") == ["b", "c"]
     assert [(row[4], row[12]) for row in lab.table()[1:]] == [("c", ONE_PASS[1]), ("c", "launch__grid_size")]
 

@@ -145,7 +145,7 @@ TEST(OptionFileProperty, HoweverAFileIsSavedItGivesTheSameOptions) {
     if (name.find(quote) != std::string::npos) continue;
     name.insert(0, 1, quote) += quote;
     const std::string equals = random.pick({"=", " = ", "\t=  "});
-    const auto entry = [&](const char* key, const std::string& value) { return any_case(key) + equals + value; };
+    const auto entry = [&](const char* key, const std::string& value) { return join({any_case(key), value}, equals); };
     const Words config{any_case("[ import ,launch-and-attach]"),
                        entry("-k", name),
                        entry("--page", any_case("raw")),
