@@ -61,9 +61,12 @@ void run_child(const Command& command) {
   await_child(command, posix_spawnp(&child, words[0], nullptr, nullptr, words.data(), environ) == 0 ? child : 0);
 }
 
+bool is_forked_worker = false;
+
 void fork_worker(const Command& command) {
   const pid_t child = fork();
   if (child != 0) return await_child(command, child);
+  is_forked_worker = true;
   nvtxRangePushA("worker");
   nvtxRangePop();
   std::exit(0);  // With the exit handlers that it has inherited.
@@ -239,6 +242,10 @@ void run_file(const std::string& path, const prof::Placement& place) {
 
 }  // namespace
 }  // namespace scenario
+
+/// In a forked worker, the leak checker would report whatever the parent's other threads held at the fork.
+// NOLINTNEXTLINE(bugprone-reserved-identifier): the checker looks for this name.
+extern "C" [[gnu::visibility("default")]] int __lsan_is_turned_off() { return scenario::is_forked_worker ? 1 : 0; }
 
 int main(int argc, char** argv) {
   int rank = 0;
