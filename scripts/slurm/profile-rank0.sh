@@ -9,7 +9,7 @@
 set -euo pipefail
 
 options=()
-if [[ ${1:-} == -* ]]; then
+if [[ ${1:-} == [-@]* ]]; then
   while [[ $# -gt 0 && $1 != -- ]]; do
     options+=("$1")
     shift
