@@ -186,7 +186,11 @@ class Lab:
 
     def ask(self, *options, status=0):
         """prof with the real CUPTI, for what needs no GPU."""
-        return self.start(PROF, *options, driver=()).finish(status)
+        process = self.start(PROF, *options, driver=())
+        wait_until(lambda: process.popen.poll() is not None, "prof to answer")
+        if "CUPTI does not work here" in process.output:
+            lack("this CUPTI needs a driver; put 13.0 or 13.1 on LD_LIBRARY_PATH")
+        return process.finish(status)
 
     def profile(self, script, *options, status=0, env=None):
         """One rank, into report.prof-rep."""

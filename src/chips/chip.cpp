@@ -60,7 +60,7 @@ Chip::Names Chip::known_names() {
 Chip::Chip(std::string name) : name_(std::move(name)), host_(make_host()) {}
 
 Chip::Host Chip::make_host() const {
-  PROF_PARAMS(CUpti_Profiler_Host_Initialize_Params, request);
+  PROF_PARAMS_UP_TO(CUpti_Profiler_Host_Initialize_Params, request, pHostObject);
   request.profilerType = CUPTI_PROFILER_TYPE_RANGE_PROFILER;
   request.pChipName = name_.c_str();
   PROF_HOST_CALL(cuptiProfilerHostInitialize, &request);
@@ -87,7 +87,7 @@ Chip::Names Chip::base_names() const {
 }
 
 std::optional<Chip::Properties> Chip::properties(const std::string& metric) const {
-  PROF_PARAMS(CUpti_Profiler_Host_GetMetricProperties_Params, request);
+  PROF_PARAMS_UP_TO(CUpti_Profiler_Host_GetMetricProperties_Params, request, metricType);
   request.pHostObject = host_.get();
   request.pMetricName = metric.c_str();
   if (host_api().cuptiProfilerHostGetMetricProperties(&request) != CUPTI_SUCCESS) return std::nullopt;

@@ -61,4 +61,9 @@ void check(CUptiResult result, const char* call);
 #define PROF_PARAMS(Type, name) \
   Type name { .structSize = Type##_STRUCT_SIZE }
 
+/// The same for one that has grown since CUDA 13.0. CUPTI refuses a size beyond its own, and the one that is loaded
+/// may be older than the headers of the build.
+#define PROF_PARAMS_UP_TO(Type, name, last_field) \
+  Type name { .structSize = CUPTI_PROFILER_STRUCT_SIZE(Type, last_field) }
+
 }  // namespace prof

@@ -13,7 +13,6 @@ namespace {
 #define PROF_NVPERF_FUNCTIONS(X)                                \
   X(NVPW_CUDA_MetricsEvaluator_CalculateScratchBufferSize)      \
   X(NVPW_CUDA_MetricsEvaluator_Initialize)                      \
-  X(NVPW_Config_GetRawCounterInfo)                              \
   X(NVPW_InitializeHost)                                        \
   X(NVPW_MetricsEvaluator_ConvertMetricNameToMetricEvalRequest) \
   X(NVPW_MetricsEvaluator_Destroy)                              \
@@ -22,13 +21,15 @@ namespace {
   X(NVPW_MetricsEvaluator_GetMetricTypeAndIndex)                \
   X(NVPW_MetricsEvaluator_GetThroughputMetricProperties)
 
+constexpr const char* kNvperfLibrary = "libnvperf_host.so";
+
 struct Nvperf {
   PROF_NVPERF_FUNCTIONS(PROF_DECLARE)
 };
 
 const Nvperf& nvperf() {
   static const Nvperf functions = [] {
-    void* library = open_toolkit_library("libnvperf_host.so");
+    void* library = open_toolkit_library(kNvperfLibrary);
     Nvperf loaded;
 #define PROF_BIND(name) bind_symbol(loaded.name, library, #name, kOldCuptiRemedy);
     PROF_NVPERF_FUNCTIONS(PROF_BIND)
@@ -43,6 +44,28 @@ void check_nvperf(NVPA_Status status, const char* call) {
 }
 
 #define PROF_NVPERF_CALL(function, request) check_nvperf(nvperf().function(request), #function)
+
+/// The passes of a config image that hold a raw counter. The headers of CUDA 13.2 no longer declare this call, though
+/// its library has it. So its parameters are spelt out here, and nothing else depends on its being there.
+std::vector<size_t> passes_of_counter(const char* counter, std::span<const uint8_t> image) {
+  struct Request {
+    size_t struct_size;
+    void* reserved;
+    const uint8_t* image;
+    size_t image_size;
+    const char* counter;
+    size_t* passes;
+    size_t pass_count;
+  } request{sizeof(Request), nullptr, image.data(), image.size(), counter};
+  constexpr const char* kCall = "NVPW_Config_GetRawCounterInfo";
+  static const auto ask = reinterpret_cast<NVPA_Status (*)(Request*)>(
+      find_symbol(open_toolkit_library(kNvperfLibrary), kCall, "This release of CUPTI does not tell"));
+  check_nvperf(ask(&request), kCall);  // For the count alone.
+  std::vector<size_t> passes(request.pass_count);
+  request.passes = passes.data();
+  check_nvperf(ask(&request), kCall);
+  return passes;
+}
 
 void destroy_evaluator(NVPW_MetricsEvaluator* evaluator) {
   PROF_PARAMS(NVPW_MetricsEvaluator_Destroy_Params, request);
@@ -104,7 +127,7 @@ std::set<size_t> MetricAnatomy::passes_of(const std::string& metric, std::span<c
   convert.metricEvalRequestStructSize = NVPW_MetricEvalRequest_STRUCT_SIZE;
   PROF_NVPERF_CALL(NVPW_MetricsEvaluator_ConvertMetricNameToMetricEvalRequest, &convert);
 
-  // Each of the next two is called once for the length of its answer, and once for the answer.
+  // This is called once for the length of its answer, and once for the answer.
   PROF_PARAMS(NVPW_MetricsEvaluator_GetMetricRawDependencies_Params, needs);
   needs.pMetricsEvaluator = evaluator_.get();
   needs.pMetricEvalRequests = &wanted;
@@ -119,14 +142,7 @@ std::set<size_t> MetricAnatomy::passes_of(const std::string& metric, std::span<c
   std::set<size_t> passes;
   std::vector<std::vector<size_t>> repeated;
   for (const char* counter : counters) {
-    PROF_PARAMS(NVPW_Config_GetRawCounterInfo_Params, place);
-    place.pConfig = image.data();
-    place.configSize = image.size();
-    place.pRawCounterName = counter;
-    PROF_NVPERF_CALL(NVPW_Config_GetRawCounterInfo, &place);
-    std::vector<size_t> indices(place.numPassIndices);
-    place.pPassIndices = indices.data();
-    PROF_NVPERF_CALL(NVPW_Config_GetRawCounterInfo, &place);
+    const std::vector<size_t> indices = passes_of_counter(counter, image);
     indices.size() > 1 ? repeated.push_back(indices) : passes.insert(indices.begin(), indices.end());
   }
   // Cycle counts are taken again in many passes, and any one of those will do.

@@ -1,5 +1,9 @@
 #include "orchestrator/catalog.h"
 
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <set>
 
@@ -12,10 +16,42 @@
 #include "orchestrator/gpu_helper.h"
 
 namespace prof {
+namespace {
+
+/// CUPTI 13.2 overflows its stack on a machine with no driver, such as a login node. So there a child tries it first.
+/// `prof` has no other thread yet.
+bool cupti_crashes() {
+  constexpr unsigned kTimeoutS = 60;
+  if (access("/dev/nvidiactl", F_OK) == 0) return false;
+  const pid_t child = fork();
+  if (child == 0) {
+    prctl(PR_SET_DUMPABLE, 0);
+    alarm(kTimeoutS);
+    try {
+      Chip::known_names();
+    } catch (const std::runtime_error&) {
+      // The parent is about to meet the same error.
+    }
+    _exit(0);
+  }
+  int status = 0;
+  return child > 0 && waitpid(child, &status, 0) == child && status != 0;
+}
+
+}  // namespace
 
 Catalog Catalog::chosen(const std::optional<Argument>& chips) {
+  static const bool crashes = cupti_crashes();
+  if (crashes) {
+    throw std::runtime_error(
+        "CUPTI does not work here without a driver, as release 13.2 does not. Use a GPU node, or put CUPTI 13.0 or "
+        "13.1 on LD_LIBRARY_PATH");
+  }
   const Chip::Names known = Chip::known_names();
-  if (!chips) return Catalog(known);
+  Catalog every(known);
+  if (!every.any([](const Chip&) { return true; }))
+    throw std::runtime_error("CUPTI has metrics for no chip. See prof --doctor");
+  if (!chips) return every;
   Chip::Names lower;
   for (const std::string& name : known) lower.push_back(lower_case(name));
   Chip::Names names;

@@ -62,6 +62,20 @@ std::string list_metrics(std::vector<std::string> names, bool in_full) {
   return join(names, ", ") + (more > 0 ? fmt::format(" and {} more, which --verbose lists", more) : "");
 }
 
+void describe_each_pass(const CounterConfig& config, bool in_full, Console& console) try {
+  const MetricAnatomy anatomy(config.chip());
+  std::vector<std::vector<std::string>> held(config.passes());
+  for (const std::string& metric : config.names()) {
+    const auto passes = anatomy.passes_of(metric, config.image());
+    for (const size_t pass : passes) held.at(pass).push_back(metric + (passes.size() > 1 ? " (part)" : ""));
+  }
+  for (size_t pass = 0; pass < held.size(); ++pass) {
+    console.info(fmt::format("  Pass {}: {}", pass + 1, list_metrics(std::move(held[pass]), in_full)));
+  }
+} catch (const std::runtime_error& error) {
+  console.warn(std::string("What each pass holds is not known: ") + error.what() + ".");
+}
+
 void describe_passes(const std::string& chip, const Options& options, Console& console) {
   const CounterConfig config(chip, options.settings.section_metrics, options.settings.named_metrics);
   const std::string name = lower_case(chip);
@@ -70,15 +84,7 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
                            counted(config.passes(), "pass", "passes"), host_api().simulated ? " [simulated]" : ""));
   if (!config.unknown().empty()) console.warn("The chip " + name + " lacks " + join(config.unknown(), ", ") + ".");
   if (host_api().simulated) return;  // libnvperf_host cannot read its config images.
-  const MetricAnatomy anatomy(chip);
-  std::vector<std::vector<std::string>> held(config.passes());
-  for (const std::string& metric : config.names()) {
-    const auto passes = anatomy.passes_of(metric, config.image());
-    for (const size_t pass : passes) held.at(pass).push_back(metric + (passes.size() > 1 ? " (part)" : ""));
-  }
-  for (size_t pass = 0; pass < held.size(); ++pass) {
-    console.info(fmt::format("  Pass {}: {}", pass + 1, list_metrics(std::move(held[pass]), options.verbose)));
-  }
+  describe_each_pass(config, options.verbose, console);
 }
 
 void describe_profiling(const Options& options, Console& console) {

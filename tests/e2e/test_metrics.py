@@ -2,6 +2,7 @@
 
 import csv
 import re
+from pathlib import Path
 
 import pytest
 from harness import DURATION, ONE_PASS, PROF, launches_for, simulated_only, summary
@@ -65,6 +66,14 @@ def test_query_metrics(lab):
     assert summary(rows(lab, "--query-metrics", *options), "Chip", "Metric Name") == [
         (chip, f"lts__t_sector_hit_rate.{end}") for chip in ("ga100", "gh100") for end in ("max_rate", "pct", "ratio")
     ]
+
+
+@simulated_only
+@pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="this machine has a driver")
+def test_a_cupti_that_crashes_with_no_driver_does_not_take_prof_along(lab):
+    env = {"PROF_SIM_FAULT": "no-driver-crash"}
+    assert "==ERROR== CUPTI does not work here" in lab.run(PROF, "--list-chips", env=env, status=1)
+    assert "are not checked until the first kernel" in lab.run(PROF, "--dry-run", *ONE_PASS, env=env)
 
 
 def test_a_query_with_no_chip_asks_the_gpu(lab):

@@ -3,7 +3,6 @@
 #include <cupti_profiler_host.h>
 
 #include <array>
-#include <deque>
 #include <map>
 #include <string>
 #include <vector>
@@ -20,11 +19,11 @@ struct ChipMetrics {
 
   std::map<std::string, Entry, std::less<>> metrics;
   NamesByType base_names;
-  NamesByType suffixes;
-  std::deque<std::string> suffix_texts;
 };
 
 const std::vector<const char*>& chip_names();
+/// All metrics of a type have the same ones, on every chip.
+const std::vector<const char*>& suffixes_of(CUpti_MetricType type);
 /// Null if there is no such chip.
 const ChipMetrics* metrics_of(const std::string& chip);
 

@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <csignal>
 #include <optional>
 #include <set>
 #include <utility>
@@ -49,7 +50,7 @@ std::optional<Metric> parse(const CUpti_Profiler_Host_Object& host, std::string_
   if (starts_with_any(name, {"gpu__", "gpc__", "sys__"})) metric.group = 0;
   if (starts_with_any(name, {"l1tex__", "lts__"})) metric.group = 2;
   if (starts_with_any(name, {"sm__", "smsp__"})) metric.group = 3;
-  const auto& suffixes = host.chip.suffixes.at(metric.type);
+  const auto& suffixes = sim::suffixes_of(metric.type);
   const bool fits = std::find(suffixes.begin(), suffixes.end(), metric.suffix) != suffixes.end();
   return fits || metric.suffix.empty() ? std::optional(metric) : std::nullopt;
 }
@@ -92,6 +93,9 @@ CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params* request) {
 }
 
 CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params* request) {
+  // As CUPTI 13.0 does with the longer structs of later headers.
+  if (request->structSize > CUPTI_PROFILER_STRUCT_SIZE(CUpti_Profiler_Host_Initialize_Params, pHostObject))
+    return CUPTI_ERROR_INVALID_PARAMETER;
   const sim::ChipMetrics* chip = sim::metrics_of(request->pChipName);
   if (chip == nullptr) return CUPTI_ERROR_NOT_SUPPORTED;
   request->pHostObject = new CUpti_Profiler_Host_Object{*chip};
@@ -104,6 +108,7 @@ CUptiResult cuptiProfilerHostDeinitialize(CUpti_Profiler_Host_Deinitialize_Param
 }
 
 CUptiResult cuptiProfilerHostGetSupportedChips(CUpti_Profiler_Host_GetSupportedChips_Params* request) {
+  if (sim::has_fault("no-driver-crash")) std::raise(SIGSEGV);
   request->ppChipNames = sim::chip_names().data();
   request->numChips = sim::chip_names().size();
   return CUPTI_SUCCESS;
@@ -117,7 +122,7 @@ CUptiResult cuptiProfilerHostGetBaseMetrics(CUpti_Profiler_Host_GetBaseMetrics_P
 }
 
 CUptiResult cuptiProfilerHostGetSubMetrics(CUpti_Profiler_Host_GetSubMetrics_Params* request) {
-  const auto& suffixes = request->pHostObject->chip.suffixes.at(request->metricType);
+  const auto& suffixes = sim::suffixes_of(request->metricType);
   request->ppSubMetrics = const_cast<const char**>(suffixes.data());
   request->numOfSubmetrics = suffixes.size();
   return CUPTI_SUCCESS;
