@@ -113,11 +113,11 @@ class Process:
     def members(self):
         """The live processes of its session."""
         found = []
-        for stat in Path("/proc").glob("[0-9]*/stat"):
+        for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
-                state, _, _, session = stat.read_text().rpartition(")")[2].split()[:4]
+                state, _, _, session = Path("/proc", pid, "stat").read_text().rpartition(")")[2].split()[:4]
                 if int(session) == self.popen.pid and state != "Z":
-                    found.append(int(stat.parent.name))
+                    found.append(int(pid))
         return found
 
     def kill(self):
