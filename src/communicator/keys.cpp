@@ -62,12 +62,6 @@ JobKeys derive_keys(std::string_view secret, std::string_view job) {
   return keys;
 }
 
-std::optional<std::filesystem::path> config_directory(const Environment& environment) {
-  if (const auto base = environment("XDG_CONFIG_HOME"); base && !base->empty()) return *base + "/prof";
-  if (const auto home = environment("HOME"); home && !home->empty()) return *home + "/.config/prof";
-  return std::nullopt;
-}
-
 bool publish_file(const std::filesystem::path& path, std::string_view text, bool replace) {
   std::error_code ignored;  // The open below gives the better reason.
   std::filesystem::create_directories(path.parent_path().parent_path(), ignored);

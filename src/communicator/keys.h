@@ -24,9 +24,6 @@ struct JobKeys {
 
 JobKeys derive_keys(std::string_view secret, std::string_view job);
 
-/// $XDG_CONFIG_HOME/prof, or ~/.config/prof.
-std::optional<std::filesystem::path> config_directory(const Environment& environment);
-
 /// PROF_SECRET, or else the key file, which is made if there is none. Throws CommunicatorError.
 std::string load_secret(const Environment& environment);
 

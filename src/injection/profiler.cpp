@@ -30,7 +30,7 @@ Profiler::Handling Profiler::before_launch(Context& context, const LaunchCall& c
   Selected selected{std::move(*screened), call, candidate};
   const std::string& kernel = selected.launch.kernel.function;
   Arrival arrival{.kernel = kernel, .context = context.id(), .bystander = bystander};
-  find_group(selected, arrival);
+  find_group(context, selected, arrival);
   const HeadClient::Busy busy(head_, 1);
   if (skipped || context.capturing() || !context.enter_lane()) {
     // Not held, but counted, so that it still pairs with the launch that another rank may be holding.
@@ -45,14 +45,10 @@ Profiler::Handling Profiler::before_launch(Context& context, const LaunchCall& c
   return measured ? Handling::kMeasured : Handling::kWatched;
 }
 
-void Profiler::find_group(Selected& selected, Arrival& arrival) const {
+void Profiler::find_group(Context& context, Selected& selected, Arrival& arrival) const {
   const bool nccl = is_nccl_kernel(selected.launch.kernel) || !selected.launch.nccl_calls.empty();
   auto group = group_of(selected.launch.nccl_calls);
-  if (!group) {
-    CUdevice device = 0;
-    PROF_CALL(cuCtxGetDevice, &device);
-    group = peer_memory_.group_of(selected.call, device);
-  }
+  if (!group) group = peer_memory_.group_of(selected.call, context.device());
   selected.communicates = nccl || group;
   selected.needs_proxy = nccl && !launch_blocking::seen_by_nccl();
   if (selected.gating == Selection::Gating::kNone) return;

@@ -25,7 +25,7 @@ class Profiler {
   struct Selected;
 
   bool profile(Context& context, Selected& selected, Arrival arrival);
-  void find_group(Selected& selected, Arrival& arrival) const;
+  void find_group(Context& context, Selected& selected, Arrival& arrival) const;
   /// Nothing if -c has been reached meanwhile.
   std::optional<Result> make_result(const Context& context, const Selected& selected, const Release& release);
 

@@ -40,7 +40,6 @@ struct Census {
   std::vector<SeenRange> ranges;
   bool matched_on_other_thread = false;  ///< Some launch would have passed with the ranges of all threads.
 
-  uint64_t at(Hurdle hurdle) const { return stopped.at(static_cast<size_t>(hurdle)); }
   /// Names beyond the limits are dropped.
   void add(const Census& more);
 };

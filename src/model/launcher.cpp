@@ -98,6 +98,12 @@ std::optional<std::string> process_variable(const std::string& name) {
   return value;
 }
 
+std::optional<std::filesystem::path> config_directory(const Environment& environment) {
+  if (const auto base = environment("XDG_CONFIG_HOME"); base && !base->empty()) return *base + "/prof";
+  if (const auto home = environment("HOME"); home && !home->empty()) return *home + "/.config/prof";
+  return std::nullopt;
+}
+
 std::string host_name() {
   std::array<char, 256> name{};
   return gethostname(name.data(), name.size() - 1) == 0 ? name.data() : "unknown";

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <filesystem>
 #include <functional>
 #include <optional>
 #include <string>
@@ -11,6 +12,9 @@ using Environment = std::function<std::optional<std::string>(const std::string& 
 
 /// This process's environment.
 std::optional<std::string> process_variable(const std::string& name);
+
+/// $XDG_CONFIG_HOME/prof, or ~/.config/prof.
+std::optional<std::filesystem::path> config_directory(const Environment& environment);
 
 std::string host_name();
 

@@ -4,6 +4,7 @@
 #include <array>
 #include <filesystem>
 
+#include "model/launcher.h"
 #include "model/text.h"
 
 namespace prof {
@@ -88,15 +89,10 @@ std::vector<Argument> read_entry(const Line& line) {
 
 }  // namespace
 
-std::optional<std::string> find_config_file(const Environment& environment) {
+std::optional<std::string> find_config_file() {
   std::vector<std::filesystem::path> folders{""};
-  const auto home = environment("HOME");
-  if (const auto own = environment("XDG_CONFIG_HOME"); own && !own->empty()) {
-    folders.emplace_back(*own + "/prof");
-  } else if (home) {
-    folders.emplace_back(*home + "/.config/prof");
-  }
-  if (home) folders.emplace_back(*home + "/.config/NVIDIA Corporation");
+  if (const auto own = config_directory(process_variable)) folders.push_back(*own);
+  if (const auto home = process_variable("HOME")) folders.emplace_back(*home + "/.config/NVIDIA Corporation");
   for (const auto& folder : folders) {
     for (const char* name : {"config.prof-cfg", "config.ncu-cfg"}) {
       if (std::error_code ignored; std::filesystem::exists(folder / name, ignored)) return folder / name;

@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "model/launcher.h"
 #include "options/arguments.h"
 #include "options/text_file.h"
 
@@ -14,7 +13,7 @@ namespace prof {
 enum class Mode { kLaunchAndAttach, kImport, kList, kQuery };
 
 /// The first config file in the usual places, if there is one.
-std::optional<std::string> find_config_file(const Environment& environment = process_variable);
+std::optional<std::string> find_config_file();
 
 /// The options under the mode's headings. A mistake under any heading throws std::invalid_argument.
 std::vector<Argument> read_config(const std::vector<Line>& lines, Mode mode);

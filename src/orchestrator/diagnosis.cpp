@@ -114,7 +114,7 @@ class Diagnosis {
     const std::string& typed = settings_.kernel_name;
     Lines names;
     for (const KernelName& kernel : census_.kernels) names.push_back(kernel.as(settings_.name_base));
-    const std::string id_name = settings_.kernel_id.empty() ? "" : KernelId(settings_.kernel_id).name_text();
+    const std::string id_name = KernelId(settings_.kernel_id).name_text();
     lines_.push_back("Kernels seen, nearest first: " +
                      list_nearest(without_regex_prefix(typed.empty() ? id_name : typed), names));
     if (first_match(typed, settings_.name_base) != nullptr) return;

@@ -10,19 +10,6 @@
 namespace prof {
 namespace {
 
-/// `keep` may change a result before it is copied.
-Store copy_of(Store& store, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep) {
-  Store copy = Store::create();
-  copy.transaction([&] {
-    for (const RunInfo& run : runs) copy.add(run);
-    for (const auto& [run, notice] : store.notices()) copy.add(run, notice);
-    store.for_each([&](Result result) {
-      if (keep(result)) copy.add(result);
-    });
-  });
-  return copy;
-}
-
 std::vector<std::string> stored_matches(const Argument& item, const std::vector<std::string>& stored) {
   if (after_prefix(item, "breakdown:"))
     item.refuse("breakdown: does not work with --import. Name the metrics, or use regex:.");
@@ -49,7 +36,8 @@ std::vector<std::string> stored_matches(const Argument& item, const std::vector<
 
 Store select_results(Store& store, const Settings& settings, Census& census) {
   ResultFilter filter(settings);
-  Store selected = copy_of(store, store.runs(), [&](const Result& result) { return filter.passes(result); });
+  Store selected = Store::create();
+  selected.add(store, store.runs(), [&](const Result& result) { return filter.passes(result); });
   census = filter.census();
   return selected;
 }
@@ -68,10 +56,12 @@ Store select_metrics(Store& store, const Collection& collection) {
 
   std::vector<RunInfo> runs = store.runs();
   for (RunInfo& run : runs) run.sections = sections;
-  return copy_of(store, runs, [&](Result& result) {
+  Store selected = Store::create();
+  selected.add(store, runs, [&](Result& result) {
     std::erase_if(result.metrics, [&](const Metric& metric) { return !wanted.contains(metric.name); });
     return true;
   });
+  return selected;
 }
 
 }  // namespace prof

@@ -142,10 +142,16 @@ void Store::add(const Result& result) {
 }
 
 void Store::add(Store& other) {
+  add(other, other.runs(), [](const Result&) { return true; });
+}
+
+void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep) {
   transaction([&] {
-    for (const RunInfo& run : other.runs()) add(run);
+    for (const RunInfo& run : runs) add(run);
     for (const auto& [run, notice] : other.notices()) add(run, notice);
-    other.for_each([&](const Result& result) { add(result); });
+    other.for_each([&](Result& result) {
+      if (keep(result)) add(result);
+    });
   });
 }
 
@@ -192,7 +198,7 @@ std::vector<Metric> Store::largest_values() {
   return metrics;
 }
 
-void Store::for_each(const std::function<void(const Result&)>& visit, bool unfinished_only) {
+void Store::for_each(const std::function<void(Result&)>& visit, bool unfinished_only) {
   for (Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS " FROM results WHERE NOT ? OR status = 'partial' "
                                     "ORDER BY rank, run, host, pid, sequence",
                                     unfinished_only);

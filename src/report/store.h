@@ -39,6 +39,8 @@ class Store {
   void add(const Result& result);
   /// Joins another report into this one.
   void add(Store& other);
+  /// The same, with `runs` in place of its own, and only the results that `keep` accepts. `keep` may change them.
+  void add(Store& other, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep);
 
   uint64_t count();
   std::vector<RunInfo> runs();
@@ -46,7 +48,7 @@ class Store {
   /// Every metric that some result has, by name, with the largest magnitude among its numbers.
   std::vector<Metric> largest_values();
   /// By rank, then in the order of their first launches; one at a time.
-  void for_each(const std::function<void(const Result&)>& visit, bool unfinished_only = false);
+  void for_each(const std::function<void(Result&)>& visit, bool unfinished_only = false);
 
  private:
   explicit Store(const std::string& path) : database_(path) {}
