@@ -34,7 +34,8 @@ function(prof_cuda_program name)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}_kernels.o)
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${NVCC} -std=c++17 -O2 -arch=compute_75 -code=compute_75,sm_90 -Xcompiler=-fPIC -ccbin ${CMAKE_CXX_COMPILER}
+      COMMAND ${NVCC} -std=c++17 -O2 -arch=compute_75 -code=compute_75,sm_90 -ccbin ${CMAKE_CXX_COMPILER}
+              -Xcompiler=-fPIC,-fno-optimize-sibling-calls
               -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_KERNELS} -o ${object}
       DEPENDS ${ARG_KERNELS}
       DEPFILE ${object}.d)
