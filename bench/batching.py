@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Measures what a complete --set basic result costs, with and without batches. Needs a GPU.
+"""Measures what a complete --set basic result costs, with and without batches, and by kernel replay. Needs a GPU.
 
 Usage: batching.py BIN_FOLDER
 """
@@ -19,12 +19,16 @@ def seconds(command: list[str]) -> tuple[float, str]:
     return time.monotonic() - start, output
 
 
-def measure(folder: Path, scratch: Path, title: str, kernels: int, between: str) -> None:
+def measure(folder: Path, scratch: Path, title: str, kernels: int, between: str, mode: str) -> None:
     script = scratch / "script"
-    script.write_text(f"repeat {PASSES}\npush step\nrepeat {kernels}\nlaunch k\n{between}\ndone\npop\nsync\ndone\n")
+    script.write_text(
+        f"repeat {PASSES if mode == 'spread' else 1}\npush step\nrepeat {kernels}\nlaunch k\n{between}\ndone\npop\nsync\ndone\n"
+    )
     program = [str(folder / "scenario"), str(script)]
     bare = min(seconds(program)[0] for _ in range(2))
-    profiled, output = seconds([str(folder / "prof"), "-k", "k", "-f", "-o", str(scratch / "report"), *program])
+    profiled, output = seconds(
+        [str(folder / "prof"), "--replay-mode", mode, "-k", "k", "-f", "-o", str(scratch / "report"), *program]
+    )
     if output.count("100%") != kernels:
         raise RuntimeError(f"expected {kernels} complete results:\n{output}")
     print(f"{title:40}{1000 * (profiled - bare) / kernels:6.1f} ms a result, start-up included")
@@ -36,8 +40,9 @@ def main() -> int:
         return 1
     folder = Path(sys.argv[1]).resolve()
     with tempfile.TemporaryDirectory() as scratch:
-        measure(folder, Path(scratch), "200 consecutive kernels", 200, "")
-        measure(folder, Path(scratch), "20 kernels between unselected ones", 20, "launch other")
+        measure(folder, Path(scratch), "200 consecutive kernels", 200, "", "spread")
+        measure(folder, Path(scratch), "20 kernels between unselected ones", 20, "launch other", "spread")
+        measure(folder, Path(scratch), "20 kernels by kernel replay", 20, "", "kernel")
     return 0
 
 

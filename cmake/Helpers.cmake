@@ -28,19 +28,26 @@ function(prof_embed output)
 endfunction()
 
 # A program that uses the CUDA runtime, with its kernels in one .cu file. It is installed with the GPU tests.
+# FROM is the first architecture that it runs on.
 function(prof_cuda_program name)
-  cmake_parse_arguments(ARG "" "KERNELS" "SOURCES;LINKS" ${ARGN})
+  cmake_parse_arguments(ARG "" "KERNELS;FROM" "SOURCES;LINKS" ${ARGN})
+  set(architectures -arch=compute_75 -code=compute_75,sm_90)
+  if(ARG_FROM)
+    set(architectures -arch=sm_${ARG_FROM})
+  endif()
   if(ARG_KERNELS)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}_kernels.o)
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${NVCC} -std=c++17 -O2 -arch=compute_75 -code=compute_75,sm_90 -ccbin ${CMAKE_CXX_COMPILER}
+      COMMAND ${NVCC} -std=c++17 -O2 ${architectures} -I${CUDA_DIR_OF_cupti_range_profiler_h}
+              -ccbin ${CMAKE_CXX_COMPILER}
               -Xcompiler=-fPIC,-fno-optimize-sibling-calls
               -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_KERNELS} -o ${object}
       DEPENDS ${ARG_KERNELS}
       DEPFILE ${object}.d)
   endif()
   add_executable(${name} ${ARG_SOURCES} ${object})
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
   target_link_libraries(${name} PRIVATE ${ARG_LINKS} cuda_headers ${CUDART_LIBRARY} Threads::Threads ${CMAKE_DL_LIBS} rt)
   install(TARGETS ${name} COMPONENT gpu-tests EXCLUDE_FROM_ALL)
 endfunction()

@@ -2,8 +2,6 @@
 //
 //   mpirun -n 2 allreduce [ITERATIONS]
 
-#include <cuda_runtime_api.h>
-#include <mpi.h>
 #include <nccl.h>
 
 #include <algorithm>
@@ -12,19 +10,13 @@
 #include <string>
 #include <vector>
 
+#include "mpi_cuda.h"
+
 namespace {
 
 constexpr size_t kElements = size_t{1} << 18;
 
-[[noreturn]] void fail(const char* why) {
-  std::fprintf(stderr, "allreduce: %s\n", why);
-  MPI_Abort(MPI_COMM_WORLD, 1);
-  std::abort();
-}
-
-void check(cudaError_t status) {
-  if (status != cudaSuccess) fail(cudaGetErrorString(status));
-}
+using ::check;
 
 void check(ncclResult_t status) {
   if (status != ncclSuccess) fail(ncclGetErrorString(status));

@@ -25,6 +25,9 @@ WRAPPER = str(ROOT / ("slurm" if (ROOT / "slurm").exists() else "scripts/slurm")
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
 ALL_REDUCE = "ncclDevKernel_AllReduce_Sum_f32_RING_LL"
 DURATION = "gpu__time_duration.sum"
+LOADS = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"
+STORES = "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum"
+SPREAD = ["--replay-mode", "spread"]
 ONE_PASS = ["--metrics", DURATION]
 # Of --set basic.
 PASSES = 9 if ON_GPU else 4

@@ -132,16 +132,22 @@ Chip::Names Chip::collectable(std::span<const std::string> metrics) const {
   return names;
 }
 
-Chip::Schedule Chip::schedule(std::span<const std::string> metrics) {
+uint32_t Chip::passes_for(std::span<const std::string> metrics) const {
+  return schedule_on(make_host(), metrics).passes;
+}
+
+Chip::Schedule Chip::schedule(std::span<const std::string> metrics) { return schedule_on(host_, metrics); }
+
+Chip::Schedule Chip::schedule_on(const Host& host, std::span<const std::string> metrics) {
   if (metrics.empty()) return {};
-  check(add_metrics(host_.get(), metrics), "cuptiProfilerHostConfigAddMetrics");
+  check(add_metrics(host.get(), metrics), "cuptiProfilerHostConfigAddMetrics");
   PROF_PARAMS(CUpti_Profiler_Host_GetConfigImageSize_Params, size);
-  size.pHostObject = host_.get();
+  size.pHostObject = host.get();
   PROF_HOST_CALL(cuptiProfilerHostGetConfigImageSize, &size);
   std::vector<uint8_t> image(size.configImageSize);
 
   PROF_PARAMS(CUpti_Profiler_Host_GetConfigImage_Params, fill);
-  fill.pHostObject = host_.get();
+  fill.pHostObject = host.get();
   fill.configImageSize = image.size();
   fill.pConfigImage = image.data();
   PROF_HOST_CALL(cuptiProfilerHostGetConfigImage, &fill);

@@ -46,6 +46,8 @@ class Chip {
   /// Those of the full names that can be collected around a kernel.
   Names collectable(std::span<const std::string> metrics) const;
 
+  /// For collectable names. Each call takes milliseconds.
+  uint32_t passes_for(std::span<const std::string> metrics) const;
   /// Once only, for collectable names.
   Schedule schedule(std::span<const std::string> metrics);
   /// The values of one range in a counter image. NaN where passes are missing.
@@ -56,6 +58,7 @@ class Chip {
   using Host = std::unique_ptr<CUpti_Profiler_Host_Object, void (*)(CUpti_Profiler_Host_Object*)>;
 
   Host make_host() const;
+  static Schedule schedule_on(const Host& host, std::span<const std::string> metrics);
 
   std::string name_;
   Host host_;

@@ -14,6 +14,7 @@ Selection::Selection(const Settings& settings)
       python(settings.python),
       lockstep_nvtx_(settings.lockstep_nvtx),
       lockstep_(settings.lockstep),
+      insists_(settings.replay == ReplayMode::kKernel || settings.replay == ReplayMode::kApplication),
       mentions_nccl_((settings.kernel_name + settings.kernel_id).find("nccl") != std::string::npos) {
   if (!settings.kernel_name.empty()) kernel_ = Pattern::from_option(settings.kernel_name);
 }
@@ -25,7 +26,7 @@ bool Selection::passes(const KernelName& name) const {
 
 Selection::Gating Selection::gating(const NvtxView& ranges) const {
   if (!lockstep_ || !lockstep_nvtx_.passes(ranges)) return Gating::kNone;
-  return lockstep_nvtx_.has_includes() ? Gating::kFirm : Gating::kByKernel;
+  return insists_ || lockstep_nvtx_.has_includes() ? Gating::kFirm : Gating::kByKernel;
 }
 
 bool Selection::may_select_nccl() const {

@@ -36,6 +36,7 @@ struct Selection {
   std::optional<Pattern> kernel_;
   NvtxFilter lockstep_nvtx_;
   bool lockstep_;
+  bool insists_;  ///< The replay mode was chosen, and counts on all ranks.
   bool mentions_nccl_;
 };
 

@@ -55,11 +55,20 @@ void Window::begin_inside(const NvtxView& ranges) {
   if (counts_ranges() && includes_.passes(ranges)) ++instances_;
 }
 
+bool Window::includes(std::span<const NvtxRange> ranges, bool pushed) const {
+  return includes_.passes(pushed ? NvtxView{.stack = ranges} : NvtxView{.open = ranges});
+}
+
 uint64_t Window::count(std::span<const NvtxRange> ranges, bool pushed) {
-  const auto included = [&](std::span<const NvtxRange> these) {
-    return includes_.passes(pushed ? NvtxView{.stack = these} : NvtxView{.open = these});
-  };
-  return counts_ranges() && included(ranges) && !included(ranges.first(ranges.size() - 1)) ? ++instances_ : 0;
+  const bool begins = counts_ranges() && includes(ranges, pushed) && !includes(ranges.first(ranges.size() - 1), pushed);
+  return begins ? ++instances_ : 0;
+}
+
+const NvtxRange* Window::outermost_match(std::span<const NvtxRange> ranges, bool pushed) const {
+  for (size_t count = 1; includes_.has_includes() && count <= ranges.size(); ++count) {
+    if (includes(ranges.first(count), pushed)) return &ranges[count - 1];
+  }
+  return nullptr;
 }
 
 bool Window::admits(const NvtxView& ranges) const {

@@ -30,6 +30,11 @@ class Window {
   void stop();
   bool running() const { return running_.load(std::memory_order_relaxed); }
 
+  /// Between the program's own start and stop.
+  bool started() const { return started_; }
+  /// The outermost range with which --nvtx-include begins to match; null if there is none.
+  const NvtxRange* outermost_match(std::span<const NvtxRange> ranges, bool pushed) const;
+
   bool counts_ranges() const { return filter_.nvtx.has_value(); }
   /// Counts the ranges that were open before the settings were known as the first instance, if they match.
   void begin_inside(const NvtxView& ranges);
@@ -41,6 +46,8 @@ class Window {
   bool admits(const NvtxView& ranges) const;
 
  private:
+  bool includes(std::span<const NvtxRange> ranges, bool pushed) const;
+
   RangeFilter filter_;
   NvtxFilter includes_;
   bool obeys_program_;

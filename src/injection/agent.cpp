@@ -1,5 +1,6 @@
 #include "injection/agent.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
 
@@ -23,6 +24,18 @@ bool succeeded(const CUpti_CallbackData& data) {
   return *static_cast<const CUresult*>(data.functionReturnValue) == CUDA_SUCCESS;
 }
 
+/// It may be asked at any time, and stays true after MPI_Finalize.
+bool has_started_mpi() {
+  void* ask = dlsym(RTLD_DEFAULT, "MPI_Initialized");
+  for (const char* name : {"libmpi.so.40", "libmpi.so.12"}) {  // Python loads it privately.
+    void* library = ask == nullptr ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    if (library != nullptr) ask = dlsym(library, "MPI_Initialized");
+  }
+  int started = 0;
+  if (ask != nullptr) reinterpret_cast<int (*)(int*)>(ask)(&started);
+  return started != 0;
+}
+
 }  // namespace
 
 void Agent::subscribe(CUpti_CallbackFunc callback) {
@@ -35,7 +48,8 @@ void Agent::subscribe(CUpti_CallbackFunc callback) {
   check(result, "cuptiSubscribe");
   calls_.emplace();
   for (const auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
-                        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
+                        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, CUPTI_CBID_RESOURCE_MODULE_LOADED,
+                        CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
     PROF_CALL(cuptiEnableCallback, 1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
   calls_->enable(subscriber_);
@@ -57,7 +71,7 @@ void Agent::join() {
               getpid(), error.what());
       return;
     }
-    profiler_ = std::make_unique<Profiler>(*head_);
+    launches_ = std::make_unique<Launches>(*head_, holdings_, [this] { return contexts(); });
     joined_ = true;
     start_agent_thread("prof-agent", [this] { housekeep(); });
   });
@@ -91,62 +105,81 @@ void Agent::on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data) 
 
   if (kind == CallKind::kCreateContext) {
     if (entering && makes_new_context(id, data.functionParams)) launch_blocking::hide();
+  } else if (kind == CallKind::kChangeMemory) {
+    on_memory_call(id, data);
   } else if (joined_.load(std::memory_order_acquire)) {
     entering ? on_enter(kind, id, data) : on_return(kind, id, data);
   }
 }
 
+void Agent::on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  if (data.callbackSite == CUPTI_API_ENTER) {
+    Standstill::enter_call();
+    *data.correlationData = kWrites;
+    return holdings_.memory_calls.entering(id, data.functionParams);
+  }
+  const std::unique_ptr<const void, Standstill::LeaveCall> call(*data.correlationData == kWrites ? this : nullptr);
+  auto news = succeeded(data) ? holdings_.memory_calls.succeeded(id, data.functionParams, data.context) : std::nullopt;
+  if (news && joined_) head_->send(std::move(*news));
+}
+
 void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   if (kind == CallKind::kReleaseContext) {
+    Standstill::await();
     // Here rather than in the destruction callback, which runs under the driver's locks.
     for (Context* context : contexts()) context->wind_down(kFinalDrain);
     return;
   }
-  if (kind == CallKind::kProfilerStart) return profiler_->screening().window().start();
-  if (kind == CallKind::kProfilerStop) return profiler_->screening().window().stop();
+  if (kind == CallKind::kProfilerStart) return launches_->screening().window().start();
+  if (kind == CallKind::kProfilerStop) {
+    launches_->screening().window().stop();
+    return on_range_end();
+  }
+  if (kind == CallKind::kChangeGraph) return launches_->graphs().entering(id, data.functionParams);
   Context* context = context_of(data);
   if (context == nullptr) return;
   if (head_->settings().filter_mode == FilterMode::kPerGpu) context->device();  // It has a count to reach from now on.
-  if (kind == CallKind::kLaunch || kind == CallKind::kOpaqueLaunch) {
-    if (!launched_.load(std::memory_order_relaxed) && !launched_.exchange(true)) head_->send(Launched{});
-    if (kind == CallKind::kOpaqueLaunch) profiler_->screening().census().count(Hurdle::kGraph);
-    const bool selectable = kind == CallKind::kLaunch && !stood_down_.load(std::memory_order_relaxed);
-    const LaunchCall call = selectable ? decode_launch(id, data.functionParams) : LaunchCall();
-    const auto handling =
-        call.function != nullptr ? profiler_->before_launch(*context, call, data) : Profiler::Handling::kNone;
-    if (handling == Profiler::Handling::kMeasured) {
-      *data.correlationData = kMeasured;
-      measured_ = true;
-      return;
-    }
-    context->admit();
-    *data.correlationData = handling == Profiler::Handling::kWatched ? kWatched : reinterpret_cast<uintptr_t>(context);
+  if (kind == CallKind::kLaunch || kind == CallKind::kGraphLaunch || kind == CallKind::kOpaqueLaunch) {
+    on_launch(*context, kind, id, data);
   } else if (kind == CallKind::kCopy || kind == CallKind::kSynchronousCopy) {
+    Standstill::enter_call();
+    *data.correlationData = kWrites;
     context->before_copy();
   } else if (kind == CallKind::kBeginCapture) {
     context->capture_begins();
   }
 }
 
-void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-  Context* context = kind != CallKind::kReleaseContext ? context_of(data) : nullptr;
+void Agent::on_launch(Context& context, CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  if (!launched_.load(std::memory_order_relaxed) && !launched_.exchange(true)) head_->send(Launched{});
+  const bool selectable = kind != CallKind::kOpaqueLaunch && !stood_down_.load(std::memory_order_relaxed);
+  const Handling handling =
+      launches_->enter(context, selectable ? decode_launch(id, data.functionParams) : LaunchCall(), data);
+  *data.correlationData =
+      handling == Handling::kNone ? reinterpret_cast<uintptr_t>(&context) : kHandled + static_cast<uint64_t>(handling);
+  if (kind == CallKind::kGraphLaunch && context.has_open_results()) wake();  // Its nodes have been launched.
+}
 
-  if (kind == CallKind::kShareMemory && succeeded(data)) {
-    if (const auto exported = profiler_->peer_memory().observe(id, data.functionParams)) head_->send(*exported);
-  }
+void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  const uint64_t trace = *data.correlationData;
+  if (trace == kWrites) Standstill::leave_call();
+  if (kind == CallKind::kChangeGraph && succeeded(data))
+    launches_->graphs().succeeded(id, data.functionParams, data.context);
+  Context* context = kind != CallKind::kReleaseContext ? context_of(data) : nullptr;
   if (context == nullptr) return;
-  if (*data.correlationData == kWatched) context->depart();
-  if (*data.correlationData != kUntouched) {
-    const Context::Lane lane(context);
-    context->launch_returned(succeeded(data));
+  if (trace > kHandled) {
+    const auto handling = static_cast<Handling>(trace - kHandled);
+    launches_->leave(*context, handling, decode_launch(id, data.functionParams), succeeded(data));
+    if (handling != Handling::kCaptured) wake();
   } else if (kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy) {
     notice_torch_profiler(*head_);
-    return context->synchronised();
+    context->synchronised();
   } else if (kind == CallKind::kEndCapture || (kind == CallKind::kBeginCapture && !succeeded(data))) {
-    return context->capture_ended();
-  } else {
-    return;
+    context->capture_ended();
   }
+}
+
+void Agent::wake() {
   const std::lock_guard lock(mutex_);
   woken_ = true;
   wake_.notify_one();
@@ -154,18 +187,29 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
 
 void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) join();
-  if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) KernelCache::invalidate_all();
+  const auto* module = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
+  if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) holdings_.modules.loaded(*module);
+  if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
+    KernelCache::invalidate_all();
+    holdings_.modules.unloading(*module);
+  }
   if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING)
     NvtxRegistry::instance().forget_name(data.resourceHandle.stream);
   if (id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return;
   KernelCache::invalidate_all();
   NvtxRegistry::instance().forget_name(data.context);
+  holdings_.memory.remove(data.context);
   for (Context* context : contexts()) {
     if (context->handle() == data.context) context->retire();
   }
 }
 
+void Agent::on_range_end() {
+  if (!forked_ && joined_ && head_->settings().by_range() && launches_->spans().review()) wake();
+}
+
 void Agent::on_communicator(const CommunicatorJoined& joined) {
+  holdings_.has_communicator = true;
   if (joined_ && !forked_) head_->send(joined);
 }
 
@@ -220,11 +264,11 @@ void Agent::housekeep() {
 }
 
 void Agent::report_census(bool last) {
-  if (auto census = profiler_->screening().census().take(last)) head_->send(std::move(*census));
+  if (auto census = launches_->screening().census().take(last)) head_->send(std::move(*census));
 }
 
 void Agent::report_if_finished() {
-  if (finished_ || !profiler_->screening().exhausted(contexts())) return;
+  if (finished_ || !launches_->screening().exhausted(contexts())) return;
   for (const Context* context : contexts()) {
     if (context->has_open_results()) return;
   }
@@ -257,7 +301,7 @@ void Agent::on_exit() noexcept {
   try {
     for (Context* context : contexts()) context->retire();
     report_census(true);
-    if (!stood_down_.exchange(true)) head_->send(Goodbye{});
+    if (!stood_down_.exchange(true)) head_->send(Goodbye{head_->settings().reruns() && has_started_mpi()});
   } catch (const std::exception&) {
     return;
   }

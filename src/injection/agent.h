@@ -15,7 +15,7 @@
 #include "injection/context.h"
 #include "injection/driver_calls.h"
 #include "injection/head_client.h"
-#include "injection/profiler.h"
+#include "injection/launches.h"
 
 namespace prof {
 
@@ -39,13 +39,14 @@ class Agent {
  public:
   explicit Agent(std::string socket) : socket_(std::move(socket)) {}
 
-  /// What a call's entry callback leaves for its exit callback. Any other value is the Context that admitted it.
-  enum Trace : uint64_t { kUntouched, kWatched, kMeasured };
+  /// What a call's entry callback leaves for its exit callback. Beyond kHandled comes a launch's Handling, and any
+  /// value from kContexts on is the Context that admitted a launch.
+  enum Trace : uint64_t { kUntouched, kWrites, kHandled, kContexts = 64 };
 
   /// All that is left to do for most calls, with no lookup. False if the exit callback has more to do.
   static bool finish_quickly(const CUpti_CallbackData& data) {
     if (data.callbackSite == CUPTI_API_ENTER) *data.correlationData = kUntouched;
-    if (*data.correlationData <= kMeasured) return false;
+    if (*data.correlationData < kContexts) return false;
     reinterpret_cast<Context*>(*data.correlationData)->depart();  // NOLINT(performance-no-int-to-ptr)
     return true;
   }
@@ -54,6 +55,7 @@ class Agent {
   void subscribe(CUpti_CallbackFunc callback);
   void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
   void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data);
+  void on_range_end();
   void on_communicator(const CommunicatorJoined& joined);
 
   /// Says why, once, lets the other ranks go, and leaves the program to run.
@@ -62,13 +64,19 @@ class Agent {
   void on_fork_child();
   bool forked() const { return forked_; }
   /// True once, when CUPTI's profiler has started. Its exit handlers then have to be put behind ours.
-  bool needs_exit_handler() { return measured_.load(std::memory_order_relaxed) && !handler_renewed_.exchange(true); }
+  bool needs_exit_handler() {
+    return Context::any_has_measured() && !handler_renewed_.load(std::memory_order_relaxed) &&
+           !handler_renewed_.exchange(true);
+  }
 
  private:
   void join();
   Context* context_of(const CUpti_CallbackData& data);
   std::vector<Context*> contexts();
   void on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_launch(Context& context, CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void wake();
   void on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
   bool check_attached();
   void housekeep();
@@ -79,10 +87,11 @@ class Agent {
   std::optional<CallTable> calls_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
 
+  Holdings holdings_;
   std::once_flag join_once_;
   std::atomic<bool> joined_ = false;  ///< Guards the next two.
   std::unique_ptr<HeadClient> head_;
-  std::unique_ptr<Profiler> profiler_;
+  std::unique_ptr<Launches> launches_;
 
   std::mutex mutex_;
   std::condition_variable wake_;
@@ -91,7 +100,6 @@ class Agent {
 
   std::atomic<bool> listening_ = false;
   std::atomic<bool> launched_ = false;
-  std::atomic<bool> measured_ = false;
   std::atomic<bool> handler_renewed_ = false;
   std::atomic<bool> finished_ = false;
   std::atomic<bool> stood_down_ = false;

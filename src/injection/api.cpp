@@ -56,6 +56,11 @@ std::string chip_of(int device) {
   return query.pChipName;
 }
 
+bool is_captured(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return api().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
 ContextScope::ContextScope(CUcontext context) {
   PROF_CALL(cuCtxPushCurrent, context);
   api().cuThreadExchangeStreamCaptureMode(&mode_);

@@ -14,32 +14,69 @@
 // driver, and a program that ships its own CUPTI has to keep that copy.
 namespace prof {
 
-#define PROF_DRIVER_FUNCTIONS(X) \
-  X(cuCtxGetDevice)              \
-  X(cuCtxGetLimit)               \
-  X(cuCtxPopCurrent)             \
-  X(cuCtxPushCurrent)            \
-  X(cuCtxRecordEvent)            \
-  X(cuDeviceGetAttribute)        \
-  X(cuDeviceGetCount)            \
-  X(cuDevicePrimaryCtxRetain)    \
-  X(cuDriverGetVersion)          \
-  X(cuInit)                      \
-  X(cuDeviceGetName)             \
-  X(cuDeviceGetUuid)             \
-  X(cuDevicePrimaryCtxGetState)  \
-  X(cuEventCreate)               \
-  X(cuEventDestroy)              \
-  X(cuEventElapsedTime)          \
-  X(cuEventQuery)                \
-  X(cuEventRecord)               \
-  X(cuFuncGetAttribute)          \
-  X(cuFuncGetParamInfo)          \
-  X(cuGetErrorName)              \
-  X(cuKernelGetFunction)         \
-  X(cuMemGetAddressRange)        \
-  X(cuPointerGetAttribute)       \
-  X(cuStreamIsCapturing)         \
+#define PROF_DRIVER_FUNCTIONS(X)    \
+  X(cuCtxGetCurrent)                \
+  X(cuCtxGetDevice)                 \
+  X(cuCtxGetLimit)                  \
+  X(cuCtxPopCurrent)                \
+  X(cuCtxPushCurrent)               \
+  X(cuCtxRecordEvent)               \
+  X(cuDeviceGetAttribute)           \
+  X(cuDeviceGetCount)               \
+  X(cuDeviceGetName)                \
+  X(cuDeviceGetUuid)                \
+  X(cuDevicePrimaryCtxGetState)     \
+  X(cuDevicePrimaryCtxRetain)       \
+  X(cuDriverGetVersion)             \
+  X(cuEventCreate)                  \
+  X(cuEventDestroy)                 \
+  X(cuEventElapsedTime)             \
+  X(cuEventQuery)                   \
+  X(cuEventRecord)                  \
+  X(cuFuncGetAttribute)             \
+  X(cuFuncGetModule)                \
+  X(cuFuncGetName)                  \
+  X(cuFuncGetParamInfo)             \
+  X(cuGetErrorName)                 \
+  X(cuGraphChildGraphNodeGetGraph)  \
+  X(cuGraphCreate)                  \
+  X(cuGraphDestroy)                 \
+  X(cuGraphEventRecordNodeGetEvent) \
+  X(cuGraphEventWaitNodeGetEvent)   \
+  X(cuGraphGetEdges)                \
+  X(cuGraphGetNodes)                \
+  X(cuGraphHostNodeGetParams)       \
+  X(cuGraphInstantiate)             \
+  X(cuGraphKernelNodeGetAttribute)  \
+  X(cuGraphKernelNodeGetParams)     \
+  X(cuGraphLaunch)                  \
+  X(cuGraphMemcpyNodeGetParams)     \
+  X(cuGraphMemsetNodeGetParams)     \
+  X(cuGraphNodeGetType)             \
+  X(cuInit)                         \
+  X(cuKernelGetFunction)            \
+  X(cuLaunchHostFunc)               \
+  X(cuLaunchKernelEx)               \
+  X(cuMemAlloc)                     \
+  X(cuMemFree)                      \
+  X(cuMemGetAddressRange)           \
+  X(cuMemGetInfo)                   \
+  X(cuMemcpy3DAsync)                \
+  X(cuMemcpyAsync)                  \
+  X(cuMemcpyDtoHAsync)              \
+  X(cuMemcpyHtoDAsync)              \
+  X(cuMemsetD2D16Async)             \
+  X(cuMemsetD2D32Async)             \
+  X(cuMemsetD2D8Async)              \
+  X(cuModuleGetFunction)            \
+  X(cuModuleGetGlobal)              \
+  X(cuModuleLoadData)               \
+  X(cuPointerGetAttribute)          \
+  X(cuStreamCreate)                 \
+  X(cuStreamGetCaptureInfo)         \
+  X(cuStreamIsCapturing)            \
+  X(cuStreamSynchronize)            \
+  X(cuStreamWaitEvent)              \
   X(cuThreadExchangeStreamCaptureMode)
 
 #define PROF_CUPTI_FUNCTIONS(X)                   \
@@ -87,6 +124,9 @@ void check(CUresult result, const char* call);
 
 /// Calls a driver or CUPTI function and throws if it fails.
 #define PROF_CALL(function, ...) ::prof::check(::prof::api().function(__VA_ARGS__), #function)
+
+/// True also if that cannot be told.
+bool is_captured(CUstream stream);
 
 /// While it lives the context is current, and our queries cannot break a stream capture in another thread.
 class ContextScope {

@@ -17,8 +17,8 @@ class CensusTaker {
   /// A result has been opened, so there will be nothing to explain.
   void close() { closed_ = true; }
 
-  void count(Hurdle hurdle) {
-    if (!closed()) stopped_[static_cast<size_t>(hurdle)].fetch_add(1, std::memory_order_relaxed);
+  void count(Hurdle hurdle, uint64_t launches = 1) {
+    if (!closed()) stopped_[static_cast<size_t>(hurdle)].fetch_add(launches, std::memory_order_relaxed);
   }
   void note(const KernelName& kernel);
   bool wants_other_thread_match() const { return !closed() && !other_thread_.load(std::memory_order_relaxed); }

@@ -18,7 +18,7 @@ using namespace std::chrono_literals;
 /// A process that has just ended may hold the counters for a moment longer.
 constexpr Duration kBusyGrace = 1s;
 constexpr Duration kBusyRetryInterval = 2s;
-constexpr int kMissesBeforeUserRange = 3;
+constexpr int kMissesBeforeChange = 3;
 
 }  // namespace
 
@@ -26,7 +26,8 @@ Collector::Collector(CUcontext context, int device, HeadClient& head)
     : context_(context), device_(device), head_(head), results_(head), spread_(0, 0) {
   const Settings& settings = head.settings();
   try {
-    config_.emplace(chip_of(device), settings.section_metrics, settings.named_metrics);
+    config_.emplace(chip_of(device), settings.section_metrics, settings.named_metrics,
+                    CounterConfig::Share{head.process().rank % settings.metric_groups, settings.metric_groups});
   } catch (const CuptiError& error) {
     refuse(error);
     return;
@@ -36,7 +37,7 @@ Collector::Collector(CUcontext context, int device, HeadClient& head)
       std::clamp<uint64_t>(limits::kBatchPasses / std::max(config_->passes(), 1U), 1, limits::kBatchLaunches);
   if (settings.filter_mode != FilterMode::kPerLaunchConfig)
     limit = std::min(limit, settings.launch_count.value_or(limit));
-  spread_ = Spread(config_->passes(), limit);
+  spread_ = Spread(config_->passes(), settings.reruns() ? 1 : limit);
 }
 
 void Collector::open(WorkKey work, Result result) {
@@ -47,13 +48,20 @@ void Collector::open(WorkKey work, Result result) {
     result.metrics.push_back({.name = name, .reason = reason});
   };
   for (const std::string& name : settings.named_metrics) {
-    if (is_launch_metric(name) && result.find(name) == nullptr) lacks(name);
+    if (!is_launch_metric(name) || result.find(name) != nullptr) continue;
+    if (result.workload == Workload::kGraph || result.workload == Workload::kRange) {
+      result.metrics.push_back({.name = name, .reason = "only a single kernel has it"});
+    } else {
+      lacks(name);
+    }
   }
   if (config_) {
     for (const std::string& name : config_->unknown()) lacks(name);
     for (const std::string& name : config_->set_aside())
       result.metrics.push_back({.name = name, .reason = kLinkMetricsReason});
-    result.metrics.insert(result.metrics.end(), config_->metrics().begin(), config_->metrics().end());
+    for (const auto* metrics : {&config_->metrics(), &config_->left_to_others()}) {
+      result.metrics.insert(result.metrics.end(), metrics->begin(), metrics->end());
+    }
     result.passes_total = config_->passes();
     if (result.passes_total == 0) result.status = Status::kComplete;
   } else {
@@ -66,6 +74,26 @@ void Collector::open(WorkKey work, Result result) {
   results_.open(work, std::move(result));
 }
 
+void Collector::resume(WorkKey work, Result result, Parked counters) {
+  result.passes_done = counters.passes;
+  if (counters.passes > 0) {
+    spread_.adopt(work, result.range_mode, counters.passes);
+    seeds_[work] = std::move(counters.image);
+  }
+  results_.adopt(work, std::move(result));
+}
+
+void Collector::park(WorkKey work) {
+  seeds_.erase(work);
+  results_.forget(work);
+  if (const auto batch = spread_.mode_of(work) ? spread_.cut(work).retired : std::nullopt) images_.erase(*batch);
+}
+
+void Collector::fall_back_to_spread(WorkKey work, const std::string& reason) {
+  if (session_ && session_->abandon_round() && spread_.mode_of(work) && !open_pass()) apply(spread_.cut(work));
+  if (results_.contains(work)) results_.fall_back_to_spread(work, reason);
+}
+
 std::optional<RangeMode> Collector::open_pass() const {
   return spread_.open_pass() ? std::optional(spread_.open_pass()->mode) : std::nullopt;
 }
@@ -76,11 +104,15 @@ bool Collector::measure(const Candidate& candidate) {
     if (spread_.inside_batch(work)) apply(spread_.cut(work));
     if (spread_.mode_of(work) == RangeMode::kAuto && !candidate.may_block) {
       // Passes of the two modes do not mix, and one late peer is no reason to give up exact durations.
-      if (results_.miss(work, "its gate was incomplete") < kMissesBeforeUserRange) return false;
+      if (results_.miss(work, "its gate was incomplete") < kMissesBeforeChange) return false;
       apply(spread_.cut(work));
     }
     if (!start_pass(candidate)) {
       if (spread_.mode_of(work)) apply(spread_.cut(work));
+      if (candidate.spans) {
+        results_.fail(work, refusal_);
+        return false;
+      }
       results_.time_only(work, candidate.index, candidate.stream, refusal_);
       return timing_only_ = true;
     }
@@ -94,9 +126,12 @@ bool Collector::start_pass(const Candidate& candidate) {
   if (!session_ || Clock::now() < retry_at_) return false;
   const RangeMode mode =
       spread_.mode_of(candidate.work).value_or(candidate.may_block ? RangeMode::kAuto : RangeMode::kUser);
-  const Spread::Pass pass = spread_.begin(candidate.work, mode, session_->cheap_pass(mode));
+  if (candidate.replayed && !spread_.mode_of(candidate.work)) session_->rewind();
+  // Each run of the program takes the next pass.
+  const auto cheap_pass = head_.settings().reruns() ? std::nullopt : session_->cheap_pass(mode);
+  const Spread::Pass pass = spread_.begin(candidate.work, mode, cheap_pass, !candidate.joins_others());
   try {
-    start_session(pass);
+    start_session(pass, candidate.work);
   } catch (const CuptiError& error) {
     session_->disable();
     apply(spread_.discard(true));
@@ -105,18 +140,24 @@ bool Collector::start_pass(const Candidate& candidate) {
   }
   if (mode == RangeMode::kAuto) {
     activity_timer::start(context_);
-  } else {
+  } else if (!candidate.spans) {
     user_timer_.emplace(candidate.stream);
   }
+  started_ = Clock::now();
   return true;
 }
 
-void Collector::start_session(const Spread::Pass& pass) {
+void Collector::start_session(const Spread::Pass& pass, WorkKey work) {
   const Instant give_up = Clock::now() + (refusal_.empty() ? kBusyGrace : 0s);
   while (true) {
     try {
       if (!images_.contains(pass.batch)) images_.emplace(pass.batch, session_->blank_image(pass.launches));
       const CounterImage& image = images_.at(pass.batch);
+      if (const auto seed = seeds_.extract(work)) {
+        if (seed.mapped().size() != image.bytes().size())
+          throw std::runtime_error("an earlier run collected other counters");
+        std::copy(seed.mapped().begin(), seed.mapped().end(), image.bytes().begin());
+      }
       // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
       backup_.clear();
       if (pass.mode == RangeMode::kUser) backup_.assign(image.bytes().begin(), image.bytes().end());
@@ -146,39 +187,72 @@ void Collector::launch_returned(bool succeeded) {
   failed_ = launches_.back().work;
 }
 
+void Collector::seal(uint64_t contents) {
+  const WorkKey work = launches_.front().work;
+  span_ = Clock::now() - started_;
+  if (spread_.open_pass().value().first) results_.set_contents(work, contents);
+  diverged_ = results_.at(work).contents != contents;
+}
+
 bool Collector::close_pass() {
   const Spread::Pass pass = spread_.open_pass().value();
   const size_t ranges = session_->stop(images_.at(pass.batch));
   if (pass.mode == RangeMode::kAuto) activity_timer::stop(context_);
   notice_activity_client(head_);
   // Counters land by position, so one range too many or too few would give them to the wrong kernel.
-  const bool sound = !spoiled_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
-  Spread::Outcome outcome = sound ? spread_.finish() : spread_.discard(!backup_.empty() && !failed_);
-  if (sound) {
-    record(pass, outcome);
-  } else {
-    std::copy(backup_.begin(), backup_.end(), images_.at(pass.batch).bytes().begin());
-    session_->disable();  // Its count of ranges may be off as well.
-    for (const Candidate& launch : launches_) results_.miss(launch.work, "other kernels ran beside it");
-  }
+  const bool sound = !spoiled_ && !diverged_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
+  const Spread::Outcome outcome = sound ? spread_.finish() : Spread::Outcome();
+  sound ? record(pass, outcome) : discard(pass);
   apply(outcome);
   if (failed_) results_.fail(*std::exchange(failed_, std::nullopt), "the launch failed");
+  if (head_.settings().reruns()) park(launches_.front().work);
   launches_.clear();
   user_timer_.reset();
-  spoiled_ = false;
+  spoiled_ = diverged_ = false;
   return sound && outcome.retired;
 }
 
+void Collector::discard(const Spread::Pass& pass) {
+  std::copy(backup_.begin(), backup_.end(), images_.at(pass.batch).bytes().begin());
+  session_->disable();  // Its count of ranges may be off as well.
+  int misses = 0;
+  for (const Candidate& launch : launches_) {
+    activity_timer::take_ns(launch.correlation_id, results_.at(launch.work).launch.kernel.mangled);
+    misses = results_.miss(launch.work, diverged_ ? "the range held other launches than in its earlier passes"
+                                                  : "other kernels ran beside it");
+  }
+  // It may be the earlier passes that were the odd ones, as a first step often is.
+  const bool start_over =
+      diverged_ && (misses >= kMissesBeforeChange || results_.at(launches_.front().work).passes_done == 1);
+  apply(spread_.discard(!backup_.empty() && !failed_ && (!start_over || head_.settings().reruns())));
+}
+
 void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome) {
+  const Settings& settings = head_.settings();
   const bool complete = outcome.passes_done == config_->passes();
+  const auto image = images_.at(pass.batch).bytes();
   for (size_t range = 0; range < launches_.size(); ++range) {
     const Candidate& launch = launches_[range];
-    const std::string& symbol = results_.at(launch.work).launch.kernel.mangled;
-    const Sample sample{
-        launch.index, pass.index,
-        user_timer_ ? user_timer_->elapsed_ns() : activity_timer::take_ns(launch.correlation_id, symbol)};
-    results_.advance(launch.work, outcome.passes_done, pass.mode, sample,
-                     config_->evaluate(images_.at(pass.batch).bytes(), range, complete));
+    const Result& result = results_.at(launch.work);
+    Sample sample{launch.index, pass.index};
+    if (launch.spans) {
+      sample.duration_ns = 1e9 * to_seconds(span_);
+    } else {
+      sample.duration_ns = user_timer_ ? user_timer_->elapsed_ns()
+                                       : activity_timer::take_ns(launch.correlation_id, result.launch.kernel.mangled);
+    }
+    if (settings.reruns() && !complete && image.size() <= limits::kParkedImageBytes) {
+      head_.send(Parked{result.slot, outcome.passes_done, {image.begin(), image.end()}});
+    } else if (settings.reruns() && !complete) {
+      head_.tell(Notice::Level::kError,
+                 "These metrics have too many counters to carry from one run of the program to the next. Ask for "
+                 "fewer, or use another --replay-mode.");
+    }
+    std::vector<Metric> values = config_->evaluate(image, range, complete);
+    for (Metric& value : values) {
+      if (settings.metric_groups > 1) value.rank = head_.process().rank;
+    }
+    results_.advance(launch.work, outcome.passes_done, pass.mode, sample, std::move(values));
   }
 }
 

@@ -18,10 +18,16 @@ struct Candidate {
   uint32_t correlation_id = 0;
   CUstream stream = nullptr;
   bool may_block = true;  ///< Nothing that the kernel waits for depends on this thread going on.
+  bool replayed = false;  ///< Its other passes follow at once.
+  bool flush = false;     ///< The caches are flushed first.
+  bool spans = false;     ///< It begins a range, and the pass stays open for all that is launched until that ends.
+
+  bool joins_others() const { return may_block && !replayed && !flush; }
 };
 
-/// Runs `spread` replay on one context. It knows nothing of threads: its owner lets one in at a time, with the
-/// context current, and keeps other kernels out of an open pass.
+/// Gives one context's launches their passes: every replay mode comes down to launches of the same work. It knows
+/// nothing of threads: its owner lets one in at a time, with the context current, and keeps other kernels out of an
+/// open pass.
 class Collector {
  public:
   Collector(CUcontext context, int device, HeadClient& head);
@@ -30,6 +36,17 @@ class Collector {
   /// Adds the counter metrics, which have no values yet.
   void open(WorkKey work, Result result);
 
+  /// Application replay: goes on from where an earlier run left off.
+  void resume(WorkKey work, Result result, Parked counters);
+  /// Application replay: the launch has had its chance in this run.
+  void park(WorkKey work);
+  /// Kernel replay has stopped early. Later launches carry the passes that are missing.
+  void fall_back_to_spread(WorkKey work, const std::string& reason);
+
+  /// Empty if the counters were refused from the start.
+  std::string chip() const { return config_ ? config_->chip() : ""; }
+  /// Whether a result would need more than one launch.
+  bool takes_passes() const { return config_ && config_->passes() > 1 && Clock::now() >= retry_at_; }
   std::optional<RangeMode> open_pass() const;
   /// True if the launch can join the open pass.
   bool fits(WorkKey work) const { return spread_.fits(work, RangeMode::kAuto) && !spoiled_; }
@@ -40,6 +57,8 @@ class Collector {
   void launch_returned(bool succeeded);
   /// Another kernel has run inside the open pass.
   void spoil() { spoiled_ = true; }
+  /// Before closing the pass of a range: what was launched in it. Passes with other contents do not mix.
+  void seal(uint64_t contents);
   /// Returns whether results were completed.
   bool close_pass();
 
@@ -48,8 +67,9 @@ class Collector {
 
  private:
   bool start_pass(const Candidate& candidate);
-  void start_session(const Spread::Pass& pass);
+  void start_session(const Spread::Pass& pass, WorkKey work);
   void refuse(const CuptiError& error);
+  void discard(const Spread::Pass& pass);
   void apply(const Spread::Outcome& outcome);
   void record(const Spread::Pass& pass, const Spread::Outcome& outcome);
 
@@ -63,13 +83,17 @@ class Collector {
   std::optional<RangeSession> session_;
   Spread spread_;
   std::map<Spread::BatchId, CounterImage> images_;
+  std::map<WorkKey, std::string> seeds_;  ///< The images of resumed results, until their pass starts.
 
   // Of the open pass.
   std::vector<Candidate> launches_;
   std::optional<EventTimer> user_timer_;
   std::vector<uint8_t> backup_;
   std::optional<WorkKey> failed_;
+  Duration span_{};
+  Instant started_;
   bool spoiled_ = false;
+  bool diverged_ = false;
   bool timing_only_ = false;  ///< Of the launch in progress.
 };
 

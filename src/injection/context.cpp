@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "model/limits.h"
+#include "model/poll.h"
 
 namespace prof {
 namespace {
@@ -20,21 +21,8 @@ constexpr Duration kLaneTimeout = 2s;
 constexpr Duration kGlance = 10ms;
 constexpr auto kLockTimeout = 120s;
 
-/// Spins at first, since a late answer lengthens a user range.
-template <class Condition>
-bool poll_until(Condition condition, Duration patience) {
-  const Instant start = Clock::now();
-  while (!condition()) {
-    const Duration waited = Clock::now() - start;
-    if (waited >= patience) return false;
-    if (waited < 2ms) {
-      std::this_thread::yield();
-    } else {
-      std::this_thread::sleep_for(std::min<Duration>(waited / 100, 1ms));
-    }
-  }
-  return true;
-}
+/// A copy on the host saves the next replay most of its work, but may be as large as the GPU's memory.
+constexpr Duration kSnapshotDeadline = 30s;
 
 }  // namespace
 
@@ -112,13 +100,14 @@ bool Context::shut_out_launches(Duration patience) {
 bool Context::close_pass(bool wait) {
   const auto mode = collector_->open_pass();
   if (!mode) return true;
-  if (launching_) return false;
+  if (launching_ || spanning_) return false;
   // Launches in an auto range have ended by the time they return.
   if (mode == RangeMode::kUser || spoiled_) {
     if (launches_in_flight_.load() > 0) return false;
     if (!(wait && !spoiled_ ? wait_drained(last_work_) : is_drained(spoiled_ && wait ? 0ms : kGlance))) return false;
   }
   if (std::exchange(spoiled_, false)) collector_->spoil();
+  if (std::exchange(pass_is_span_, false)) collector_->seal(span_contents_);
   head_.ended(id_, Concern::kMeasured);
   if (collector_->close_pass()) yield_if_asked(true);
   return true;
@@ -140,17 +129,21 @@ bool Context::await_measured_launch(Access& access) {
 }
 
 void Context::admit_slowly() {
-  depart();
-  Access access(*this);
-  if (access.live() && collector_->open_pass() && !(await_measured_launch(access) && close_pass(true))) {
-    spoiled_ = true;
-    head_.ended(id_, Concern::kMeasured);  // From here on, the context may stay busy for good reasons.
-  }
-  ++launches_in_flight_;
+  do {
+    depart();
+    Standstill::await();
+    Access access(*this);
+    const bool intrudes = access.live() && collector_->open_pass() && !spanning_ && !Standstill::is_on();
+    if (intrudes && !(await_measured_launch(access) && close_pass(true))) {
+      spoiled_ = true;
+      head_.ended(id_, Concern::kMeasured);  // From here on, the context may stay busy for good reasons.
+    }
+    ++launches_in_flight_;
+  } while (Standstill::is_on());
 }
 
 void Context::before_copy() {
-  if (!guarded_) return;
+  if (!guarded_ || spanning_) return;
   const Access access(*this);
   // An auto range covers its kernel alone. A user range would count the copy's traffic too.
   if (access.live() && collector_->open_pass() == RangeMode::kUser && !close_pass(true)) spoiled_ = true;
@@ -165,13 +158,20 @@ void Context::synchronised() {
 }
 
 void Context::capture_begins() {
+  Standstill::await();
   Access access(*this);
   if (access.live() && await_measured_launch(access)) close_pass(true);
   ++captures_;
 }
 
 bool Context::enter_lane() {
-  if (!poll_until([&] { return !in_lane_.exchange(true); }, kLaneTimeout)) return false;
+  // Only a holder that gets nowhere counts: it may be waiting for this very launch.
+  for (uint64_t entries = lane_entries_; !poll_until([&] { return !in_lane_.exchange(true); }, kLaneTimeout);) {
+    Standstill::await();
+    if (!in_lane_.exchange(true)) break;
+    if (std::exchange(entries, lane_entries_.load()) == lane_entries_) return false;
+  }
+  ++lane_entries_;
   const Access access(*this);
   if (!stats_) stats_.emplace();
   has_stats_ = true;
@@ -188,6 +188,52 @@ bool Context::approach(WorkKey work) {
   return collector_->results().contains(work);
 }
 
+void Context::locked(const std::function<void()>& action) {
+  const Access access(*this);
+  action();
+}
+
+void Context::fall_back_to_spread(WorkKey work, const std::string& reason) {
+  locked([&] { collector_->fall_back_to_spread(work, reason); });
+}
+
+void Context::park(WorkKey work) {
+  locked([&] { collector_->park(work); });
+}
+
+bool Context::settle(Duration patience) {
+  const Access access(*this);
+  return is_drained(patience) && close_pass(true);
+}
+
+bool Context::stand_still(WorkKey work) {
+  if (!poll_until([&] { return launches_in_flight_.load() == 0; }, kLaneTimeout)) return false;
+  const Access access(*this);
+  return retired_ || (wait_drained(work) && (!access.live() || close_pass(true)));
+}
+
+void Context::give_back_memory() {
+  const Access access(*this);
+  has_borrowed_ = true;
+  last_launch_ = Clock::now();
+  free_borrowed_memory();
+}
+
+void Context::free_borrowed_memory() {
+  if (!has_borrowed_ || collector_->open_pass() || !shut_out_launches(kGlance) || !is_drained(kGlance)) return;
+  snapshot_.free_device();
+  scanner_.free();
+  has_borrowed_ = false;
+}
+
+void Context::flush_caches() try {
+  has_borrowed_ = true;
+  scanner_.flush_caches(stats_->device().index);
+} catch (const std::runtime_error& error) {
+  head_.tell(Notice::Level::kWarning,
+             std::string("Some passes ran without the caches being flushed: ") + error.what() + ".");
+}
+
 bool Context::has_room() const { return open_results_ < limits::kOpenResults; }
 
 bool Context::drain(WorkKey work) {
@@ -195,11 +241,15 @@ bool Context::drain(WorkKey work) {
   return wait_drained(work);
 }
 
-void Context::open(WorkKey work, const std::function<std::optional<Result>()>& make) {
+void Context::open(WorkKey work, const std::function<std::optional<Result>()>& make, Parked counters) {
   opening_ = true;
   if (auto result = make()) {
     const Access access(*this);
-    collector_->open(work, std::move(*result));
+    if (result->revision > 0) {
+      collector_->resume(work, std::move(*result), std::move(counters));
+    } else {
+      collector_->open(work, std::move(*result));
+    }
   }
   opening_ = false;
 }
@@ -212,7 +262,7 @@ void Context::miss(WorkKey work, const std::string& reason) {
 bool Context::measure(const Candidate& candidate) {
   const Access access(*this);
   last_launch_ = Clock::now();
-  const bool joins = candidate.may_block && !spoiled_ && collector_->fits(candidate.work);
+  const bool joins = candidate.joins_others() && !spoiled_ && collector_->fits(candidate.work);
   if (!joins) {
     // Another thread may have launched since the gate.
     const bool quiet = close_pass(true) && shut_out_launches(kLaneTimeout) && wait_drained(candidate.work);
@@ -224,8 +274,12 @@ bool Context::measure(const Candidate& candidate) {
   }
   if (!collector_->results().contains(candidate.work)) return false;
   const std::string kernel = collector_->results().at(candidate.work).launch.kernel.function;
+  if (candidate.flush) flush_caches();
   if (!collector_->measure(candidate)) return false;
-  if (collector_->open_pass()) head_.running(id_, Concern::kMeasured, kernel);
+  any_has_measured_ = true;
+  span_contents_ = 0;
+  spanning_ = pass_is_span_ = candidate.spans;
+  if (collector_->open_pass() && !candidate.spans) head_.running(id_, Concern::kMeasured, kernel);
   last_work_ = candidate.work;
   return launching_ = true;
 }
@@ -286,13 +340,15 @@ void Context::yield_if_asked(bool at_pause) {
 bool Context::tend() {
   if (retired_ || capturing()) return false;
   const Access access(*this);
-  if (!access.live() || capturing()) return false;
+  if (!access.live() || capturing() || spanning_) return false;
   if (!to_watch_ && !launching_) update_watch();
   if (in_lane_) return false;
   const Duration idle = Clock::now() - last_launch_;
   if (collector_->open_pass() == RangeMode::kUser || spoiled_ || idle > kBatchDeadline) close_pass(false);
   collector_->results().collect_timings();
   yield_if_asked(idle > kBatchDeadline || collector_->results().size() == 0);
+  if (idle > kBatchDeadline) free_borrowed_memory();
+  if (idle > kSnapshotDeadline) snapshot_.free_host();
   if (idle > kIdleDeadline && collector_->results().size() == 0) release_counters(kGlance);
   return collector_->open_pass() == RangeMode::kUser && !spoiled_;
 }
@@ -302,9 +358,15 @@ bool Context::wind_down(Duration patience) {
   if (!access.live()) return true;
   head_.ended(id_, Concern::kCommunicating);
   if (launching_ || capturing()) return false;
+  spanning_ = false;
   if (active_) is_drained(patience);
   collector_->results().collect_timings();
-  return close_pass(false) && release_counters(kGlance) && !collector_->results().awaits_timings();
+  const bool closed = close_pass(false);
+  if (!in_lane_) {
+    free_borrowed_memory();
+    snapshot_.free_host();
+  }
+  return closed && release_counters(kGlance) && !collector_->results().awaits_timings();
 }
 
 void Context::retire() {

@@ -9,6 +9,8 @@
 #include "injection/collector.h"
 #include "injection/kernel_watch.h"
 #include "injection/launch_stats.h"
+#include "injection/snapshot.h"
+#include "injection/standstill.h"
 #include "lockstep/patience.h"
 
 namespace prof {
@@ -22,6 +24,7 @@ class Context {
  public:
   Context(CUcontext handle, uint32_t id, HeadClient& head);
 
+  static bool any_has_measured() { return any_has_measured_.load(std::memory_order_relaxed); }
   uint32_t id() const { return id_; }
   CUcontext handle() const { return handle_; }
   /// The device's index. Only in a driver call of this context.
@@ -34,7 +37,7 @@ class Context {
   /// Before a launch. This and `depart` are all that an unselected launch costs.
   void admit() {
     launches_in_flight_.fetch_add(1);
-    if (guarded_.load()) [[unlikely]] {
+    if (guarded_.load() || Standstill::is_on()) [[unlikely]] {
       admit_slowly();
     }
   }
@@ -60,10 +63,20 @@ class Context {
   const LaunchStats& stats() const { return stats_.value(); }
   /// Closes an open pass that the work cannot join, and says whether the work has an unfinished result.
   bool approach(WorkKey work);
+  /// For what needs neither the counters nor a drained context.
+  template <class Use>
+  auto with_collector(Use use) {
+    std::optional<decltype(use(std::declval<Collector&>()))> answer;
+    locked([&] { answer.emplace(use(collector_.value())); });
+    return std::move(answer).value();
+  }
+  void fall_back_to_spread(WorkKey work, const std::string& reason);
+  void park(WorkKey work);
   bool has_room() const;
   bool drain(WorkKey work);
-  /// `make` may return nothing. Until it is done the context counts as having an open result.
-  void open(WorkKey work, const std::function<std::optional<Result>()>& make);
+  /// `make` may return nothing, or a result of an earlier run, to which the counters belong.
+  /// Until it is done the context counts as having an open result.
+  void open(WorkKey work, const std::function<std::optional<Result>()>& make, Parked counters = {});
   /// True if the launch is measured. Otherwise it has to be admitted.
   bool measure(const Candidate& candidate);
   void miss(WorkKey work, const std::string& reason);
@@ -73,6 +86,21 @@ class Context {
   void launch_returned(bool succeeded);
   /// At a gate that is waiting for the counters.
   void yield_now();
+
+  /// Only for the holder of the lane, and outside any pass.
+  Scanner& scanner() { return scanner_; }
+  Snapshot& snapshot() { return snapshot_; }
+  /// Waits for what has been launched, and closes the open pass. False if that takes too long.
+  bool settle(Duration patience);
+  /// The same during a Standstill, for any context.
+  bool stand_still(WorkKey work);
+  /// Frees the device memory that was borrowed, unless that would mean a wait.
+  void give_back_memory();
+
+  // ---- A range, on any thread ----
+
+  void add_to_span(uint64_t launch) { span_contents_ += launch; }
+  void end_span() { spanning_ = false; }
 
   // ---- From the agent's own thread, and at the end ----
 
@@ -88,7 +116,10 @@ class Context {
  private:
   class Access;
 
+  void locked(const std::function<void()>& action);
   void admit_slowly();
+  void flush_caches();
+  void free_borrowed_memory();
   bool await_measured_launch(Access& access);
   bool is_drained(Duration patience);
   bool wait_drained(WorkKey work);
@@ -97,6 +128,8 @@ class Context {
   void update_watch();
   void yield_if_asked(bool at_pause);
   bool release_counters(Duration patience);
+
+  static inline std::atomic<bool> any_has_measured_ = false;
 
   CUcontext handle_;
   uint32_t id_;
@@ -114,17 +147,24 @@ class Context {
   std::atomic<bool> opening_ = false;
   std::atomic<bool> has_stats_ = false;
   std::atomic<bool> retired_ = false;
+  std::atomic<bool> spanning_ = false;  ///< The open pass is for a range that has not ended.
+  std::atomic<uint64_t> span_contents_ = 0;
+  std::atomic<uint64_t> lane_entries_ = 0;
 
   std::timed_mutex mutex_;
   std::optional<LaunchStats> stats_;
   std::optional<Collector> collector_;
   std::optional<CudaEvent> drain_event_;
+  Scanner scanner_;
+  Snapshot snapshot_{scanner_};
   KernelWatch watch_;
   std::optional<std::pair<std::string, CUstream>> to_watch_;
   Patience patience_;
   std::atomic<bool> at_gate_ = false;  ///< From `approach` until the launch is made or let go.
   bool launching_ = false;
   bool spoiled_ = false;
+  bool pass_is_span_ = false;
+  bool has_borrowed_ = false;
   bool asked_to_yield_ = false;
   WorkKey last_work_ = 0;
   Instant last_launch_;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "injection/memory_calls.h"
+
 namespace prof {
 namespace {
 
@@ -15,10 +17,17 @@ struct Rule {
 constexpr Rule kRules[] = {
     {"cuLaunchHostFunc", CallKind::kIgnored},
     {"cuLaunch", CallKind::kOpaqueLaunch},
-    {"cuGraphLaunch", CallKind::kOpaqueLaunch},
+    {"cuGraphLaunch", CallKind::kGraphLaunch},
+    {"cuGraphExecGet", CallKind::kIgnored},
+    {"cuGraphExec", CallKind::kChangeGraph},
+    {"cuGraphInstantiate", CallKind::kChangeGraph},
+    {"cuGraphNodeSetEnabled", CallKind::kChangeGraph},
     {"cuMemcpyDtoH_", CallKind::kSynchronousCopy},
     {"cuMemcpy", CallKind::kCopy},
     {"cuMemset", CallKind::kCopy},
+    {"cuMemBatchDecompress", CallKind::kCopy},
+    {"cuStreamWriteValue", CallKind::kCopy},
+    {"cuStreamBatchMemOp", CallKind::kCopy},
     {"cuCtxSynchronize", CallKind::kSynchronise},
     {"cuStreamSynchronize", CallKind::kSynchronise},
     {"cuEventSynchronize", CallKind::kSynchronise},
@@ -29,13 +38,6 @@ constexpr Rule kRules[] = {
     {"cuCtxDestroy", CallKind::kReleaseContext},
     {"cuDevicePrimaryCtxRelease", CallKind::kReleaseContext},
     {"cuDevicePrimaryCtxReset", CallKind::kReleaseContext},
-    {"cuIpcGetMemHandle", CallKind::kShareMemory},
-    {"cuIpcOpenMemHandle", CallKind::kShareMemory},
-    {"cuIpcCloseMemHandle", CallKind::kShareMemory},
-    {"cuMemImportFromShareableHandle", CallKind::kShareMemory},
-    {"cuMemMap", CallKind::kShareMemory},
-    {"cuMemUnmap", CallKind::kShareMemory},
-    {"cuCtxEnablePeerAccess", CallKind::kShareMemory},
     {"cuProfilerStart", CallKind::kProfilerStart},
     {"cuProfilerStop", CallKind::kProfilerStop},
 };
@@ -64,23 +66,68 @@ LaunchCall decode(const void* raw, bool per_thread) {
   if constexpr (requires { parameters.config; }) {
     if (parameters.config == nullptr) return call;
     call = shaped(*parameters.config);
-    for (unsigned i = 0; parameters.config->attrs != nullptr && i < parameters.config->numAttrs; ++i) {
-      const CUlaunchAttribute& attribute = parameters.config->attrs[i];
-      if (attribute.id != CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) continue;
-      const auto& size = attribute.value.clusterDim;
-      call.cluster_size = Dim3{size.x, size.y, size.z}.volume();
-    }
+    if (parameters.config->attrs != nullptr) call.attributes = {parameters.config->attrs, parameters.config->numAttrs};
   } else {
     call = shaped(parameters);
   }
   call.function = parameters.f;
   call.arguments = parameters.kernelParams;
-  if constexpr (requires { parameters.extra; }) call.extra = parameters.extra;
+  if constexpr (requires { parameters.extra; }) {
+    call.extra = parameters.extra;
+  } else {
+    call.cooperative = true;
+  }
   if (per_thread && call.stream == nullptr) call.stream = CU_STREAM_PER_THREAD;
   return call;
 }
 
 }  // namespace
+
+uint64_t LaunchCall::cluster_size() const {
+  for (const CUlaunchAttribute& attribute : attributes) {
+    const auto& size = attribute.value.clusterDim;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) return Dim3{size.x, size.y, size.z}.volume();
+  }
+  // As __cluster_dims__ sets it.
+  CUfunction resolved = resolve_function(function);
+  uint64_t volume = 1;
+  for (const auto side : {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+                          CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH}) {
+    int blocks = 0;
+    if (resolved != nullptr) api().cuFuncGetAttribute(&blocks, side, resolved);
+    volume *= static_cast<uint64_t>(blocks);
+  }
+  return volume;
+}
+
+std::vector<std::span<const char>> LaunchCall::argument_bytes() const {
+  std::vector<std::span<const char>> all;
+  size_t size = 0;
+  if (arguments != nullptr) {
+    CUfunction resolved = resolve_function(function);
+    size_t offset = 0;
+    while (resolved != nullptr && api().cuFuncGetParamInfo(resolved, all.size(), &offset, &size) == CUDA_SUCCESS) {
+      all.emplace_back(static_cast<const char*>(arguments[all.size()]), size);
+    }
+    return all;
+  }
+  const void* buffer = nullptr;
+  for (void** entry = extra; entry != nullptr && *entry != CU_LAUNCH_PARAM_END; entry += 2) {
+    if (*entry == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = entry[1];
+    if (*entry == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *static_cast<const size_t*>(entry[1]);
+  }
+  if (buffer != nullptr) all.emplace_back(static_cast<const char*>(buffer), size);
+  return all;
+}
+
+CUresult LaunchCall::make() const {
+  if (graph != nullptr) return api().cuGraphLaunch(graph, stream);
+  std::vector<CUlaunchAttribute> all(attributes.begin(), attributes.end());
+  if (cooperative) all.push_back({.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}});
+  const CUlaunchConfig config{grid.x,  grid.y,       grid.z, block.x,    block.y,
+                              block.z, shared_bytes, stream, all.data(), static_cast<unsigned>(all.size())};
+  return api().cuLaunchKernelEx(&config, function, arguments, extra);
+}
 
 CallTable::CallTable() {
   for (CUpti_CallbackId id = 1; id < kinds_.size(); ++id) {
@@ -91,6 +138,7 @@ CallTable::CallTable() {
     if (rule != std::end(kRules)) kinds_[id] = rule->kind;
   }
   for (const CUpti_CallbackId id : kLaunches) kinds_[id] = CallKind::kLaunch;
+  for (const CUpti_CallbackId id : MemoryCalls::ids()) kinds_[id] = CallKind::kChangeMemory;
 }
 
 void CallTable::enable(CUpti_SubscriberHandle subscriber) const {
@@ -101,6 +149,13 @@ void CallTable::enable(CUpti_SubscriberHandle subscriber) const {
 
 LaunchCall decode_launch(CUpti_CallbackId id, const void* parameters) {
   switch (id) {
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz: {
+      const auto& [graph, stream] = as<cuGraphLaunch_params>(parameters);
+      const bool per_thread = stream == nullptr && id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz;
+      return {
+          .grid = {0, 0, 0}, .block = {0, 0, 0}, .stream = per_thread ? CU_STREAM_PER_THREAD : stream, .graph = graph};
+    }
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
       return decode<cuLaunchKernel_params>(parameters, false);
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:

@@ -2,6 +2,8 @@
 
 #include <array>
 #include <cstdint>
+#include <span>
+#include <vector>
 
 #include "injection/api.h"
 #include "model/launch.h"
@@ -12,15 +14,17 @@ namespace prof {
 enum class CallKind : uint8_t {
   kIgnored,
   kLaunch,
-  kOpaqueLaunch,  ///< Runs kernels that we cannot select, as a graph does.
-  kCopy,
+  kGraphLaunch,
+  kOpaqueLaunch,  ///< Runs kernels that we cannot select.
+  kChangeGraph,
+  kCopy,  ///< Or anything else but a kernel that writes device memory.
   kSynchronousCopy,
   kSynchronise,
   kBeginCapture,
   kEndCapture,
   kCreateContext,
   kReleaseContext,
-  kShareMemory,
+  kChangeMemory,  ///< Allocates, frees, maps or shares it.
   kProfilerStart,
   kProfilerStop,
 };
@@ -46,11 +50,25 @@ struct LaunchCall {
   CUstream stream = nullptr;  ///< CU_STREAM_PER_THREAD where the call's variant implies it.
   void** arguments = nullptr;
   void** extra = nullptr;
-  uint64_t cluster_size = 0;
+  std::span<const CUlaunchAttribute> attributes;
+  bool cooperative = false;     ///< By the call's variant, rather than by an attribute.
+  CUgraphExec graph = nullptr;  ///< In place of a function.
+
+  uint64_t cluster_size() const;
+  /// The bytes of each argument or, where they were packed, of all together.
+  std::vector<std::span<const char>> argument_bytes() const;
+  /// Makes the launch, perhaps again.
+  CUresult make() const;
 };
 
-/// For a call of kind kLaunch. The function is null if the program passed no configuration.
+/// For a call of kind kLaunch or kGraphLaunch. The function is null if the program passed no configuration.
 LaunchCall decode_launch(CUpti_CallbackId id, const void* parameters);
+
+/// The parameters of a callback, as the struct that its id implies.
+template <class Parameters>
+const Parameters& as(const void* parameters) {
+  return *static_cast<const Parameters*>(parameters);
+}
 
 /// For a call of kind kCreateContext: false if it only retains a primary context that exists.
 bool makes_new_context(CUpti_CallbackId id, const void* parameters);

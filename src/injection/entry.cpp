@@ -10,6 +10,8 @@
 #include "injection/agent.h"
 #include "injection/launch_blocking.h"
 #include "injection/nccl_calls.h"
+#include "injection/node_runner.h"
+#include "injection/nvtx_ranges.h"
 #include "model/launcher.h"
 
 namespace prof {
@@ -23,7 +25,9 @@ void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_Cal
   const auto* call = domain == CUPTI_CB_DOMAIN_DRIVER_API ? static_cast<const CUpti_CallbackData*>(data) : nullptr;
   if (call != nullptr && Agent::finish_quickly(*call)) return;
   const ReentryGuard guard;
-  if (guard.nested() || agent->forked()) return;
+  if (guard.nested() && call != nullptr) NodeRunner::on_own_call(id, *call);
+  const bool loads = call == nullptr && id == CUPTI_CBID_RESOURCE_MODULE_LOADED;  // Our calls load the program's too.
+  if ((guard.nested() && !loads) || agent->forked()) return;
   try {
     if (call != nullptr) {
       agent->on_driver_call(id, *call);
@@ -40,6 +44,7 @@ void start(const std::string& socket) {
   agent = new Agent(socket);
   pthread_atfork(nullptr, nullptr, [] { agent->on_fork_child(); });
   NcclCalls::on_communicator = [](const CommunicatorJoined& joined) { agent->on_communicator(joined); };
+  NvtxRanges::on_end = [] { agent->on_range_end(); };
   launch_blocking::hide();
   try {
     agent->subscribe(on_callback);

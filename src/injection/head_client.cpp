@@ -88,25 +88,35 @@ void HeadClient::tell(Notice::Level level, const std::string& text) {
 }
 
 Release HeadClient::arrive(Arrival arrival, const std::function<void()>& yield) {
+  return ask<Release>(std::move(arrival), yield);
+}
+
+Recalled HeadClient::recall(Recall launch) {
+  return ask<Recalled>(std::move(launch), [] {});
+}
+
+template <class Answer, class Question>
+Answer HeadClient::ask(Question question, const std::function<void()>& yield) {
   std::unique_lock lock(mutex_);
-  const uint64_t ticket = arrival.ticket = ++last_ticket_;
+  const uint64_t ticket = question.ticket = ++last_ticket_;
   Wait& wait = waits_[ticket];
   lock.unlock();
-  send(std::move(arrival));
+  send(std::move(question));
   // The head opens every gate by itself, after the roll call and a handover at the latest. This is the backstop.
   const Instant deadline =
-      Clock::now() + from_seconds(2 * settings_.lockstep_timeout_s + settings_.communicator_timeout_s) + 10s;
+      Clock::now() + from_seconds(2 * settings_.lockstep_timeout_s + settings_.communicator_timeout_s) + 20s;
   lock.lock();
-  while (changed_.wait_until(lock, deadline, [&] { return wait.release || wait.yield || dismissed_; }) &&
+  while (changed_.wait_until(lock, deadline, [&] { return wait.answer || wait.yield || dismissed_; }) &&
          std::exchange(wait.yield, false)) {
     lock.unlock();
     yield();
     lock.lock();
   }
-  const auto release = waits_.extract(ticket).mapped().release;
+  auto message = std::move(waits_.extract(ticket).mapped().answer);
   lock.unlock();
-  if (!release) dismiss("a gate was never answered");
-  return release.value_or(Release{});
+  if (auto* answer = message ? std::get_if<Answer>(&*message) : nullptr) return std::move(*answer);
+  dismiss("a gate was never answered");
+  return {};
 }
 
 bool HeadClient::take_yield_request(uint32_t context) {
@@ -147,7 +157,9 @@ void HeadClient::deliver(const Message& message) {
   if (std::holds_alternative<StandDown>(message)) return dismiss(nullptr);
   const std::lock_guard lock(mutex_);
   if (const auto* release = std::get_if<Release>(&message)) {
-    if (waits_.contains(release->ticket)) waits_[release->ticket].release = *release;
+    if (waits_.contains(release->ticket)) waits_[release->ticket].answer = message;
+  } else if (const auto* recalled = std::get_if<Recalled>(&message)) {
+    if (waits_.contains(recalled->ticket)) waits_[recalled->ticket].answer = message;
   } else if (const auto* request = std::get_if<YieldRequest>(&message)) {
     if (waits_.contains(request->ticket)) {
       waits_[request->ticket].yield = true;

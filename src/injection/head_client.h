@@ -36,6 +36,8 @@ class HeadClient {
   /// Waits at a gate. Calls `yield` if the gate asks for this context's counters.
   /// If `prof` has gone, the answer is to launch unmeasured.
   Release arrive(Arrival arrival, const std::function<void()>& yield);
+  /// Asks this process's own `prof`. If that has gone, the answer is that there is nothing to measure.
+  Recalled recall(Recall launch);
   /// True once, if another process has asked for the context's counters.
   bool take_yield_request(uint32_t context);
 
@@ -66,7 +68,7 @@ class HeadClient {
 
  private:
   struct Wait {
-    std::optional<Release> release;
+    std::optional<Message> answer;
     bool yield = false;
   };
   struct Running {
@@ -74,6 +76,8 @@ class HeadClient {
     Instant since;
   };
 
+  template <class Answer, class Question>
+  Answer ask(Question question, const std::function<void()>& yield);
   void listen();
   void deliver(const Message& message);
   Heartbeat heartbeat();

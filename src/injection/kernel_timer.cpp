@@ -5,6 +5,8 @@
 #include <map>
 #include <mutex>
 #include <set>
+#include <tuple>
+#include <utility>
 
 #include "model/limits.h"
 #include "model/text.h"
@@ -14,11 +16,14 @@ namespace activity_timer {
 namespace {
 
 constexpr size_t kBufferBytes = size_t{256} << 10;
+constexpr size_t kMostNodeRuns = 65536;
 
 struct Records {
   std::mutex mutex;
-  /// By correlation id and name: CUPTI's own helper kernels share the launch's id.
-  std::map<std::pair<uint32_t, uint64_t>, double> durations_ns;
+  /// By correlation id, name and start: CUPTI's own helper kernels share the launch's id, as do a graph's nodes.
+  std::map<std::tuple<uint32_t, uint64_t, uint64_t>, double> durations_ns;
+  std::multimap<uint32_t, NodeRun> nodes;  ///< By correlation id, which is 0 in the body of a conditional node.
+  std::atomic<bool> has_traced_nodes = false;
   std::set<uint8_t*> buffers;  ///< Ours, as opposed to those that the program gave CUPTI.
   std::set<CUcontext> timing;
   std::atomic<Conflict> conflict = Conflict::kNone;
@@ -37,6 +42,18 @@ void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) 
   records().buffers.insert(*buffer);
 }
 
+void keep_node(const CUpti_ActivityKernel9& kernel) {
+  const auto size = [](int x, int y, int z) {
+    return Dim3{static_cast<uint32_t>(x), static_cast<uint32_t>(y), static_cast<uint32_t>(z)};
+  };
+  if (kernel.graphNodeId == 0 || records().nodes.size() >= kMostNodeRuns) return;
+  records().nodes.emplace(
+      kernel.correlationId,
+      NodeRun{kernel.graphNodeId, kernel.name, size(kernel.gridX, kernel.gridY, kernel.gridZ),
+              size(kernel.blockX, kernel.blockY, kernel.blockZ), static_cast<uint32_t>(kernel.dynamicSharedMemory),
+              static_cast<double>(kernel.end - kernel.start)});
+}
+
 void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/, size_t used) {
   if (const std::lock_guard lock(records().mutex); records().buffers.erase(buffer) == 0) {
     records().conflict = Conflict::kWeTookOver;
@@ -46,12 +63,18 @@ void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* b
   try {
     for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
       const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
-      if (record->kind != CUPTI_ACTIVITY_KIND_KERNEL) records().conflict = Conflict::kWeTookOver;
-      if (record->kind != CUPTI_ACTIVITY_KIND_KERNEL || kernel.name == nullptr) continue;
-      if (kernel.start == 0 || kernel.end <= kernel.start) continue;
+      const bool of_node = record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && records().has_traced_nodes;
+      const bool ours = of_node || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
+      if (!ours) records().conflict = Conflict::kWeTookOver;
+      if (!ours || kernel.name == nullptr || kernel.start == 0 || kernel.end <= kernel.start) continue;
       const std::lock_guard lock(records().mutex);
+      if (of_node) {
+        keep_node(kernel);
+        continue;
+      }
       auto& durations = records().durations_ns;
-      durations[{kernel.correlationId, stable_hash(kernel.name)}] = static_cast<double>(kernel.end - kernel.start);
+      durations[{kernel.correlationId, stable_hash(kernel.name), kernel.start}] =
+          static_cast<double>(kernel.end - kernel.start);
       if (durations.size() > 16 * limits::kBatchLaunches) durations.erase(durations.begin());
     }
   } catch (const std::exception&) {
@@ -83,8 +106,30 @@ Conflict conflict() { return records().conflict; }
 
 std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol) {
   const std::lock_guard lock(records().mutex);
-  const auto record = records().durations_ns.extract({correlation_id, stable_hash(symbol)});
-  return record ? std::optional(record.mapped()) : std::nullopt;
+  auto& durations = records().durations_ns;
+  const uint64_t name = stable_hash(symbol);
+  const auto earliest = durations.lower_bound({correlation_id, name, 0});
+  if (earliest == durations.upper_bound({correlation_id, name, UINT64_MAX})) return std::nullopt;
+  return durations.extract(earliest).mapped();
+}
+
+bool start_nodes(CUcontext context) {
+  start(context);  // To find out whether the program is tracing.
+  stop(context);
+  if (conflict() == Conflict::kWeGaveWay) return false;
+  records().has_traced_nodes = true;
+  return api().cuptiActivityEnableContext(context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) == CUPTI_SUCCESS;
+}
+
+std::vector<NodeRun> stop_nodes(CUcontext context, uint32_t correlation_id) {
+  api().cuptiActivityDisableContext(context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  api().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  const std::lock_guard lock(records().mutex);
+  std::vector<NodeRun> runs;
+  for (auto& [id, run] : std::exchange(records().nodes, {})) {
+    if (id == 0 || id == correlation_id) runs.push_back(std::move(run));
+  }
+  return runs;
 }
 
 }  // namespace activity_timer

@@ -3,8 +3,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "injection/api.h"
+#include "model/launch.h"
 
 // The duration of each launch, apart from the counters: those time only the launch that carries one certain pass.
 namespace prof {
@@ -18,6 +20,21 @@ void start(CUcontext context);
 void stop(CUcontext context);
 /// After `stop`, and once for a launch.
 std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol);
+
+/// One execution of a kernel node.
+struct NodeRun {
+  uint64_t node = 0;
+  std::string symbol;
+  Dim3 grid;
+  Dim3 block;
+  uint32_t shared_bytes = 0;
+  double duration_ns = 0;
+};
+
+/// The same for a graph that is launched whole. Only the kind of record that instruments kernels times its nodes,
+/// so no counters may be collected meanwhile. False if there will be no records.
+bool start_nodes(CUcontext context);
+std::vector<NodeRun> stop_nodes(CUcontext context, uint32_t correlation_id);
 
 /// The activity API has one set of buffer callbacks in a process, and cannot say whether they are taken.
 enum class Conflict { kNone, kWeGaveWay, kWeTookOver };

@@ -56,10 +56,11 @@ std::vector<Metric> LaunchStats::measure(const LaunchCall& call) const {
   add(metrics, "device__attribute_compute_capability_major", "", limits_.computeMajor);
   add(metrics, "device__attribute_compute_capability_minor", "", limits_.computeMinor);
   add(metrics, "device__attribute_multiprocessor_count", "", limits_.numSms);
+  if (call.function == nullptr) return metrics;
   add(metrics, "launch__grid_size", "", call.grid.volume());
   add(metrics, "launch__block_size", "", call.block.volume());
   add(metrics, "launch__thread_count", "thread", call.grid.volume() * call.block.volume());
-  add(metrics, "launch__cluster_size", "", call.cluster_size);
+  add(metrics, "launch__cluster_size", "", call.cluster_size());
   add(metrics, "launch__sm_count", "SM", limits_.numSms);
   add(metrics, "launch__shared_mem_per_block_dynamic", "byte/block", call.shared_bytes);
   add(metrics, "launch__shared_mem_per_block_driver", "byte/block", limits_.reservedSharedMemPerBlock);

@@ -84,8 +84,14 @@ int push_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
   return push(domain, describe_payloads(domain, {data, data != nullptr ? count : 0}));
 }
 
+void announce_end() {
+  if (const auto listener = NvtxRanges::on_end.load(std::memory_order_acquire)) listener();
+}
+
 int pop_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
-  return per_thread<NvtxThread>().pop(domain, registry().read(domain, {data, data != nullptr ? count : 0}));
+  const int depth = per_thread<NvtxThread>().pop(domain, registry().read(domain, {data, data != nullptr ? count : 0}));
+  announce_end();
+  return depth;
 }
 int pop_in(Domain domain) { return pop_payload(domain, nullptr, 0); }
 int pop_default() { return pop_in(nullptr); }
@@ -100,7 +106,10 @@ uint64_t start_payload(Domain domain, const nvtxPayloadData_t* data, size_t coun
   return start(domain, describe_payloads(domain, {data, data != nullptr ? count : 0}));
 }
 
-void end_default(uint64_t id) { NvtxRanges::instance().end(id); }
+void end_default(uint64_t id) {
+  NvtxRanges::instance().end(id);
+  announce_end();
+}
 void end_in(Domain /*domain*/, uint64_t id) { end_default(id); }
 void end_payload(Domain /*domain*/, uint64_t id, const nvtxPayloadData_t* /*data*/, size_t /*count*/) {
   end_default(id);

@@ -21,6 +21,8 @@ class NvtxRanges {
   static constexpr Id kUntracked = 0;
 
   static NvtxRanges& instance();
+  /// If set, it is called after a range of either kind has ended, on the thread that ended it.
+  static inline std::atomic<void (*)()> on_end = nullptr;
 
   /// The window, which has to outlive the process's threads, numbers the ranges from now on.
   void configure(const Settings& settings, Window& window);

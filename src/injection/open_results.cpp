@@ -24,6 +24,13 @@ void OpenResults::open(WorkKey work, Result result) {
   if (result.status == Status::kPartial) open_.emplace(work, Entry{std::move(result)});
 }
 
+void OpenResults::fall_back_to_spread(WorkKey work, const std::string& reason) {
+  Result& result = open_.at(work).result;
+  result.replay_mode = name_of(ReplayMode::kSpread);
+  result.replay_reason = reason;
+  publish(result);
+}
+
 void OpenResults::advance(WorkKey work, uint32_t passes_done, RangeMode mode, const Sample& sample,
                           std::vector<Metric> values) {
   Entry& entry = open_.at(work);
@@ -41,7 +48,8 @@ void OpenResults::advance(WorkKey work, uint32_t passes_done, RangeMode mode, co
   if (passes_done < result.passes_total) {
     // Until the pass that times the kernel has come, its launch's own duration is the same figure.
     Metric* duration = result.find(kDurationMetric);
-    if (duration != nullptr && !duration->measured() && sample.duration_ns) duration->value = *sample.duration_ns;
+    if (duration != nullptr && !duration->measured() && duration->reason.empty() && sample.duration_ns)
+      duration->value = *sample.duration_ns;
     return publish(result);
   }
 

@@ -20,6 +20,11 @@ class OpenResults {
   const Result& at(WorkKey work) const { return open_.at(work).result; }
 
   void open(WorkKey work, Result result);
+  /// Takes over a result from an earlier run of the program, and gives one back for the next.
+  void adopt(WorkKey work, Result result) { open_.emplace(work, Entry{std::move(result)}); }
+  void forget(WorkKey work) { open_.erase(work); }
+  void fall_back_to_spread(WorkKey work, const std::string& reason);
+  void set_contents(WorkKey work, uint64_t contents) { open_.at(work).result.contents = contents; }
   /// Records a pass, and closes the result if that was its last. The values are in the result's order.
   void advance(WorkKey work, uint32_t passes_done, RangeMode mode, const Sample& sample, std::vector<Metric> values);
   /// The passes start over. The values so far stay in the report until new ones replace them.

@@ -5,32 +5,74 @@
 #include <utility>
 
 #include "filter/kernel_name.h"
+#include "injection/kernel_replay.h"
 #include "injection/launch_blocking.h"
 #include "injection/nccl_calls.h"
+#include "injection/node_timing.h"
+#include "injection/per_thread.h"
 #include "model/limits.h"
+#include "model/text.h"
 
 namespace prof {
+namespace {
 
-struct Profiler::Selected : Screened {
-  const LaunchCall& call;
-  Candidate candidate;
-  bool communicates = false;
-  bool needs_proxy = false;  ///< The kernel may wait for work that NCCL posts after the launch returns.
+/// From `before_launch` to `after_launch`.
+struct Pending {
+  std::unique_ptr<KernelReplay> replay;
+  WorkKey work = 0;
+  std::optional<NodeTiming> timing;
 };
 
-Profiler::Handling Profiler::before_launch(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
-  if (head_.dismissed()) return Handling::kNone;
-  auto screened = screening_.screen(context, call, data.symbolName);
+std::vector<LaunchCall> kernels_of(const Subject& subject) {
+  if (subject.workload == Workload::kRange) return {};
+  return subject.workload == Workload::kGraph ? subject.plan->kernels() : std::vector{subject.call};
+}
+
+bool has_nccl_kernel(const Subject& subject, const Launch& launch) {
+  if (!launch.nccl_calls.empty()) return true;
+  if (subject.workload != Workload::kGraph)
+    return subject.workload != Workload::kRange && is_nccl_kernel(launch.kernel);
+  return std::any_of(subject.plan->nodes.begin(), subject.plan->nodes.end(), [](const GraphPlan::Node& node) {
+    return node.kernel && std::string_view(node.kernel->symbol()).find("nccl") != std::string_view::npos &&
+           is_nccl_kernel(name_kernel(node.kernel->symbol()));
+  });
+}
+
+std::string describe(const Launch& launch) {
+  const auto size = [](const Dim3& d) { return fmt::format("({}, {}, {})", d.x, d.y, d.z); };
+  const std::string name = "\"" + abridged(launch.kernel.function, 200) + "\"";
+  return launch.grid.volume() == 0 ? name : name + " " + size(launch.grid) + "x" + size(launch.block);
+}
+
+}  // namespace
+
+struct Profiler::Selected : Screened {
+  const Subject& subject;
+  Survey survey;
+  bool nccl = false;
+  uint64_t slot = 0;
+  Stance stance;
+
+  bool is_kernel() const { return subject.workload == Workload::kKernel || subject.workload == Workload::kNode; }
+  bool communicates() const { return nccl || survey.communicates(); }
+  /// The kernel may wait for work that NCCL posts after the launch returns. In a graph, a node posts it.
+  bool needs_proxy() const { return nccl && subject.workload == Workload::kKernel && !launch_blocking::seen_by_nccl(); }
+};
+
+Handling Profiler::before_launch(Context& context, const Subject& subject) {
+  auto screened = screening_.screen(context, subject);
   if (!screened) return Handling::kNone;
   const bool skipped = screened->role == Screened::Role::kSkipped;
   const bool bystander = screened->role == Screened::Role::kBystander;
   if ((skipped || bystander) && screened->gating == Selection::Gating::kNone) return Handling::kNone;
 
-  const Candidate candidate{screened->work, screened->index, data.correlationId, call.stream};
-  Selected selected{std::move(*screened), call, candidate};
+  Selected selected{std::move(*screened), subject, Survey(holdings_, kernels_of(subject), context.device())};
+  selected.nccl = has_nccl_kernel(subject, selected.launch);
   const std::string& kernel = selected.launch.kernel.function;
-  Arrival arrival{.kernel = kernel, .context = context.id(), .bystander = bystander};
-  find_group(context, selected, arrival);
+  Arrival arrival{.kernel = subject.workload == Workload::kRange ? without_digits(kernel) : kernel,
+                  .context = context.id(),
+                  .bystander = bystander};
+  find_group(selected, arrival);
   const HeadClient::Busy busy(head_, 1);
   if (skipped || context.capturing() || !context.enter_lane()) {
     // Not held, but counted, so that it still pairs with the launch that another rank may be holding.
@@ -38,73 +80,192 @@ Profiler::Handling Profiler::before_launch(Context& context, const LaunchCall& c
     return Handling::kNone;
   }
   Context::Lane lane(&context);
-  const bool measured = profile(context, selected, std::move(arrival));
-  if (!measured && !selected.communicates) return Handling::kNone;
-  if (selected.communicates) context.watch(kernel, call.stream);
-  lane.release();  // NOLINT(bugprone-unused-return-value): the exit callback leaves the lane.
-  return measured ? Handling::kMeasured : Handling::kWatched;
+  Handling handling = profile(context, selected, std::move(arrival));
+  if (handling != Handling::kMeasured && selected.slot != 0) context.park(selected.work);
+  if (handling != Handling::kReplayed && selected.communicates()) {
+    context.watch(kernel, subject.call.stream);
+    handling = std::max(handling, Handling::kWatched);
+  }
+  if (handling != Handling::kNone) lane.release();  // NOLINT(bugprone-unused-return-value): `after_launch` leaves it.
+  return handling;
 }
 
-void Profiler::find_group(Context& context, Selected& selected, Arrival& arrival) const {
-  const bool nccl = is_nccl_kernel(selected.launch.kernel) || !selected.launch.nccl_calls.empty();
-  auto group = group_of(selected.launch.nccl_calls);
-  if (!group) group = peer_memory_.group_of(selected.call, context.device());
-  selected.communicates = nccl || group;
-  selected.needs_proxy = nccl && !launch_blocking::seen_by_nccl();
-  if (selected.gating == Selection::Gating::kNone) return;
+void Profiler::after_launch(Context& context, Handling handling, bool succeeded) {
+  const Context::Lane lane(&context);
+  Pending pending = std::move(per_thread<Pending>());
+  per_thread<Pending>().timing.reset();
+  if (handling == Handling::kReplayed) return note_replay(pending.work, pending.replay->finish(succeeded));
+  if (handling == Handling::kMeasured) Standstill::leave_call();
+  context.launch_returned(succeeded);
+  if (pending.timing) pending.timing->finish(head_, screening_);
+}
 
+void Profiler::find_group(Selected& selected, Arrival& arrival) const {
+  if (selected.gating == Selection::Gating::kNone) return;
+  auto group = group_of(selected.launch.nccl_calls);
+  if (!group) group = selected.survey.group();
   // A send may legally run long before its receive is launched, and NCCL may fuse them differently on each side.
   const bool known = group && group->kind != Group::Kind::kPointToPoint;
   arrival.firm = known || selected.gating == Selection::Gating::kFirm;
   // No rank has announced communicator 0, so the head gates that with every rank and never calls it complete.
-  arrival.group = group.value_or(Group{.kind = nccl ? Group::Kind::kCommunicator : Group::Kind::kEveryone});
+  arrival.group = group.value_or(Group{.kind = selected.nccl ? Group::Kind::kCommunicator : Group::Kind::kEveryone});
 }
 
-bool Profiler::profile(Context& context, Selected& selected, Arrival arrival) {
-  const WorkKey work = selected.work;
+Intent Profiler::intend(Context& context, Selected& selected) {
+  if (head_.settings().reruns()) return intend_by_earlier_runs(context, selected);
   const bool may_open = screening_.may_open(selected);
-  if (context.approach(work)) {
-    arrival.intent = Intent::kContinue;
-  } else if (may_open && context.has_room()) {
-    arrival.intent = Intent::kOpen;
-    screening_.describe(context, selected.call, selected);
-  } else if (may_open) {
+  if (context.approach(selected.work)) return Intent::kContinue;
+  if (!may_open) return Intent::kKeepStep;
+  if (!context.has_room()) {
     head_.tell(Notice::Level::kWarning,
                fmt::format("{} results are waiting for launches to recur, so further launches open none. Select "
                            "fewer with -k, -c or an NVTX range.",
                            limits::kOpenResults));
+    return Intent::kKeepStep;
   }
-  const Intent intent = arrival.intent;
-  if (intent == Intent::kKeepStep && selected.gating == Selection::Gating::kNone) return false;
+  screening_.describe(context, selected.subject, selected);
+  return Intent::kOpen;
+}
 
-  const bool ready = arrival.ready = context.drain(work);
+Intent Profiler::intend_by_earlier_runs(Context& context, Selected& selected) {
+  context.approach(selected.work);
+  if (!screening_.may_open(selected)) return Intent::kKeepStep;
+  screening_.describe(context, selected.subject, selected);
+  Recalled recalled =
+      head_.recall({.likeness = likeness_of(selected.launch, context.device(), head_.settings().app_match),
+                    .description = describe(selected.launch),
+                    .chip = context.with_collector([](const Collector& own) { return own.chip(); })});
+  selected.work = selected.slot = recalled.slot;
+  if (recalled.slot != 0 && !recalled.result) return Intent::kOpen;
+  // -c counts it in every run.
+  context.open(
+      selected.work, [&] { return screening_.take(selected) ? recalled.result : std::nullopt; },
+      std::move(recalled.counters));
+  return recalled.result ? Intent::kContinue : Intent::kKeepStep;
+}
+
+Stance Profiler::choose(Context& context, const Selected& selected, bool ready) {
+  const Settings& settings = head_.settings();
+  if (settings.replay != ReplayMode::kAuto && settings.replay != ReplayMode::kKernel) return {};
+  const GraphPlan* graph = selected.is_kernel() ? nullptr : selected.subject.plan;
+  ReplayFacts facts;
+  if (selected.nccl) {
+    facts.obstacle = "NCCL's kernels work with a proxy thread and a network, which cannot be rewound";
+  } else if (graph != nullptr && !(graph->opaque.empty() && graph->stays_on_device)) {
+    facts.obstacle = "the graph has other nodes than kernels, copies and fills";
+  } else if (!ready) {
+    facts.obstacle = "the GPU was busy with earlier work";
+  } else {
+    facts = selected.survey.facts(context.handle());
+    facts.reaches_shared_memory = facts.reaches_shared_memory || (graph != nullptr && facts.imports);  // By a copy.
+    const std::lock_guard lock(mutex_);
+    facts.earlier_replays = replays_;
+    facts.replayed_before = replayed_.contains(selected.work);
+    if (facts.replayed_before && facts.obstacle.empty()) facts.obstacle = replayed_.at(selected.work);
+  }
+  Stance stance = choose_stance(facts, settings);
+  stance.one_pass = !context.with_collector([](const Collector& own) { return own.takes_passes(); });
+  return stance;
+}
+
+void Profiler::note_replay(WorkKey work, std::string obstacle) {
+  const std::lock_guard lock(mutex_);
+  ++replays_;
+  if (replayed_.size() >= limits::kCountedShapes) replayed_.clear();
+  replayed_[work] = std::move(obstacle);
+}
+
+Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival) {
+  const Intent intent = arrival.intent = intend(context, selected);
+  if (intent == Intent::kKeepStep && selected.gating == Selection::Gating::kNone) return Handling::kNone;
+
+  arrival.ready = context.drain(selected.work);
+  if (arrival.ready) selected.survey.look_closer(context.scanner().stream());
+  if (intent != Intent::kContinue) selected.stance = arrival.stance = choose(context, selected, arrival.ready);
   arrival.device = context.stats().device().uuid;
   Release release;
   {
     const HeadClient::Busy waiting(head_, -1);
-    release = head_.arrive(std::move(arrival), [&] { context.yield_now(); });
+    release = head_.arrive(arrival, [&] { context.yield_now(); });
   }
-  if (intent == Intent::kOpen && release.open)
-    context.open(work, [&] { return make_result(context, selected, release); });
-  if (!release.collect) {
-    context.miss(work, ready ? "another rank had the GPU's counters" : "the GPU was busy with earlier work");
-    return false;
+  if (intent != Intent::kOpen || !release.open) return measure(context, selected, std::move(arrival), release);
+
+  std::optional<Result> opened;
+  context.open(selected.work, [&] { return opened = make_result(context, selected, release); });
+  const bool stands_in = selected.subject.workload == Workload::kGraph && !head_.settings().whole_graphs;
+  if (!opened || !stands_in || !arrival.ready || release.replay != 0)
+    return measure(context, selected, std::move(arrival), release);
+  context.miss(selected.work, "it served to time the graph's nodes");
+  context.settle(Duration::zero());
+  per_thread<Pending>().timing.emplace(context, std::move(*opened), selected.subject.correlation_id);
+  return Handling::kTimed;
+}
+
+Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival, const Release& release) {
+  const Settings& settings = head_.settings();
+  const Subject& subject = selected.subject;
+  const bool ready = arrival.ready;
+  const bool as_if_replayed =
+      settings.replay == ReplayMode::kKernel && selected.stance.one_pass && selected.stance.obstacle.empty();
+  const Candidate candidate{
+      .work = selected.work,
+      .index = selected.index,
+      .correlation_id = subject.correlation_id,
+      .stream = subject.call.stream,
+      .may_block = selected.is_kernel() && (!selected.communicates() || (release.complete && !selected.needs_proxy())),
+      .flush = settings.flush_caches.value_or(as_if_replayed),
+      .spans = subject.workload == Workload::kRange};
+  bool collects = release.collect;
+  if (release.replay != 0) {
+    auto replay = std::make_unique<KernelReplay>(head_, context, subject.call, candidate, std::move(arrival), release);
+    if (replay->begin(contexts_(), selected.survey)) {
+      per_thread<Pending>().replay = std::move(replay);
+      per_thread<Pending>().work = selected.work;
+      return Handling::kReplayed;
+    }
+    collects = replay->collects();
   }
-  Candidate candidate = selected.candidate;
-  candidate.may_block = !selected.communicates || (release.complete && !selected.needs_proxy);
-  return context.measure(candidate);
+  if (!collects) {
+    context.miss(selected.work, ready ? "another rank had the GPU's counters" : "the GPU was busy with earlier work");
+    return Handling::kNone;
+  }
+  auto call = Standstill::call();
+  if (!context.measure(candidate)) return Handling::kNone;
+  call.release();  // NOLINT(bugprone-unused-return-value): `after_launch` leaves it.
+  return Handling::kMeasured;
 }
 
 std::optional<Result> Profiler::make_result(const Context& context, const Selected& selected, const Release& release) {
   const auto sequence = screening_.take(selected);
   if (!sequence) return std::nullopt;
-  return Result{.process = head_.process(),
+  Result result{.process = head_.process(),
                 .sequence = *sequence,
                 .device = context.stats().device(),
                 .launch = selected.launch,
                 .gate = release.gate,
                 .simulated = api().simulated,
-                .metrics = context.stats().measure(selected.call)};
+                .metrics = context.stats().measure(selected.is_kernel() ? selected.subject.call : LaunchCall()),
+                .workload = selected.subject.workload,
+                .slot = selected.slot};
+  name_mode(selected, release, result);
+  return result;
+}
+
+void Profiler::name_mode(const Selected& selected, const Release& release, Result& result) const {
+  const Settings& settings = head_.settings();
+  ReplayMode mode = settings.replay;
+  const std::string& obstacle = release.obstacle.empty() ? selected.stance.obstacle : release.obstacle;
+  if (release.replay != 0 && mode == ReplayMode::kAuto) {
+    mode = ReplayMode::kKernel;
+    result.replay_reason =
+        release.together ? "its memory could be saved, and all that share it were held" : "its memory could be saved";
+  } else if (release.replay == 0 && (mode == ReplayMode::kAuto || !obstacle.empty())) {
+    mode = ReplayMode::kSpread;
+    result.replay_reason = obstacle.empty() ? "one pass needs no replay" : obstacle;
+  } else if (mode == ReplayMode::kSpread) {
+    result.replay_reason = settings.spread_because;
+  }
+  result.replay_mode = name_of(mode);
 }
 
 }  // namespace prof

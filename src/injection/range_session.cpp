@@ -10,6 +10,18 @@ std::optional<uint32_t> RangeSession::cheap_pass(RangeMode mode) const {
   return position_->pass;
 }
 
+void RangeSession::rewind() {
+  if (!position_ || position_->mode != RangeMode::kAuto || position_->pass != config_.passes()) return;
+  position_->pass = 0;
+  position_->rewound = true;
+}
+
+bool RangeSession::abandon_round() {
+  if (!position_ || !position_->rewound || position_->pass == config_.passes()) return false;
+  position_->pass = UINT32_MAX;
+  return true;
+}
+
 void RangeSession::enable() {
   PROF_PARAMS(CUpti_RangeProfiler_Enable_Params, request);
   request.ctx = context_;

@@ -26,6 +26,11 @@ class RangeSession {
 
   /// The pass that can start without a new object.
   std::optional<uint32_t> cheap_pass(RangeMode mode) const;
+  /// Lets an object that has served a round of auto ranges serve another. Its ranges then have names that no other
+  /// object would give them, so the caller has to make all passes in one go, into a blank image.
+  void rewind();
+  /// After all, it has not. False if the object was not rewound; otherwise that image is of no more use.
+  bool abandon_round();
   CounterImage blank_image(size_t ranges);
 
   /// Throws CuptiError, with CUPTI_ERROR_HARDWARE_BUSY if another process holds the counters.
@@ -42,6 +47,7 @@ class RangeSession {
     uint32_t pass = 0;
     RangeMode mode = RangeMode::kAuto;
     size_t capacity = 0;
+    bool rewound = false;
   };
 
   void enable();

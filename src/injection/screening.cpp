@@ -12,7 +12,9 @@
 #include "injection/nvtx_thread.h"
 #include "injection/per_thread.h"
 #include "injection/python_stack.h"
+#include "injection/streams.h"
 #include "model/limits.h"
+#include "model/text.h"
 
 namespace prof {
 namespace {
@@ -24,12 +26,10 @@ struct ThreadFilters {
   std::optional<uint64_t> all_threads_version;
 };
 
-bool is_captured(CUstream stream) {
-  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
-  return api().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
-}
-
-Launch sketch(const Context& context, const LaunchCall& call, const KernelName& name) {
+Launch sketch(const Context& context, const Subject& subject, const KernelName& name) {
+  if (subject.workload == Workload::kRange)
+    return {.kernel = name, .grid = {0, 0, 0}, .block = {0, 0, 0}, .context = context.id()};
+  const LaunchCall& call = subject.call;
   return {.kernel = name,
           .grid = call.grid,
           .block = call.block,
@@ -37,10 +37,20 @@ Launch sketch(const Context& context, const LaunchCall& call, const KernelName& 
           .context = context.id()};
 }
 
-void add_place(const Context& context, const LaunchCall& call, Launch& launch) {
-  const bool per_thread = call.stream == CU_STREAM_PER_THREAD;
-  api().cuptiGetStreamIdEx(context.handle(), call.stream, per_thread ? 1 : 0, &launch.stream);
-  launch.stream_name = NvtxRegistry::instance().name_of(call.stream);
+std::vector<NcclCall> nccl_calls_of(const Subject& subject, const NvtxThread& nvtx) {
+  if (subject.workload == Workload::kKernel) return nvtx.nccl().current();
+  if (subject.workload == Workload::kNode) return subject.plan->nodes[subject.node].nccl_calls;
+  std::vector<NcclCall> calls;
+  if (subject.workload == Workload::kRange) return calls;
+  for (const auto& node : subject.plan->nodes)
+    calls.insert(calls.end(), node.nccl_calls.begin(), node.nccl_calls.end());
+  return calls;
+}
+
+void add_place(const Context& context, const Subject& subject, Launch& launch) {
+  CUstream stream = subject.workload == Workload::kNode ? subject.graph_stream : subject.call.stream;
+  launch.stream = stream_number(context.handle(), stream);
+  launch.stream_name = NvtxRegistry::instance().name_of(stream);
   launch.context_name = NvtxRegistry::instance().name_of(context.handle());
 }
 
@@ -61,11 +71,13 @@ bool Screening::comes_early() {
          early_launches_++ < settings_.skip_before_match;
 }
 
-std::optional<Screened> Screening::screen(Context& context, const LaunchCall& call, const char* symbol) {
+std::optional<Screened> Screening::screen(Context& context, const Subject& subject) {
   const bool early = comes_early();
-  const KernelName* name = per_thread<ThreadFilters>().kernels.selected(call.function, symbol, selection_, census_);
+  const KernelName* name = subject.name != nullptr ? subject.name
+                                                   : per_thread<ThreadFilters>().kernels.selected(
+                                                         subject.call.function, subject.symbol, selection_, census_);
   std::optional<Screened> screened;
-  auto hurdle = name != nullptr ? filter(context, call, *name, early, screened) : Hurdle::kKernelName;
+  auto hurdle = name != nullptr ? filter(context, subject, *name, early, screened) : Hurdle::kKernelName;
   if (hurdle) {
     screened.reset();
   } else {
@@ -75,16 +87,37 @@ std::optional<Screened> Screening::screen(Context& context, const LaunchCall& ca
   return screened;
 }
 
+bool Screening::may_select(const GraphPlan& plan) {
+  KernelCache& cache = per_thread<ThreadFilters>().kernels;
+  uint64_t kernels = 0;
+  uint64_t named = 0;
+  for (const GraphPlan::Node& node : plan.nodes) {
+    if (!node.kernel || !node.enabled) continue;
+    ++kernels;
+    if (cache.selected(node.kernel->call().function, node.kernel->symbol(), selection_, census_) != nullptr) ++named;
+  }
+  std::optional<Hurdle> hurdle;
+  if (!selection_.nvtx.empty() && !passes_nvtx() && !selection_.kernel_id.tests_invocation()) hurdle = Hurdle::kNvtx;
+  if (!window_.running()) hurdle = Hurdle::kStopped;
+  if (!rank_collects_ && !settings_.lockstep) hurdle = Hurdle::kRank;
+  // The kernels inside a conditional node are not known.
+  if (!hurdle && (named > 0 || !plan.opaque.empty())) return true;
+  early_launches_ += kernels;
+  census_.count(Hurdle::kKernelName, kernels - named);
+  if (hurdle) census_.count(*hurdle, named);
+  return false;
+}
+
 // The launch is put together only when a filter needs it: the names alone take longer to copy than all the rest.
-std::optional<Hurdle> Screening::filter(Context& context, const LaunchCall& call, const KernelName& name, bool early,
+std::optional<Hurdle> Screening::filter(Context& context, const Subject& subject, const KernelName& name, bool early,
                                         std::optional<Screened>& screened) {
   const auto sketched = [&]() -> Screened& {
-    return screened ? *screened : screened.emplace(Screened{sketch(context, call, name)});
+    return screened ? *screened : screened.emplace(Screened{sketch(context, subject, name)});
   };
   const KernelId& id = selection_.kernel_id;
   if (!rank_collects_ && !settings_.lockstep) return Hurdle::kRank;  // There is no step to keep.
   if (id.tests_place()) {
-    add_place(context, call, sketched().launch);
+    add_place(context, subject, sketched().launch);
     if (!id.passes_place(sketched().launch)) return Hurdle::kKernelId;
   }
   if (!window_.running()) return Hurdle::kStopped;
@@ -103,18 +136,18 @@ std::optional<Hurdle> Screening::filter(Context& context, const LaunchCall& call
       return Hurdle::kCallStack;
     }
   }
-  if (context.capturing() && is_captured(call.stream)) {
-    head_.tell(Notice::Level::kWarning, "Selected kernels were captured into a CUDA graph. Graphs run unmeasured.");
-    return Hurdle::kCaptured;
-  }
 
   // The work is told by the thread's own ranges even where the stack is shared: other threads' come and go.
   auto& nvtx = per_thread<NvtxThread>();
   Launch& launch = sketched().launch;
   launch.nvtx_stack = nvtx.own_stack();
-  launch.nccl_calls = nvtx.nccl().current();
-  launch.position = nvtx.next_position(launch_signature(launch));
-  sketched().work = work_key(launch);
+  launch.nccl_calls = nccl_calls_of(subject, nvtx);
+  if (subject.workload == Workload::kKernel) launch.position = nvtx.next_position(launch_signature(launch));
+  if (subject.workload == Workload::kRange) {
+    sketched().work = stable_hash(without_digits(name.function));
+  } else {
+    sketched().work = work_key(launch, subject.plan != nullptr ? subject.plan->serial << 32 | subject.node : 0);
+  }
   sketched().gating = selection_.gating(nvtx.view());
   return std::nullopt;
 }
@@ -171,9 +204,9 @@ void Screening::add_stacks(Screened& screened) {
   if (settings_.python_stack) screened.launch.python_stack = read("Python", python_stack);
 }
 
-void Screening::describe(const Context& context, const LaunchCall& call, Screened& screened) {
+void Screening::describe(const Context& context, const Subject& subject, Screened& screened) {
   Launch& launch = screened.launch;
-  add_place(context, call, launch);
+  add_place(context, subject, launch);
   add_stacks(screened);
   launch.thread = gettid();
   const NvtxView ranges = per_thread<NvtxThread>().view();
@@ -191,6 +224,11 @@ std::optional<uint64_t> Screening::take(const Screened& screened) {
   const std::lock_guard lock(mutex_);
   if (!quota_.take(screened.scope)) return std::nullopt;
   census_.close();
+  return results_++;
+}
+
+uint64_t Screening::number() {
+  const std::lock_guard lock(mutex_);
   return results_++;
 }
 

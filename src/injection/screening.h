@@ -9,8 +9,21 @@
 #include "filter/window.h"
 #include "injection/census_taker.h"
 #include "injection/context.h"
+#include "injection/graph_plan.h"
 
 namespace prof {
+
+/// What is about to be launched: a kernel, a graph or one of its nodes, or the first of those in a range.
+struct Subject {
+  const LaunchCall& call;
+  const char* symbol = nullptr;  ///< Of a kernel or node.
+  uint32_t correlation_id = 0;
+  Workload workload = Workload::kKernel;
+  const GraphPlan* plan = nullptr;
+  size_t node = 0;
+  CUstream graph_stream = nullptr;   ///< A node may run on a stream of ours.
+  const KernelName* name = nullptr;  ///< Of a graph or range, which -k has already had its say on.
+};
 
 /// A launch that has passed the filters.
 struct Screened {
@@ -40,13 +53,18 @@ class Screening {
   CensusTaker& census() { return census_; }
 
   /// Nothing if the launch is not selected. That answer has to be quick.
-  std::optional<Screened> screen(Context& context, const LaunchCall& call, const char* symbol);
+  std::optional<Screened> screen(Context& context, const Subject& subject);
+  bool passes(const KernelName& name) const { return selection_.passes(name); }
+  /// False if no node of the graph can be selected now. Its nodes have then been counted.
+  bool may_select(const GraphPlan& plan);
   /// Fills in what only a result needs. On the launching thread.
-  void describe(const Context& context, const LaunchCall& call, Screened& screened);
+  void describe(const Context& context, const Subject& subject, Screened& screened);
 
   bool may_open(const Screened& screened);
   /// The new result's number; nothing if -c has been reached meanwhile.
   std::optional<uint64_t> take(const Screened& screened);
+  /// For a result that -c does not count.
+  uint64_t number();
   /// True if -c lets no launch in these contexts open a result.
   bool exhausted(const std::vector<Context*>& contexts);
 
@@ -55,7 +73,7 @@ class Screening {
   bool passes_nvtx();
   void add_stacks(Screened& screened);
   /// The hurdle at which the launch falls. If there is none, `screened` is filled in.
-  std::optional<Hurdle> filter(Context& context, const LaunchCall& call, const KernelName& name, bool early,
+  std::optional<Hurdle> filter(Context& context, const Subject& subject, const KernelName& name, bool early,
                                std::optional<Screened>& screened);
   /// Gives the launch its role, and says what keeps it from a full one.
   std::optional<Hurdle> cast(Context& context, Screened& screened, bool early);

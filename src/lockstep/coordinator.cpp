@@ -9,7 +9,8 @@
 
 namespace prof {
 
-Coordinator::Coordinator(Timeouts timeouts) : timeouts_(timeouts) {
+Coordinator::Coordinator(Timeouts timeouts, bool insists_on_replay)
+    : timeouts_(timeouts), insists_on_replay_(insists_on_replay) {
   timeouts_.soft = std::min(timeouts_.soft, timeouts_.firm);
 }
 
@@ -59,6 +60,7 @@ void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
   Member& member = members_.at(id);
   member.stall = Stall::kNone;
   member.last_kernel = arrival.kernel;
+  if (arrival.replay != 0) return arrive_at_step(id, arrival, now);
   if (arrival.group.kind == Group::Kind::kAlone || id >= kFirstHelper) {
     Gate alone{.waiters = {{id, arrival}}, .exact = false};
     if (arrival.ticket != 0) release(alone, now);
@@ -107,6 +109,23 @@ void Coordinator::arrive(MemberId id, const Arrival& arrival, Instant now) {
   if (created || hardened) count_missing(gate->second);
 }
 
+void Coordinator::arrive_at_step(MemberId id, const Arrival& arrival, Instant now) {
+  if (arrival.ticket == 0) return;
+  if (!replays_.includes(arrival.replay, id)) {
+    output_.messages.emplace_back(id, Release{arrival.ticket});
+    return;
+  }
+  Series& steps = replays_.find(arrival.replay)->steps;
+  const GateKey key{"replay" + std::to_string(arrival.replay), steps.arrive(id)};
+  const auto [entry, created] = gates_.try_emplace(
+      key, Gate{.series = &steps, .occurrence = key.second, .firm = true, .since = now, .replay = arrival.replay});
+  Gate& gate = entry->second;
+  gate.waiters.push_back({id, arrival});
+  gate.missing.erase(id);
+  if (created) count_missing(gate);
+  settle(now);
+}
+
 void Coordinator::handle(MemberId id, const Yielded& yielded, Instant now) {
   turns_.yielded(yielded.device, {id, yielded.context}, now);
   settle(now);
@@ -120,6 +139,7 @@ void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant 
 
 void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant now) {
   if (id < kFirstHelper) groups_.add(id, exported);
+  replays_.add(id, exported);
   settle(now);
 }
 
@@ -132,7 +152,8 @@ std::optional<MemberId> Coordinator::abandoned_by(MemberId id) const {
 }
 
 void Coordinator::count_missing(Gate& gate) {
-  const auto group = groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_);
+  const auto group = gate.replay != 0 ? Groups::Resolved{.members = replays_.find(gate.replay)->members}
+                                      : groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_);
   gate.group_size = group.members ? group.members->size() : ranks_;
   gate.exact = group.exact;
   if (gate.handover_until) return;  // It has stopped waiting for ranks.
@@ -164,13 +185,13 @@ void Coordinator::recount(Instant now) {
 }
 
 void Coordinator::settle(Instant now) {
-  if (!roll_called_) return;
-  place_arrivals(now);
+  if (roll_called_) place_arrivals(now);
   do {
     for (auto it = gates_.begin(); it != gates_.end();) {
-      it = !it->second.waiting() && release(it->second, now) ? gates_.erase(it) : std::next(it);
+      Gate& gate = it->second;
+      it = is_running(gate) && !gate.waiting() && release(gate, now) ? gates_.erase(it) : std::next(it);
     }
-  } while (open_stuck_gates());
+  } while (roll_called_ && open_stuck_gates());
 }
 
 // A gate is stuck if all that it waits for are themselves held at stuck gates.
@@ -178,7 +199,7 @@ bool Coordinator::open_stuck_gates() {
   if (gates_.size() < 2) return false;
   std::vector<Gate*> stuck;
   for (auto& [key, gate] : gates_) {
-    if (!gate.missing.empty()) stuck.push_back(&gate);
+    if (!gate.missing.empty() && gate.replay == 0) stuck.push_back(&gate);
   }
   for (size_t before = 0; before != stuck.size();) {
     before = stuck.size();
@@ -217,17 +238,20 @@ bool Coordinator::waits_firmly(const Gate& gate) const {
 Instant Coordinator::deadline(const Gate& gate) const {
   if (gate.handover_until) return *gate.handover_until;
   const Instant firm = gate.since + timeouts_.firm;
-  if (waits_firmly(gate)) return firm;
+  if (waits_firmly(gate) && gate.replay == 0) return firm;
   Instant from = gate.since;
   for (const MemberId id : gate.missing) from = std::max(from, members_.at(id).busy_at);
+  // A rank may need long to save its memory.
+  if (gate.replay != 0) return std::min(firm + timeouts_.handover, from + timeouts_.soft) + timeouts_.firm;
   return std::min(firm, from + timeouts_.soft);
 }
 
 std::optional<Instant> Coordinator::next_deadline() const {
   std::optional<Instant> next;
-  if (!roll_called_) return next;
-  if (!unplaced_.empty()) next = unplaced_.front().since + timeouts_.soft;
-  for (const auto& [key, gate] : gates_) next = std::min(next.value_or(Instant::max()), deadline(gate));
+  if (roll_called_ && !unplaced_.empty()) next = unplaced_.front().since + timeouts_.soft;
+  for (const auto& [key, gate] : gates_) {
+    if (is_running(gate)) next = std::min(next.value_or(Instant::max()), deadline(gate));
+  }
   return next;
 }
 
@@ -235,14 +259,15 @@ std::optional<Instant> Coordinator::held_since() const {
   std::optional<Instant> since;
   if (roll_called_) return since;
   if (!unplaced_.empty()) since = unplaced_.front().since;
-  for (const auto& [key, gate] : gates_) since = std::min(since.value_or(Instant::max()), gate.since);
+  for (const auto& [key, gate] : gates_) {
+    if (!is_running(gate)) since = std::min(since.value_or(Instant::max()), gate.since);
+  }
   return since;
 }
 
 void Coordinator::tick(Instant now) {
-  if (!roll_called_) return;
   for (auto& [key, gate] : gates_) {
-    if (gate.waiting() && now >= deadline(gate)) time_out(gate);
+    if (is_running(gate) && gate.waiting() && now >= deadline(gate)) time_out(gate);
   }
   settle(now);
 }
@@ -289,14 +314,34 @@ bool Coordinator::release(Gate& gate, Instant now) {
   if (gate.series != nullptr && open && any([](const Waiter& w) { return w.arrival.intent == Intent::kOpen; })) {
     plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
   }
+  const bool shares_memory = gate.replay == 0 || gate.first().stance.kind == Stance::Kind::kTogether;
+  plan_replay(gate, collectors, plan);
+  const uint64_t replay = plan.replay;
   for (const auto& [id, arrival, asked] : gate.waiters) {
-    const bool communicates = arrival.group.kind != Group::Kind::kEveryone && gate.exact;
+    const bool communicates = arrival.group.kind != Group::Kind::kEveryone && gate.exact && shares_memory;
     if (communicates && !gate.departed.empty()) members_.at(id).needs = gate.departed;
     plan.ticket = arrival.ticket;
+    plan.replay = replays_.includes(replay, id) ? replay : 0;
     plan.collect = collectors.contains({id, arrival.context});
     output_.messages.emplace_back(id, plan);
   }
   return true;
+}
+
+void Coordinator::plan_replay(const Gate& gate, const std::set<Turns::Claimant>& collectors, Release& plan) {
+  std::vector<Replays::Party> parties;
+  parties.reserve(gate.waiters.size());
+  for (const auto& [id, arrival, asked] : gate.waiters) {
+    parties.push_back({id, &arrival, arrival.intent != Intent::kKeepStep, collectors.contains({id, arrival.context})});
+  }
+  if (gate.replay != 0) {
+    replays_.proceed(parties, plan);
+  } else if (plan.open) {
+    replays_.begin(parties, ranks_, plan);
+  }
+  if (!insists_on_replay_ || plan.obstacle.empty() || !fallbacks_.insert(gate.first().kernel).second) return;
+  output_.notices.push_back({Notice::Level::kWarning, fmt::format("\"{}\" falls back from kernel replay to spread: {}.",
+                                                                  gate.first().kernel, plan.obstacle)});
 }
 
 // A holder that stands idle at this very gate can hand over now, and then no launch is wasted.
@@ -312,6 +357,13 @@ bool Coordinator::await_handover(Gate& gate, const std::map<std::string, std::ve
     if (!std::exchange(asked, true)) output_.messages.emplace_back(id, YieldRequest{arrival.context, arrival.ticket});
     awaited = true;
   }
+  // A replay can afford to wait for a holder that is elsewhere, as the kernel may not come again.
+  for (const auto& [device, claimants] : wanting) {
+    if (gate.replay == 0) break;
+    const auto [collector, holder] = turns_.assign(device, claimants, now);
+    if (holder) output_.messages.emplace_back(holder->member, YieldRequest{.context = holder->context});
+    awaited = awaited || !collector;
+  }
   if (awaited && !gate.handover_until) gate.handover_until = now + timeouts_.handover;
   return awaited;
 }
@@ -325,6 +377,8 @@ std::string Coordinator::describe_gate(const Gate& gate) const {
   std::vector<int> held;
   held.reserve(gate.waiters.size());
   for (const Waiter& waiter : gate.waiters) held.push_back(waiter.id);
+  if (gate.replay != 0)
+    return fmt::format("A step in the replay of \"{}\" on {}", gate.first().kernel, rank_list(held));
   return fmt::format("The gate that held {} at launch {} of \"{}\"", rank_list(held), gate.occurrence + 1,
                      gate.first().kernel);
 }

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lockstep/groups.h"
+#include "lockstep/replays.h"
 #include "lockstep/series.h"
 #include "lockstep/turns.h"
 #include "model/clock.h"
@@ -30,7 +31,8 @@ class Coordinator {
     std::vector<Notice> notices;
   };
 
-  explicit Coordinator(Timeouts timeouts);
+  /// With `insists_on_replay`, a launch that falls back from kernel replay is warned of.
+  explicit Coordinator(Timeouts timeouts, bool insists_on_replay = false);
 
   void join(MemberId id, std::string host, Instant now);
   /// Every rank has joined, or is no longer expected. No gate opens before this.
@@ -46,6 +48,7 @@ class Coordinator {
   void handle(MemberId id, const Yielded& yielded, Instant now);
   void handle(MemberId id, const CommunicatorJoined& joined, Instant now);
   void handle(MemberId id, const MemoryExported& exported, Instant now);
+  void handle(MemberId id, const MemoryImported& imported, Instant /*now*/) { replays_.add(id, imported); }
   /// The member is being delayed by its own agent. Soft gates do not count that time against it.
   void note_busy(MemberId id, Instant now);
 
@@ -93,6 +96,7 @@ class Coordinator {
     bool unannounced = false;
     Instant since;
     std::optional<Instant> handover_until;
+    uint64_t replay = 0;  ///< If set, it is a step of that replay.
 
     const Arrival& first() const { return waiters.front().arrival; }
     bool waiting() const { return !missing.empty() || unannounced; }
@@ -109,10 +113,14 @@ class Coordinator {
   using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
 
   void arrive(MemberId id, const Arrival& arrival, Instant now);
+  void arrive_at_step(MemberId id, const Arrival& arrival, Instant now);
+  void plan_replay(const Gate& gate, const std::set<Turns::Claimant>& collectors, Release& plan);
   /// Returns the members and tickets that were waiting.
   std::vector<std::pair<MemberId, uint64_t>> drop_waiters(const std::set<MemberId>& ids);
   void place_arrivals(Instant now);
   void count_missing(Gate& gate);
+  /// A rank that is not gated may replay before the others have started.
+  bool is_running(const Gate& gate) const { return roll_called_ || gate.replay != 0; }
   void recount(Instant now);
   void settle(Instant now);
   bool open_stuck_gates();
@@ -126,6 +134,8 @@ class Coordinator {
   std::string describe_whereabouts(const std::vector<MemberId>& ids) const;
 
   Timeouts timeouts_;
+  bool insists_on_replay_;
+  std::set<std::string> fallbacks_;  ///< Those that have been warned of.
   bool roll_called_ = false;
   size_t ranks_ = 0;
   uint64_t next_gate_id_ = 0;
@@ -135,6 +145,7 @@ class Coordinator {
   std::deque<Unplaced> unplaced_;
   Groups groups_;
   Turns turns_;
+  Replays replays_;
   Output output_;
 };
 

@@ -27,7 +27,9 @@ class Groups {
   };
 
   void add(MemberId member, const CommunicatorJoined& joined);
-  void add(MemberId member, const MemoryExported& exported) { exporters_[exported.handle] = member; }
+  void add(MemberId member, const MemoryExported& exported) {
+    if (exported.handle != Group::kUnknownOwner) exporters_[exported.handle] = member;
+  }
 
   /// False while word of who owns the group's memory may still be on its way.
   bool knows_owners(const Group& group) const;

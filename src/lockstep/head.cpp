@@ -19,7 +19,8 @@ double kernel_limit_s(const Settings& settings) { return std::max(3 * settings.l
 }  // namespace
 
 Head::Head(const Settings& settings)
-    : settings_(settings), coordinator_({.firm = from_seconds(settings.lockstep_timeout_s)}) {}
+    : settings_(settings),
+      coordinator_({.firm = from_seconds(settings.lockstep_timeout_s)}, settings.replay == ReplayMode::kKernel) {}
 
 void Head::add_peer(int peer, const PeerHello& hello, std::optional<int> ranks) {
   roster_.add_peer(peer, hello.host, hello.rank, ranks);
@@ -68,6 +69,7 @@ void Head::handle(int peer, const Envelope& envelope, Instant now) {
                    remove(*entry, gone, now);
                    review(now);
                  },
+                 [&](const EndJob& end) { end_job(describe(*entry) + " " + end.reason); },
                  [&](const Arrival& arrival) { arrive(*entry, arrival, now); },
                  [&](const auto& message) {
                    if constexpr (requires { coordinator_.handle(entry->id, message, now); }) {
@@ -84,6 +86,7 @@ void Head::arrive(Roster::Entry& entry, const Arrival& arrival, Instant now) {
     return;
   }
   coordinator_.handle(entry.id, arrival, now);
+  if (arrival.replay != 0) return;
   const bool first = !entry.bystander;
   entry.bystander = entry.bystander.value_or(true) && arrival.bystander;
   if (first && arrival.bystander) review(now);
@@ -141,7 +144,7 @@ void Head::watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now)
             "--lockstep-timeout.");
   } else if (beat.measured && beat.measured->seconds > kernel_limit_s(settings_)) {
     end_job(stuck(*beat.measured) +
-            " under measurement. If it waits for a later kernel, the two can only be measured together, as a range: "
+            " under measurement. If it waits for a later kernel, measure the two together with --replay-mode range, or "
             "leave it out with -k. If it is only long, raise --lockstep-timeout.");
   }
 }
@@ -172,8 +175,14 @@ void Head::review(Instant now) {
 }
 
 std::optional<Instant> Head::next_deadline() const {
+  const auto gates = coordinator_.next_deadline();
+  const auto roll = roll_deadline();
+  return gates && roll ? std::min(gates, roll) : std::max(gates, roll);
+}
+
+std::optional<Instant> Head::roll_deadline() const {
   const auto held = coordinator_.held_since();
-  if (!held) return coordinator_.next_deadline();
+  if (!held) return std::nullopt;
   return *held + from_seconds(std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s));
 }
 
@@ -202,9 +211,8 @@ void Head::tick(Instant now) {
     return !entry.over() && !coordinator_.last_kernel(entry.id).empty();
   };
   if (kill_at_ && now >= *kill_at_ && std::none_of(entries.begin(), entries.end(), at_work)) end_job("");
-  const auto deadline = next_deadline();
-  if (!deadline || now < *deadline) return;
-  if (roll_called_) return coordinator_.tick(now);
+  if (const auto deadline = coordinator_.next_deadline(); deadline && now >= *deadline) coordinator_.tick(now);
+  if (const auto deadline = roll_deadline(); !deadline || now < *deadline) return;
   const auto waiting = std::find_if(entries.begin(), entries.end(), [&](const auto& entry) {
     return !coordinator_.last_kernel(entry.second.id).empty();
   });

@@ -44,6 +44,7 @@ class Head {
   void remove(Roster::Entry& entry, const ProcessGone& gone, Instant now);
   void watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now);
   void review(Instant now);
+  std::optional<Instant> roll_deadline() const;
   void check_start_up(Instant now);
   void tell(Notice::Level level, std::string text);
   void end_job(std::string reason);

@@ -40,7 +40,7 @@ void Spread::cut_at(BatchId id, size_t position, Outcome& outcome) {
   outcome.retired = id;
 }
 
-Spread::Pass Spread::begin(WorkKey work, RangeMode mode, std::optional<uint32_t> cheap_pass) {
+Spread::Pass Spread::begin(WorkKey work, RangeMode mode, std::optional<uint32_t> cheap_pass, bool solo) {
   const auto known = batch_of_.find(work);
   Pass pass{.first = known == batch_of_.end()};
   pass.batch = pass.first ? next_id_++ : known->second;
@@ -48,7 +48,8 @@ Spread::Pass Spread::begin(WorkKey work, RangeMode mode, std::optional<uint32_t>
   if (pass.first) {
     const auto hint = size_hints_.find(work);
     const size_t likely = hint == size_hints_.end() ? batch_limit_ : hint->second;
-    batch = {.done = std::vector<bool>(passes_), .mode = mode, .capacity = mode == RangeMode::kUser ? 1 : likely};
+    batch = {
+        .done = std::vector<bool>(passes_), .mode = mode, .capacity = solo || mode == RangeMode::kUser ? 1 : likely};
   }
   const auto first_missing = std::find(batch.done.begin(), batch.done.end(), false) - batch.done.begin();
   pass.index = cheap_pass && !batch.done.at(*cheap_pass) ? *cheap_pass : static_cast<uint32_t>(first_missing);
@@ -57,6 +58,12 @@ Spread::Pass Spread::begin(WorkKey work, RangeMode mode, std::optional<uint32_t>
   open_ = pass;
   taken_ = 0;
   return pass;
+}
+
+void Spread::adopt(WorkKey work, RangeMode mode, uint32_t passes_done) {
+  Batch batch{.works = {work}, .done = std::vector<bool>(passes_), .mode = mode};
+  std::fill_n(batch.done.begin(), std::min(passes_done, passes_), true);
+  batches_[batch_of_[work] = next_id_++] = std::move(batch);
 }
 
 void Spread::take(WorkKey work) {
@@ -81,7 +88,7 @@ Spread::Outcome Spread::finish() {
   if (outcome.passes_done < passes_) return outcome;
 
   if (size_hints_.size() >= limits::kOpenResults) size_hints_.clear();
-  if (batch.mode == RangeMode::kAuto && passes_ > 1) size_hints_[batch.works.front()] = batch.works.size();
+  if (batch.capacity > 1 && passes_ > 1) size_hints_[batch.works.front()] = batch.works.size();
   for (const WorkKey work : batch.works) batch_of_.erase(work);
   batches_.erase(pass.batch);
   outcome.retired = pass.batch;

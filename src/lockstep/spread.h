@@ -60,7 +60,10 @@ class Spread {
   /// True if the work is in a batch, but not at its start.
   bool inside_batch(WorkKey work) const;
   /// Opens a pass that starts with the work. It is `cheap_pass` if the batch still lacks that one.
-  Pass begin(WorkKey work, RangeMode mode, std::optional<uint32_t> cheap_pass);
+  /// A new batch that is `solo` takes no other launch.
+  Pass begin(WorkKey work, RangeMode mode, std::optional<uint32_t> cheap_pass, bool solo = false);
+  /// Makes a batch for work that got its first passes in another process.
+  void adopt(WorkKey work, RangeMode mode, uint32_t passes_done);
   /// Adds a launch that `fits`, the first one included.
   void take(WorkKey work);
   /// Closes the open pass.

@@ -14,12 +14,12 @@ void add(std::string& key, const std::string& text) {
   key += text;
 }
 
+}  // namespace
+
 std::string without_digits(std::string name) {
   std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
   return name;
 }
-
-}  // namespace
 
 uint64_t launch_signature(const Launch& launch) {
   std::string key;
@@ -41,8 +41,18 @@ uint64_t range_key(const NvtxRange& range) {
   return 31 * stable_hash(range.domain) + stable_hash(without_digits(range.name));
 }
 
-WorkKey work_key(const Launch& launch) {
+uint64_t likeness_of(const Launch& launch, int device, AppMatch match) {
   std::string key;
+  add(key, launch.kernel.mangled);
+  add(key, static_cast<uint64_t>(device));
+  if (match != AppMatch::kName) add(key, Launch{.grid = launch.grid, .block = launch.block}.shape());
+  if (match == AppMatch::kAll) add(key, uint64_t{launch.context} << 32 | launch.stream);
+  return stable_hash(key);
+}
+
+WorkKey work_key(const Launch& launch, uint64_t origin) {
+  std::string key;
+  add(key, origin);
   add(key, launch_signature(launch));
   add(key, launch.position);
   for (const NvtxRange& range : launch.nvtx_stack) add(key, range_key(range));

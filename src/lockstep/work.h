@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "model/launch.h"
+#include "model/settings.h"
 
 namespace prof {
 
@@ -13,7 +14,13 @@ using WorkKey = uint64_t;
 uint64_t launch_signature(const Launch& launch);
 
 /// Adds the NVTX stack, without the numbers in its names, and the position within the innermost range.
-WorkKey work_key(const Launch& launch);
+/// `origin` tells graphs, and their nodes, apart.
+WorkKey work_key(const Launch& launch, uint64_t origin = 0);
+
+/// Equal for the launches that application replay pairs, in their order, from one run to the next.
+uint64_t likeness_of(const Launch& launch, int device, AppMatch match);
+
+std::string without_digits(std::string name);
 
 /// Equal for ranges whose names differ only in their digits, as those of a loop's iterations do.
 uint64_t range_key(const NvtxRange& range);

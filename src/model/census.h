@@ -10,14 +10,13 @@ namespace prof {
 
 /// What can keep a launch from opening a result, in the order in which a launch meets them.
 enum class Hurdle : uint8_t {
-  kGraph,  ///< The launch of a whole graph.
   kKernelName,
   kKernelId,
   kStopped,
   kNvtx,
   kRangeFilter,
   kCallStack,
-  kCaptured,
+  kCaptured,  ///< Into a graph, whose launches count by themselves.
   kRank,
   kDevice,
   kBeforeMatch,

@@ -35,28 +35,39 @@ PROF_LAYOUT(NcclCall, m.operation, m.communicator, m.bytes, m.peer);
 PROF_LAYOUT(Launch, m.kernel, m.grid, m.block, m.shared_bytes, m.context, m.stream, m.stream_name, m.nvtx_stack,
             m.position, m.nccl_calls, m.context_name, m.thread, m.nvtx_open, m.native_stack, m.python_stack);
 PROF_LAYOUT(std::monostate);
-PROF_LAYOUT(Metric, m.name, m.unit, m.value, m.reason);
+PROF_LAYOUT(Metric, m.name, m.unit, m.value, m.reason, m.rank);
 PROF_LAYOUT(Device, m.index, m.uuid, m.name, m.compute_capability);
 PROF_LAYOUT(Process, m.rank, m.pid, m.program, m.host);
 PROF_LAYOUT(Sample, m.launch, m.pass, m.duration_ns);
 PROF_LAYOUT(Result, m.run, m.process, m.sequence, m.revision, m.device, m.launch, m.gate, m.status, m.replay_mode,
-            m.range_mode, m.passes_done, m.passes_total, m.simulated, m.note, m.samples, m.metrics);
+            m.range_mode, m.passes_done, m.passes_total, m.simulated, m.note, m.samples, m.metrics, m.workload,
+            m.replay_reason, m.slot, m.contents);
 PROF_LAYOUT(Expressions, m.include, m.exclude);
 PROF_LAYOUT(Settings, m.kernel_name, m.kernel_id, m.name_base, m.ranks, m.devices, m.nvtx, m.lockstep_nvtx,
             m.process_wide_stack, m.range_filter, m.profile_from_start, m.ignore_start_stop, m.native_stack,
             m.python_stack, m.native, m.python, m.skip_before_match, m.launch_skip, m.launch_count, m.filter_mode,
-            m.section_metrics, m.named_metrics, m.lockstep, m.kill, m.lockstep_timeout_s, m.communicator_timeout_s);
+            m.section_metrics, m.named_metrics, m.metric_groups, m.replay, m.spread_because, m.flush_caches,
+            m.whole_graphs, m.app_match, m.app_pairing, m.lockstep, m.kill, m.lockstep_timeout_s,
+            m.communicator_timeout_s);
 PROF_LAYOUT(Hello, m.pid, m.program, m.host, m.rank, m.launch, m.siblings);
 PROF_LAYOUT(CommunicatorJoined, m.communicator, m.size, m.seat);
 PROF_LAYOUT(MemoryExported, m.handle);
+PROF_LAYOUT(MemoryImported, m.handle);
+PROF_LAYOUT(Stance, m.kind, m.obstacle, m.one_pass);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
-PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander);
+PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander, m.stance,
+            m.replay);
+PROF_LAYOUT(Recall, m.ticket, m.likeness, m.description, m.chip);
+PROF_LAYOUT(Parked, m.slot, m.passes, m.image);
+PROF_LAYOUT(Recalled, m.ticket, m.slot, m.result, m.counters);
+PROF_LAYOUT(RunEnded, m.unfinished, m.advanced);
+PROF_LAYOUT(NextRun, m.again);
 PROF_LAYOUT(Yielded, m.device, m.context);
 PROF_LAYOUT(Launched);
 PROF_LAYOUT(Finished);
-PROF_LAYOUT(Goodbye);
+PROF_LAYOUT(Goodbye, m.started_mpi);
 PROF_LAYOUT(Welcome, m.rank, m.settings);
-PROF_LAYOUT(Release, m.ticket, m.gate, m.open, m.collect, m.complete);
+PROF_LAYOUT(Release, m.ticket, m.gate, m.open, m.collect, m.complete, m.replay, m.together, m.obstacle);
 PROF_LAYOUT(YieldRequest, m.context, m.ticket);
 PROF_LAYOUT(StandDown);
 PROF_LAYOUT(PeerHello, m.host, m.rank, m.peers, m.settings, m.report, m.report_problem);
@@ -75,6 +86,11 @@ PROF_LAYOUT(Envelope, m.process, m.message);
 
 constexpr NameBase last(NameBase) { return NameBase::kMangled; }
 constexpr FilterMode last(FilterMode) { return FilterMode::kPerLaunchConfig; }
+constexpr ReplayMode last(ReplayMode) { return ReplayMode::kAppRange; }
+constexpr AppMatch last(AppMatch) { return AppMatch::kAll; }
+constexpr AppPairing last(AppPairing) { return AppPairing::kRelaxed; }
+constexpr Workload last(Workload) { return Workload::kRange; }
+constexpr Stance::Kind last(Stance::Kind) { return Stance::Kind::kTogether; }
 constexpr Status last(Status) { return Status::kFailed; }
 constexpr RangeMode last(RangeMode) { return RangeMode::kUser; }
 constexpr Group::Kind last(Group::Kind) { return Group::Kind::kPeerMemory; }

@@ -120,6 +120,10 @@ std::optional<Placement> detect_placement(const Environment& environment) {
   return by_torchrun && !copied ? by_torchrun : outer;
 }
 
+bool is_in_mpi_step() {
+  return process_variable("PMIX_RANK") || process_variable("PMI_RANK") || process_variable("OMPI_COMM_WORLD_RANK");
+}
+
 std::string first_slurm_host(std::string_view list) {
   std::string host;
   for (size_t i = 0; i < list.size() && list[i] != ','; ++i) {

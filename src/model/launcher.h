@@ -36,6 +36,9 @@ struct Placement {
 /// variables it then inherits.
 std::optional<Placement> detect_placement(const Environment& environment = process_variable);
 
+/// True below a launcher that serves MPI_Init, which it does once for each rank.
+bool is_in_mpi_step();
+
 /// The first host of a Slurm list such as "gpu[03-05,9],login".
 std::string first_slurm_host(std::string_view list);
 

@@ -21,6 +21,9 @@ inline constexpr size_t kOpenResults = 4096;
 inline constexpr size_t kBatchLaunches = 256;
 /// An image grows with its launches and with their passes.
 inline constexpr size_t kBatchPasses = 10 * kBatchLaunches;
+/// One launch's counters, on their way from one run to the next.
+inline constexpr size_t kParkedImageBytes = kMessageBytes / 4 * 3;
+inline constexpr int kMetricGroups = 1024;
 inline constexpr int kRanks = 1 << 20;
 
 }  // namespace prof::limits

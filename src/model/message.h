@@ -14,7 +14,7 @@
 namespace prof {
 
 /// Raise it with any change to this file. It is the first byte of every message.
-inline constexpr uint8_t kProtocolVersion = 2;
+inline constexpr uint8_t kProtocolVersion = 3;
 
 // ---- From an agent ----
 
@@ -39,6 +39,11 @@ struct MemoryExported {
   uint64_t handle = 0;
 };
 
+/// The process has opened such memory.
+struct MemoryImported {
+  uint64_t handle = 0;
+};
+
 /// The ranks that a launch has to meet, in the terms that an agent knows.
 struct Group {
   enum class Kind : uint8_t { kAlone, kEveryone, kCommunicator, kPointToPoint, kPeerMemory };
@@ -58,6 +63,21 @@ enum class Intent : uint8_t {
   kContinue,  ///< Has an unfinished result for this work.
 };
 
+/// Whether a rank can run a launch again, from memory that it has saved.
+struct Stance {
+  enum class Kind : uint8_t {
+    kNever,
+    kAlone,     ///< It shares no memory.
+    kEither,    ///< It shares some, but can leave that alone.
+    kTogether,  ///< Only in step with all that share its memory.
+  };
+
+  Kind kind = Kind::kNever;
+  std::string obstacle;   ///< Why never, or why not further. Empty if the mode has no use for it.
+  bool one_pass = false;  ///< The launch itself will do, if the rank gets the counters.
+};
+
+/// At a gate, or at a step of the kernel replay that a gate began.
 struct Arrival {
   uint64_t ticket = 0;  ///< 0: the launch has gone ahead and wants no answer.
   std::string kernel;
@@ -68,6 +88,23 @@ struct Arrival {
   std::string device;  ///< UUID.
   uint32_t context = 0;
   bool bystander = false;  ///< --ranks or --devices leaves the launch out.
+  Stance stance;
+  uint64_t replay = 0;  ///< If set, this is a step of that replay, and kContinue asks for another pass.
+};
+
+/// Application replay: asks the agent's own `prof` what earlier runs know of a launch.
+struct Recall {
+  uint64_t ticket = 0;
+  uint64_t likeness = 0;  ///< Equal for launches that --app-replay-match cannot tell apart.
+  std::string description;
+  std::string chip;
+};
+
+/// The counters of a result's first `passes`, to keep for the next run.
+struct Parked {
+  uint64_t slot = 0;
+  uint32_t passes = 0;
+  std::string image;
 };
 
 /// The context no longer holds the device's counters.
@@ -82,7 +119,9 @@ struct Launched {};
 /// -c is reached and every result is closed.
 struct Finished {};
 
-struct Goodbye {};
+struct Goodbye {
+  bool started_mpi = false;
+};
 
 // ---- To an agent ----
 
@@ -97,8 +136,18 @@ struct Release {
   bool open = false;      ///< Ranks that asked to may open a result.
   bool collect = false;   ///< It is this rank's turn with the counters.
   bool complete = false;  ///< The whole group was there and ready, so the launch may block.
+  uint64_t replay = 0;    ///< If set, the rank begins or goes on with that kernel replay.
+  bool together = false;  ///< All ranks of the replay restore and launch in every pass.
+  std::string obstacle;   ///< Why there is no replay, or no more.
 
   bool operator==(const Release&) const = default;
+};
+
+struct Recalled {
+  uint64_t ticket = 0;
+  uint64_t slot = 0;             ///< The launch's number in all runs. 0: it has nothing to measure.
+  std::optional<Result> result;  ///< Nothing in the first run.
+  Parked counters;
 };
 
 /// Another process wants the counters that `context` holds.
@@ -140,6 +189,16 @@ struct ProcessGone {
   bool expected = false;  ///< Its `prof` was ending the program.
 };
 
+/// Application replay: the peer's program has ended, and it could run it again. Otherwise it says PeerDone.
+struct RunEnded {
+  bool unfinished = false;  ///< Some result lacks passes.
+  bool advanced = false;    ///< Some result got one.
+};
+
+struct NextRun {
+  bool again = false;
+};
+
 /// The peer's program has ended and all its results are sent.
 struct PeerDone {
   bool failed = false;
@@ -152,7 +211,7 @@ struct Farewell {
   std::optional<int> lost_rank;
 };
 
-/// End the program: --kill has fired (no reason), or it cannot go on.
+/// End the program: --kill has fired (no reason), or it cannot go on. An agent may say the latter too.
 struct EndJob {
   std::string reason;
 };
@@ -187,7 +246,8 @@ struct Heartbeat {
 
 using Message = std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye,
                              Result, Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal,
-                             ProcessGone, PeerDone, Farewell, EndJob, Notice, Heartbeat, Census>;
+                             ProcessGone, PeerDone, Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall,
+                             Parked, Recalled, RunEnded, NextRun>;
 
 struct Envelope {
   uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.

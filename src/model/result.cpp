@@ -9,6 +9,7 @@ namespace {
 
 constexpr std::array<std::string_view, 4> kStatusNames{"complete", "partial", "timing-only", "failed"};
 constexpr std::array<std::string_view, 2> kRangeModeNames{"auto", "user"};
+constexpr std::array<std::string_view, 4> kWorkloadNames{"kernel", "node", "graph", "range"};
 
 template <class Enum, size_t Count>
 std::optional<Enum> named(const std::array<std::string_view, Count>& names, std::string_view name) {
@@ -19,6 +20,8 @@ std::optional<Enum> named(const std::array<std::string_view, Count>& names, std:
 
 }  // namespace
 
+std::string_view name_of(Workload workload) { return kWorkloadNames.at(static_cast<size_t>(workload)); }
+std::optional<Workload> workload_named(std::string_view name) { return named<Workload>(kWorkloadNames, name); }
 std::string_view name_of(Status status) { return kStatusNames.at(static_cast<size_t>(status)); }
 std::string_view name_of(RangeMode mode) { return kRangeModeNames.at(static_cast<size_t>(mode)); }
 std::optional<Status> status_named(std::string_view name) { return named<Status>(kStatusNames, name); }

@@ -21,6 +21,17 @@ enum class RangeMode : uint8_t {
   kUser,  ///< By the agent. Nothing blocks, but durations include launch overhead.
 };
 
+/// What a result is about.
+enum class Workload : uint8_t { kKernel, kNode, kGraph, kRange };
+
+/// The reason of a metric that --metric-distribution-groups gives to other ranks, until the report joins them.
+inline constexpr std::string_view kLeftToOthers = "no rank that ran the same work collected it";
+
+/// Between a throughput's name and a group's number: the largest of the parts that the group collects.
+inline constexpr std::string_view kShareMark = " of group ";
+
+std::string_view name_of(Workload workload);
+std::optional<Workload> workload_named(std::string_view name);
 std::string_view name_of(Status status);
 std::string_view name_of(RangeMode mode);
 std::optional<Status> status_named(std::string_view name);
@@ -32,7 +43,8 @@ struct Metric {
   std::string name;
   std::string unit;
   Value value;
-  std::string reason;  ///< Why there is no value.
+  std::string reason;       ///< Why there is no value.
+  std::optional<int> rank;  ///< Which rank gave the value, where ranks share the metrics out.
 
   bool measured() const { return !std::holds_alternative<std::monostate>(value); }
   bool operator==(const Metric&) const = default;
@@ -83,6 +95,12 @@ struct Result {
   std::string note;
   std::vector<Sample> samples;
   std::vector<Metric> metrics;
+  Workload workload = Workload::kKernel;
+  std::string replay_reason;  ///< Why it has that `replay_mode`, unless that is the one that was asked for.
+
+  // These serve the run, and are not stored.
+  uint64_t slot = 0;      ///< See Recalled.
+  uint64_t contents = 0;  ///< Of a range: stands for the launches in its passes so far.
 
   const Metric* find(std::string_view name) const;
   Metric* find(std::string_view name);

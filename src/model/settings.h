@@ -17,6 +17,17 @@ inline constexpr const char* kNcclSlotVariable = "PROF_NCCL_SLOT";
 /// What -s and -c count separately.
 enum class FilterMode : uint8_t { kGlobal, kPerGpu, kPerLaunchConfig };
 
+/// In the order of their options' choices.
+enum class ReplayMode : uint8_t { kAuto, kSpread, kKernel, kApplication, kRange, kAppRange };
+enum class AppMatch : uint8_t { kGrid, kName, kAll };
+enum class AppPairing : uint8_t { kBalanced, kStrict, kRelaxed };
+
+/// As --replay-mode spells it.
+inline const char* name_of(ReplayMode mode) {
+  constexpr const char* kNames[] = {"auto", "spread", "kernel", "application", "range", "app-range"};
+  return kNames[static_cast<size_t>(mode)];
+}
+
 /// The expressions of a pair of options such as --nvtx-include and --nvtx-exclude, as typed.
 struct Expressions {
   std::vector<std::string> include;
@@ -54,11 +65,22 @@ struct Settings {
 
   std::vector<std::string> section_metrics;  ///< Left out where the chip lacks them.
   std::vector<std::string> named_metrics;    ///< Named in --metrics: an error where the chip lacks them.
+  int metric_groups = 1;
+
+  ReplayMode replay = ReplayMode::kAuto;
+  std::string spread_because;        ///< If another mode was asked for.
+  std::optional<bool> flush_caches;  ///< Unless it is given, only kernel replay flushes.
+  bool whole_graphs = false;
+  AppMatch app_match = AppMatch::kGrid;
+  AppPairing app_pairing = AppPairing::kBalanced;
+
   bool lockstep = false;
   bool kill = false;
   double lockstep_timeout_s = 60;
   double communicator_timeout_s = 120;
 
+  bool reruns() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
+  bool by_range() const { return replay == ReplayMode::kRange || replay == ReplayMode::kAppRange; }
   bool operator==(const Settings&) const = default;
 };
 

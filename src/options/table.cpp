@@ -11,7 +11,6 @@ constexpr OptionSpec no_effect(std::string_view name, std::string_view value, st
   return {name, alias, value, why, Support::kNone, why};
 }
 
-constexpr std::string_view kSpreadOnly = "prof replays only by spread: later launches carry the later passes";
 constexpr std::string_view kNoRules = "prof has no rules, so their advice is not collected";
 constexpr std::string_view kNoSource = "source and instruction metrics are not collected";
 constexpr std::string_view kNoPmSampling = "PM sampling is not collected";
@@ -68,12 +67,18 @@ constexpr OptionSpec kCollection[] = {
     {"--section", "", "ID...", "One section, or several with regex:E", kPartial},
     {"--metrics", "", "LIST...", "Metrics by name, or by regex:E, group:NAME or breakdown:METRIC", kPartial},
     {"--disable-extra-suffixes", "", "", "Do not add the .avg, .max, .min and .sum beside a named metric"},
-    {"--replay-mode", "", "auto|spread|kernel|application|range|app-range", "How to get several passes",
-     kPartial, kSpreadOnly, "auto|spread"},
-    {"--cache-control", "", "none|all", "prof never flushes caches",
-     kPartial, "prof measures launches as the program makes them, and never flushes caches", "none"},
+    {"--metric-distribution-groups", "", "N", "Share the metrics out over each N ranks that run the same work"},
     {"--clock-control", "", "none|base|boost|force-boost|reset", "prof never changes clocks",
      kPartial, "prof never changes GPU clocks; SM Frequency shows the clock that applied", "none"},
+};
+
+constexpr OptionSpec kReplay[] = {
+    {"--replay-mode", "", "auto|spread|kernel|application|range|app-range", "How to get several passes (auto)"},
+    {"--cache-control", "", "none|all", "Flush the caches before each pass (all in kernel replay, else none)"},
+    {"--graph-profiling", "", "node|graph", "Measure a CUDA graph's kernels one by one, or the whole (node)"},
+    {"--app-replay-match", "", "grid|name|all", "What has to be equal for launches of two runs to pair (grid)"},
+    {"--app-replay-mode", "", "balanced|strict|relaxed", "How far the runs may differ (balanced)"},
+    {"--app-replay-buffer", "", "file|memory", "Where the counters wait for the next run (file)"},
 };
 
 constexpr OptionSpec kProgram[] = {
@@ -133,14 +138,8 @@ constexpr OptionSpec kAsking[] = {
 };
 
 constexpr OptionSpec kInert[] = {
-    no_effect("--app-replay-buffer", "file|memory", kSpreadOnly),
-    no_effect("--app-replay-match", "grid|name|all", kSpreadOnly),
-    no_effect("--app-replay-mode", "balanced|strict|relaxed", kSpreadOnly),
-    no_effect("--range-replay-options", "LIST", kSpreadOnly),
-    no_effect("--graph-profiling", "node|graph", "kernels in CUDA graphs run unmeasured"),
+    no_effect("--range-replay-options", "LIST", "a range takes its passes from its recurrences, so nothing is saved"),
     no_effect("--pipeline-boost-state", "stable|dynamic", "prof never changes a GPU's settings"),
-    {"--metric-distribution-groups", "", "N", "every rank collects all the metrics",
-     kPartial, "every rank collects all the metrics", "1"},
     no_effect("--rule", "ID...", kNoRules),
     {"--apply-rules", "", kYesOrNo, kNoRules, kPartial, kNoRules, "no"},
     no_effect("--print-rule-details", "", kNoRules),
@@ -186,6 +185,9 @@ constexpr OptionGroup kGroups[] = {
      "prof --call-stack-type python --python-include model.py@forward python train.py"},
     {"Choose what to collect", kCollection,
      "prof --section SpeedOfLight --metrics dram__bytes_read.sum,group:memory__dram_table ./app"},
+    {"Choose how to replay", kReplay,
+     "prof --replay-mode application --communicator shmem -k regex:nccl -c 1 mpirun -n 4 ./app\n"
+     "prof --replay-mode range --nvtx --nvtx-include step/ -c 1 ./app"},
     {"Run the program", kProgram, "prof --target-processes-filter exclude-tree:make -c 1 --kill yes ./run.sh"},
     {"Reports and other files", kFiles,
      "prof --import report.prof-rep -k regex:nccl -o nccl-only"},

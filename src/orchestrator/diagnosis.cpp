@@ -21,14 +21,13 @@ constexpr size_t kShownNameBytes = 200;
 
 /// In the order of Hurdle.
 constexpr std::array<std::string_view, kHurdles> kFates{
-    "of whole CUDA graphs, which run unmeasured",
     "with a name that does not match",
     "on another context or stream than --kernel-id names",
     "while profiling was off, before cudaProfilerStart or after cudaProfilerStop",
     "outside --nvtx-include or inside --nvtx-exclude",
     "in other instances than --range-filter names",
     "with a call stack that its filters reject",
-    "captured into a CUDA graph",
+    "that were only captured into a CUDA graph",
     "on a rank that --ranks leaves out",
     "on a device that --devices leaves out",
     "skipped by --launch-skip-before-match",
@@ -73,6 +72,10 @@ class Diagnosis {
     count_launches();
     if (!census_.kernels.empty()) explain_kernels();
     if (!settings_.nvtx.empty()) explain_ranges();
+    if (settings_.by_range() && settings_.nvtx.include.empty()) {
+      lines_.emplace_back(
+          "A range runs from cudaProfilerStart to cudaProfilerStop, or is named with --nvtx --nvtx-include.");
+    }
     if (corrections_ > 0) lines_.push_back("Try: prof " + shell_line(words_of(corrected_)));
     return lines_;
   }

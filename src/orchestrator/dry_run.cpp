@@ -6,10 +6,10 @@
 
 #include "chips/counter_config.h"
 #include "chips/cupti.h"
-#include "chips/metric_anatomy.h"
 #include "model/shell.h"
 #include "model/text.h"
 #include "orchestrator/catalog.h"
+#include "orchestrator/passes.h"
 #include "orchestrator/printing.h"
 
 namespace prof {
@@ -55,20 +55,8 @@ std::string describe_selection(const Settings& settings) {
   return text;
 }
 
-std::string list_metrics(std::vector<std::string> names, bool in_full) {
-  constexpr size_t kMostListed = 40;
-  const size_t more = in_full || names.size() <= kMostListed ? 0 : names.size() - kMostListed;
-  names.resize(names.size() - more);
-  return join(names, ", ") + (more > 0 ? fmt::format(" and {} more, which --verbose lists", more) : "");
-}
-
 void describe_each_pass(const CounterConfig& config, bool in_full, Console& console) try {
-  const MetricAnatomy anatomy(config.chip());
-  std::vector<std::vector<std::string>> held(config.passes());
-  for (const std::string& metric : config.names()) {
-    const auto passes = anatomy.passes_of(metric, config.image());
-    for (const size_t pass : passes) held.at(pass).push_back(metric + (passes.size() > 1 ? " (part)" : ""));
-  }
+  auto held = metrics_by_pass(config);
   for (size_t pass = 0; pass < held.size(); ++pass) {
     console.info(fmt::format("  Pass {}: {}", pass + 1, list_metrics(std::move(held[pass]), in_full)));
   }
@@ -83,7 +71,14 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
                            counted(config.names().size(), "counter metric", "counter metrics"),
                            counted(config.passes(), "pass", "passes"), host_api().simulated ? " [simulated]" : ""));
   if (!config.unknown().empty()) console.warn("The chip " + name + " lacks " + join(config.unknown(), ", ") + ".");
-  if (host_api().simulated) return;  // libnvperf_host cannot read its config images.
+  for (int share = 0, shares = options.settings.metric_groups; shares > 1 && share < shares; ++share) {
+    const CounterConfig part(chip, options.settings.section_metrics, options.settings.named_metrics, {share, shares});
+    console.info(fmt::format("  Group {} of {}: {} in {}", share + 1, shares,
+                             counted(part.names().size(), "metric", "metrics"),
+                             counted(part.passes(), "pass", "passes")));
+    if (part.names().empty()) break;
+  }
+  if (host_api().simulated || options.settings.metric_groups > 1) return;
   describe_each_pass(config, options.verbose, console);
 }
 
@@ -94,6 +89,7 @@ void describe_profiling(const Options& options, Console& console) {
   console.info("Communicator: " + describe_communicator(options));
   console.info(settings.lockstep ? fmt::format("Lockstep: on, timeout {:g} s", settings.lockstep_timeout_s)
                                  : "Lockstep: off");
+  console.info(std::string("Replay: ") + name_of(settings.replay));
   console.info("Launches: " + describe_selection(settings));
   for (const Section& section : options.collection.sections) {
     const bool listed = options.verbose || section.id == kCommandLineSection;

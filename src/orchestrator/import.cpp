@@ -5,6 +5,7 @@
 #include "orchestrator/diagnosis.h"
 #include "orchestrator/printing.h"
 #include "orchestrator/report_filter.h"
+#include "report/shares.h"
 
 namespace prof {
 namespace {
@@ -33,6 +34,7 @@ Store join_reports(const std::vector<std::string>& names) {
     Store part = open_report(name);
     reading(name, [&] { joined.add(part); });
   }
+  join_shares(joined);
   return joined;
 }
 

@@ -43,6 +43,7 @@ void LocalHead::send(const Envelope& envelope) {
 
 std::optional<Envelope> LocalHead::receive() {
   if (inbox_.empty()) {
+    decide_next_run();
     say_farewells();  // While the inbox is empty, every result that we have counted has been handed out.
     int events = 0;
     for (bool more = true; more;) {
@@ -137,8 +138,12 @@ void LocalHead::start() {
   for (int peer = 0; peer < admission_.joined(); ++peer) start_peer(peer);
 }
 
-void LocalHead::start_peer(int peer) {
+void LocalHead::expect_ranks_of(int peer) {
   head_.add_peer(peer, admission_.hello(peer), peer == Head::kOwnPeer ? ranks_ : std::nullopt);
+}
+
+void LocalHead::start_peer(int peer) {
+  expect_ranks_of(peer);
   deliver(peer, {.message = admission_.start(peer)});
 }
 
@@ -152,6 +157,9 @@ void LocalHead::on_message(int peer, Envelope envelope) {
     from.failed = done->failed;
     head_.close_peer(peer, "", Clock::now());
     if (peer == Head::kOwnPeer && done->failed) phase_deadline_ = Clock::now() + kFailureLinger;
+  } else if (const auto* ended = std::get_if<RunEnded>(&envelope.message)) {
+    from.run_ended = *ended;
+    head_.close_peer(peer, "", Clock::now());
   } else if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
     degraded_ = degraded_ || notice->level == Notice::Level::kDegraded;
     erred_ = erred_ || notice->level == Notice::Level::kError;
@@ -194,6 +202,28 @@ void LocalHead::run_timers() {
       (now >= phase_deadline_ || admission_.joined() + refused_ >= admission_.hello(0).peers)) {
     phase_ = Phase::kOver;
     inbox_.push_back({.message = Refusal{refusal_}});
+  }
+}
+
+// The ranks need each other, so the job runs again on all peers or on none.
+void LocalHead::decide_next_run() {
+  const auto any = [&](auto test) { return std::any_of(peers_.begin(), peers_.end(), test); };
+  if (phase_ != Phase::kRunning || !any([](const Peer& peer) { return peer.run_ended.has_value(); })) return;
+  const bool stopped = !admission_.full() || any([](const Peer& peer) { return peer.done || peer.closed; });
+  if (!stopped && any([](const Peer& peer) { return !peer.run_ended; })) return;
+  const auto said = [&](bool RunEnded::*flag) {
+    return any([&](const Peer& peer) { return peer.run_ended.value_or(RunEnded{}).*flag; });
+  };
+  const bool again = !stopped && said(&RunEnded::unfinished) && said(&RunEnded::advanced);
+  if (again) {
+    for (auto& [peer, envelope] : head_.take_output()) deliver(peer, std::move(envelope));
+    degraded_ = degraded_ || head_.degraded();
+    head_ = Head(settings_);
+  }
+  for (int peer = 0; peer < admission_.joined(); ++peer) {
+    if (again) expect_ranks_of(peer);
+    if (std::exchange(peers_[static_cast<size_t>(peer)].run_ended, std::nullopt))
+      deliver(peer, {.message = NextRun{again}});
   }
 }
 

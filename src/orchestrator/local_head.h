@@ -43,6 +43,7 @@ class LocalHead final : public Uplink {
     bool done = false;
     bool failed = false;
     bool closed = false;
+    std::optional<RunEnded> run_ended;
   };
 
   void on_event(const Event& event);
@@ -50,9 +51,11 @@ class LocalHead final : public Uplink {
   void on_message(int peer, Envelope envelope);
   void refuse(LinkId link, const std::string& reason);
   void start();
+  void expect_ranks_of(int peer);
   void start_peer(int peer);
   void lose(int peer, const std::string& how);
   void run_timers();
+  void decide_next_run();
   void say_farewells();
   void deliver(int peer, Envelope envelope);
 

@@ -9,6 +9,7 @@
 #include "options/manuals.h"
 #include "orchestrator/collection_options.h"
 #include "orchestrator/filter_options.h"
+#include "orchestrator/replay_options.h"
 
 namespace prof {
 namespace {
@@ -167,6 +168,7 @@ Arguments::Reasons read_task(Arguments& arguments, Options& options) {
     read_run_filters(arguments, options);
     read_communicator(arguments, options);
     read_program(arguments, options);
+    read_replay(arguments, options);
     return {"when a program is profiled", about_pages};
   }
   for (const Argument& report : arguments.all("--import")) options.imports.push_back(report.value);

@@ -55,6 +55,7 @@ struct Options {
   Collection collection;
   Listing listing;
   ProgramOptions program;
+  bool parks_in_memory = false;
 
   CommunicatorKind communicator = CommunicatorKind::kNone;
   TcpOverrides tcp;

@@ -52,15 +52,18 @@ std::optional<pid_t> Program::parent_of(pid_t pid) {
   return fields >> state >> parent ? std::optional(parent) : std::nullopt;
 }
 
-void Program::check_exists(const std::string& name) {
-  if (name.find('/') != std::string::npos) {
-    if (access(name.c_str(), X_OK) != 0) cannot_start(name, std::strerror(errno));
-    return;
-  }
+std::optional<std::string> Program::find(const std::string& name) {
+  if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? std::optional(name) : std::nullopt;
   std::istringstream path(process_variable("PATH").value_or("/bin:/usr/bin") + ":");
   for (std::string folder; std::getline(path, folder, ':');) {
-    if (access((std::filesystem::path(folder) / name).c_str(), X_OK) == 0) return;
+    if (const auto file = std::filesystem::path(folder) / name; access(file.c_str(), X_OK) == 0) return file;
   }
+  return std::nullopt;
+}
+
+void Program::check_exists(const std::string& name) {
+  if (find(name)) return;
+  if (name.find('/') != std::string::npos) cannot_start(name, std::strerror(errno));
   cannot_start(name,
                access(name.c_str(), X_OK) == 0 ? "it is not on the PATH; write ./" + name : "it is not on the PATH");
 }

@@ -25,6 +25,8 @@ class Program {
 
   /// Of any process that exists.
   static std::optional<pid_t> parent_of(pid_t pid);
+  /// The executable's path, as the shell would find it.
+  static std::optional<std::string> find(const std::string& name);
   /// Throws std::runtime_error if there is no such executable.
   static void check_exists(const std::string& name);
 

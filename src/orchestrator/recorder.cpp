@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "report/shares.h"
+
 namespace prof {
 
 Recorder::Recorder(const RunInfo& run) : run_(run.run), store_(Store::create()) {
@@ -97,6 +99,11 @@ void Recorder::move_to(const ReportPath& path) {
 
 Recorder::Outcome Recorder::finish() {
   stop();
+  try {
+    join_shares(store_.value());
+  } catch (const ReportError& error) {
+    if (failure_.empty()) failure_ = path_ + ": " + error.what();
+  }
   if (!failure_.empty()) {
     try {
       const auto temporary = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };

@@ -42,12 +42,19 @@ Supervisor::Supervisor(const Options& options, Console& console)
 
 int Supervisor::run() {
   Program::check_exists(options_.command.program.front());
-  const auto variables = injection_variables(options_, agents_.socket());
+  variables_ = injection_variables(options_, agents_.socket());
+  if (options_.settings.reruns()) replay_.emplace(options_);
   if (!join()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
-  program_.emplace(options_.command.program, variables, signals_.original_mask(),
-                   Program::Streams{options_.program.null_stdin});
+  start_program();
   supervise();
   return conclude();
+}
+
+void Supervisor::start_program() {
+  ended_by_us_ = false;
+  kill_at_ = exit_seen_at_ = std::nullopt;
+  program_.emplace(options_.command.program, variables_, signals_.original_mask(),
+                   Program::Streams{options_.program.null_stdin});
 }
 
 bool Supervisor::join() {
@@ -112,17 +119,46 @@ void Supervisor::supervise() {
     if (farewell_) {
       keep_unconfirmed_results();
       if (!done_) go_on_alone();
-    } else if (!done_ && program_is_over()) {
-      done_ = true;
-      if (job_.merged && results_sent_ == 0) uplink_->send({.message = census_});
-      uplink_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
+    } else if (!done_ && between_runs_ && (alone_ || stop_signal_ != 0)) {
+      say_done();
+    } else if (!done_ && !between_runs_ && program_is_over()) {
+      between_runs_ = offer_another_run();
+      if (!between_runs_) say_done();
     } else if (messages == 0) {
       wait(std::min(agents_.next_deadline(), uplink_->next_deadline()));
     }
   }
 }
 
+void Supervisor::say_done() {
+  done_ = true;
+  if (job_.merged && results_sent_ == 0) uplink_->send({.message = census_});
+  uplink_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
+}
+
+bool Supervisor::offer_another_run() {
+  if (!replay_ || stop_signal_ != 0 || alone_) return false;
+  const int status = program_->exit().value_or(Program::Exit{128 + SIGKILL}).status;
+  const bool failed = status != 0 && !ended_by_us_ && options_.program.check_exit_code;
+  if (failed || ended_as_stuck_) {
+    std::string text =
+        replay_->describe_failure(ended_as_stuck_ ? "hung" : fmt::format("failed with status {}", status));
+    if (!text.empty()) tell({Notice::Level::kDegraded, std::move(text)});
+    return false;
+  }
+  for (Result& result : replay_->end_run()) record(std::move(result));
+  if (const Notice objection{Notice::Level::kError, replay_->objection()}; !objection.text.empty()) {
+    tell(objection);
+    uplink_->send({.message = objection});
+    return false;
+  }
+  uplink_->send({.message = replay_->progress()});
+  return true;
+}
+
 void Supervisor::from_agent(Envelope envelope) {
+  if (auto answer = replay_ ? replay_->hear(envelope) : std::nullopt) return agents_.send(std::move(*answer));
+  if (std::holds_alternative<Parked>(envelope.message)) return;
   if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
   if (const auto* census = std::get_if<Census>(&envelope.message)) return census_.add(*census);
   if (const auto* notice = std::get_if<Notice>(&envelope.message)) tell(*notice);
@@ -175,12 +211,19 @@ void Supervisor::from_head(Envelope envelope) {
     } else {
       tell({Notice::Level::kDegraded, end->reason + " Ending the job; the results so far are kept."});
     }
-    ended_by_us_ = !program_->exit();
-    end_program(SIGTERM, kOwnGrace);
+    end_job(!end->reason.empty());
+  } else if (const auto* next = std::get_if<NextRun>(&envelope.message)) {
+    if (!replay_ || done_ || !std::exchange(between_runs_, false)) return;
+    if (!next->again) return say_done();
+    const std::string line = replay_->begin_run();
+    if (job_.peer == 0) console_.info(line);
+    start_program();
   } else if (auto* release = std::get_if<Release>(&envelope.message); release != nullptr && alone_) {
     release->gate.reset();  // Our numbers would collide with those that the real head gave out.
     agents_.send(envelope);
   } else {
+    const auto* welcome = std::get_if<Welcome>(&envelope.message);
+    if (welcome != nullptr && replay_) replay_->welcome(envelope.process, welcome->rank);
     agents_.send(envelope);
   }
 }
@@ -215,6 +258,12 @@ void Supervisor::on_signal(const Signals::Received& signal) {
   end_program(0, again && signal.from_terminal ? 0s : kSignalGrace);
 }
 
+void Supervisor::end_job(bool stuck) {
+  ended_as_stuck_ = ended_as_stuck_ || stuck;
+  ended_by_us_ = ended_by_us_ || !program_->exit();
+  end_program(SIGTERM, kOwnGrace);
+}
+
 void Supervisor::end_program(int signal, Duration grace) {
   if (signal != 0) Program::signal_all(signal);
   kill_at_ = std::min(kill_at_.value_or(Instant::max()), Clock::now() + grace);
@@ -223,6 +272,12 @@ void Supervisor::end_program(int signal, Duration grace) {
 bool Supervisor::program_is_over() {
   const bool running = program_->reap();
   const Instant now = Clock::now();
+  if (replay_ && !kill_at_ && running && replay_->overdue(now)) {
+    tell({Notice::Level::kDegraded,
+          "This run has taken far longer than the earlier ones. Ending it; raise --lockstep-timeout if it is only "
+          "slow."});
+    end_job(true);
+  }
   if (program_->exit() && !exit_seen_at_) {
     exit_seen_at_ = now;
     if (kill_at_) end_program(SIGTERM, kOwnGrace);  // A shell that dies leaves its children behind.

@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "orchestrator/agents.h"
+#include "orchestrator/application_replay.h"
 #include "orchestrator/console.h"
 #include "orchestrator/options.h"
 #include "orchestrator/program.h"
@@ -28,6 +29,7 @@ class Supervisor {
   void start_recording(const JobStart& start);
   ReportPath own_path() const;
   std::string describe_self() const;
+  void start_program();
   void supervise();
   void wait(Instant deadline);
 
@@ -39,8 +41,12 @@ class Supervisor {
   void keep_unconfirmed_results();
 
   void on_signal(const Signals::Received& signal);
+  void end_job(bool stuck);
   void end_program(int signal, Duration grace);
   bool program_is_over();
+  /// False if there will be no other run.
+  bool offer_another_run();
+  void say_done();
   int conclude();
   void explain_no_results();
 
@@ -53,7 +59,9 @@ class Supervisor {
   Agents agents_;
   std::optional<Recorder> recorder_;
   std::unique_ptr<Uplink> uplink_;
+  std::map<std::string, std::string> variables_;
   std::optional<Program> program_;
+  std::optional<ApplicationReplay> replay_;
 
   JobStart job_;
   int peers_ = 1;
@@ -66,10 +74,12 @@ class Supervisor {
   bool any_gated_ = false;
   std::optional<Farewell> last_farewell_;  ///< From the real head.
   bool farewell_ = false;
+  bool between_runs_ = false;
   bool done_ = false;
 
   int stop_signal_ = 0;
   bool ended_by_us_ = false;
+  bool ended_as_stuck_ = false;
   std::optional<Instant> kill_at_;
   std::optional<Instant> exit_seen_at_;
 };

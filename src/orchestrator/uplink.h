@@ -34,7 +34,7 @@ class Pulse {
 /// A `prof`'s way to the head, which may be itself. No call waits.
 ///
 /// The conversation: PeerHello is answered by JobStart or Refusal; then the agents' messages pass both ways;
-/// PeerDone is answered by Farewell, which may also come unasked.
+/// RunEnded is answered by NextRun; PeerDone is answered by Farewell, which may also come unasked.
 class Uplink {
  public:
   virtual ~Uplink() = default;

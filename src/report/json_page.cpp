@@ -66,6 +66,8 @@ void add_launch(Json& line, const Launch& launch) {
 }
 
 void add_passes(Json& line, const Result& result) {
+  line["workload"] = name_of(result.workload);
+  line["replay_reason"] = result.replay_reason.empty() ? Json() : Json(result.replay_reason);
   line["passes_done"] = result.passes_done;
   line["passes_total"] = result.passes_total;
   line["duration_includes_launch_overhead"] = result.range_mode == RangeMode::kUser;
@@ -100,12 +102,15 @@ void print_json(Store& store, std::ostream& out) {
     // Appended, as an ordered object would look through all its keys for each new one.
     Json::object_t values;
     Json::object_t units;
+    Json::object_t sources;
     for (const Metric& metric : result.metrics) {
       values.emplace_back(metric.name, value_of(metric));
       units.emplace_back(metric.name, metric.unit);
+      if (metric.rank) sources.emplace_back(metric.name, *metric.rank);
     }
     line["metrics"] = std::move(values);
     line["units"] = std::move(units);
+    line["metric_ranks"] = std::move(sources);
     out << line.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
   });
 }

@@ -127,3 +127,16 @@ CREATE TABLE call_frames (
   function TEXT NOT NULL,
   PRIMARY KEY (result, kind, position)
 ) WITHOUT ROWID;
+
+CREATE TABLE replays (
+  result INTEGER PRIMARY KEY REFERENCES results ON DELETE CASCADE,
+  workload TEXT NOT NULL,
+  reason TEXT NOT NULL
+);
+
+CREATE TABLE metric_sources (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  metric INTEGER NOT NULL REFERENCES metrics,
+  rank INTEGER NOT NULL,
+  PRIMARY KEY (result, metric)
+) WITHOUT ROWID;

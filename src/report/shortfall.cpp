@@ -20,6 +20,8 @@ struct Shortfall {
   bool shared = false;
   std::string note;
   std::string unrepeated_range;
+  std::string mode;
+  std::string reason;
 };
 
 }  // namespace
@@ -37,6 +39,8 @@ std::vector<std::string> describe_shortfall(Store& store) {
         ++shortfall.results;
         shortfall.launches = std::max(shortfall.launches, needed);
         shortfall.passes = result.passes_total;
+        shortfall.mode = result.replay_mode;
+        if (!result.replay_reason.empty()) shortfall.reason = result.replay_reason;
         shortfall.shared = shortfall.shared || needed > own;
         if (!result.note.empty()) shortfall.note = result.note;
         if (result.launch.position > 0 && result.passes_done <= 1 && !result.launch.nvtx_stack.empty()) {
@@ -52,12 +56,22 @@ std::vector<std::string> describe_shortfall(Store& store) {
                       " partial results.");
       break;
     }
+    if (shortfall.launches == 0 || (shortfall.mode != "spread" && shortfall.mode != "range")) {
+      lines.push_back(fmt::format("\"{}\" has {} on {}{}.", kernel,
+                                  counted(shortfall.results, "partial result", "partial results"),
+                                  rank_list(shortfall.ranks), shortfall.note.empty() ? "" : ": " + shortfall.note));
+      continue;
+    }
+    const bool is_range = shortfall.mode == "range";
     std::string line = fmt::format("\"{}\" needed {} to complete {} on {} ({} each{}).", kernel,
-                                   counted(shortfall.launches, "more launch", "more launches"),
+                                   is_range ? counted(shortfall.launches, "more recurrence", "more recurrences")
+                                            : counted(shortfall.launches, "more launch", "more launches"),
                                    counted(shortfall.results, "partial result", "partial results"),
                                    rank_list(shortfall.ranks), counted(shortfall.passes, "pass", "passes"),
                                    shortfall.shared ? ", taken in turns on a shared GPU" : "");
     if (!shortfall.note.empty()) line += " Its last launch went unmeasured: " + shortfall.note + ".";
+    if (!shortfall.reason.empty()) line += " It was not replayed on the spot, because " + shortfall.reason + ".";
+    if (is_range) line += " --replay-mode app-range measures a range that does not recur.";
     if (!shortfall.unrepeated_range.empty()) {
       line += " Each launch within the NVTX range \"" + shortfall.unrepeated_range +
               "\" counts as different work; if that range spans a loop, put one around each iteration.";

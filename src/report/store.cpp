@@ -6,6 +6,7 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
+#include <span>
 
 namespace prof {
 namespace {
@@ -14,9 +15,10 @@ constexpr int kApplicationId = 0x70726f66;  // "prof"
 constexpr const char* kSchema =
 #include "schema.inc"
     ;
-constexpr const char* kFormat1Upgrade =
-#include "format1.inc"
-    ;
+/// From each earlier format to the next.
+constexpr std::array<const char*, Store::kFormatVersion - 1> kUpgrades{
+#include "formats.inc"
+};
 constexpr std::array<std::string_view, 4> kLevels{"info", "warning", "degraded", "error"};
 
 #define PROF_RESULT_COLUMNS                                                                                        \
@@ -86,7 +88,9 @@ Store Store::open(const std::string& path) {
   std::string verdict;
   if (Query check = store.database_.query("PRAGMA quick_check(1)"); check.next()) check.read(verdict);
   if (verdict != "ok") throw ReportError("it is damaged (" + verdict + ")");
-  if (version == 1) store.database_.execute(kFormat1Upgrade);
+  if (version < kFormatVersion) store.database_.execute("PRAGMA temp_store = MEMORY");
+  for (const char* upgrade : std::span(kUpgrades).subspan(static_cast<size_t>(version) - 1))
+    store.database_.execute(upgrade);
   return store;
 }
 
@@ -157,6 +161,10 @@ void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::funct
 
 uint64_t Store::count() { return static_cast<uint64_t>(database_.number("SELECT count(*) FROM results").value_or(0)); }
 
+bool Store::has_shares_to_join() {
+  return database_.number("SELECT 1 FROM metric_values WHERE reason = ? LIMIT 1", kLeftToOthers).has_value();
+}
+
 std::vector<RunInfo> Store::runs() {
   std::vector<RunInfo> runs;
   for (Query rows = database_.query("SELECT run, version, command, started FROM runs ORDER BY rowid"); rows.next();) {
@@ -210,6 +218,11 @@ void Store::for_each(const std::function<void(Result&)>& visit, bool unfinished_
     std::apply([&](auto&... fields) { rows.read(id, fields..., status, range_mode); }, plain_fields(result));
     result.status = known(status_named(status), status);
     result.range_mode = known(range_mode_named(range_mode), range_mode);
+    if (Query replay = database_.query("SELECT workload, reason FROM replays WHERE result = ?", id); replay.next()) {
+      std::string workload;
+      replay.read(workload, result.replay_reason);
+      result.workload = known(workload_named(workload), workload);
+    }
     read_parts(id, result);
     visit(result);
   }

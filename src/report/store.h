@@ -22,7 +22,7 @@ struct RunInfo {
 /// A report: one SQLite file with one writer. docs/reports.md describes the tables. Failures throw ReportError.
 class Store {
  public:
-  static constexpr int kFormatVersion = 2;
+  static constexpr int kFormatVersion = 3;
 
   /// In an empty file that the caller has made, or with no path, in a temporary one.
   static Store create(const std::string& path = "");
@@ -43,6 +43,8 @@ class Store {
   void add(Store& other, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep);
 
   uint64_t count();
+  /// True if some result still lacks a metric that was left to other ranks.
+  bool has_shares_to_join();
   std::vector<RunInfo> runs();
   std::vector<std::pair<std::string, Notice>> notices();
   /// Every metric that some result has, by name, with the largest magnitude among its numbers.

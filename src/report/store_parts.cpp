@@ -18,7 +18,10 @@ void Store::add_parts(int64_t id, const Result& result) {
   for (const Metric& metric : result.metrics) {
     database_.run("INSERT OR REPLACE INTO metric_values VALUES (?, ?, ?, NULLIF(?, ''))", id, metric_id(metric),
                   metric.value, metric.reason);
+    if (metric.rank)
+      database_.run("INSERT OR REPLACE INTO metric_sources VALUES (?, ?, ?)", id, metric_id(metric), metric.rank);
   }
+  database_.run("INSERT INTO replays VALUES (?, ?, ?)", id, name_of(result.workload), result.replay_reason);
   size_t position = 0;
   for (const Sample& sample : result.samples) {
     database_.run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", id, position++, sample.launch, sample.pass,
@@ -52,12 +55,13 @@ void Store::add_launch_parts(int64_t id, const Launch& launch) {
 }
 
 void Store::read_parts(int64_t id, Result& result) {
-  for (Query rows = database_.query("SELECT name, unit, value, reason FROM metric_values JOIN metrics ON id = metric "
-                                    "WHERE result = ? ORDER BY name",
-                                    id);
+  for (Query rows = database_.query(
+           "SELECT name, unit, value, reason, rank FROM metric_values JOIN metrics ON id = metric_values.metric "
+           "LEFT JOIN metric_sources USING (result, metric) WHERE result = ? ORDER BY name",
+           id);
        rows.next();) {
     Metric& metric = result.metrics.emplace_back();
-    rows.read(metric.name, metric.unit, metric.value, metric.reason);
+    rows.read(metric.name, metric.unit, metric.value, metric.reason, metric.rank);
   }
   for (Query rows =
            database_.query("SELECT launch, pass, duration_ns FROM samples WHERE result = ? ORDER BY position", id);

@@ -18,13 +18,18 @@ std::string format_time(double nanoseconds) {
   return scale.format(nanoseconds) + " " + scale.unit();
 }
 
-void print_table(std::ostream& out, const Table& table, const std::vector<std::string>& flagged,
+bool is_borrowed(const Metric& metric, const Result& result) {
+  return metric.rank && metric.rank != result.process.rank;
+}
+
+void print_table(std::ostream& out, const Result& result, const Table& table, const std::vector<std::string>& flagged,
                  const PageStyle& style) {
   std::vector<Cells> rows{{"Metric Name", "Metric Unit", "Metric Value"}};
   for (const auto& [label, metric] : table.rows) {
     const Scale scale(*metric, style.scaling);
     const bool doubtful = std::find(flagged.begin(), flagged.end(), metric->name) != flagged.end();
-    const char* mark = doubtful ? "(~) " : "";
+    std::string mark = doubtful ? "(~) " : "";
+    if (is_borrowed(*metric, result)) mark += fmt::format("(rank {}) ", metric->rank.value_or(0));
     rows.push_back(
         {label, scale.unit(), (metric->measured() ? mark : "(!) ") + scale.format(metric->value, style.decimals)});
   }
@@ -63,6 +68,8 @@ std::vector<std::string> remarks(const Result& result, const std::optional<Varia
                        format_time(variation->longest_ns));
   }
   std::vector<std::string> lines{how};
+  if (!result.replay_reason.empty()) lines.push_back("Why " + result.replay_mode + ": " + result.replay_reason + ".");
+  if (result.workload == Workload::kNode) lines.emplace_back("A node of a CUDA graph.");
   if (result.simulated) lines.emplace_back(kSimulatedRemark);
   for (const NcclCall& call : result.launch.nccl_calls) {
     constexpr size_t kMostLines = 6;
@@ -78,9 +85,13 @@ std::vector<std::string> remarks(const Result& result, const std::optional<Varia
         fmt::format("(~) may combine passes whose launches differed in duration by {:.0f}%.", 100 * variation->spread));
   }
   std::set<std::string> reasons;
+  std::vector<int> givers;
   for (const Metric& metric : result.metrics) {
+    if (is_borrowed(metric, result)) givers.push_back(metric.rank.value_or(0));
     if (!metric.measured()) reasons.insert(metric.reason.empty() ? "passes are missing" : metric.reason);
   }
+  if (!givers.empty())
+    lines.push_back("(rank N) was collected on that rank, which ran the same work: " + rank_list(givers) + ".");
   for (const std::string& reason : reasons) lines.push_back("(!) not measured: " + reason + ".");
   return lines;
 }
@@ -102,7 +113,7 @@ void print_text(Store& store, const PageStyle& style, std::ostream& out) {
     for (const std::string& remark : remarks(result, variation)) print_line(out, 4, remark);
     print_origin(out, launch);
     const auto flagged = variation ? variation->flagged : std::vector<std::string>();
-    for (const Table& table : tables_of(result, runs, style)) print_table(out, table, flagged, style);
+    for (const Table& table : tables_of(result, runs, style)) print_table(out, result, table, flagged, style);
   });
 }
 

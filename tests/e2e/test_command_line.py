@@ -71,8 +71,8 @@ def test_what_prof_does_anyway_needs_no_warning(lab):
 
 def test_a_job_warns_once_and_not_once_a_rank(lab):
     port = free_port()
-    peers = [lab.start_peer(rank, 2, port, "--cache-control", "all", *lab.script("sync")) for rank in range(2)]
-    assert "".join(peer.finish() for peer in peers).count("--cache-control all has no effect") == 1
+    peers = [lab.start_peer(rank, 2, port, "--clock-control", "base", *lab.script("sync")) for rank in range(2)]
+    assert "".join(peer.finish() for peer in peers).count("--clock-control base has no effect") == 1
 
 
 @pytest.mark.parametrize(

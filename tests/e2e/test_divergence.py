@@ -8,6 +8,7 @@ from harness import (
     PASSES,
     PROF,
     SCENARIO,
+    SPREAD,
     Job,
     assert_in_lockstep,
     launches_for,
@@ -30,7 +31,9 @@ def of(results, kernel):
 def test_extra_unselected_kernels_and_uneven_warm_ups(lab, communicator):
     warm_up = "push warm; @0 repeat 7; launch k; done; @1 launch k; pop"
     script = f"{warm_up}; repeat {TWICE}; @1 launch extra; launch k; collective c; done"
-    lab.job(communicator, 2, script, *STRICT, "-k", "regex:^[kc]$", "--nvtx", "--nvtx-exclude", "warm/").succeed()
+    lab.job(
+        communicator, 2, script, *STRICT, *SPREAD, "-k", "regex:^[kc]$", "--nvtx", "--nvtx-exclude", "warm/"
+    ).succeed()
     for kernel in "kc":
         assert_in_lockstep(of(lab.results(), kernel), [0, 1], kernel)
 

@@ -15,6 +15,7 @@ from harness import (
     ONE_PASS,
     PASSES,
     PROF,
+    SPREAD,
     Job,
     free_port,
     launches_for,
@@ -86,7 +87,10 @@ def test_a_rank_exits_cleanly_before_a_gate(lab, communicator):
 
 def test_a_rank_dies_between_the_passes_of_a_collective(lab, communicator):
     job = lab.job(
-        communicator, 2, f"repeat 2; collective c; sync; done; @1 signal KILL; repeat {PASSES}; collective c; done"
+        communicator,
+        2,
+        f"repeat 2; collective c; sync; done; @1 signal KILL; repeat {PASSES}; collective c; done",
+        *SPREAD,
     )
     assert 'kernel "c" on rank 0' in finish_degraded(job, 137)
     results = lab.results()

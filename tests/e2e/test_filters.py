@@ -9,6 +9,7 @@ from harness import (
     PASSES,
     PROF,
     SCENARIO,
+    SPREAD,
     assert_in_lockstep,
     free_port,
     launches_for,
@@ -107,7 +108,7 @@ def test_profiler_start_and_stop(lab, options, expected):
 
 
 def test_a_result_does_not_go_on_while_profiling_is_off(lab):
-    lab.profile(f"launch k; profiler-stop; repeat {PASSES}; launch k; done")
+    lab.profile(f"launch k; profiler-stop; repeat {PASSES}; launch k; done", *SPREAD)
     assert summary(lab.results(), "status", "passes_done") == [("partial", 1)]
 
 

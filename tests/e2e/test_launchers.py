@@ -61,7 +61,7 @@ def test_rank_0_wrapper_gets_all_passes(lab):
 @pytest.mark.parametrize("peers_option", ["--communicator-tcp-num-peers", "--communicator-num-peers"])
 def test_ranks_started_by_hand_with_no_launcher(lab, peers_option):
     tcp = ["--communicator", "tcp", "--communicator-tcp-hostname", "localhost", "--communicator-tcp-port", free_port()]
-    script = lab.script(f"repeat {launches_for(3)}; launch k; done")
+    script = lab.script("launch k")
     command = [PROF, *tcp, peers_option, 3, "--lockstep-kernel-launch", "-o", "report", *script]
     for process in [lab.start(*command) for _ in range(3)]:
         process.finish()
@@ -71,7 +71,7 @@ def test_ranks_started_by_hand_with_no_launcher(lab, peers_option):
 def test_options_override_the_launcher(lab):
     """Two of four ranks run under prof, and neither is rank 0."""
     port = free_port()
-    script = lab.script(f"repeat {launches_for(2)}; launch k; done")
+    script = lab.script("launch k")
     peers = [lab.start_peer(rank, 4, port, "--communicator-num-peers", 2, "-o", "report", *script) for rank in (2, 3)]
     for process in peers:
         process.finish()
@@ -86,7 +86,7 @@ def test_each_rank_writes_its_own_report_and_import_joins_them(lab):
 
 def test_ranks_that_share_only_some_names_overwrite_nothing(lab):
     port = free_port()
-    script = lab.script(f"repeat {launches_for(3)}; launch k; done")
+    script = lab.script("launch k")
     Job([lab.start_peer(rank, 3, port, "-f", "-o", name, *script) for rank, name in enumerate("aab")], 3).succeed()
     reports = list(lab.folder.glob("*.prof-rep"))
     assert len(reports) == 3
@@ -95,7 +95,7 @@ def test_ranks_that_share_only_some_names_overwrite_nothing(lab):
 
 def test_two_launches_that_each_have_a_rank_0_make_one_job(lab):
     port = free_port()
-    script = lab.script(f"repeat {launches_for(2)}; launch k; done")
+    script = lab.script("launch k")
     for peer in [lab.start_peer(0, 1, port, "--communicator-num-peers", 2, "-o", "report", *script) for _ in range(2)]:
         peer.finish()
     assert_in_lockstep(lab.results(), [0, 1], "k")

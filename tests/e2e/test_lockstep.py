@@ -2,11 +2,11 @@
 
 import re
 
-from harness import ALL_REDUCE, ONE_PASS, PASSES, assert_in_lockstep, launches_for, simulated_only, summary
+from harness import ALL_REDUCE, ONE_PASS, PASSES, SPREAD, assert_in_lockstep, launches_for, simulated_only, summary
 
 
 def test_a_peer_memory_kernel_is_measured_on_every_rank(lab, communicator):
-    lab.job(communicator, 2, f"repeat {launches_for(2)}; collective fused; done").succeed()
+    lab.job(communicator, 2, f"repeat {launches_for(2)}; collective fused; done", *SPREAD).succeed()
     results = lab.results()
     assert_in_lockstep(results, [0, 1], "fused")
     assert not any(result["duration_includes_launch_overhead"] for result in results)
@@ -37,13 +37,15 @@ def test_ranks_that_share_a_gpu_need_ranks_times_passes_launches(lab, communicat
 
 def test_turns_cover_several_kernels_in_a_step(lab, communicator):
     script = f"repeat {2 * PASSES}; launch a; launch b; launch other; collective c; sync; done"
-    lab.job(communicator, 2, script, "-k", "regex:^[abc]$", env=lab.shared_gpu()).succeed()
+    lab.job(communicator, 2, script, "-k", "regex:^[abc]$", *SPREAD, env=lab.shared_gpu()).succeed()
     for kernel in "abc":
         assert_in_lockstep([result for result in lab.results() if result["kernel"] == kernel], [0, 1], kernel)
 
 
 def test_the_shortfall_on_a_shared_gpu_counts_every_turn(lab, communicator):
-    output = lab.job(communicator, 2, f"repeat {PASSES - 1}; collective c; done", env=lab.shared_gpu()).succeed()
+    output = lab.job(
+        communicator, 2, f"repeat {PASSES - 1}; collective c; done", *SPREAD, env=lab.shared_gpu()
+    ).succeed()
     assert f'"c" needed {PASSES + 1} more launches' in output
     assert summary(lab.results(), "status", "passes_done") == [("partial", PASSES - 1), ("partial", 0)]
 
@@ -80,7 +82,7 @@ def test_a_soft_gate_opens_without_error(lab, communicator):
 
 
 def test_the_first_gate_waits_for_a_rank_that_starts_late(lab):
-    script = lab.script(f"repeat {launches_for(2)}; launch k; done")
+    script = lab.script("launch k")
     late = 'WORLD_SIZE=2 RANK=0 "$@" & sleep 3; WORLD_SIZE=2 RANK=1 "$@"; wait'
     lab.run(lab.env["PROF"], "--communicator", "shmem", "-o", "report", "sh", "-c", late, "sh", *script)
     assert_in_lockstep(lab.results(), [0, 1], "k")

@@ -6,7 +6,7 @@ import sqlite3
 import subprocess
 
 import pytest
-from harness import ALL_REDUCE, BIN, DURATION, ONE_PASS, PASSES, PROF, ROOT, simulated_only, summary
+from harness import ALL_REDUCE, BIN, DURATION, ONE_PASS, PROF, ROOT, SPREAD, simulated_only, summary
 
 pytestmark = simulated_only
 
@@ -15,7 +15,7 @@ LEADING = "ID,Process ID,Process Name,Host Name,Kernel Name,Context,Stream,Block
 
 
 def test_without_a_report_the_details_page_is_printed(lab):
-    output = lab.run(PROF, *lab.script(f"repeat {PASSES}; launch _Z5scalePf 64 256; done"))
+    output = lab.run(PROF, *lab.script("launch _Z5scalePf 64 256"))
     assert "  scale(float*) (64, 1, 1)x(256, 1, 1), Context 1, Stream 7, Device 0, CC 9.0\n" in output
     assert "    Duration                         us        74.00\n" in output
     assert "SIMULATED" in output
@@ -25,7 +25,7 @@ def test_without_a_report_the_details_page_is_printed(lab):
 
 def test_with_a_report_a_page_is_printed_only_on_request(lab):
     assert "Metric Name" not in lab.profile("launch k")
-    output = lab.profile("launch k", "--page", "raw")
+    output = lab.profile("launch k", "--page", "raw", *SPREAD)
     assert f"==PROF== Report: {lab.folder}/report.prof-rep" in output
     assert ["sm__cycles_active.avg", "cycle", "(!)", "n/a"] in [line.split() for line in output.splitlines()]
 
@@ -88,7 +88,7 @@ def test_a_report_is_one_sqlite_file_with_a_version_and_no_wal(lab):
     lab.profile("launch k")
     assert [path.name for path in lab.folder.glob("report*")] == ["report.prof-rep"]
     database = sqlite3.connect(lab.folder / "report.prof-rep")
-    assert database.execute("PRAGMA user_version").fetchone() == (2,)
+    assert database.execute("PRAGMA user_version").fetchone() == (3,)
     assert database.execute("PRAGMA journal_mode").fetchone() == ("delete",)
 
 
@@ -98,7 +98,7 @@ def test_import_can_write_the_joined_report_over_one_of_its_parts(lab):
     assert sorted(summary(lab.results(), "kernel")) == [("k",), (ALL_REDUCE,), (ALL_REDUCE,)]
 
 
-@pytest.mark.parametrize("version", [1, 2])
+@pytest.mark.parametrize("version", [1, 2, 3])
 def test_a_report_of_each_format_reads_as_it_did_when_written(lab, version):
     expected = [json.loads(line) for line in (ROOT / f"tests/data/format{version}.jsonl").read_text().splitlines()]
     fixture = ROOT / f"tests/data/format{version}.prof-rep"

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from harness import BIN, DURATION, ONE_PASS, PASSES, PROF, ROOT, SCENARIO, simulated_only
+from harness import BIN, DURATION, ONE_PASS, PASSES, PROF, ROOT, SCENARIO, SPREAD, simulated_only
 
 pytestmark = simulated_only
 
@@ -144,7 +144,7 @@ def test_summaries(lab, summary, text):
 
 
 def test_a_summary_shows_no_number_for_what_was_not_measured(lab):
-    lab.profile("launch k")
+    lab.profile("launch k", *SPREAD)
     rows = {row[10]: row for row in lab.table("--print-summary", "per-gpu")}
     assert rows["SM Active Cycles"][12:15] == ["n/a"] * 3
 

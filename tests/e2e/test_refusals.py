@@ -12,10 +12,10 @@ from harness import (
     PASSES,
     PROF,
     ROOT,
+    SPREAD,
     Job,
     assert_in_lockstep,
     free_port,
-    launches_for,
     need,
     need_namespaces,
     placed,
@@ -78,7 +78,7 @@ def test_cupti_is_taken_on_one_rank(lab, communicator):
 
 def test_the_program_finalizes_cupti(lab):
     script = f"repeat {PASSES + 1}; launch before; done; cupti-finalize; launch after; sleep 2500"
-    output = lab.profile(script, status=3)
+    output = lab.profile(script, *SPREAD, status=3)
     assert "scenario: rank 0 ok" in output
     assert "the program has called cuptiFinalize" in output
     assert summary(lab.results(), "kernel", "status") == [("before", "complete"), ("before", "partial")]
@@ -137,7 +137,7 @@ def test_a_job_starts_straight_after_a_killed_one(lab):
     killed[1].wait_for("running")
     for process in killed:
         process.kill()
-    script = lab.script(f"repeat {launches_for(2)}; collective c; done")
+    script = lab.script("collective c")
     Job([lab.start_peer(rank, 2, port, "-f", "-o", "report", *script) for rank in (0, 1)], 2).succeed()
     assert_in_lockstep(lab.results(), [0, 1], "c")
 

@@ -1,5 +1,5 @@
 import pytest
-from harness import ALL_REDUCE, ONE_PASS, PASSES, simulated_only, summary
+from harness import ALL_REDUCE, ONE_PASS, PASSES, SPREAD, simulated_only, summary
 
 SCRIPT = """
 launch plain
@@ -46,7 +46,9 @@ def test_nothing_selected_makes_no_report(lab):
 
 
 def test_a_result_goes_on_only_where_the_filters_allow(lab):
-    lab.profile(f"start on; launch k; end on; repeat {PASSES}; launch k; done", "--nvtx", "--nvtx-include", "on")
+    lab.profile(
+        f"start on; launch k; end on; repeat {PASSES}; launch k; done", *SPREAD, "--nvtx", "--nvtx-include", "on"
+    )
     assert summary(lab.results(), "status", "passes_done") == [("partial", 1)]
 
 

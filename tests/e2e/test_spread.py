@@ -1,9 +1,13 @@
 """Passes, batches and what counts as the same work."""
 
-from harness import DURATION, ONE_PASS, PASSES, placed, simulated_only, summary
+from harness import DURATION, ONE_PASS, PASSES, SPREAD, placed, simulated_only, summary
 
 THREADS = "smsp__threads_launched.sum"
 BASIC = ["--set", "basic", "--metrics", THREADS]
+
+
+def spread(lab, script, *options, **expectations):
+    return lab.profile(script, *SPREAD, *options, **expectations)
 
 
 def threads(results):
@@ -12,13 +16,13 @@ def threads(results):
 
 
 def count_calls(lab, script, *options):
-    lab.profile(script, *BASIC, *options, env={"PROF_SIM_LOG": str(lab.folder / "calls")})
+    spread(lab, script, *BASIC, *options, env={"PROF_SIM_LOG": str(lab.folder / "calls")})
     calls = (lab.folder / "calls").read_text().split()
     return calls.count("start"), calls.count("enable")
 
 
 def test_each_launch_carries_the_next_pass(lab):
-    output = lab.profile(f"repeat {PASSES}; launch k 3 64; done")
+    output = spread(lab, f"repeat {PASSES}; launch k 3 64; done")
     assert f'==PROF== Profiling "k" - 0: 0%....50%....100% - {PASSES} passes' in output
     (result,) = lab.results()
     assert (result["status"], result["replay_mode"], result["gate"]) == ("complete", "spread", None)
@@ -30,7 +34,7 @@ def test_each_launch_carries_the_next_pass(lab):
 
 
 def test_an_early_end_keeps_what_is_complete_and_says_what_is_missing(lab):
-    output = lab.profile(f"repeat {PASSES + 1}; launch k; done")
+    output = spread(lab, f"repeat {PASSES + 1}; launch k; done")
     assert f'"k" needed {PASSES - 1} more launches' in output
     complete, partial = lab.results()
     assert (complete["status"], partial["status"], partial["passes_done"]) == ("complete", "partial", 1)
@@ -41,7 +45,7 @@ def test_an_early_end_keeps_what_is_complete_and_says_what_is_missing(lab):
 
 
 def test_a_kernel_that_runs_once_has_a_duration_whichever_pass_it_gets(lab):
-    lab.profile("launch a; sync; launch b; sync; launch c")
+    spread(lab, "launch a; sync; launch b; sync; launch c")
     assert [(r["launches"][0]["pass"], r["metrics"][DURATION] > 0) for r in lab.results()] == [
         (i, True) for i in range(3)
     ]
@@ -49,7 +53,7 @@ def test_a_kernel_that_runs_once_has_a_duration_whichever_pass_it_gets(lab):
 
 def test_consecutive_kernels_keep_their_own_counters(lab):
     step = "; ".join(f"launch k{i} {i}" for i in range(1, 21))
-    lab.profile(f"repeat {PASSES + 1}; {step}; done", *BASIC, "-c", 20)
+    spread(lab, f"repeat {PASSES + 1}; {step}; done", *BASIC, "-c", 20)
     assert threads(lab.results()) == [(f"k{i}", "complete", 32 * i) for i in range(1, 21)]
 
 
@@ -69,14 +73,14 @@ def test_an_unselected_launch_or_a_synchronisation_closes_a_batch(lab):
 
 def test_interleaved_batches_take_their_passes_in_any_order(lab):
     script = f"repeat {PASSES + 1}; launch a 1; launch x 9; launch b 2; launch x 9; launch c 3; launch x 9; done"
-    lab.profile(script, *BASIC, "-k", "regex:^[abc]$", "-c", 3)
+    spread(lab, script, *BASIC, "-k", "regex:^[abc]$", "-c", 3)
     assert threads(lab.results()) == [("a", "complete", 32), ("b", "complete", 64), ("c", "complete", 96)]
 
 
 def test_a_batch_that_diverges_is_cut(lab):
     first = "launch setup 9; launch a 1; launch b 2; launch c 3"
     script = f"{first}; repeat {PASSES + 2}; launch a 1; launch c 3; launch b 2; done"
-    lab.profile(script, *BASIC, "-c", 4)
+    spread(lab, script, *BASIC, "-c", 4)
     setup, *rest = lab.results()
     assert setup["status"] == "partial"
     assert threads(rest) == [("a", "complete", 32), ("b", "complete", 64), ("c", "complete", 96)]
@@ -92,7 +96,7 @@ def test_results_reach_the_report_while_the_program_runs(lab):
 
 def test_grid_range_and_position_tell_work_apart_but_a_counter_in_a_name_does_not(lab):
     step = "push 'step {}'; launch k 1; launch k 1; launch k 2; push inner; launch k 1; pop; pop"
-    lab.profile("; ".join(step.format(i * 7) for i in range(PASSES)))
+    spread(lab, "; ".join(step.format(i * 7) for i in range(PASSES)))
     assert [(r["status"], r["grid"][0], len(r["nvtx"]), r["launches"][0]["launch"]) for r in lab.results()] == [
         ("complete", 1, 1, 0),
         ("complete", 1, 1, 1),
@@ -102,11 +106,11 @@ def test_grid_range_and_position_tell_work_apart_but_a_counter_in_a_name_does_no
 
 
 def test_a_range_around_a_whole_loop_gets_a_hint(lab):
-    assert "if that range spans a loop" in lab.profile("push train; repeat 20; launch k; done; pop")
+    assert "if that range spans a loop" in spread(lab, "push train; repeat 20; launch k; done; pop")
 
 
 def test_nccl_bytes_tell_work_apart(lab):
-    lab.profile(f"repeat {PASSES}; nccl-allreduce 64; nccl-allreduce 128; done")
+    spread(lab, f"repeat {PASSES}; nccl-allreduce 64; nccl-allreduce 128; done")
     assert [(result["status"], result["nccl"][0]["bytes"]) for result in lab.results()] == [
         ("complete", 64),
         ("complete", 128),
@@ -116,7 +120,7 @@ def test_nccl_bytes_tell_work_apart(lab):
 def test_launches_that_disagree_are_flagged(lab):
     script = lab.script(f"repeat {PASSES - 1}; collective c; sync; done; @1 sleep 300; collective c")
     for process in [
-        lab.start(lab.env["PROF"], "-o", "report", *script, env=placed(0)),
+        lab.start(lab.env["PROF"], *SPREAD, "-o", "report", *script, env=placed(0)),
         lab.start(*script, env=placed(1)),
     ]:
         process.finish()
@@ -129,7 +133,7 @@ def test_launches_that_disagree_are_flagged(lab):
 @simulated_only
 def test_a_metric_of_another_chip_is_an_error_and_the_others_are_collected(lab):
     blackwell = "sm__inst_executed_pipe_tmem.sum"
-    output = lab.profile("launch k", "--metrics", f"{blackwell},{DURATION}", status=1)
+    output = spread(lab, "launch k", "--metrics", f"{blackwell},{DURATION}", status=1)
     assert f"==ERROR== --metrics {blackwell}: no such metric on GH100" in output
     (result,) = lab.results()
     assert result["metrics"][blackwell] is None
@@ -137,7 +141,7 @@ def test_a_metric_of_another_chip_is_an_error_and_the_others_are_collected(lab):
 
 
 def test_a_base_name_stands_for_its_suffixes(lab):
-    lab.profile("launch k 5", "--metrics", "sm__ctas_launched")
+    spread(lab, "launch k 5", "--metrics", "sm__ctas_launched")
     metrics = lab.results()[0]["metrics"]
     assert [name for name in metrics if name.startswith("sm__ctas")] == [
         f"sm__ctas_launched.{suffix}" for suffix in ("avg", "max", "min", "sum")
@@ -146,5 +150,5 @@ def test_a_base_name_stands_for_its_suffixes(lab):
 
 
 def test_a_launch_that_the_driver_refuses_is_marked_failed(lab):
-    assert "cuLaunchKernel failed" in lab.profile("launch k 1 4096", *ONE_PASS, status=1)
+    assert "cuLaunchKernel failed" in spread(lab, "launch k 1 4096", *ONE_PASS, status=1)
     assert [(result["status"], result["metrics"][DURATION]) for result in lab.results()] == [("failed", None)]

@@ -3,14 +3,26 @@
 import re
 
 import pytest
-from harness import ALL_REDUCE, BIN, DURATION, MPIRUN, ON_GPU, PROF, ROOT, WRAPPER, assert_in_lockstep, need, summary
+from harness import (
+    ALL_REDUCE,
+    BIN,
+    DURATION,
+    LOADS,
+    MPIRUN,
+    ON_GPU,
+    PROF,
+    ROOT,
+    STORES,
+    WRAPPER,
+    assert_in_lockstep,
+    need,
+    summary,
+)
 
 pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 
 EXAMPLE = str(BIN / "allreduce")
 TORCHRUN = ["torchrun", "--standalone", "--nproc_per_node=2", str(ROOT / "examples/ddp.py")]
-LOADS = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"
-STORES = "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum"
 
 
 def show(results):
@@ -81,7 +93,20 @@ def test_sector_counts_are_exact_and_durations_match_events(lab):
         "gather": (elements // 8, elements // 8 * 4 // 32),  # Each load falls in a sector of its own.
         "chain": (0, 128 * 256 * 4 // 32),
     }
-    lab.run(PROF, "--set", "basic", "--metrics", f"{LOADS},{STORES}", "-o", "report", program)
+    lab.run(
+        PROF,
+        "--filter-mode",
+        "per-launch-config",
+        "-c",
+        4,
+        "--set",
+        "basic",
+        "--metrics",
+        f"{LOADS},{STORES}",
+        "-o",
+        "report",
+        program,
+    )
     complete = [result for result in lab.results() if result["status"] == "complete"]
     assert {result["kernel"] for result in complete} == set(sectors)
     for result in complete:

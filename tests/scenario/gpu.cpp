@@ -11,6 +11,14 @@
 namespace scenario {
 namespace {
 
+constexpr size_t kWord = sizeof(uint64_t);
+
+void launch(CUfunction function, unsigned grid, unsigned block, CUstream stream, void* arguments) {
+  CU(cuLaunchKernel, function, grid, 1, 1, block, 1, 1, 0, stream, &arguments, nullptr);
+}
+
+}  // namespace
+
 CUfunction load(const std::string& ptx, const std::string& name) {
   CUmodule module = nullptr;
   CUfunction function = nullptr;
@@ -27,18 +35,12 @@ CUdeviceptr allocate_zeroed(size_t size_bytes) {
   return buffer;
 }
 
-void launch(CUfunction function, unsigned grid, unsigned block, CUstream stream, void* arguments) {
-  CU(cuLaunchKernel, function, grid, 1, 1, block, 1, 1, 0, stream, &arguments, nullptr);
-}
-
-void expect(CUdeviceptr address, uint64_t expected, const std::string& what) {
+void check_word(CUdeviceptr address, uint64_t expected, const std::string& what) {
   uint64_t found = 0;
   CU(cuMemcpyDtoH, &found, address, sizeof found);
   if (found != expected)
     throw std::runtime_error(what + " is " + std::to_string(found) + ", not " + std::to_string(expected));
 }
-
-}  // namespace
 
 CUcontext start_cuda(int rank, CUdevice& device) {
   int devices = 0;
@@ -54,9 +56,14 @@ CUcontext start_cuda(int rank, CUdevice& device) {
 Gpu::Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job) : rank_(rank) {
   context_ = start_cuda(rank, device_);
   size_t size = sizeof(uint64_t) * static_cast<size_t>(world_size);
-  const auto next_word = [&] { return std::exchange(size, size + sizeof(uint64_t)); };
+  const auto next_word = [&] { return std::exchange(size, size + 3 * kWord); };  // With room for two tallies.
   failures_offset_ = next_word();
   for (const std::string& name : inventory.local_kernels) local_[name] = {load(add_ptx(name), name), next_word()};
+  for (const std::string& name : inventory.handshakes) handshakes_[name] = {load(meet_ptx(name), name), next_word()};
+  if (!handshakes_.empty()) {
+    CU(cuStreamCreate, &branch_, CU_STREAM_NON_BLOCKING);
+    CU(cuEventCreate, &junction_, CU_EVENT_DISABLE_TIMING);
+  }
   std::set<int> partners;
   for (const Channel& channel : inventory.channels) {
     channels_[channel] = {load(meet_ptx(channel.kernel), channel.kernel), next_word()};
@@ -81,18 +88,21 @@ void Gpu::add(const std::string& kernel, unsigned grid, unsigned block, CUstream
   launch(counter.function, grid, block, stream, &arguments);
 }
 
-MeetArguments Gpu::meeting(CUdeviceptr inbox, uint64_t goal) const {
+MeetArguments Gpu::meeting(CUdeviceptr inbox, CUdeviceptr tally, uint64_t step) const {
   static const int limit_s = prof::parse_int(prof::process_variable("SCENARIO_SPIN_LIMIT").value_or("")).value_or(240);
   return {.inbox = inbox,
-          .goal = goal,
+          .step = step,
           .failures = buffers_.at(rank_) + failures_offset_,
-          .limit_ns = static_cast<uint64_t>(limit_s) * 1000000000};
+          .limit_ns = static_cast<uint64_t>(limit_s) * 1000000000,
+          .tally = tally};
 }
 
 void Gpu::meet(const Channel& channel, CUstream stream, Proxy proxy) {
   std::unique_lock lock(mutex_);
   Counter& counter = channels_.at(channel);
-  MeetArguments arguments = meeting(buffers_.at(rank_) + counter.offset, counter.expected += channel.ranks.size());
+  const CUdeviceptr inbox = buffers_.at(rank_) + counter.offset;
+  MeetArguments arguments = meeting(inbox, inbox + kWord, channel.ranks.size());
+  counter.expected += arguments.step;
   if (proxy != Proxy::kNone) {
     arguments.proxy = reinterpret_cast<uintptr_t>(proxy_);
     arguments.ticket = ++tickets_;
@@ -119,11 +129,11 @@ void Gpu::meet_across_devices(const std::string& kernel) {
       CU(cuCtxSetCurrent, sides[i].context);
       CU(cuCtxEnablePeerAccess, sides[1 - i].context, 0);
       sides[i].function = load(meet_ptx(kernel), kernel);
-      sides[i].inbox = allocate_zeroed(sizeof(uint64_t));
+      sides[i].inbox = allocate_zeroed(2 * kWord);
     }
   }
   for (const Side& side : sides) {
-    MeetArguments arguments = meeting(side.inbox, 2 * rounds);
+    MeetArguments arguments = meeting(side.inbox, side.inbox + kWord, 2);
     arguments.count = 2;
     arguments.targets = {sides[0].inbox, sides[1].inbox};
     CU(cuCtxSetCurrent, side.context);
@@ -132,16 +142,63 @@ void Gpu::meet_across_devices(const std::string& kernel) {
   CU(cuCtxSynchronize);
   make_current();
   CU(cuCtxSynchronize);
-  for (const Side& side : sides) expect(side.inbox, 2 * rounds, "the count of " + kernel);
+  for (const Side& side : sides) check_word(side.inbox, 2 * rounds, "the count of " + kernel);
+}
+
+void Gpu::handshake(const std::string& kernel, CUstream stream) {
+  Counter& counter = handshakes_.at(kernel);
+  counter.expected += 2;
+  const auto follow = [&](CUstream later, CUstream earlier) {
+    CU(cuEventRecord, junction_, earlier);
+    CU(cuStreamWaitEvent, later, junction_, 0);
+  };
+  follow(branch_, stream);
+  const CUdeviceptr inbox = buffers_.at(rank_) + counter.offset;
+  for (const size_t side : {size_t{1}, size_t{2}}) {
+    MeetArguments arguments = meeting(inbox, inbox + side * kWord, 2);
+    arguments.targets.at(arguments.count++) = inbox;
+    launch(counter.function, 1, 1, side == 1 ? stream : branch_, &arguments);
+  }
+  follow(stream, branch_);
+}
+
+Gpu::Effects Gpu::expectations() {
+  const std::lock_guard lock(mutex_);
+  Effects all;
+  const auto add = [&](auto& counters) {
+    for (auto& [key, counter] : counters) all[&counter.expected] = counter.expected;
+  };
+  add(local_);
+  add(channels_);
+  add(handshakes_);
+  return all;
+}
+
+Gpu::Effects Gpu::rehearse(const std::function<void()>& launches) {
+  Effects effects = expectations();
+  launches();
+  const std::lock_guard lock(mutex_);
+  for (auto& [expected, amount] : effects) {
+    const uint64_t before = amount;
+    amount = std::exchange(*expected, before) - before;
+  }
+  return effects;
+}
+
+void Gpu::expect(const Effects& effects) {
+  const std::lock_guard lock(mutex_);
+  for (const auto& [expected, amount] : effects) *expected += amount;
 }
 
 void Gpu::verify() {
   CU(cuCtxSynchronize);
   const CUdeviceptr own = buffers_.at(rank_);
-  expect(own + failures_offset_, 0, "the number of kernels that gave up waiting");
-  for (const auto& [name, counter] : local_) expect(own + counter.offset, counter.expected, "the sum of " + name);
+  check_word(own + failures_offset_, 0, "the number of kernels that gave up waiting");
+  for (const auto& [name, counter] : local_) check_word(own + counter.offset, counter.expected, "the sum of " + name);
+  for (const auto& [name, counter] : handshakes_)
+    check_word(own + counter.offset, counter.expected, "the count of " + name);
   for (const auto& [channel, counter] : channels_)
-    expect(own + counter.offset, counter.expected, "the count of " + channel.kernel);
+    check_word(own + counter.offset, counter.expected, "the count of " + channel.kernel);
 }
 
 }  // namespace scenario

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <mutex>
 #include <set>
@@ -23,6 +24,7 @@ struct Channel {
 struct Inventory {
   std::set<std::string> local_kernels;
   std::set<Channel> channels;
+  std::set<std::string> handshakes;
 };
 
 /// One rank's context and buffer, with an account of what its kernels should have done to it.
@@ -31,6 +33,7 @@ class Gpu {
   Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job);
 
   CUcontext context() const { return context_; }
+  CUdevice device() const { return device_; }
   void make_current() const;
   void add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream);
   /// With `proxy`, the kernel also needs the host's help, as NCCL's do: before its launch or only after it.
@@ -38,6 +41,14 @@ class Gpu {
   void meet(const Channel& channel, CUstream stream, Proxy proxy);
   /// From one thread, two kernels that wait for each other on this device and the next.
   void meet_across_devices(const std::string& kernel);
+
+  /// Two kernels that wait for each other: one on the stream, and one on a branch from it.
+  void handshake(const std::string& kernel, CUstream stream);
+
+  /// What the kernels that `launches` makes would add, which is not expected until `expect` says so.
+  using Effects = std::map<uint64_t*, uint64_t>;
+  Effects rehearse(const std::function<void()>& launches);
+  void expect(const Effects& effects);
 
   /// Waits for the GPU, and throws unless every kernel had its effect exactly once.
   void verify();
@@ -49,7 +60,8 @@ class Gpu {
     uint64_t expected = 0;
   };
 
-  MeetArguments meeting(CUdeviceptr inbox, uint64_t goal) const;
+  MeetArguments meeting(CUdeviceptr inbox, CUdeviceptr tally, uint64_t step) const;
+  Effects expectations();
 
   int rank_;
   CUdevice device_ = 0;
@@ -60,8 +72,16 @@ class Gpu {
   std::mutex mutex_;
   std::map<std::string, Counter> local_;
   std::map<Channel, Counter> channels_;
+  std::map<std::string, Counter> handshakes_;
+  CUstream branch_ = nullptr;
+  CUevent junction_ = nullptr;
   uint64_t tickets_ = 0;
 };
+
+CUfunction load(const std::string& ptx, const std::string& name);
+CUdeviceptr allocate_zeroed(size_t size_bytes);
+/// Throws unless that word of device memory has the value.
+void check_word(CUdeviceptr address, uint64_t expected, const std::string& what);
 
 /// Starts CUDA, and makes the primary context of the rank's device current.
 CUcontext start_cuda(int rank, CUdevice& device);

@@ -13,11 +13,14 @@ constexpr const char* kAddBody = R"((.param .u64 counter) {
 }
 )";
 
-constexpr const char* kMeetBody = R"((.param .align 8 .b8 arguments[2104]) {
+constexpr const char* kMeetBody = R"((.param .align 8 .b8 arguments[2112]) {
   .reg .u64 %inbox, %goal, %proxy, %ticket, %failures, %limit, %left, %cursor, %target, %seen, %start, %now;
   .reg .pred %p;
   ld.param.u64 %inbox, [arguments];
   ld.param.u64 %goal, [arguments+8];
+  ld.param.u64 %target, [arguments+2104];
+  atom.global.add.u64 %seen, [%target], %goal;
+  add.u64 %goal, %goal, %seen;
   ld.param.u64 %proxy, [arguments+16];
   ld.param.u64 %ticket, [arguments+24];
   ld.param.u64 %failures, [arguments+32];

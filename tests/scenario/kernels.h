@@ -12,21 +12,22 @@ struct AddArguments {
   uint64_t counter = 0;
 };
 
-/// Adds 1 at every target, then waits until `inbox` holds `goal` and `proxy`, if set, holds `ticket`.
-/// If that takes longer than the limit it adds 1 to `failures` and ends.
+/// Adds 1 at every target, and `step` to `tally`. Then it waits until `inbox` holds that much and `proxy`, if set,
+/// holds `ticket`. If that takes longer than the limit it adds 1 to `failures` and ends.
 struct MeetArguments {
   static constexpr size_t kMostTargets = 256;
 
   uint64_t inbox = 0;
-  uint64_t goal = 0;
+  uint64_t step = 0;
   uint64_t proxy = 0;
   uint64_t ticket = 0;
   uint64_t failures = 0;
   uint64_t limit_ns = 0;
   uint64_t count = 0;
   std::array<uint64_t, kMostTargets> targets{};
+  uint64_t tally = 0;  ///< In memory, so that a graph can launch the kernel again and again.
 };
-static_assert(sizeof(MeetArguments) == 2104, "The PTX declares this size, and reads the fields by offset.");
+static_assert(sizeof(MeetArguments) == 2112, "The PTX declares this size, and reads the fields by offset.");
 
 inline constexpr std::string_view kAddMarker = "// add\n";
 inline constexpr std::string_view kMeetMarker = "// meet\n";

@@ -18,9 +18,11 @@
 #include <thread>
 
 #include "gpu.h"
+#include "graphs.h"
 #include "mock_nccl.h"
 #include "model/launcher.h"
 #include "model/text.h"
+#include "oddities.h"
 #include "script.h"
 
 namespace scenario {
@@ -102,9 +104,14 @@ class Runner {
     }
   }
 
-  Gpu& gpu() { return gpu_.value(); }
+  void verify() {
+    gpu().verify();
+    oddities_.verify();
+  }
 
  private:
+  Gpu& gpu() { return gpu_.value(); }
+
   bool has_rank(const std::vector<int>& ranks) const {
     return std::binary_search(ranks.begin(), ranks.end(), place_.rank);
   }
@@ -133,6 +140,7 @@ class Runner {
     for (const Command& command : commands) {
       flags_.insert(command.verb);
       if (command.verb == "launch") inventory_.local_kernels.insert(command.arguments[0]);
+      if (command.verb == "handshake") inventory_.handshakes.insert(command.arguments[0]);
       if (const auto channel = channel_of(command)) {
         inventory_.channels.insert(*channel);
         if (command.verb != "collective") communicators_.insert(communicator_of(command));
@@ -146,7 +154,8 @@ class Runner {
     if (command.verb == "collective") return gpu().meet(channel, stream, Gpu::Proxy::kNone);
     const auto meet = [&] {
       gpu().make_current();
-      gpu().meet(channel, stream, nccl::posts_proxy_work_first() ? Gpu::Proxy::kFirst : Gpu::Proxy::kAfter);
+      const auto proxy = nccl::posts_proxy_work_first() ? Gpu::Proxy::kFirst : Gpu::Proxy::kAfter;
+      gpu().meet(channel, stream, capturing_ ? Gpu::Proxy::kNone : proxy);  // In a graph, a node would post it.
     };
     const auto launch = [&] {
       flags_.contains("nccl-nonblocking") ? std::async(std::launch::async, meet).get() : meet();
@@ -179,6 +188,13 @@ class Runner {
     return stream;
   }
 
+  void capture(const Command& command) {
+    capturing_ = true;
+    graphs_.capture(gpu(), command.arguments[0], command.verb != "graph",
+                    [&](CUstream stream) { run(command.body, stream); });
+    capturing_ = false;
+  }
+
   void run_in_threads(const Command& command) {
     std::vector<std::future<void>> threads(static_cast<size_t>(command.number(0)));
     for (size_t i = 0; i < threads.size(); ++i) {
@@ -202,6 +218,11 @@ class Runner {
     if (verb == "repeat") {
       for (int left = command.number(0); left > 0; --left) run(command.body, stream);
     }
+    if (verb.ends_with("graph")) capture(command);
+    if (verb == "graph-launch" && !graphs_.launch(gpu(), command.arguments[0], stream)) command.fail("no such graph");
+    if (verb == "handshake") gpu().handshake(command.arguments[0], stream);
+    if (verb == "launch-odd" && !oddities_.launch(command.arguments[0], command.arguments[1], gpu().device(), stream))
+      command.fail("no such way to launch");
     if (verb == "parallel") run_in_threads(command);
     if (verb == "stream") stream = stream_named(command.arguments[0]);
     if (verb == "name-context") nvtxNameCuContextA(gpu().context(), command.arguments[0].c_str());
@@ -224,6 +245,9 @@ class Runner {
   std::set<std::string> flags_;  ///< The verbs that the script uses.
   std::set<std::vector<int>> communicators_;
   std::optional<Gpu> gpu_;
+  Graphs graphs_;
+  bool capturing_ = false;
+  Oddities oddities_;
   std::mutex mutex_;
   std::map<std::string, CUstream> streams_;
   std::map<std::vector<std::string>, std::vector<nvtxRangeId_t>> ranges_;
@@ -237,7 +261,7 @@ void run_file(const std::string& path, const prof::Placement& place) {
   Runner runner(script, place, place.launch() + std::filesystem::canonical(path).parent_path().string());
   CUstream stream = nullptr;
   runner.run(script, stream);
-  runner.gpu().verify();
+  runner.verify();
 }
 
 }  // namespace

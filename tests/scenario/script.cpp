@@ -44,6 +44,11 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"nccl-first", {0, 0}},
                                                   {"nccl-nonblocking", {0, 0}},
                                                   {"say", {1, 1}},
+                                                  {"handshake", {1, 1}},
+                                                  {"launch-odd", {2, 2}},
+                                                  {"graph", {1, 1}},
+                                                  {"conditional-graph", {1, 1}},
+                                                  {"graph-launch", {1, 1}},
                                                   {"name-context", {1, 1}},
                                                   {"cupti-finalize", {0, 0}}};
   return table;
@@ -89,7 +94,8 @@ std::vector<Command> parse_block(std::istream& text, int& line, const Command* o
     }
     if (command.verb == "done" && opener == nullptr) command.fail("done without repeat");
     if (command.verb == "done") return commands;
-    if (command.verb == "repeat" || command.verb == "parallel") command.body = parse_block(text, line, &command);
+    if (command.verb == "repeat" || command.verb == "parallel" || command.verb.ends_with("graph"))
+      command.body = parse_block(text, line, &command);
     commands.push_back(std::move(command));
   }
   if (opener != nullptr) opener->fail(opener->verb + " without done");

@@ -23,6 +23,7 @@ void deliver(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data)
 struct Activity {
   std::mutex mutex;
   std::set<CUcontext> contexts;
+  uint64_t clock = 0;
   std::vector<CUpti_ActivityKernel9> records;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
@@ -31,6 +32,19 @@ struct Activity {
 Activity& activity() {
   static auto* const instance = new Activity();
   return *instance;
+}
+
+void record_node(CUcontext /*context*/, const sim::KernelRun& run) {
+  const std::lock_guard lock(activity().mutex);
+  CUpti_ActivityKernel9& record = activity().records.emplace_back();
+  record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+  record.name = run.name;
+  record.graphNodeId = run.node;
+  record.gridX = static_cast<int>(run.blocks);
+  record.blockX = static_cast<int>(run.threads / run.blocks);
+  record.gridY = record.gridZ = record.blockY = record.blockZ = 1;
+  record.start = 1;
+  record.end = 1 + static_cast<uint64_t>(run.duration_ns);
 }
 
 }  // namespace
@@ -46,8 +60,8 @@ void sim::record_activity(CUcontext context, const KernelRun& run) {
     record.kind = CUPTI_ACTIVITY_KIND_KERNEL;
     record.name = name;
     record.correlationId = run.correlation_id;
-    record.start = 1;
-    record.end = 1 + static_cast<uint64_t>(duration_ns);
+    record.start = ++activity().clock;
+    record.end = record.start + static_cast<uint64_t>(duration_ns);
   }
 }
 
@@ -94,11 +108,22 @@ CUptiResult cuptiEnableAllDomains(uint32_t enable, CUpti_SubscriberHandle /*hand
 CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain /*domain*/, uint32_t id, const char** name) {
 #define SIM_NAMED(call) \
   { CUPTI_DRIVER_TRACE_CBID_##call, #call }
-  static const auto* const names = new std::map<uint32_t, const char*>{
-      SIM_NAMED(cuLaunchKernel),    SIM_NAMED(cuCtxSynchronize),      SIM_NAMED(cuDevicePrimaryCtxRetain),
-      SIM_NAMED(cuIpcGetMemHandle), SIM_NAMED(cuIpcOpenMemHandle_v2), SIM_NAMED(cuCtxEnablePeerAccess),
-      SIM_NAMED(cuMemsetD8_v2),     SIM_NAMED(cuMemcpyHtoD_v2),       SIM_NAMED(cuMemcpyDtoH_v2),
-      SIM_NAMED(cuProfilerStart),   SIM_NAMED(cuProfilerStop)};
+  static const auto* const names = new std::map<uint32_t, const char*>{SIM_NAMED(cuLaunchKernel),
+                                                                       SIM_NAMED(cuCtxSynchronize),
+                                                                       SIM_NAMED(cuDevicePrimaryCtxRetain),
+                                                                       SIM_NAMED(cuIpcGetMemHandle),
+                                                                       SIM_NAMED(cuIpcOpenMemHandle_v2),
+                                                                       SIM_NAMED(cuCtxEnablePeerAccess),
+                                                                       SIM_NAMED(cuMemsetD8_v2),
+                                                                       SIM_NAMED(cuMemcpyHtoD_v2),
+                                                                       SIM_NAMED(cuMemcpyDtoH_v2),
+                                                                       SIM_NAMED(cuGraphLaunch),
+                                                                       SIM_NAMED(cuGraphInstantiateWithFlags),
+                                                                       SIM_NAMED(cuGraphExecUpdate_v2),
+                                                                       SIM_NAMED(cuStreamBeginCaptureToGraph),
+                                                                       SIM_NAMED(cuStreamEndCapture),
+                                                                       SIM_NAMED(cuProfilerStart),
+                                                                       SIM_NAMED(cuProfilerStop)};
   if (!names->contains(id)) return CUPTI_ERROR_INVALID_PARAMETER;
   *name = names->at(id);
   return CUPTI_SUCCESS;
@@ -117,16 +142,18 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityEnableContext(CUcontext context, CUpti_ActivityKind /*kind*/) {
+CUptiResult cuptiActivityEnableContext(CUcontext context, CUpti_ActivityKind kind) {
   if (sim::has_fault("tracing")) return CUPTI_ERROR_NOT_COMPATIBLE;
   const std::lock_guard lock(activity().mutex);
-  activity().contexts.insert(context);
+  if (kind == CUPTI_ACTIVITY_KIND_KERNEL) activity().contexts.insert(context);
+  if (kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) sim::node_listener = record_node;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiActivityDisableContext(CUcontext context, CUpti_ActivityKind /*kind*/) {
   const std::lock_guard lock(activity().mutex);
   activity().contexts.erase(context);
+  sim::node_listener = nullptr;
   return CUPTI_SUCCESS;
 }
 

@@ -29,6 +29,15 @@ void inject() {
   reinterpret_cast<int (*)()>(entry)();
 }
 
+CUcontext make_context(CUdevice device, int id) {
+  auto* made = new CUctx_st();
+  made->id = static_cast<uint32_t>(id);
+  made->device = device;
+  made->launch_blocking = sim::variable("CUDA_LAUNCH_BLOCKING") == "1";
+  made->create_stream();
+  return made;
+}
+
 /// The contexts that cuCtxPushCurrent has covered. An array, so that it still exists in exit handlers.
 thread_local std::array<CUcontext, 16> covered{};
 thread_local size_t covered_count = 0;
@@ -79,6 +88,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
                                                  {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536},
                                                  {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
                                                  {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+                                                 {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 4096},
                                                  {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
                                                  {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 49152},
                                                  {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 233472},
@@ -101,15 +111,22 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain, &parameters, [&](uint32_t) {
     auto& primary = primary_contexts[static_cast<size_t>(device)];
     if ((*context = primary) != nullptr) return CUDA_SUCCESS;
-    auto* made = new CUctx_st();
-    made->id = static_cast<uint32_t>(device + 1);
-    made->device = device;
-    made->launch_blocking = sim::variable("CUDA_LAUNCH_BLOCKING") == "1";
-    made->create_stream();
-    *context = primary = made;
-    sim::announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, made);
+    *context = primary = make_context(device, device + 1);
+    sim::announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context);
     return CUDA_SUCCESS;
   });
+}
+
+CUresult cuCtxCreate(CUcontext* context, CUctxCreateParams* /*parameters*/, unsigned /*flags*/, CUdevice device) {
+  static std::atomic<int> last_id = kMostDevices;
+  *context = make_context(device, ++last_id);
+  sim::announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context);
+  return cuCtxPushCurrent(*context);
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = sim::current_context();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuCtxSetCurrent(CUcontext context) {

@@ -1,19 +1,25 @@
-// The simulated driver: modules, and host twins of scenario's kernels.
+// The simulated driver: modules, and host twins of scenario's kernels and of the agent's one.
 
 #include <atomic>
 #include <chrono>
+#include <cstring>
+#include <span>
 #include <thread>
 
 #include "../scenario/kernels.h"
 #include "machine.h"
 
-struct CUfunc_st {
-  bool meets = false;
-  std::string name;
+struct CUmod_st {
+  enum class Kind { kAdd, kMeet, kDigest } kind;
 };
 
-struct CUmod_st {
-  bool meets = false;
+struct CUfunc_st {
+  CUmodule module = nullptr;
+  std::string name;
+
+  size_t argument_bytes() const {
+    return module->kind == CUmod_st::Kind::kMeet ? sizeof(scenario::MeetArguments) : sizeof(uint64_t);
+  }
 };
 
 namespace {
@@ -32,9 +38,9 @@ std::atomic_ref<uint64_t> word_at(uint64_t address) {
 double meet(const scenario::MeetArguments& arguments) {
   const auto start = std::chrono::steady_clock::now();
   for (uint64_t i = 0; i < arguments.count; ++i) ++word_at(arguments.targets.at(i));
+  const uint64_t goal = word_at(arguments.tally) += arguments.step;
   double waited_ns = 0;
-  while (word_at(arguments.inbox) < arguments.goal ||
-         (arguments.proxy != 0 && word_at(arguments.proxy) < arguments.ticket)) {
+  while (word_at(arguments.inbox) < goal || (arguments.proxy != 0 && word_at(arguments.proxy) < arguments.ticket)) {
     std::this_thread::sleep_for(waited_ns < 1e7 ? 50us : 1ms);
     waited_ns = std::chrono::duration<double, std::nano>(std::chrono::steady_clock::now() - start).count();
     if (waited_ns <= static_cast<double>(arguments.limit_ns)) continue;
@@ -44,50 +50,105 @@ double meet(const scenario::MeetArguments& arguments) {
   return waited_ns;
 }
 
-CUresult launch(const cuLaunchKernel_params& call, uint32_t correlation_id) {
+/// The agent watches memory that others may be writing.
+[[gnu::no_sanitize("thread")]] size_t hash_racily(const volatile char* bytes, size_t size) {
+  size_t hash = 0;
+  for (size_t i = 0; i < size; ++i) hash = (hash ^ static_cast<unsigned char>(bytes[i])) * 0x100000001b3 + 1;
+  return hash;
+}
+
+/// A digest of another kind than the agent's own, which is as good for its purpose.
+void digest(uint64_t table, uint64_t entries) {
+  struct Entry {
+    const char* bytes;
+    size_t size;
+    std::array<size_t, 2> digest;
+  };
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  for (Entry& entry : std::span(reinterpret_cast<Entry*>(table), entries))
+    entry.digest[0] += hash_racily(entry.bytes, entry.size);
+}
+
+template <class Call>
+CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_t correlation_id) {
   const uint64_t blocks = uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ;
   const uint64_t block_size = uint64_t{call.blockDimX} * call.blockDimY * call.blockDimZ;
   if (blocks == 0 || block_size == 0 || block_size > 1024) return CUDA_ERROR_INVALID_VALUE;
-  std::function<double()> body;
-  if (call.f->meets) {
-    body = [arguments = *static_cast<scenario::MeetArguments*>(call.kernelParams[0])] { return meet(arguments); };
-  } else {
-    body = [arguments = *static_cast<scenario::AddArguments*>(call.kernelParams[0]), threads = blocks * block_size] {
-      word_at(arguments.counter) += threads;
-      return 0.0;
-    };
-  }
+  const auto* bytes = static_cast<const char*>(arguments[0]);
+  sim::Kernel kernel{{function, call.gridDimX, call.gridDimY, call.gridDimZ, call.blockDimX, call.blockDimY,
+                      call.blockDimZ, call.sharedMemBytes},
+                     {bytes, bytes + function->argument_bytes()}};
   CUcontext context = sim::current_context();
-  const sim::Observer observer = context->observer();
-  const sim::KernelRun planned{call.f->name.c_str(), correlation_id, static_cast<double>(blocks),
-                               static_cast<double>(blocks * block_size)};
-  if (observer.blocks_launches) context->synchronise();
   CUstream stream = context->resolve(call.hStream);
-  const uint64_t ticket = stream->enqueue([body, observer, planned] {
-    sim::KernelRun run = planned;
-    run.duration_ns = kBaseNs + kBlockNs * run.blocks + body();
+  if (stream->capture.graph != nullptr) {
+    sim::capture_kernel(stream, std::move(kernel));
+    return CUDA_SUCCESS;
+  }
+  const sim::Observer observer = context->observer();
+  if (observer.blocks_launches) context->synchronise();
+  const uint64_t ticket = stream->enqueue([kernel, observer, correlation_id] {
+    const sim::KernelRun run = kernel.run(correlation_id);
     if (observer.on_kernel) observer.on_kernel(run);
   });
   if (observer.blocks_launches || context->launch_blocking) stream->wait(ticket);
   return CUDA_SUCCESS;
 }
 
+template <class Call>
+CUresult traced_launch(CUpti_CallbackId id, const Call& call) {
+  return sim::traced(
+      id, &call, [&](uint32_t correlation_id) { return launch(call, call.f, call.kernelParams, correlation_id); },
+      call.f->name.c_str());
+}
+
 }  // namespace
 
+sim::KernelRun sim::Kernel::run(uint32_t correlation_id) const {
+  const uint64_t blocks = uint64_t{parameters.gridDimX} * parameters.gridDimY * parameters.gridDimZ;
+  const uint64_t threads = blocks * parameters.blockDimX * parameters.blockDimY * parameters.blockDimZ;
+  scenario::MeetArguments arguments;  // The others take one address.
+  std::memcpy(static_cast<void*>(&arguments), argument.data(), argument.size());
+  const CUmod_st::Kind kind = parameters.func->module->kind;
+  if (kind == CUmod_st::Kind::kAdd) word_at(arguments.inbox) += threads;
+  if (kind == CUmod_st::Kind::kDigest) digest(arguments.inbox, blocks);
+  const double waited_ns = kind == CUmod_st::Kind::kMeet ? meet(arguments) : 0;
+  return {parameters.func->name.c_str(), correlation_id, static_cast<double>(blocks), static_cast<double>(threads),
+          kBaseNs + kBlockNs * static_cast<double>(blocks) + waited_ns};
+}
+
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
-  static CUmod_st adding{false};
-  static CUmod_st meeting{true};
+  static CUmod_st adding{CUmod_st::Kind::kAdd};
+  static CUmod_st meeting{CUmod_st::Kind::kMeet};
+  static CUmod_st digesting{CUmod_st::Kind::kDigest};
   const std::string_view ptx = static_cast<const char*>(image);
-  *module = ptx.starts_with(scenario::kMeetMarker) ? &meeting : &adding;
-  return (*module)->meets || ptx.starts_with(scenario::kAddMarker) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
+  *module = nullptr;
+  if (ptx.starts_with(scenario::kAddMarker)) *module = &adding;
+  if (ptx.starts_with(scenario::kMeetMarker)) *module = &meeting;
+  if (ptx.starts_with("// digest\n")) *module = &digesting;
+  if (*module == &digesting && sim::variable("PROF_SIM_FAULT") == "no-save") return CUDA_ERROR_OUT_OF_MEMORY;
+  return *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
 }
 
 CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* name) {
   static std::mutex mutex;
   static auto* const functions = new std::deque<CUfunc_st>();
   const std::lock_guard lock(mutex);
-  *function = &functions->emplace_back(CUfunc_st{module->meets, name});
+  *function = &functions->emplace_back(CUfunc_st{module, name});
   return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetModule(CUmodule* module, CUfunction function) {
+  *module = function->module;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuFuncGetName(const char** name, CUfunction function) {
+  *name = function->name.c_str();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuModuleGetGlobal(CUdeviceptr* /*address*/, size_t* /*size*/, CUmodule /*module*/, const char* /*name*/) {
+  return CUDA_ERROR_NOT_FOUND;
 }
 
 CUresult cuKernelGetFunction(CUfunction* /*function*/, CUkernel /*kernel*/) { return CUDA_ERROR_INVALID_HANDLE; }
@@ -103,16 +164,39 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* size) {
   *offset = 0;
-  *size = function->meets ? sizeof(scenario::MeetArguments) : sizeof(scenario::AddArguments);
+  *size = function->argument_bytes();
   return index == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,
                         unsigned block_y, unsigned block_z, unsigned shared_bytes, CUstream stream, void** arguments,
                         void** extra) {
-  const cuLaunchKernel_params call{function, grid_x,       grid_y, grid_z,    block_x, block_y,
-                                   block_z,  shared_bytes, stream, arguments, extra};
+  return traced_launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
+                       cuLaunchKernel_params{function, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes,
+                                             stream, arguments, extra});
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): cuda.h declares it only for programs that use it throughout.
+extern "C" CUresult cuLaunchKernel_ptsz(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                        unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                                        CUstream stream, void** arguments, void** extra) {
+  return traced_launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
+                       cuLaunchKernel_ptsz_params{function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                                  shared_bytes, stream, arguments, extra});
+}
+
+CUresult cuLaunchCooperativeKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
+                                   unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared_bytes,
+                                   CUstream stream, void** arguments) {
+  return traced_launch(CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel,
+                       cuLaunchCooperativeKernel_params{function, grid_x, grid_y, grid_z, block_x, block_y, block_z,
+                                                        shared_bytes, stream, arguments});
+}
+
+CUresult cuLaunchKernelEx(const CUlaunchConfig* config, CUfunction function, void** arguments, void** extra) {
+  const cuLaunchKernelEx_params call{config, function, arguments, extra};
   return sim::traced(
-      CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel, &call,
-      [&](uint32_t correlation_id) { return launch(call, correlation_id); }, function->name.c_str());
+      CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx, &call,
+      [&](uint32_t correlation_id) { return launch(*config, function, arguments, correlation_id); },
+      function->name.c_str());
 }

@@ -9,6 +9,7 @@
 struct CUevent_st {
   std::vector<std::pair<CUstream, uint64_t>> awaited;
   std::shared_ptr<std::chrono::steady_clock::time_point> time;
+  sim::Capture capture;
 };
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
@@ -16,8 +17,26 @@ CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamIsCapturing(CUstream /*stream*/, CUstreamCaptureStatus* status) {
-  *status = CU_STREAM_CAPTURE_STATUS_NONE;
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* status) {
+  const bool capturing = sim::current_context()->resolve(stream)->capture.graph != nullptr;
+  *status = capturing ? CU_STREAM_CAPTURE_STATUS_ACTIVE : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream handle) {
+  CUstream stream = sim::current_context()->resolve(handle);
+  stream->wait(stream->last_ticket());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
+  CUstream stream = sim::current_context()->resolve(handle);
+  if (event->capture.graph != nullptr) {
+    stream->capture.graph = event->capture.graph;
+    stream->capture.latest.insert(stream->capture.latest.end(), event->capture.latest.begin(),
+                                  event->capture.latest.end());
+  }
+  for (const auto& awaited : event->awaited) stream->enqueue([awaited] { awaited.first->wait(awaited.second); });
   return CUDA_SUCCESS;
 }
 
@@ -46,6 +65,9 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream handle) {
   CUstream stream = sim::current_context()->resolve(handle);
+  event->awaited.clear();
+  event->capture = stream->capture;
+  if (stream->capture.graph != nullptr) return CUDA_SUCCESS;
   event->time = std::make_shared<std::chrono::steady_clock::time_point>();
   event->awaited = {{stream, stream->enqueue([time = event->time] { *time = std::chrono::steady_clock::now(); })}};
   return CUDA_SUCCESS;
@@ -53,7 +75,10 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   event->awaited.clear();
-  for (CUstream stream : context->streams()) event->awaited.emplace_back(stream, stream->last_ticket());
+  for (CUstream stream : context->streams()) {
+    if (stream->capture.graph != nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
+    event->awaited.emplace_back(stream, stream->last_ticket());
+  }
   return CUDA_SUCCESS;
 }
 

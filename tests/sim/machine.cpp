@@ -89,6 +89,8 @@ void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) 
 
 }  // namespace
 
+std::atomic<void (*)(CUcontext, const KernelRun&)> node_listener = nullptr;
+
 CUcontext& current_context() {
   static thread_local CUcontext context = nullptr;
   return context;
@@ -114,6 +116,8 @@ void announce(CUpti_CallbackId resource_event, CUcontext context) {
 CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function<CUresult(uint32_t)>& body,
                 const char* symbol) {
   static std::atomic<uint32_t> next_correlation_id = 1;
+  static thread_local uint32_t current_id = 0;  // A call from a callback shares it.
+  const uint32_t outer = current_id;
   CUresult result = CUDA_SUCCESS;
   uint64_t scratch = 0;
   CUcontext context = current_context();
@@ -124,11 +128,13 @@ CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function
                           .context = context,
                           .contextUid = context != nullptr ? context->id : 0,
                           .correlationData = &scratch,
-                          .correlationId = next_correlation_id++};
+                          .correlationId = outer != 0 ? outer : next_correlation_id++};
+  current_id = data.correlationId;
   notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
   result = body(data.correlationId);
   data.callbackSite = CUPTI_API_EXIT;
   notify(CUPTI_CB_DOMAIN_DRIVER_API, id, &data);
+  current_id = outer;
   return result;
 }
 

@@ -3,6 +3,7 @@
 #include <cuda.h>
 #include <cupti.h>
 
+#include <atomic>
 #include <condition_variable>
 #include <deque>
 #include <functional>
@@ -12,6 +13,16 @@
 
 // The simulated GPU, shared by the stand-ins for the driver and for CUPTI. Nothing in it is ever freed, as its
 // threads run until the process ends.
+
+namespace sim {
+
+/// Where a stream's work goes while it is being captured.
+struct Capture {
+  CUgraph graph = nullptr;
+  std::vector<CUgraphNode> latest;
+};
+
+}  // namespace sim
 
 /// A queue with a thread of its own, so that kernels on different streams really wait for each other.
 struct CUstream_st {
@@ -24,6 +35,7 @@ struct CUstream_st {
   void wait(uint64_t ticket);
 
   const uint32_t id;
+  sim::Capture capture;
 
  private:
   void serve();
@@ -44,6 +56,16 @@ struct KernelRun {
   double blocks = 0;
   double threads = 0;
   double duration_ns = 0;
+  uint64_t node = 0;  ///< In a graph.
+};
+
+/// A kernel with its arguments.
+struct Kernel {
+  CUDA_KERNEL_NODE_PARAMS parameters{};
+  std::vector<char> argument;
+
+  /// On the calling thread.
+  KernelRun run(uint32_t correlation_id) const;
 };
 
 /// CUPTI's hold on a context.
@@ -79,6 +101,11 @@ CUcontext& current_context();
 std::string variable(const char* name);
 /// Equal in processes that share the GPU: those with the same PROF_SIM_GPU.
 std::string device_identity(int device);
+
+/// Adds a kernel node to what the stream is capturing.
+void capture_kernel(CUstream stream, Kernel kernel);
+/// CUPTI's ear for the kernels of graphs.
+extern std::atomic<void (*)(CUcontext, const KernelRun&)> node_listener;
 
 /// Where CUPTI hears of driver calls and resources.
 using Listener = void (*)(CUpti_CallbackDomain, CUpti_CallbackId, const void* data);

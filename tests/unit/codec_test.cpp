@@ -8,9 +8,12 @@ namespace prof {
 namespace {
 
 TEST(Codec, AResultSurvives) {
-  const Envelope envelope = decode(encode({7, sample_result()})).value();
+  Result result = sample_result();
+  result.slot = 31;
+  result.contents = 32;
+  const Envelope envelope = decode(encode({7, result})).value();
   EXPECT_EQ(envelope.process, 7);
-  EXPECT_EQ(std::get<Result>(envelope.message), sample_result());
+  EXPECT_EQ(std::get<Result>(envelope.message), result);
 }
 
 TEST(Codec, SettingsSurvive) {
@@ -35,6 +38,13 @@ TEST(Codec, SettingsSurvive) {
                           FilterMode::kPerGpu,
                           {"i"},
                           {"j"},
+                          6,
+                          ReplayMode::kAppRange,
+                          "why",
+                          false,
+                          true,
+                          AppMatch::kAll,
+                          AppPairing::kStrict,
                           true,
                           true,
                           3,

@@ -35,7 +35,9 @@ inline Result sample_result() {
           true,
           "note",
           {{22, 23, 24.5}, {25, 26, {}}},
-          {{"a", "ns", 0.25}, {"b", "", std::string("12")}, {"c", "%", {}, "reason"}}};
+          {{"a", "ns", 0.25, "", 30}, {"b", "", std::string("12")}, {"c", "%", {}, "reason"}},
+          Workload::kNode,
+          "why"};
 }
 
 }  // namespace prof

@@ -1,0 +1,163 @@
+#include "injection/kernel_replay.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <cstdio>
+
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+/// Beyond the longest that a pass and its steps can take.
+Duration standstill_limit(const Settings& settings) {
+  return from_seconds(10 * settings.lockstep_timeout_s + settings.communicator_timeout_s + 60);
+}
+
+}  // namespace
+
+KernelReplay::KernelReplay(HeadClient& head, Context& context, const LaunchCall& call, const Candidate& candidate,
+                           Arrival arrival, Release plan)
+    : head_(head),
+      context_(context),
+      call_(call),
+      candidate_(candidate),
+      arrival_(std::move(arrival)),
+      together_(plan.together),
+      ruling_(std::move(plan)),
+      standstill_(standstill_limit(head.settings())) {
+  candidate_.replayed = true;
+  candidate_.may_block = call.graph == nullptr;  // Whatever it could wait for is held here too.
+  candidate_.flush = head.settings().flush_caches.value_or(true);
+  arrival_.group = {};
+  arrival_.replay = ruling_.replay;
+  arrival_.stance = {together_ ? Stance::Kind::kTogether : Stance::Kind::kAlone};
+}
+
+std::optional<uint32_t> KernelReplay::passes_done() {
+  return context_.with_collector([&](Collector& collector) {
+    const OpenResults& results = collector.results();
+    return results.contains(candidate_.work) ? std::optional(results.at(candidate_.work).passes_done) : std::nullopt;
+  });
+}
+
+bool KernelReplay::step(const std::string& obstacle) {
+  if (ruling_.replay == 0) return false;
+  arrival_.intent = passes_done() ? Intent::kContinue : Intent::kKeepStep;
+  arrival_.stance.obstacle = obstacle;
+  const HeadClient::Busy waiting(head_, -1);
+  ruling_ = head_.arrive(arrival_, [&] { context_.yield_now(); });
+  return ruling_.replay != 0;
+}
+
+bool KernelReplay::begin(const std::vector<Context*>& contexts, const Survey& survey) {
+  std::string obstacle = hold_still(contexts);
+  // No rank may save while another could still be writing to it.
+  if (!together_ || step(obstacle)) step(obstacle.empty() ? save(survey) : obstacle);
+  if (ruling_.replay == 0) {
+    conclude();
+    return false;
+  }
+  start_pass();
+  if (together_) step();  // Starting the counters takes long, and a kernel would spend that time waiting.
+  standstill_.loosen();
+  return true;
+}
+
+std::string KernelReplay::hold_still(const std::vector<Context*>& contexts) {
+  const auto stands_still = [&](Context* context) { return context->stand_still(candidate_.work); };
+  const bool still = standstill_.await_calls() && std::all_of(contexts.begin(), contexts.end(), stands_still);
+  return still ? "" : "other work of the process did not come to an end";
+}
+
+std::string KernelReplay::save(const Survey& survey) try {
+  Inventory memory = survey.inventory(context_.handle());
+  auto& side = together_ ? memory.own : memory.open;
+  side.insert(side.end(), memory.exported.begin(), memory.exported.end());
+  context_.snapshot().save({std::move(memory.own), std::move(memory.open), survey.arguments(),
+                            head_.settings().replay == ReplayMode::kKernel});
+  return "";
+} catch (const std::exception& error) {
+  return std::string("its memory could not be saved: ") + error.what();
+}
+
+void KernelReplay::start_pass() {
+  passes_before_ = ruling_.collect ? passes_done() : std::nullopt;
+  if (passes_before_) context_.measure(candidate_);
+  if (together_) context_.watch(arrival_.kernel, call_.stream);
+}
+
+std::string KernelReplay::end_pass(bool launched) {
+  context_.launch_returned(launched);
+  if (!launched) return "the launch failed";
+  if (!context_.settle(from_seconds(std::max(head_.settings().lockstep_timeout_s, 2.0))))
+    return "it did not end within --lockstep-timeout";
+  const auto passes = passes_done();
+  return passes_before_ && passes && passes <= passes_before_ ? "a pass was spoiled" : "";
+}
+
+std::string KernelReplay::review(std::string obstacle) {
+  // Until all have ended, a peer's kernel may yet write to this rank's memory.
+  if ((together_ && !step(obstacle)) || ruling_.replay == 0 || !obstacle.empty()) return obstacle;
+  if (!together_ && !passes_done()) {
+    standstill_.loosen();  // Only others have passes left.
+    return "";
+  }
+  if (!standstill_.tighten()) return "another thread could not be kept waiting while it ran";
+  switch (context_.snapshot().compare()) {
+    case Snapshot::Change::kWatched:
+      return "while it ran, there was a write to memory that the host, a network card or another process can also "
+             "write";
+    case Snapshot::Change::kNotKept:
+      return head_.settings().replay == ReplayMode::kKernel
+                 ? "it wrote memory that there was no room to save"
+                 : "it wrote memory that was too costly to save (--replay-mode kernel saves all that fits)";
+    default:
+      return "";
+  }
+}
+
+std::string KernelReplay::finish(bool launched) {
+  const HeadClient::Busy busy(head_, 1);
+  std::string obstacle = review(end_pass(launched));
+  while (step(obstacle)) {
+    if (together_ || ruling_.collect) {
+      obstacle = review(run_again());
+    } else if (passes_done() && !standstill_.tighten()) {
+      obstacle = "its turn with the counters took too long to come";
+    }
+  }
+  conclude();
+  return obstacle;
+}
+
+std::string KernelReplay::run_again() try {
+  context_.snapshot().restore();
+  start_pass();
+  if (together_ && !step() && !ruling_.complete) lose("another rank dropped out");
+  check(call_.make(), "the launch");
+  return end_pass(true);
+} catch (const std::exception& error) {
+  lose(error.what());
+  throw;
+}
+
+// Some ranks may have rewound their memory and others not. Nothing can put that right.
+void KernelReplay::lose(const std::string& cause) {
+  const std::string reason = fmt::format(
+      "was replaying \"{}\" when {}, so the program's memory may be wrong from here on. --replay-mode spread never "
+      "rewinds it.",
+      arrival_.kernel, cause);
+  if (head_.dismissed())
+    dprintf(STDERR_FILENO, "==ERROR== Rank %d %s\n", head_.process().rank, printable(reason).c_str());
+  head_.send(EndJob{reason});
+}
+
+void KernelReplay::conclude() {
+  context_.fall_back_to_spread(candidate_.work,
+                               ruling_.obstacle.empty() ? "the replay was cut short" : ruling_.obstacle);
+  context_.give_back_memory();
+}
+
+}  // namespace prof

@@ -1,0 +1,52 @@
+#pragma once
+
+#include "injection/context.h"
+#include "injection/survey.h"
+
+namespace prof {
+
+/// One rank's part in the kernel replay of one launch, on the launching thread, which holds the context's lane.
+///
+/// The program's own launch is the first pass, and the others follow in its exit callback. So stopping after any pass
+/// costs nothing: memory is as one run of the kernel leaves it, and later launches take over. Every step
+/// is put to the head, which gives all ranks of the replay the same answer.
+class KernelReplay {
+ public:
+  /// `arrival` and `plan` are those of the gate.
+  KernelReplay(HeadClient& head, Context& context, const LaunchCall& call, const Candidate& candidate, Arrival arrival,
+               Release plan);
+
+  /// Holds the process still, saves its memory and starts the first pass. If false, the launch goes on by spread.
+  bool begin(const std::vector<Context*>& contexts, const Survey& survey);
+  /// After the program's launch. Returns what would stop a replay of this work again, if anything.
+  std::string finish(bool launched);
+
+  /// Whether it is this rank's turn with the counters, after the latest step.
+  bool collects() const { return ruling_.collect; }
+
+ private:
+  /// False once the replay is over.
+  bool step(const std::string& obstacle = "");
+  std::optional<uint32_t> passes_done();
+  std::string hold_still(const std::vector<Context*>& contexts);
+  std::string save(const Survey& survey);
+  void start_pass();
+  std::string end_pass(bool launched);
+  /// After a pass: why memory cannot be restored for another.
+  std::string review(std::string obstacle);
+  std::string run_again();
+  void conclude();
+  void lose(const std::string& cause);
+
+  HeadClient& head_;
+  Context& context_;
+  const LaunchCall call_;
+  Candidate candidate_;
+  Arrival arrival_;
+  const bool together_;
+  Release ruling_;
+  Standstill standstill_;
+  std::optional<uint32_t> passes_before_;  ///< If this pass is ours to collect.
+};
+
+}  // namespace prof

@@ -1,0 +1,116 @@
+#include "injection/launches.h"
+
+#include "injection/node_runner.h"
+#include "injection/nvtx_thread.h"
+#include "injection/per_thread.h"
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+KernelName plain_name(const std::string& name) { return {name, name, name}; }
+
+Handling admitted(Context& context, Handling handling) {
+  if (handling < Handling::kMeasured) context.admit();
+  return handling;
+}
+
+}  // namespace
+
+Launches::Launches(HeadClient& head, Holdings& holdings, Profiler::Contexts contexts)
+    : head_(head),
+      profiler_(head, holdings, std::move(contexts)),
+      graphs_(holdings.memory),
+      spans_(head.settings(), screening().window()) {}
+
+Handling Launches::enter(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
+  return admitted(context, select(context, call, data));
+}
+
+void Launches::leave(Context& context, Handling handling, const LaunchCall& call, bool succeeded) {
+  if (handling < Handling::kMeasured) context.depart();
+  if (handling > Handling::kCaptured) profiler_.after_launch(context, handling, succeeded);
+  if (handling == Handling::kCaptured && succeeded)
+    graphs_.captured(call.stream, per_thread<NvtxThread>().nccl().current());
+}
+
+Handling Launches::select(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
+  if ((call.function == nullptr && call.graph == nullptr) || head_.dismissed()) return Handling::kNone;
+  if (context.capturing() && is_captured(call.stream)) {
+    screening().census().count(Hurdle::kCaptured);
+    return Handling::kCaptured;
+  }
+  if (head_.settings().by_range()) return select_in_range(context, call, data);
+  if (call.graph != nullptr) return select_graph(context, call, data);
+  return profiler_.before_launch(context, {call, data.symbolName, data.correlationId});
+}
+
+Handling Launches::select_in_range(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
+  Handling handling = Handling::kNone;
+  if (!spans_.is_open(context)) {
+    const auto range = spans_.range_here();
+    if (!range || !screening().window().running()) {
+      screening().census().count(range || head_.settings().nvtx.include.empty() ? Hurdle::kStopped : Hurdle::kNvtx);
+    } else if (spans_.open(context, *range)) {
+      const KernelName name = plain_name(range->name.empty() ? "range" : range->name);
+      handling = profiler_.before_launch(
+          context, {.call = call, .correlation_id = data.correlationId, .workload = Workload::kRange, .name = &name});
+      if (!spans_.is_open(context)) context.end_span();  // Another thread has ended it meanwhile.
+    }
+  }
+  const bool named = call.graph == nullptr && data.symbolName != nullptr;
+  context.add_to_span(stable_hash(named ? data.symbolName : "") *
+                      (2 * Launch{.grid = call.grid, .block = call.block}.shape() + 1));
+  return handling;
+}
+
+Handling Launches::select_graph(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
+  static const auto* const name = new KernelName(plain_name("graph"));
+  const auto plan = graphs_.plan_of(call.graph);
+  const bool whole = head_.settings().whole_graphs;
+  if (!(whole && screening().passes(*name)) && !screening().may_select(*plan)) return Handling::kNone;
+
+  if (!whole) {
+    NodeRunner& runner = per_thread<std::map<const Context*, NodeRunner>>()[&context];
+    std::string obstacle = plan->opaque;
+    if (obstacle.empty() && plan->context != context.handle()) obstacle = "it was made in another context";
+    if (obstacle.empty() && !runner.can_stand_in()) obstacle = "this driver does not let prof run its nodes";
+    if (obstacle.empty()) {
+      runner.run(
+          *plan, call.stream,
+          [&](size_t node, CUstream stream) {
+            return run_node(context, *plan, node, stream, call.stream, data.correlationId);
+          },
+          data);
+      return Handling::kNone;
+    }
+    head_.tell(Notice::Level::kWarning, "A CUDA graph cannot be measured node by node, as " + obstacle +
+                                            ". It gets counters as a whole, and its kernels get their durations.");
+  }
+  return profiler_.before_launch(context, {.call = call,
+                                           .correlation_id = data.correlationId,
+                                           .workload = Workload::kGraph,
+                                           .plan = plan.get(),
+                                           .name = name});
+}
+
+CUresult Launches::run_node(Context& context, const GraphPlan& plan, size_t index, CUstream stream,
+                            CUstream graph_stream, uint32_t correlation_id) {
+  const GraphPlan::Node& node = plan.nodes[index];
+  if (node.action) {
+    const auto writing = Standstill::call();
+    context.before_copy();
+    return node.action(stream);
+  }
+  if (!node.kernel) return CUDA_SUCCESS;
+  LaunchCall call = node.kernel->call();
+  call.stream = stream;
+  const Subject subject{call, node.kernel->symbol(), correlation_id, Workload::kNode, &plan, index, graph_stream};
+  const Handling handling =
+      admitted(context, head_.dismissed() ? Handling::kNone : profiler_.before_launch(context, subject));
+  const CUresult result = call.make();
+  leave(context, handling, call, result == CUDA_SUCCESS);
+  return result;
+}
+
+}  // namespace prof

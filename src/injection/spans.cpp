@@ -1,0 +1,47 @@
+#include "injection/spans.h"
+
+#include "injection/nvtx_thread.h"
+#include "injection/per_thread.h"
+
+namespace prof {
+
+using Kind = Spans::Range::Kind;
+
+std::optional<Spans::Range> Spans::range_here() const {
+  if (settings_.nvtx.include.empty())
+    return window_.started() ? std::optional(Range{Kind::kProfilerStart, "range"}) : std::nullopt;
+  const NvtxView ranges = per_thread<NvtxThread>().view();
+  if (const NvtxRange* range = window_.outermost_match(ranges.open, false)) return Range{Kind::kStarted, range->name};
+  if (const NvtxRange* range = window_.outermost_match(ranges.stack, true)) return Range{Kind::kPushed, range->name};
+  return std::nullopt;
+}
+
+bool Spans::is_open(Context& context) {
+  const std::lock_guard lock(mutex_);
+  return open_.contains(&context);
+}
+
+bool Spans::open(Context& context, const Range& range) {
+  const std::lock_guard lock(mutex_);
+  return open_.emplace(&context, Span{range.kind, std::this_thread::get_id()}).second;
+}
+
+bool Spans::has_ended(const Span& span) const {
+  if (!window_.running()) return true;
+  if (span.kind == Kind::kProfilerStart) return false;
+  const bool pushed = span.kind == Kind::kPushed;
+  if (pushed && !settings_.process_wide_stack && span.thread != std::this_thread::get_id()) return false;
+  const NvtxView ranges = per_thread<NvtxThread>().view();
+  return window_.outermost_match(pushed ? ranges.stack : ranges.open, pushed) == nullptr;
+}
+
+bool Spans::review() {
+  const std::lock_guard lock(mutex_);
+  return std::erase_if(open_, [&](const auto& entry) {
+           if (!has_ended(entry.second)) return false;
+           entry.first->end_span();
+           return true;
+         }) > 0;
+}
+
+}  // namespace prof

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+
+#include "injection/memory_calls.h"
+#include "injection/modules.h"
+#include "injection/reach.h"
+#include "lockstep/replay_choice.h"
+
+namespace prof {
+
+/// What the agent follows from the process's first CUDA call on, before it is a rank.
+struct Holdings {
+  MemoryMap memory;
+  MemoryCalls memory_calls{memory};
+  Modules modules;
+  std::atomic<bool> has_communicator = false;
+};
+
+/// Finds out what some kernels could touch: whether they communicate, and whether they could be run again.
+class Survey {
+ public:
+  /// Makes no call that waits.
+  Survey(const Holdings& holdings, std::vector<LaunchCall> kernels, int device);
+
+  const std::optional<Group>& group() const { return reach_.group(); }
+  /// Once the context has drained.
+  void look_closer(CUstream own_stream);
+  bool communicates() const { return reach_.communicates() || modules_.uses_nvshmem; }
+
+  /// These need `look_closer` first.
+  Inventory inventory(CUcontext context) const;
+  ReplayFacts facts(CUcontext context) const;
+  std::set<CUdeviceptr> arguments() const;
+
+ private:
+  std::string obstacle() const;
+
+  const Holdings& holdings_;
+  std::vector<LaunchCall> kernels_;
+  int device_;
+  Reach reach_;
+  Modules::State modules_;
+};
+
+}  // namespace prof

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <string>
+
+#include "model/message.h"
+
+namespace prof {
+
+/// What an agent knows of a launch, and of the memory that it could write.
+struct ReplayFacts {
+  std::string obstacle;  ///< Something that rules a replay out, whatever the mode.
+  bool prints = false;
+  bool has_managed_memory = false;
+  bool has_unseen_writers = false;  ///< A library may have given memory to a network card without our knowing.
+  bool exports = false;
+  bool imports = false;
+  bool reaches_shared_memory = false;
+  uint64_t distant_bytes = 0;    ///< On the host or another GPU. They are read after every pass.
+  uint64_t earlier_replays = 0;  ///< Of any work, in this process.
+  bool replayed_before = false;  ///< This work.
+};
+
+/// `kernel` replays what it can do without harm. `auto` asks more: that this is known, and that it is cheap.
+Stance choose_stance(const ReplayFacts& facts, const Settings& settings);
+
+}  // namespace prof

@@ -1,0 +1,104 @@
+#include "oddities.h"
+
+namespace scenario {
+namespace {
+
+constexpr unsigned kGrid = 4;
+constexpr unsigned kBlock = 32;
+constexpr size_t kPageBytes = size_t{2} << 20;
+
+/// The two addresses of one allocation.
+std::pair<CUdeviceptr, CUdeviceptr> map_twice(CUdevice device) {
+  const CUmemLocation place{CU_MEM_LOCATION_TYPE_DEVICE, device};
+  const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = place};
+  const CUmemAccessDesc access{place, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUmemGenericAllocationHandle handle = 0;
+  CUdeviceptr first = 0;
+  CU(cuMemCreate, &handle, kPageBytes, &properties, 0);
+  CU(cuMemAddressReserve, &first, 2 * kPageBytes, 0, 0, 0);
+  for (const CUdeviceptr address : {first, first + kPageBytes}) {
+    CU(cuMemMap, address, kPageBytes, 0, handle, 0);
+    CU(cuMemSetAccess, address, kPageBytes, &access, 1);
+  }
+  return {first, first + kPageBytes};
+}
+
+class Inside {
+ public:
+  explicit Inside(CUcontext context) : context_(context) {
+    if (context_ != nullptr) CU(cuCtxPushCurrent, context_);
+  }
+  Inside(const Inside&) = delete;
+  Inside& operator=(const Inside&) = delete;
+  ~Inside() noexcept(false) {
+    if (context_ != nullptr) CU(cuCtxPopCurrent, &context_);
+  }
+
+ private:
+  CUcontext context_;
+};
+
+}  // namespace
+
+Oddities::Counter Oddities::prepare(const std::string& way, const std::string& kernel, CUdevice device) {
+  Counter counter;
+  if (way == "context") {
+    CU(cuCtxCreate, &counter.context, nullptr, 0, device);
+    CU(cuCtxPopCurrent, &counter.context);
+  }
+  const Inside inside(counter.context);
+  counter.function = load(add_ptx(kernel), kernel);
+  if (way == "aliased") {
+    std::tie(counter.read, counter.written) = map_twice(device);
+  } else if (void* pinned = nullptr; way == "pinned") {
+    CU(cuMemHostAlloc, &pinned, sizeof(uint64_t), CU_MEMHOSTALLOC_DEVICEMAP);
+    counter.written = reinterpret_cast<uintptr_t>(pinned);
+  } else if (way == "managed") {
+    CU(cuMemAllocManaged, &counter.written, sizeof(uint64_t), CU_MEM_ATTACH_GLOBAL);
+  } else if (way == "pool") {
+    CU(cuMemAllocAsync, &counter.written, sizeof(uint64_t), nullptr);
+  } else {
+    CU(cuMemAlloc, &counter.written, sizeof(uint64_t));
+  }
+  if (counter.read == 0) counter.read = counter.written;
+  CU(cuMemsetD8, counter.read, 0, sizeof(uint64_t));
+  CU(cuCtxSynchronize);
+  const unsigned yes = 1;
+  if (way == "network") CU(cuPointerSetAttribute, &yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, counter.written);
+  if (way == "multicast") CU(cuMulticastBindAddr, 0, 0, counter.written, sizeof(uint64_t), 0);
+  return counter;
+}
+
+bool Oddities::launch(const std::string& way, const std::string& kernel, CUdevice device, CUstream stream) {
+  static const std::set<std::string> ways{"cooperative", "cluster", "per-thread", "context", "aliased",
+                                          "pinned",      "managed", "pool",       "network", "multicast"};
+  if (!ways.contains(way)) return false;
+  if (!counters_.contains({way, kernel})) counters_[{way, kernel}] = prepare(way, kernel, device);
+  Counter& counter = counters_.at({way, kernel});
+  counter.expected += uint64_t{kGrid} * kBlock;
+  void* argument = &counter.written;
+  const Inside inside(counter.context);
+  if (way == "cooperative") {
+    CU(cuLaunchCooperativeKernel, counter.function, kGrid, 1, 1, kBlock, 1, 1, 0, stream, &argument);
+  } else if (way == "cluster") {
+    CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value = {.clusterDim = {2, 1, 1}}};
+    const CUlaunchConfig config{kGrid, 1, 1, kBlock, 1, 1, 0, stream, &cluster, 1};
+    CU(cuLaunchKernelEx, &config, counter.function, &argument, nullptr);
+  } else {
+    const auto entry = reinterpret_cast<decltype(&cuLaunchKernel)>(
+        driver_function(way == "per-thread" ? "cuLaunchKernel_ptsz" : "cuLaunchKernel"));
+    CUstream chosen = way == "per-thread" || way == "context" ? nullptr : stream;
+    check(entry(counter.function, kGrid, 1, 1, kBlock, 1, 1, 0, chosen, &argument, nullptr), "cuLaunchKernel");
+  }
+  return true;
+}
+
+void Oddities::verify() const {
+  for (const auto& [names, counter] : counters_) {
+    const Inside inside(counter.context);
+    CU(cuCtxSynchronize);
+    check_word(counter.read, counter.expected, "the sum of " + names.second);
+  }
+}
+
+}  // namespace scenario

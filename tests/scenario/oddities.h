@@ -1,0 +1,29 @@
+#pragma once
+
+#include "gpu.h"
+
+namespace scenario {
+
+/// Local kernels that are launched in an unusual way, or into unusual memory. docs/testing.md lists the ways.
+class Oddities {
+ public:
+  /// False if there is no such way.
+  bool launch(const std::string& way, const std::string& kernel, CUdevice device, CUstream stream);
+  /// Throws unless every kernel had its effect exactly once.
+  void verify() const;
+
+ private:
+  struct Counter {
+    CUcontext context = nullptr;  ///< If it has one of its own.
+    CUfunction function = nullptr;
+    CUdeviceptr written = 0;
+    CUdeviceptr read = 0;
+    uint64_t expected = 0;
+  };
+
+  static Counter prepare(const std::string& way, const std::string& kernel, CUdevice device);
+
+  std::map<std::pair<std::string, std::string>, Counter> counters_;
+};
+
+}  // namespace scenario
