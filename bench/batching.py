@@ -21,9 +21,8 @@ def seconds(command: list[str]) -> tuple[float, str]:
 
 def measure(folder: Path, scratch: Path, title: str, kernels: int, between: str, mode: str) -> None:
     script = scratch / "script"
-    script.write_text(
-        f"repeat {PASSES if mode == 'spread' else 1}\npush step\nrepeat {kernels}\nlaunch k\n{between}\ndone\npop\nsync\ndone\n"
-    )
+    steps = PASSES if mode == "spread" else 1
+    script.write_text(f"repeat {steps}\npush step\nrepeat {kernels}\nlaunch k\n{between}\ndone\npop\nsync\ndone\n")
     program = [str(folder / "scenario"), str(script)]
     bare = min(seconds(program)[0] for _ in range(2))
     profiled, output = seconds(

@@ -30,7 +30,7 @@ def main() -> int:
     folder = Path(sys.argv[1]).resolve()
     program = str(folder / "replay-cases")
     with tempfile.TemporaryDirectory() as scratch:
-        for percent in sys.argv[2:] or ["40", "95"]:
+        for percent in sys.argv[2:] or ["43", "55"]:
             size = [percent, str(KERNELS)]
             for mode in ("auto", "kernel"):
                 prof = [str(folder / "prof"), "--replay-mode", mode, "-k", "update", "-f", "-o", f"{scratch}/report"]

@@ -7,6 +7,7 @@
 #include "dispatch.h"
 
 #include <memory>
+#include <span>
 #include <vector>
 
 #include "mpi_cuda.h"
@@ -18,8 +19,9 @@ int tokens_in(int round, int ranks) { return kMostTokens / ranks / (1 + (round -
 template <class T>
 T* upload(const std::vector<T>& values) {
   void* memory = nullptr;
-  check(cudaMalloc(&memory, values.size() * sizeof(T)));
-  check(cudaMemcpy(memory, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice));
+  const size_t bytes = std::span(values).size_bytes();
+  check(cudaMalloc(&memory, bytes));
+  check(cudaMemcpy(memory, values.data(), bytes, cudaMemcpyHostToDevice));
   return static_cast<T*>(memory);
 }
 

@@ -188,10 +188,10 @@ void Agent::wake() {
 void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) join();
   const auto* module = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
-  if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) holdings_.modules.loaded(*module);
+  if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) holdings_.modules.loaded(data.context, *module);
   if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
     KernelCache::invalidate_all();
-    holdings_.modules.unloading(*module);
+    holdings_.modules.unloading(data.context, *module);
   }
   if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING)
     NvtxRegistry::instance().forget_name(data.resourceHandle.stream);

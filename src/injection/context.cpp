@@ -362,10 +362,9 @@ bool Context::wind_down(Duration patience) {
   if (active_) is_drained(patience);
   collector_->results().collect_timings();
   const bool closed = close_pass(false);
-  if (!in_lane_) {
-    free_borrowed_memory();
-    snapshot_.free_host();
-  }
+  if (in_lane_) return false;
+  free_borrowed_memory();
+  snapshot_.free_host();
   return closed && release_counters(kGlance) && !collector_->results().awaits_timings();
 }
 

@@ -128,6 +128,7 @@ KernelNode::KernelNode(const CUDA_KERNEL_NODE_PARAMS& parameters, std::vector<CU
 }
 
 GraphPlan::GraphPlan(CUgraph graph, CUcontext its_context) : context(its_context) {
+  hides_kernels = graph == nullptr;
   if (graph != nullptr) add_graph(graph, {});
 }
 
@@ -175,6 +176,7 @@ size_t GraphPlan::add_node(CUgraphNode handle, std::vector<size_t> after) {
     read_kernel(node);
   } else if (type == CU_GRAPH_NODE_TYPE_CONDITIONAL) {
     opaque = "it has a conditional node";
+    hides_kernels = true;
   } else if (type == CU_GRAPH_NODE_TYPE_MEM_ALLOC || type == CU_GRAPH_NODE_TYPE_MEM_FREE) {
     opaque = "it allocates or frees memory";
     allocates = true;
@@ -192,6 +194,7 @@ void GraphPlan::read_kernel(Node& node) {
   PROF_CALL(cuGraphKernelNodeGetParams, node.handle, &parameters);
   if (parameters.ctx != nullptr && parameters.ctx != context) {
     opaque = "it has kernels of several contexts";
+    hides_kernels = true;
     return;
   }
   if (attribute_of(node.handle, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE))

@@ -41,7 +41,7 @@ struct GraphPlan {
     std::function<CUresult(CUstream)> action;  ///< Of any other node that does something.
   };
 
-  /// Throws std::runtime_error.
+  /// With no graph, it stands for one of which nothing is known. Throws std::runtime_error.
   GraphPlan(CUgraph graph, CUcontext context);
 
   uint64_t serial = 0;
@@ -50,6 +50,7 @@ struct GraphPlan {
   std::string opaque;           ///< Why it cannot be run node by node; empty if it can.
   bool stays_on_device = true;  ///< It has only kernels, copies and fills, so running it twice can be undone.
   bool allocates = false;
+  bool hides_kernels = false;  ///< Some are not among the nodes.
 
   std::vector<LaunchCall> kernels() const;
 

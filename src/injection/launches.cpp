@@ -71,17 +71,16 @@ Handling Launches::select_graph(Context& context, const LaunchCall& call, const 
   if (!(whole && screening().passes(*name)) && !screening().may_select(*plan)) return Handling::kNone;
 
   if (!whole) {
+    if (context.capturing()) return Handling::kNone;  // Nothing can be measured until that is over.
     NodeRunner& runner = per_thread<std::map<const Context*, NodeRunner>>()[&context];
     std::string obstacle = plan->opaque;
     if (obstacle.empty() && plan->context != context.handle()) obstacle = "it was made in another context";
     if (obstacle.empty() && !runner.can_stand_in()) obstacle = "this driver does not let prof run its nodes";
     if (obstacle.empty()) {
+      NodeRun run{context, *plan, call.stream, data.correlationId};
       runner.run(
-          *plan, call.stream,
-          [&](size_t node, CUstream stream) {
-            return run_node(context, *plan, node, stream, call.stream, data.correlationId);
-          },
-          data);
+          *plan, call.stream, [&](size_t node, CUstream stream) { return run_node(run, node, stream); }, data);
+      if (run.failure) std::rethrow_exception(run.failure);
       return Handling::kNone;
     }
     head_.tell(Notice::Level::kWarning, "A CUDA graph cannot be measured node by node, as " + obstacle +
@@ -94,22 +93,32 @@ Handling Launches::select_graph(Context& context, const LaunchCall& call, const 
                                            .name = name});
 }
 
-CUresult Launches::run_node(Context& context, const GraphPlan& plan, size_t index, CUstream stream,
-                            CUstream graph_stream, uint32_t correlation_id) {
-  const GraphPlan::Node& node = plan.nodes[index];
+CUresult Launches::run_node(NodeRun& run, size_t index, CUstream stream) {
+  // The program's graph has to run to its end, whatever becomes of the profiler.
+  const auto attempt = [&](const auto& action) {
+    try {
+      action();
+    } catch (const std::exception&) {
+      if (!run.failure) run.failure = std::current_exception();
+    }
+  };
+  const GraphPlan::Node& node = run.plan.nodes[index];
   if (node.action) {
     const auto writing = Standstill::call();
-    context.before_copy();
+    attempt([&] { run.context.before_copy(); });
     return node.action(stream);
   }
   if (!node.kernel) return CUDA_SUCCESS;
   LaunchCall call = node.kernel->call();
   call.stream = stream;
-  const Subject subject{call, node.kernel->symbol(), correlation_id, Workload::kNode, &plan, index, graph_stream};
-  const Handling handling =
-      admitted(context, head_.dismissed() ? Handling::kNone : profiler_.before_launch(context, subject));
+  const Subject subject{call, node.kernel->symbol(), run.correlation_id, Workload::kNode, &run.plan, index, run.stream};
+  std::optional<Handling> handling;
+  attempt([&] {
+    const bool over = run.failure || head_.dismissed();
+    handling = admitted(run.context, over ? Handling::kNone : profiler_.before_launch(run.context, subject));
+  });
   const CUresult result = call.make();
-  leave(context, handling, call, result == CUDA_SUCCESS);
+  if (handling) attempt([&] { leave(run.context, handling.value_or(Handling::kNone), call, result == CUDA_SUCCESS); });
   return result;
 }
 

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <exception>
+
 #include "injection/graphs.h"
 #include "injection/profiler.h"
 #include "injection/spans.h"
@@ -22,11 +24,19 @@ class Launches {
   void leave(Context& context, Handling handling, const LaunchCall& call, bool succeeded);
 
  private:
+  /// One launch of a graph, node by node.
+  struct NodeRun {
+    Context& context;
+    const GraphPlan& plan;
+    CUstream stream;
+    uint32_t correlation_id;
+    std::exception_ptr failure;
+  };
+
   Handling select(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
   Handling select_in_range(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
   Handling select_graph(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
-  CUresult run_node(Context& context, const GraphPlan& plan, size_t index, CUstream stream, CUstream graph_stream,
-                    uint32_t correlation_id);
+  CUresult run_node(NodeRun& run, size_t index, CUstream stream);
 
   HeadClient& head_;
   Profiler profiler_;

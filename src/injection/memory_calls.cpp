@@ -1,12 +1,12 @@
 #include "injection/memory_calls.h"
 
-#include <dlfcn.h>
 #include <execinfo.h>
 
 #include <algorithm>
 #include <array>
 
 #include "injection/driver_calls.h"
+#include "injection/mapping.h"
 #include "model/text.h"
 
 #define PROF_ID(function) CUPTI_DRIVER_TRACE_CBID_##function
@@ -75,9 +75,7 @@ bool called_by_communication_library() {
   std::array<void*, 24> frames{};
   const int count = backtrace(frames.data(), frames.size());
   return std::any_of(frames.begin(), frames.begin() + count, [](void* frame) {
-    Dl_info info{};
-    const std::string_view file =
-        dladdr(frame, &info) != 0 && info.dli_fname != nullptr ? base_name(info.dli_fname) : "";
+    const std::string file(base_name(mapping_at(reinterpret_cast<uintptr_t>(frame)).path));
     return file.starts_with("libnccl") || file.starts_with("libnvshmem");
   });
 }

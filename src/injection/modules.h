@@ -23,8 +23,8 @@ class Modules {
     bool uses_nvshmem = false;
   };
 
-  void loaded(const CUpti_ModuleResourceData& module);
-  void unloading(const CUpti_ModuleResourceData& module);
+  void loaded(CUcontext context, const CUpti_ModuleResourceData& module);
+  void unloading(CUcontext context, const CUpti_ModuleResourceData& module);
   /// Of all these together, in the current context.
   State state_of(std::span<const LaunchCall> kernels) const;
   bool any_uses_nvshmem() const { return any_uses_nvshmem_; }
@@ -36,7 +36,7 @@ class Modules {
 
   std::atomic<bool> any_uses_nvshmem_ = false;
   mutable std::mutex mutex_;
-  std::map<uint32_t, Symbols> by_id_;  ///< Only those that have any state.
+  std::map<std::pair<CUcontext, uint32_t>, Symbols> by_id_;  ///< Only those that have any state.
   std::unordered_multimap<std::string_view, Symbols> by_kernel_;
 };
 

@@ -13,36 +13,13 @@
 
 #include "chips/cupti.h"
 #include "filter/kernel_name.h"
+#include "injection/mapping.h"
 #include "injection/symbols.h"
 #include "model/limits.h"
 #include "model/text.h"
 
 namespace prof {
 namespace {
-
-struct Mapping {
-  std::string path;
-  uintptr_t bias = 0;
-};
-
-/// The path is empty for code that is in no file.
-Mapping mapping_at(uintptr_t address) {
-  std::pair<uintptr_t, Mapping> search{address, {}};
-  dl_iterate_phdr(
-      [](dl_phdr_info* info, size_t /*size*/, void* state) {
-        auto& [wanted, found] = *static_cast<decltype(search)*>(state);
-        for (const auto& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-          if (segment.p_type != PT_LOAD || wanted - info->dlpi_addr - segment.p_vaddr >= segment.p_memsz) continue;
-          std::error_code ignored;
-          found = {*info->dlpi_name != 0 ? info->dlpi_name : std::filesystem::read_symlink("/proc/self/exe", ignored),
-                   info->dlpi_addr};
-          return 1;
-        }
-        return 0;
-      },
-      &search);
-  return search.second;
-}
 
 uint64_t libraries_unloaded() {
   uint64_t count = 0;

@@ -100,8 +100,7 @@ bool Screening::may_select(const GraphPlan& plan) {
   if (!selection_.nvtx.empty() && !passes_nvtx() && !selection_.kernel_id.tests_invocation()) hurdle = Hurdle::kNvtx;
   if (!window_.running()) hurdle = Hurdle::kStopped;
   if (!rank_collects_ && !settings_.lockstep) hurdle = Hurdle::kRank;
-  // The kernels inside a conditional node are not known.
-  if (!hurdle && (named > 0 || !plan.opaque.empty())) return true;
+  if (!hurdle && (named > 0 || plan.hides_kernels)) return true;
   early_launches_ += kernels;
   census_.count(Hurdle::kKernelName, kernels - named);
   if (hurdle) census_.count(*hurdle, named);

@@ -5,14 +5,14 @@
 
 namespace prof {
 
-using Kind = Spans::Range::Kind;
-
 std::optional<Spans::Range> Spans::range_here() const {
   if (settings_.nvtx.include.empty())
-    return window_.started() ? std::optional(Range{Kind::kProfilerStart, "range"}) : std::nullopt;
+    return window_.started() ? std::optional(Range{Range::Kind::kProfilerStart, "range"}) : std::nullopt;
   const NvtxView ranges = per_thread<NvtxThread>().view();
-  if (const NvtxRange* range = window_.outermost_match(ranges.open, false)) return Range{Kind::kStarted, range->name};
-  if (const NvtxRange* range = window_.outermost_match(ranges.stack, true)) return Range{Kind::kPushed, range->name};
+  if (const NvtxRange* range = window_.outermost_match(ranges.open, false))
+    return Range{Range::Kind::kStarted, range->name};
+  if (const NvtxRange* range = window_.outermost_match(ranges.stack, true))
+    return Range{Range::Kind::kPushed, range->name};
   return std::nullopt;
 }
 
@@ -28,8 +28,8 @@ bool Spans::open(Context& context, const Range& range) {
 
 bool Spans::has_ended(const Span& span) const {
   if (!window_.running()) return true;
-  if (span.kind == Kind::kProfilerStart) return false;
-  const bool pushed = span.kind == Kind::kPushed;
+  if (span.kind == Range::Kind::kProfilerStart) return false;
+  const bool pushed = span.kind == Range::Kind::kPushed;
   if (pushed && !settings_.process_wide_stack && span.thread != std::this_thread::get_id()) return false;
   const NvtxView ranges = per_thread<NvtxThread>().view();
   return window_.outermost_match(pushed ? ranges.stack : ranges.open, pushed) == nullptr;

@@ -73,7 +73,9 @@ void Reruns::differs(const std::string& how) {
   if (mismatch_.empty()) mismatch_ = fmt::format("Run {} of the program differs from the first: {}.", run_, how);
 }
 
-RunEnded Reruns::progress() const { return {.unfinished = due() != nullptr, .advanced = advanced_}; }
+RunEnded Reruns::progress() const {
+  return {.unfinished = due() != nullptr, .advanced = advanced_ || (run_ == 1 && !slots_.empty())};
+}
 
 const Reruns::Slot* Reruns::due() const {
   if (const auto latest = slots_.find(latest_); latest != slots_.end() && latest->second.result) return &latest->second;

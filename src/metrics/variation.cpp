@@ -9,7 +9,8 @@ constexpr double kTolerance = 0.2;
 /// Short kernels differ by this much from launch to launch while doing the same work.
 constexpr double kJitterNs = 2000;
 
-/// A counter's roll-up comes from one pass. Rates, ratios and throughputs are computed from several counters.
+/// Counters are scheduled first, so that each roll-up fits one pass where it can. Rates, ratios and throughputs are
+/// computed from several counters.
 bool may_combine_passes(const std::string& name) {
   const size_t dot = name.find('.');
   if (dot == std::string::npos) return false;

@@ -71,7 +71,8 @@ std::vector<std::string> describe_shortfall(Store& store) {
                                    shortfall.shared ? ", taken in turns on a shared GPU" : "");
     if (!shortfall.note.empty()) line += " Its last launch went unmeasured: " + shortfall.note + ".";
     if (!shortfall.reason.empty()) line += " It was not replayed on the spot, because " + shortfall.reason + ".";
-    if (is_range) line += " --replay-mode app-range measures a range that does not recur.";
+    line += is_range ? " --replay-mode app-range measures a range that does not recur."
+                     : " --replay-mode application measures a launch that does not recur.";
     if (!shortfall.unrepeated_range.empty()) {
       line += " Each launch within the NVTX range \"" + shortfall.unrepeated_range +
               "\" counts as different work; if that range spans a loop, put one around each iteration.";

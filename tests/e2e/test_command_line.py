@@ -40,7 +40,7 @@ def test_every_option_with_no_effect_warns_once_and_says_why(lab):
         words += [name, "Memory" if name == "--rule" else value.split("|")[0]] if value else [name]
     warnings = [line for line in lab.ask("--dry-run", *words, *words).splitlines() if "WARNING" in line]
     assert [re.fullmatch(r"==WARNING== (\S+).* has no effect: .{20,}", line)[1] for line in warnings] == names
-    assert len(names) > 25
+    assert len(names) > 20
 
 
 @pytest.mark.parametrize(

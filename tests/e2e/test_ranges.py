@@ -21,7 +21,8 @@ def blocks(lab):
     ],
 )
 def test_overlapping_kernels_give_one_result(lab, begin, end, options, name):
-    script = f"launch before 100; {begin}; launch a 3; push inner; handshake h; pop; sync; launch b 4; {end}; launch after 100"
+    inside = "launch a 3; push inner; handshake h; pop; sync; launch b 4"
+    script = f"launch before 100; {begin}; {inside}; {end}; launch after 100"
     assert "scenario: rank 0 ok" in lab.profile(script, *RANGE, *options, "--metrics", BLOCKS)
     assert summary(lab.results(), "kernel", "workload", "replay_mode", "status") == [
         (name, "range", "range", "complete")

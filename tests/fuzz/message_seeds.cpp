@@ -18,6 +18,10 @@ int main(int argc, char** argv) {
       {Hello{}, MemoryExported{5}, arrival({Group::Kind::kPeerMemory, 0, {}, {5}}), arrival({})},
       {PeerHello{"host", 1, 3, {.lockstep = true}}, Notice{}, Census{{1}, {{"k"}}, {{}}}, PeerDone{}, Welcome{},
        Release{}, JobStart{}},
+      {Hello{}, MemoryExported{5}, MemoryImported{5},
+       Arrival{1, "k", {Group::Kind::kEveryone}, true, Intent::kOpen, true, "gpu", 0, false, {Stance::Kind::kTogether}},
+       Arrival{2, "k", {}, true, Intent::kContinue, true, "gpu", 0, false, {}, 1}, EndJob{"why"}},
+      {Recall{1, 2, "k", "chip"}, Parked{1, 1, "image"}, Recalled{1, 1, sample_result()}, RunEnded{}, NextRun{}},
       {sample_result()}};
   for (size_t i = 0; i < conversations.size(); ++i) {
     std::ofstream file(std::string(argv[1]) + "/" + std::to_string(i), std::ios::binary);

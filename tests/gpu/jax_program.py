@@ -1,4 +1,4 @@
-"""A jitted step, which XLA runs as a CUDA graph, in a process that has taken most of the GPU's memory."""
+"""A jitted step, in a process that has taken most of the GPU's memory."""
 
 import jax
 import jax.numpy as jnp

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <cupti_checkpoint.h>
+#include <cupti_profiler_target.h>
 
 namespace {
 
@@ -84,13 +85,20 @@ void in_place(int times) {
   buffer.print();
 }
 
+void start_cupti() {
+  void* cupti = dlopen(("libcupti.so." + std::to_string(CUDA_VERSION / 1000)).c_str(), RTLD_NOW | RTLD_GLOBAL);
+  if (cupti == nullptr) return;
+  reinterpret_cast<int (*)(unsigned)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0);
+  CUpti_Profiler_Initialize_Params request{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
+  reinterpret_cast<decltype(&cuptiProfilerInitialize)>(dlsym(cupti, "cuptiProfilerInitialize"))(&request);
+}
+
 /// What replaying a kernel takes with CUPTI's own checkpoints: one save, and a restore before each further pass.
 template <class Launch>
 void replay_by_checkpoint(Launch launch) {
   using namespace NV::Cupti::Checkpoint;
   constexpr int kRestores = 8;
-  static void* const library =
-      dlopen("libcupti.so.13", RTLD_NOW | RTLD_GLOBAL) ? dlopen("libcheckpoint.so", RTLD_NOW) : nullptr;
+  static void* const library = dlopen("libcheckpoint.so", RTLD_NOW);
   const auto call = [](const char* name, CUpti_Checkpoint& checkpoint) {
     const auto function =
         library != nullptr ? reinterpret_cast<decltype(&cuptiCheckpointSave)>(dlsym(library, name)) : nullptr;
@@ -112,6 +120,7 @@ void replay_by_checkpoint(Launch launch) {
 
 /// Each kernel writes 1 MiB of an allocation that takes that share of the GPU. No two parts of it are equal.
 void full(const std::string& way, int percent, int kernels) {
+  if (way == "checkpoint") start_cupti();
   size_t free = 0;
   size_t total = 0;
   check(cudaMemGetInfo(&free, &total));

@@ -189,10 +189,12 @@ class TestPyTorch:
         return profile(lab, [*TORCHRUN, part], *SHMEM, "--nvtx", "--nvtx-include", f"{part}/", *options, like=self.ALL)
 
     def test_a_graph_by_node(self, lab):
-        gemm, reduce, *others = self.run(lab, "graph", "-c", 2)
-        assert set(summary([gemm, reduce, *others], "workload", "status")) == {("node", "complete")}
+        results = self.run(lab, "graph", "-c", 3)  # cuBLAS takes two kernels for this product.
+        assert set(summary(results, "workload", "status")) == {("node", "complete")}
+        gemm, reductions = results[0], [result for result in results if result["nccl"]]
+        reduce = reductions[0]
         assert ("gemm" in gemm["demangled"], gemm["replay_mode"]) == (True, "kernel")
-        assert_in_lockstep([reduce, others[1]], [0, 1], ALL_REDUCE)
+        assert_in_lockstep(reductions, [0, 1], ALL_REDUCE)
         assert summary(reduce["nccl"], "operation", "bytes") == [("ncclAllReduce", 1 << 20)]
         assert not reduce["duration_includes_launch_overhead"]
 
@@ -220,8 +222,9 @@ def test_triton(lab):
 
 
 def test_jax(lab):
-    results = profile(lab, [sys.executable, HERE / "jax_program.py"], "-k", "regex:fusion", "-c", 4)
-    assert [result["status"] for result in results] == ["complete"] * 4
+    results = profile(lab, [sys.executable, HERE / "jax_program.py"], "--kernel-id", "::regex:fusion:1|13")
+    print(summary(results, "kernel", "workload"))
+    assert set(summary(results, "status", "replay_mode")) == {("complete", "kernel")}
 
 
 def test_nvshmem_is_never_rewound(lab):
