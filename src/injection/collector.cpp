@@ -20,6 +20,15 @@ constexpr Duration kBusyGrace = 1s;
 constexpr Duration kBusyRetryInterval = 2s;
 constexpr int kMissesBeforeChange = 3;
 
+/// Such a pass runs the kernel with counting code in it, and its duration says nothing.
+bool completes_patched_metric(const Result& before, const std::vector<Metric>& values) {
+  return std::any_of(values.begin(), values.end(), [&](const Metric& value) {
+    if (value.name.find("_sass_") == std::string::npos || value.name.ends_with(".peak_sustained")) return false;
+    const Metric* earlier = before.find(value.name);
+    return earlier != nullptr && !earlier->measured();
+  });
+}
+
 }  // namespace
 
 Collector::Collector(CUcontext context, int device, HeadClient& head)
@@ -249,6 +258,7 @@ void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome)
                  "fewer, or use another --replay-mode.");
     }
     std::vector<Metric> values = config_->evaluate(image, range, complete);
+    if (completes_patched_metric(result, values)) sample.duration_ns.reset();
     for (Metric& value : values) {
       if (settings.metric_groups > 1) value.rank = head_.process().rank;
     }

@@ -10,6 +10,7 @@
 #include "injection/nccl_calls.h"
 #include "injection/node_timing.h"
 #include "injection/per_thread.h"
+#include "model/launch_metrics.h"
 #include "model/limits.h"
 #include "model/text.h"
 
@@ -247,6 +248,7 @@ std::optional<Result> Profiler::make_result(const Context& context, const Select
                 .metrics = context.stats().measure(selected.is_kernel() ? selected.subject.call : LaunchCall()),
                 .workload = selected.subject.workload,
                 .slot = selected.slot};
+  result.metrics.push_back({std::string(kCommunicatesMetric), "", selected.communicates() ? 1.0 : 0.0});
   name_mode(selected, release, result);
   return result;
 }

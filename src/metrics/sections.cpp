@@ -5,6 +5,9 @@
 #include <algorithm>
 #include <set>
 
+#include "model/launch_metrics.h"
+#include "model/nearest.h"
+
 namespace prof {
 namespace {
 
@@ -15,31 +18,150 @@ constexpr const char* kRegistry =
 #include "registry.inc"
     ;
 
-Section read_section(const nlohmann::json& definition) {
-  Section section{definition.at("id"), definition.at("title"), {}, definition.at("sets")};
-  for (const auto& row : definition.value("rows", nlohmann::json::array()))
-    section.rows.push_back({row.at(0), row.at(1)});
-  return section;
+using Json = nlohmann::json;
+
+constexpr int kLastOrder = 1000;
+constexpr int kDeepestTerm = 32;
+
+void require(bool condition, const std::string& complaint) {
+  if (!condition) throw std::invalid_argument(complaint);
+}
+
+void require_keys(const Json& object, const std::vector<std::string>& known, const std::string& what) {
+  require(object.is_object(), what + " has to be an object");
+  for (const auto& [key, value] : object.items()) {
+    require(std::find(known.begin(), known.end(), key) != known.end(),
+            what + " has the unknown key '" + key + "'." + suggest(key, known));
+  }
+}
+
+std::string text_at(const Json& object, const std::string& key, const std::string& what) {
+  require(object.contains(key) && object[key].is_string() && !object[key].get<std::string>().empty(),
+          what + " needs a text under '" + key + "'");
+  return object[key];
+}
+
+Json list_at(const Json& object, const std::string& key) {
+  Json list = object.value(key, Json::array());
+  require(list.is_array(), "'" + key + "' has to be a list");
+  return list;
+}
+
+std::vector<Section::Row> read_rows(const Json& object) {
+  std::vector<Section::Row> rows;
+  for (const Json& row : list_at(object, "rows")) {
+    require(row.is_array() && (row.size() == 2 || (row.size() == 3 && row[2] == "optional")) && row[0].is_string() &&
+                row[1].is_string(),
+            "row " + std::to_string(rows.size() + 1) + R"( is not [LABEL, METRIC] or [LABEL, METRIC, "optional"])");
+    rows.push_back({row[0], row[1], row.size() == 3});
+  }
+  return rows;
+}
+
+Term read_term(const Json& json, const std::string& name, int depth) {
+  if (json.is_number()) return {.number = json};
+  if (json.is_string() && !json.get<std::string>().empty()) return {.metric = json};
+  const bool known =
+      json.is_array() && json.size() >= 3 && json[0].is_string() &&
+      std::find(std::begin(kOperations), std::end(kOperations), json[0].get<std::string>()) != std::end(kOperations);
+  require(
+      known && depth < kDeepestTerm,
+      name + " has a term that is not a number, a metric, or one of + - * / min max in a list with two or more terms");
+  Term term{.operation = json[0]};
+  for (size_t i = 1; i < json.size(); ++i) term.operands.push_back(read_term(json[i], name, depth + 1));
+  return term;
+}
+
+/// The section, and then its tables.
+std::vector<Section> read_sections(const Json& definition) {
+  require_keys(definition, {"id", "title", "order", "sets", "rows", "tables", "derived"}, "the section");
+  Section section{text_at(definition, "id", "the section"), text_at(definition, "title", "the section"),
+                  read_rows(definition)};
+  require(section.id.find_first_of("/,: ") == std::string::npos && section.id != kCommandLineSection,
+          "'" + section.id + "' cannot be an id");
+  for (const Json& set : list_at(definition, "sets")) {
+    require(set.is_string(), "'sets' has to list names");
+    section.sets.push_back(set);
+  }
+  require(definition.value("order", Json(0)).is_number_integer(), "'order' has to be a whole number");
+  section.order = definition.value("order", kLastOrder);
+  std::vector<Section> all{section};
+  for (const Json& table : list_at(definition, "tables")) {
+    require_keys(table, {"title", "rows"}, "a table");
+    const std::string title = text_at(table, "title", "a table");
+    all.push_back(
+        {section.id + "/" + title, section.title + ": " + title, read_rows(table), section.sets, true, section.order});
+  }
+  return all;
 }
 
 Registry read_registry() {
-  const auto names = nlohmann::json::parse(kRegistry);
-  Registry known{
-      .rules = names.at("rules"), .groups = names.at("groups"), .uncollected_metrics = names.at("uncollected_metrics")};
-  std::multimap<int, Section> ordered;
-  for (const char* text : kDefinitions) {
-    const auto definition = nlohmann::json::parse(text);
-    ordered.emplace(definition.at("order"), read_section(definition));
+  const auto names = Json::parse(kRegistry);
+  Registry known{.uncollected_rules = names.at("uncollected_rules"),
+                 .groups = names.at("groups"),
+                 .uncollected_metrics = names.at("uncollected_metrics")};
+  for (const char* text : kDefinitions) known.add(text);
+  for (const auto& definition : names.at("uncollected_sections")) {
+    known.sections.push_back(read_sections(definition).front());
+    known.sections.back().collected = false;
   }
-  for (auto& [order, section] : ordered) known.sections.push_back(std::move(section));
-  for (const auto& definition : names.at("uncollected_sections")) known.sections.push_back(read_section(definition));
-  std::set<std::string> sets;
-  for (const Section& section : known.sections) sets.insert(section.sets.begin(), section.sets.end());
-  known.sets.assign(sets.begin(), sets.end());
   return known;
 }
 
 }  // namespace
+
+void Registry::add(std::string_view text) {
+  const auto shallow = [](int depth, Json::parse_event_t /*event*/, const Json& /*value*/) {
+    require(depth < 2 * kDeepestTerm, "it is nested too deeply");
+    return true;
+  };
+  Json definition;
+  try {
+    definition = Json::parse(text, shallow, true, true);
+  } catch (const Json::exception& error) {
+    const std::string what = error.what();
+    throw std::invalid_argument("it is not JSON:" + what.substr(what.find(']') + 1));
+  }
+  const std::vector<Section> added = read_sections(definition);
+  require(!metrics_of(added).empty(), "the section has no rows");
+  const Json derived = definition.value("derived", Json::object());
+  require(derived.is_object(), "'derived' has to be an object");
+  for (const auto& [name, formula] : derived.items()) {
+    require(name.starts_with("derived__"), "the name '" + name + "' has to start with derived__");
+    require_keys(formula, {"unit", "is"}, name);
+    require(formula.contains("is") && formula.value("unit", Json("")).is_string(),
+            name + " needs a term under 'is', and a text for a unit");
+    formulas.add(name, {formula.value("unit", ""), read_term(formula["is"], name, 0)});
+  }
+  formulas.inputs_of(formulas.names());
+  std::erase_if(sections, [&](const Section& old) { return old.owner() == added.front().id; });
+  const auto later = std::find_if(sections.begin(), sections.end(),
+                                  [&](const Section& old) { return old.order > added.front().order; });
+  sections.insert(later, added.begin(), added.end());
+}
+
+std::vector<std::string> Registry::sets() const {
+  std::set<std::string> names;
+  for (const Section& section : sections) names.insert(section.sets.begin(), section.sets.end());
+  return {names.begin(), names.end()};
+}
+
+void fill_rows(Result& result, const std::vector<Section>& sections, const Formulas& formulas) {
+  for (const Section& section : sections) {
+    for (const Section::Row& row : section.rows) {
+      const bool is_derived = formulas.contains(row.metric);
+      if (!is_derived && (row.optional || is_launch_metric(row.metric))) continue;
+      Metric* present = result.find(row.metric);
+      const auto completes = [stem = row.metric + "."](const Metric& metric) { return metric.name.starts_with(stem); };
+      if (is_derived) {
+        Metric metric = formulas.evaluate(row.metric, result);
+        (present != nullptr ? *present : result.metrics.emplace_back()) = std::move(metric);
+      } else if (present == nullptr && std::none_of(result.metrics.begin(), result.metrics.end(), completes)) {
+        result.metrics.push_back({.name = row.metric, .reason = kNotOnThisGpu});
+      }
+    }
+  }
+}
 
 const Registry& registry() {
   static const Registry known = read_registry();
@@ -54,7 +176,8 @@ bool Registry::knows_uncollected(const std::string& metric) const {
 
 Section command_line_section(const std::vector<std::string>& metrics) {
   Section section{kCommandLineSection, "Command line profiler metrics"};
-  for (const std::string& metric : std::set(metrics.begin(), metrics.end())) section.rows.push_back({metric, metric});
+  for (const std::string& metric : std::set(metrics.begin(), metrics.end()))
+    section.rows.push_back({metric, metric, true});
   return section;
 }
 

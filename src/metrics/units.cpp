@@ -14,9 +14,11 @@ double magnitude_of(const Metric::Value& value) {
 
 Scale::Scale(std::string base_unit, double magnitude, Scaling scaling) : unit_(std::move(base_unit)) {
   const bool is_time = unit_ == "ns";
-  if (scaling != Scaling::kAuto || !(is_time || unit_ == "hz" || unit_.starts_with("byte"))) return;
+  if (scaling != Scaling::kAuto ||
+      !(is_time || unit_ == "hz" || unit_.starts_with("byte") || unit_ == "flop" || unit_ == "flop/s"))
+    return;
   constexpr std::array kTimes{"ns", "us", "ms", "s"};
-  constexpr std::array kPrefixes{"", "K", "M", "G", "T"};
+  constexpr std::array kPrefixes{"", "K", "M", "G", "T", "P"};
   size_t steps = 0;
   for (; magnitude >= 1000 * divisor_ && steps + 1 < (is_time ? kTimes.size() : kPrefixes.size()); ++steps)
     divisor_ *= 1000;

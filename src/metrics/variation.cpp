@@ -13,7 +13,7 @@ constexpr double kJitterNs = 2000;
 /// computed from several counters.
 bool may_combine_passes(const std::string& name) {
   const size_t dot = name.find('.');
-  if (dot == std::string::npos) return false;
+  if (dot == std::string::npos) return name.starts_with("derived__");
   const std::string suffix = name.substr(dot);
   return suffix != ".sum" && suffix != ".avg" && suffix != ".min" && suffix != ".max";
 }

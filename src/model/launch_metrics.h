@@ -5,6 +5,9 @@
 
 namespace prof {
 
+/// 1 if the kernel is known to talk to other ranks.
+inline constexpr std::string_view kCommunicatesMetric = "launch__communicates";
+
 /// The metrics that the agent works out from a launch's arguments and its device, with no counters.
 inline constexpr std::string_view kLaunchMetrics[] = {
     "device__attribute_compute_capability_major",
@@ -13,6 +16,7 @@ inline constexpr std::string_view kLaunchMetrics[] = {
     "device__attribute_multiprocessor_count",
     "launch__block_size",
     "launch__cluster_size",
+    kCommunicatesMetric,
     "launch__grid_size",
     "launch__occupancy_limit_blocks",
     "launch__occupancy_limit_registers",

@@ -11,13 +11,11 @@ constexpr OptionSpec no_effect(std::string_view name, std::string_view value, st
   return {name, alias, value, why, Support::kNone, why};
 }
 
-constexpr std::string_view kNoRules = "prof has no rules, so their advice is not collected";
-constexpr std::string_view kNoSource = "source and instruction metrics are not collected";
+constexpr std::string_view kNoSource = "metrics by instruction and source line are not collected";
 constexpr std::string_view kNoPmSampling = "PM sampling is not collected";
 constexpr std::string_view kNoWarpSampling = "warp sampling is not collected";
 constexpr std::string_view kNoAttaching = "prof always launches the program itself, and nothing attaches to it";
 constexpr std::string_view kOwnAgent = "prof injects its own 64-bit agent";
-constexpr std::string_view kBuiltIn = "prof's sections are built in";
 constexpr std::string_view kNoRenaming = "prof never simplifies or renames kernels";
 
 // clang-format off
@@ -66,6 +64,8 @@ constexpr OptionSpec kCollection[] = {
     {"--set", "", "NAME...", "A set of sections (basic)", kPartial},
     {"--section", "", "ID...", "One section, or several with regex:E", kPartial},
     {"--metrics", "", "LIST...", "Metrics by name, or by regex:E, group:NAME or breakdown:METRIC", kPartial},
+    {"--section-folder", "", "FILE...", "Add the sections in this folder's .json files", kPartial},
+    {"--section-folder-recursive", "", "FILE...", "The same with its subfolders", kPartial},
     {"--disable-extra-suffixes", "", "", "Do not add the .avg, .max, .min and .sum beside a named metric"},
     {"--metric-distribution-groups", "", "N", "Share the metrics out over each N ranks that run the same work"},
     {"--clock-control", "", "none|base|boost|force-boost|reset", "prof never changes clocks",
@@ -103,12 +103,14 @@ constexpr OptionSpec kFiles[] = {
 
 constexpr OptionSpec kPrinting[] = {
     {"--page", "", "details|raw|session|source", "What to print",
-     kPartial, "source and instruction metrics are not collected, so the details page is printed", "details|raw|session"},
+     kPartial, "metrics by instruction are not collected, so the details page is printed", "details|raw|session"},
     {"--csv", "", "", "Print CSV"},
     {"--json", "", "", "Print one JSON object a result", kOwn},
     {"--print-summary", "", "none|per-gpu|per-kernel|per-nvtx", "Print the least, greatest and average value of groups"},
-    {"--print-details", "", "header|body|all", "Which parts of a section; each has only a header",
-     kPartial, "prof's sections have no bodies, so their headers are printed", "header|all"},
+    {"--print-details", "", "header|body|all", "A section's main rows, its further tables, or both (header)"},
+    {"--rule", "", "ID...", "Give the advice of these rules only", kPartial},
+    {"--apply-rules", "", kYesOrNo, "Give advice (yes)"},
+    {"--print-rule-details", "", "", "Add the advice to CSV; pages always give its evidence"},
     {"--details-all", "", "", "The same as --print-details all"},
     {"--print-metric-name", "", "label|name|label-name", "How the details page names a metric"},
     {"--print-units", "", "auto|base", "Scale units in steps of 1000, or not (auto; base with --csv)"},
@@ -140,9 +142,6 @@ constexpr OptionSpec kAsking[] = {
 constexpr OptionSpec kInert[] = {
     no_effect("--range-replay-options", "LIST", "a range takes its passes from its recurrences, so nothing is saved"),
     no_effect("--pipeline-boost-state", "stable|dynamic", "prof never changes a GPU's settings"),
-    no_effect("--rule", "ID...", kNoRules),
-    {"--apply-rules", "", kYesOrNo, kNoRules, kPartial, kNoRules, "no"},
-    no_effect("--print-rule-details", "", kNoRules),
     {"--import-source", "", kYesOrNo, kNoSource, kPartial, kNoSource, "no"},
     {"--import-sass", "", kYesOrNo, kNoSource, kPartial, kNoSource, "no"},
     no_effect("--source-folders", "LIST", kNoSource),
@@ -158,9 +157,7 @@ constexpr OptionSpec kInert[] = {
     no_effect("--warp-sampling-interval", "N", kNoWarpSampling, "--sampling-interval"),
     no_effect("--warp-sampling-buffer-size", "N", kNoWarpSampling, "--sampling-buffer-size"),
     no_effect("--warp-sampling-max-passes", "N", kNoWarpSampling, "--sampling-max-passes"),
-    no_effect("--section-folder", "FILE...", kBuiltIn),
-    no_effect("--section-folder-recursive", "FILE...", kBuiltIn),
-    no_effect("--section-folder-restore", "", kBuiltIn),
+    no_effect("--section-folder-restore", "", "the built-in sections are part of prof, and cannot be lost"),
     {"--rename-kernels", "", kYesOrNo, kNoRenaming, kPartial, kNoRenaming, "no"},
     {"--rename-kernels-export", "", kYesOrNo, kNoRenaming, kPartial, kNoRenaming, "no"},
     no_effect("--rename-kernels-path", "FILE", kNoRenaming),

@@ -6,6 +6,7 @@
 #include "filter/pattern.h"
 #include "model/nearest.h"
 #include "model/text.h"
+#include "orchestrator/section_folders.h"
 
 namespace prof {
 namespace {
@@ -20,9 +21,11 @@ std::vector<Argument> all_items(Arguments& arguments, std::string_view option) {
   return items;
 }
 
-std::vector<std::string> sections_named(const Argument& item) {
+std::vector<std::string> sections_named(const Argument& item, const Registry& known) {
   std::vector<std::string> ids;
-  for (const Section& section : registry().sections) ids.push_back(section.id);
+  for (const Section& section : known.sections) {
+    if (!section.is_table()) ids.push_back(section.id);
+  }
   if (!item.value.starts_with(kRegexPrefix)) return {known_name(item, "section", ids)};
   const std::string expression = item.value.substr(kRegexPrefix.size());
   const std::string hint = suggest(expression, ids);
@@ -34,20 +37,20 @@ std::vector<std::string> sections_named(const Argument& item) {
   return ids;
 }
 
-std::set<std::string> wanted_sections(Arguments& arguments, bool is_default) {
+std::set<std::string> wanted_sections(Arguments& arguments, const Registry& known, bool is_default) {
   std::set<std::string> sets;
   if (is_default) sets.emplace(kDefaultSet);
   for (Argument& item : all_items(arguments, "--set")) {
     if (item.value == "default") item.value = kDefaultSet;  // Its name in older releases of ncu.
-    sets.insert(known_name(item, "set", registry().sets));
+    sets.insert(known_name(item, "set", known.sets()));
   }
   std::set<std::string> ids;
-  for (const Section& section : registry().sections) {
+  for (const Section& section : known.sections) {
     const auto is_wanted = [&](const std::string& set) { return sets.contains(set); };
     if (std::any_of(section.sets.begin(), section.sets.end(), is_wanted)) ids.insert(section.id);
   }
   for (const Argument& item : all_items(arguments, "--section")) {
-    for (const std::string& id : sections_named(item)) ids.insert(id);
+    for (const std::string& id : sections_named(item, known)) ids.insert(id);
   }
   return ids;
 }
@@ -88,17 +91,37 @@ void read_collection(Arguments& arguments, Options& options) {
     collection.chips = arguments.last("--chips");
   }
 
-  const std::set<std::string> wanted = wanted_sections(arguments, collection.is_default);
+  read_section_folders(arguments, collection.known, options.warnings);
+  const std::set<std::string> wanted = wanted_sections(arguments, collection.known, collection.is_default);
   std::vector<std::string> lacking;
-  for (const Section& section : registry().sections) {
-    if (!wanted.contains(section.id)) continue;
-    section.rows.empty() ? lacking.push_back(section.id) : collection.sections.push_back(section);
+  for (const Section& section : collection.known.sections) {
+    if (!wanted.contains(section.owner())) continue;
+    section.collected ? collection.sections.push_back(section) : lacking.push_back(section.id);
   }
   if (!lacking.empty()) {
     options.warnings.push_back(join(lacking, ", ") + (lacking.size() == 1 ? " is" : " are") +
                                " not collected: this release of prof knows the name alone. See prof --list-sections.");
   }
-  for (const Argument& rule : all_items(arguments, "--rule")) known_name(rule, "rule", registry().rules);
+}
+
+void read_rules(Arguments& arguments, Options& options) {
+  const std::vector<std::string>& absent = registry().uncollected_rules;
+  std::vector<std::string> names = absent;
+  for (const RuleInfo& rule : list_rules()) {
+    names.push_back(rule.id);
+    names.insert(names.end(), rule.aliases.begin(), rule.aliases.end());
+  }
+  PageStyle& style = options.style;
+  for (const Argument& item : all_items(arguments, "--rule")) {
+    const std::string& name = style.rules.emplace_back(known_name(item, "rule", names));
+    if (std::find(absent.begin(), absent.end(), name) == absent.end()) continue;
+    options.warnings.push_back("--rule " + name + " has no effect: prof knows the name alone. See prof --list-rules.");
+  }
+  style.advises = !arguments.is("--apply-rules", "no");
+  style.rule_columns = style.advises && (arguments.has("--print-rule-details") || arguments.has("--apply-rules") ||
+                                         !style.rules.empty());
+  if (!style.advises && !style.rules.empty())
+    options.warnings.emplace_back("--rule has no effect with --apply-rules no.");
 }
 
 }  // namespace prof

@@ -17,4 +17,7 @@ const std::string& known_name(const Argument& argument, const std::string& kind,
 /// One argument for each item of a comma list.
 std::vector<Argument> items_of(const Argument& list);
 
+/// --rule and its kin. After `read_collection`.
+void read_rules(Arguments& arguments, Options& options);
+
 }  // namespace prof

@@ -70,7 +70,14 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
   console.info(fmt::format("Chip {}: {} in {}{}", name,
                            counted(config.names().size(), "counter metric", "counter metrics"),
                            counted(config.passes(), "pass", "passes"), host_api().simulated ? " [simulated]" : ""));
-  if (!config.unknown().empty()) console.warn("The chip " + name + " lacks " + join(config.unknown(), ", ") + ".");
+  Result blank{.status = Status::kComplete, .metrics = config.metrics()};
+  for (const std::string& link : config.set_aside()) blank.metrics.push_back({link});
+  fill_rows(blank, options.collection.sections, options.collection.known.formulas);
+  std::vector<std::string> lacking = config.unknown();
+  for (const Metric& metric : blank.metrics) {
+    if (metric.reason == kNotOnThisGpu) lacking.push_back(metric.name);
+  }
+  if (!lacking.empty()) console.warn("The chip " + name + " lacks " + join(lacking, ", ") + ".");
   for (int share = 0, shares = options.settings.metric_groups; shares > 1 && share < shares; ++share) {
     const CounterConfig part(chip, options.settings.section_metrics, options.settings.named_metrics, {share, shares});
     console.info(fmt::format("  Group {} of {}: {} in {}", share + 1, shares,
@@ -92,6 +99,7 @@ void describe_profiling(const Options& options, Console& console) {
   console.info(std::string("Replay: ") + name_of(settings.replay));
   console.info("Launches: " + describe_selection(settings));
   for (const Section& section : options.collection.sections) {
+    if (section.rows.empty()) continue;
     const bool listed = options.verbose || section.id == kCommandLineSection;
     console.info(fmt::format("Section: {} ({}){}", section.title, counted(section.rows.size(), "metric", "metrics"),
                              listed ? ": " + list_metrics(metrics_of({section}), options.verbose) : ""));

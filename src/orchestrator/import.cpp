@@ -28,13 +28,13 @@ Store open_report(const std::string& name) {
   return reading(name, [&] { return Store::open(shortened ? extended : name); });
 }
 
-Store join_reports(const std::vector<std::string>& names) {
+Store join_reports(const std::vector<std::string>& names, const Formulas& formulas) {
   Store joined = Store::create();
   for (const std::string& name : names) {
     Store part = open_report(name);
     reading(name, [&] { joined.add(part); });
   }
-  join_shares(joined);
+  join_shares(joined, formulas);
   return joined;
 }
 
@@ -59,7 +59,8 @@ std::string save(Store& store, const ReportPath& path) {
 void import_reports(const Options& options, Console& console) {
   const auto path = report_path(options);
   const std::string& first = options.imports.front();
-  Store store = options.imports.size() == 1 && !path ? open_report(first) : join_reports(options.imports);
+  Store store = options.imports.size() == 1 && !path ? open_report(first)
+                                                     : join_reports(options.imports, options.collection.known.formulas);
   if (options.settings != Settings()) {
     Census census;
     store = reading(first, [&] { return select_results(store, options.settings, census); });

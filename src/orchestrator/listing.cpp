@@ -22,14 +22,15 @@ bool is_enabled(const Section& section, const Options& options) {
   return std::any_of(chosen.begin(), chosen.end(), [&](const Section& other) { return other.id == section.id; });
 }
 
-Rows set_rows() {
+Rows set_rows(const Registry& known) {
   Rows rows{{"Identifier", "Sections", "Not Collected"}};
-  for (const std::string& set : registry().sets) {
+  for (const std::string& set : known.sets()) {
     Cells collected;
     Cells lacking;
-    for (const Section& section : registry().sections) {
-      if (std::find(section.sets.begin(), section.sets.end(), set) == section.sets.end()) continue;
-      (section.rows.empty() ? lacking : collected).push_back(section.id);
+    for (const Section& section : known.sections) {
+      if (section.is_table() || std::find(section.sets.begin(), section.sets.end(), set) == section.sets.end())
+        continue;
+      (section.collected ? collected : lacking).push_back(section.id);
     }
     rows.push_back({set, join(collected, ", "), join(lacking, ", ")});
   }
@@ -38,9 +39,10 @@ Rows set_rows() {
 
 Rows section_rows(const Options& options) {
   Rows rows{{"Identifier", "Display Name", "Enabled", "Collected", "Sets"}};
-  for (const Section& section : registry().sections) {
-    rows.push_back({section.id, section.title, yes_or_no(is_enabled(section, options)),
-                    yes_or_no(!section.rows.empty()), join(section.sets, ", ")});
+  for (const Section& section : options.collection.known.sections) {
+    if (section.is_table()) continue;
+    rows.push_back({section.id, section.title, yes_or_no(is_enabled(section, options)), yes_or_no(section.collected),
+                    join(section.sets, ", ")});
   }
   return rows;
 }
@@ -58,7 +60,7 @@ std::set<std::string> planned_metrics(const Options& options) {
   Catalog catalog = Catalog::chosen(options.collection.chips);
   for (const std::string& metric : wanted) {
     Chip::Names full{metric};
-    if (!is_launch_metric(metric))
+    if (!is_launch_metric(metric) && !options.collection.known.formulas.contains(metric))
       catalog.any([&](const Chip& chip) { return !(full = chip.complete(metric)).empty(); });
     names.insert(full.begin(), full.end());
   }
@@ -121,11 +123,13 @@ void query_counters(const Options& options, std::ostream& out) {
 void print_lists(const Options& options, Console& console) {
   const Listing& listing = options.listing;
   std::ostream& out = console.results();
-  if (listing.sets) print_rows(out, set_rows(), options.style.csv);
+  if (listing.sets) print_rows(out, set_rows(options.collection.known), options.style.csv);
   if (listing.sections) print_rows(out, section_rows(options), options.style.csv);
   if (listing.rules) {
-    Rows rows{{"Identifier", "Collected"}};
-    for (const std::string& rule : registry().rules) rows.push_back({rule, "no"});
+    Rows rows{{"Identifier", "Collected", "Also Called", "Sections", "Finds"}};
+    for (const RuleInfo& rule : list_rules())
+      rows.push_back({rule.id, "yes", join(rule.aliases, ", "), join(rule.sections, ", "), rule.finds});
+    for (const std::string& rule : registry().uncollected_rules) rows.push_back({rule, "no", "", "", ""});
     print_rows(out, rows, options.style.csv);
   }
   if (listing.metrics) print_names("Metric Name", planned_metrics(options), options, out);

@@ -48,9 +48,21 @@ class MetricPlanner {
     if (item.value.find(':') != std::string::npos) {
       item.refuse("--metrics '" + item.value + "': the prefixes are regex:, group:, breakdown: and pmsampling:.");
     }
+    if (collection_.known.formulas.contains(item.value)) return expanded_.push_back(item.value);
     const bool uncollected = !is_launch_metric(item.value) && registry().knows_uncollected(item.value);
     if (!uncollected) require_known(item, item.value);
     (uncollected ? uncollected_ : named_).push_back(item.value);
+  }
+
+  /// Those that are built in have a test instead.
+  void check_added_sections() {
+    const Names built_in = registry().formulas.inputs_of(metrics_of(registry().sections));
+    for (const Section& section : collection_.sections) {
+      for (const std::string& metric : collection_.known.formulas.inputs_of(metrics_of({section}))) {
+        if (std::find(built_in.begin(), built_in.end(), metric) == built_in.end())
+          require_known({.origin = "section " + section.owner()}, metric);
+      }
+    }
   }
 
   void finish() {
@@ -65,6 +77,7 @@ class MetricPlanner {
     settings.named_metrics = named_;
     settings.section_metrics = metrics_of(collection_.sections);
     append(settings.section_metrics, expanded_);
+    settings.section_metrics = collection_.known.formulas.inputs_of(settings.section_metrics);
     if (collection_.extra_suffixes) {
       for (const std::string& metric : named_) append(settings.section_metrics, sibling_rollups(metric));
     }
@@ -75,6 +88,7 @@ class MetricPlanner {
     append(expanded_, named_);
     Names shown = metrics_of(collection_.sections);
     append(shown, expanded_);
+    shown = collection_.known.formulas.inputs_of(shown);
     if (const Names links = set_aside_link_metrics(shown); !links.empty()) {
       warn(std::string(kLinkMetricsReason) + ". So " + links.front() + (links.size() > 1 ? " and its like" : "") +
            " will read n/a.");
@@ -166,6 +180,7 @@ std::optional<Names> group_members(const Argument& item) {
 void plan_metrics(Options& options) {
   MetricPlanner planner(options);
   for (const Argument& item : options.collection.metrics) planner.add(item);
+  planner.check_added_sections();
   planner.finish();
 }
 

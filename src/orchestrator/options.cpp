@@ -106,7 +106,8 @@ void read_style(Arguments& arguments, PageStyle& style) {
   style.nvtx_columns = arguments.has("--nvtx");
   if (style.page == Page::kRaw) return;
   style.naming = arguments.choice<MetricNaming>("--print-metric-name").value_or(MetricNaming::kLabel);
-  arguments.has("--details-all");  // Headers are all that there is.
+  style.detail = arguments.choice<Detail>("--print-details").value_or(Detail::kHeader);
+  if (arguments.has("--details-all")) style.detail = Detail::kAll;
 }
 
 /// Returns why the options for pages that it has not read have no effect.
@@ -117,6 +118,7 @@ std::string read_output(Arguments& arguments, Options& options) {
   PageStyle& style = options.style;
   style.csv = arguments.has("--csv");
   if (style.csv && options.json) throw std::invalid_argument("Give --csv or --json, not both.");
+  read_rules(arguments, options);
   if (options.json) return "with --json";
   if (arguments.is("--page", "raw")) style.page = Page::kRaw;
   if (arguments.is("--page", "session")) style.page = Page::kSession;

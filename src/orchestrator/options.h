@@ -17,6 +17,7 @@ enum class CommunicatorKind { kNone, kShmem, kTcp };
 
 /// What --set, --section and --metrics ask for.
 struct Collection {
+  Registry known = registry();    ///< With those of --section-folder.
   std::vector<Section> sections;  ///< Only ones that are collected.
   std::vector<Argument> metrics;  ///< One item each.
   bool is_default = true;

@@ -56,7 +56,8 @@ std::string progress_line(const Result& result, bool name_rank) {
 }
 
 void print_results(Store& store, const Options& options, Console& console) {
-  options.json ? print_json(store, console.results()) : print_page(store, options.style, console.results());
+  options.json ? print_json(store, options.style, console.results())
+               : print_page(store, options.style, console.results());
   console.flush_results();
 }
 

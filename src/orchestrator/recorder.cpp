@@ -97,10 +97,10 @@ void Recorder::move_to(const ReportPath& path) {
   }
 }
 
-Recorder::Outcome Recorder::finish() {
+Recorder::Outcome Recorder::finish(const Formulas& formulas) {
   stop();
   try {
-    join_shares(store_.value());
+    join_shares(store_.value(), formulas);
   } catch (const ReportError& error) {
     if (failure_.empty()) failure_ = path_ + ": " + error.what();
   }

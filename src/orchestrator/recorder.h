@@ -36,7 +36,7 @@ class Recorder {
     std::string path;     ///< Empty if no file holds the results.
     std::string failure;  ///< Why they are not where they belong.
   };
-  Outcome finish();
+  Outcome finish(const Formulas& formulas);
 
  private:
   using Item = std::variant<Result, Notice, ReportPath>;

@@ -169,6 +169,9 @@ void Supervisor::from_agent(Envelope envelope) {
 
 void Supervisor::record(Result result) {
   result.run = job_.run;
+  // The node of a graph that was measured whole was never going to have more than its duration.
+  if (result.workload != Workload::kNode || result.status != Status::kTimingOnly)
+    fill_rows(result, options_.collection.sections, options_.collection.known.formulas);
   any_gated_ = any_gated_ || result.gate;
   if (result.status == Status::kComplete || result.status == Status::kTimingOnly) {
     console_.info(progress_line(result, peers_ > 1 || agents_.has_siblings() || result.process.rank > 0));
@@ -294,7 +297,7 @@ bool Supervisor::program_is_over() {
 }
 
 int Supervisor::conclude() {
-  Recorder::Outcome outcome = recorder_->finish();
+  Recorder::Outcome outcome = recorder_->finish(options_.collection.known.formulas);
   signals_.restore();
   const Program::Exit exit = program_->exit().value_or(Program::Exit{128 + SIGKILL, SIGKILL});
   const bool failed = exit.status != 0 && !ended_by_us_;

@@ -65,8 +65,11 @@ Cells trailing_cells(const Result& result) {
 }
 
 void print_details(Store& store, const PageStyle& style, std::ostream& out) {
-  print_csv_row(
-      out, {leading_names(style), {"Section Name", "Metric Name", "Metric Unit", "Metric Value"}, trailing_names()});
+  const Cells metric_names{"Section Name", "Metric Name", "Metric Unit", "Metric Value"};
+  const Cells rule_names = style.rule_columns ? Cells{"Rule Name", "Rule Type", "Rule Description",
+                                                      "Estimated Speedup Type", "Estimated Speedup"}
+                                              : Cells();
+  print_csv_row(out, {leading_names(style), metric_names, rule_names, trailing_names()});
   const auto runs = store.runs();
   size_t id = 0;
   store.for_each([&](const Result& result) {
@@ -76,8 +79,16 @@ void print_details(Store& store, const PageStyle& style, std::ostream& out) {
         const Scale scale(*metric, style.scaling);
         print_csv_row(out, {leading,
                             {table.title, label, scale.unit(), scale.format(metric->value, style.decimals)},
+                            Cells(rule_names.size()),
                             trailing_cells(result)});
       }
+    }
+    for (const Advice& advice : style.rule_columns ? advice_on(result, style) : std::vector<Advice>()) {
+      const std::string text = advice.evidence + (advice.remedy.empty() ? "" : " " + advice.remedy);
+      print_csv_row(out, {leading,
+                          Cells(metric_names.size()),
+                          {advice.rule, std::string(name_of(advice.kind)), text, "", ""},
+                          trailing_cells(result)});
     }
   });
 }

@@ -84,7 +84,7 @@ void add_passes(Json& line, const Result& result) {
 
 }  // namespace
 
-void print_json(Store& store, std::ostream& out) {
+void print_json(Store& store, const PageStyle& style, std::ostream& out) {
   store.for_each([&](const Result& result) {
     Json line{{"rank", result.process.rank},
               {"kernel", result.launch.kernel.function},
@@ -111,6 +111,13 @@ void print_json(Store& store, std::ostream& out) {
     line["metrics"] = std::move(values);
     line["units"] = std::move(units);
     line["metric_ranks"] = std::move(sources);
+    line["advice"] = Json::array();
+    for (const Advice& advice : advice_on(result, style)) {
+      line["advice"].push_back({{"rule", advice.rule},
+                                {"type", name_of(advice.kind)},
+                                {"evidence", advice.evidence},
+                                {"remedy", advice.remedy.empty() ? Json() : Json(advice.remedy)}});
+    }
     out << line.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
   });
 }

@@ -27,7 +27,18 @@ std::string label_of(const std::string& label, const Metric& metric, MetricNamin
   return naming == MetricNaming::kLabel ? label : label + " (" + metric.name + ")";
 }
 
+/// A section that is all tables shows them unasked.
+bool is_shown(const Section& section, const std::vector<Section>& all, Detail detail) {
+  if (!section.is_table()) return detail != Detail::kBody;
+  const auto is_its_header = [owner = section.owner()](const Section& other) { return other.id == owner; };
+  return detail != Detail::kHeader || std::none_of(all.begin(), all.end(), is_its_header);
+}
+
 }  // namespace
+
+std::vector<Advice> advice_on(const Result& result, const PageStyle& style) {
+  return style.advises ? advise(result, style.rules) : std::vector<Advice>();
+}
 
 void print_page(Store& store, const PageStyle& style, std::ostream& out) {
   if (style.page == Page::kSession) return print_session(store, style, out);
@@ -46,6 +57,7 @@ std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& r
   if (run == runs.end()) return tables;
   bool shows_duration = false;
   for (const Section& section : run->sections) {
+    if (!is_shown(section, run->sections, style.detail)) continue;
     Table table{section.title};
     std::set<const Metric*> shown;
     for (const Section::Row& row : section.rows) {

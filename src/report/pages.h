@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "metrics/rules.h"
 #include "metrics/units.h"
 #include "report/store.h"
 
@@ -14,6 +15,7 @@ namespace prof {
 // These are in the order of their options' choices.
 enum class Page { kDetails, kRaw, kSession };
 enum class Summary { kNone, kPerGpu, kPerKernel, kPerNvtx };
+enum class Detail { kHeader, kBody, kAll };
 enum class MetricNaming { kLabel, kName, kBoth };
 
 struct PageStyle {
@@ -26,11 +28,15 @@ struct PageStyle {
   NameBase kernel_base = NameBase::kDemangled;
   bool named_after_range = false;
   bool nvtx_columns = false;
+  Detail detail = Detail::kHeader;
+  bool advises = true;
+  bool rule_columns = false;       ///< In CSV.
+  std::vector<std::string> rules;  ///< Empty for all.
 };
 
 void print_page(Store& store, const PageStyle& style, std::ostream& out);
 /// JSON Lines: one object a result.
-void print_json(Store& store, std::ostream& out);
+void print_json(Store& store, const PageStyle& style, std::ostream& out);
 
 // ---- The parts of print_page ----
 
@@ -48,6 +54,8 @@ struct Table {
 /// The details page of a result from a store, without the rows for metrics that it lacks; or its raw page, as one
 /// table with no title.
 std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style);
+
+std::vector<Advice> advice_on(const Result& result, const PageStyle& style);
 
 const std::string& kernel_title(const Launch& launch, const PageStyle& style);
 std::string format_size(const Dim3& size);

@@ -43,7 +43,7 @@ void assemble_throughputs(Result& result) {
   }
 }
 
-void join(std::vector<Result>& results) {
+void join(std::vector<Result>& results, const Formulas& formulas) {
   std::map<std::string, std::map<int, Metric>> given;
   for (const Result& result : results) {
     for (const Metric& metric : result.metrics) {
@@ -61,6 +61,9 @@ void join(std::vector<Result>& results) {
       metric = (below ? std::prev(giver) : giver)->second;
     }
     assemble_throughputs(result);
+    for (Metric& metric : result.metrics) {
+      if (is_left(metric) && formulas.contains(metric.name)) metric = formulas.evaluate(metric.name, result);
+    }
     if (result.status != Status::kComplete && result.note != kLacksShare) continue;
     const bool lacks = std::any_of(result.metrics.begin(), result.metrics.end(), is_left);
     result.status = lacks ? Status::kPartial : Status::kComplete;
@@ -70,7 +73,7 @@ void join(std::vector<Result>& results) {
 
 }  // namespace
 
-void join_shares(Store& store) {
+void join_shares(Store& store, const Formulas& formulas) {
   if (!store.has_shares_to_join()) return;
   std::map<Work, std::vector<Result>> by_work;
   store.for_each([&](Result& result) {
@@ -80,7 +83,7 @@ void join_shares(Store& store) {
   });
   store.transaction([&] {
     for (auto& [work, results] : by_work) {
-      join(results);
+      join(results, formulas);
       for (Result& result : results) {
         ++result.revision;
         store.add(result);

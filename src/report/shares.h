@@ -6,6 +6,6 @@ namespace prof {
 
 /// --metric-distribution-groups: gives each result the metrics that it left to others, from the nearest rank that ran
 /// the same work. A result that still lacks some becomes partial. Throws ReportError.
-void join_shares(Store& store);
+void join_shares(Store& store, const Formulas& formulas);
 
 }  // namespace prof

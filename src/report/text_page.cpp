@@ -37,6 +37,18 @@ void print_table(std::ostream& out, const Result& result, const Table& table, co
   print_grid(out, std::move(rows), 4, 1);
 }
 
+void print_advice(std::ostream& out, const Advice& advice) {
+  constexpr size_t kWidth = 110;
+  std::string line = fmt::format("{}   {}:", name_of(advice.kind), advice.rule);
+  for (const std::string& word :
+       split_list(advice.evidence + (advice.remedy.empty() ? "" : " " + advice.remedy), ' ')) {
+    if (line.size() + word.size() >= kWidth) print_line(out, 4, std::exchange(line, "     "));
+    line += " " + word;
+  }
+  print_line(out, 4, line);
+  out << '\n';
+}
+
 void print_call_stack(std::ostream& out, const char* title, const std::vector<CallFrame>& stack) {
   if (!stack.empty()) print_line(out, 4, title);
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
@@ -114,6 +126,8 @@ void print_text(Store& store, const PageStyle& style, std::ostream& out) {
     print_origin(out, launch);
     const auto flagged = variation ? variation->flagged : std::vector<std::string>();
     for (const Table& table : tables_of(result, runs, style)) print_table(out, result, table, flagged, style);
+    if (style.page != Page::kDetails) return;
+    for (const Advice& advice : advice_on(result, style)) print_advice(out, advice);
   });
 }
 

@@ -17,7 +17,7 @@ void record(const Result& result) {
   store.add(result);
   std::ostream nowhere(nullptr);
   print_page(store, {.page = Page::kRaw}, nowhere);
-  print_json(store, nowhere);
+  print_json(store, {}, nowhere);
 }
 
 }  // namespace

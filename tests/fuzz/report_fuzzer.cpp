@@ -20,7 +20,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       print_page(store, {.page = page, .csv = true, .nvtx_columns = true}, nowhere);
       print_page(store, {.page = page, .csv = page == Page::kRaw, .summary = Summary::kPerNvtx}, nowhere);
     }
-    print_json(store, nowhere);
+    print_json(store, {}, nowhere);
     describe_shortfall(store);
     Store::in_memory().add(store);
   } catch (const ReportError&) {

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "metrics/rules.h"
+
+// The rules themselves. docs/advice.md gives their thresholds.
+namespace prof::checks {
+
+/// A result's numbers, for one rule.
+class Readings {
+ public:
+  /// Thrown for a metric that has no value.
+  struct Missing {
+    std::string metric;
+    bool is_first = false;  ///< The rule had read nothing yet.
+  };
+
+  explicit Readings(const Result& result) : result_(result) {}
+
+  double operator[](const std::string& metric);
+  std::optional<double> find(const std::string& metric) const;
+  /// The kernel waits for other ranks.
+  bool communicates() const;
+
+ private:
+  const Result& result_;
+  bool has_read_ = false;
+};
+
+/// Nothing if the rule has nothing to say. The advice lacks its rule's name.
+using Finding = std::optional<Advice>;
+
+Finding bottleneck(Readings& of);
+Finding roofline(Readings& of);
+Finding busiest_pipe(Readings& of);
+Finding dominant_stall(Readings& of);
+Finding divergence(Readings& of);
+
+Finding occupancy_limiter(Readings& of);
+Finding achieved_occupancy(Readings& of);
+Finding launch_shape(Readings& of);
+
+Finding uncoalesced_access(Readings& of);
+Finding bank_conflicts(Readings& of);
+Finding local_memory(Readings& of);
+
+inline const std::string kOfElapsed = ".pct_of_peak_sustained_elapsed";
+inline const std::string kOfActive = ".pct_of_peak_sustained_active";
+
+inline Advice limit(std::string evidence, std::string remedy) {
+  return {"", Advice::Kind::kLimit, std::move(evidence), std::move(remedy)};
+}
+inline Advice fact(std::string evidence, std::string remedy = "") {
+  return {"", Advice::Kind::kFact, std::move(evidence), std::move(remedy)};
+}
+
+}  // namespace prof::checks

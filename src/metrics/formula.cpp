@@ -1,0 +1,74 @@
+#include "metrics/formula.h"
+
+#include <algorithm>
+#include <cmath>
+#include <set>
+#include <stdexcept>
+
+namespace prof {
+namespace {
+
+double operate(const std::string& operation, double a, double b) {
+  if (std::isnan(a) || std::isnan(b)) return NAN;
+  if (operation == "+") return a + b;
+  if (operation == "-") return a - b;
+  if (operation == "*") return a * b;
+  if (operation == "/") return b != 0 ? a / b : NAN;
+  return operation == "min" ? std::min(a, b) : std::max(a, b);
+}
+
+}  // namespace
+
+std::vector<std::string> Formulas::names() const {
+  std::vector<std::string> all;
+  all.reserve(formulas_.size());
+  for (const auto& [name, formula] : formulas_) all.push_back(name);
+  return all;
+}
+
+std::vector<std::string> Formulas::inputs_of(const std::vector<std::string>& names) const {
+  std::vector<std::string> path;
+  std::vector<std::string> inputs;
+  for (const std::string& name : names) add_inputs({.metric = name}, path, inputs);
+  std::set<std::string> seen;
+  std::erase_if(inputs, [&](const std::string& name) { return !seen.insert(name).second; });
+  return inputs;
+}
+
+void Formulas::add_inputs(const Term& term, std::vector<std::string>& path, std::vector<std::string>& inputs) const {
+  for (const Term& operand : term.operands) add_inputs(operand, path, inputs);
+  if (term.metric.empty()) return;
+  if (!contains(term.metric)) return inputs.push_back(term.metric);
+  if (std::find(path.begin(), path.end(), term.metric) != path.end())
+    throw std::invalid_argument(term.metric + " is derived from itself");
+  path.push_back(term.metric);
+  add_inputs(formulas_.at(term.metric).term, path, inputs);
+  path.pop_back();
+}
+
+Metric Formulas::evaluate(const std::string& name, const Result& result) const {
+  const Formula& formula = formulas_.at(name);
+  Metric metric{name, formula.unit};
+  const double value = value_of(formula.term, result, metric);
+  if (std::isfinite(value)) metric.value = value;
+  if (!metric.measured() && metric.reason.empty() && result.status == Status::kComplete)
+    metric.reason = "its formula divides by zero";
+  return metric;
+}
+
+double Formulas::value_of(const Term& term, const Result& result, Metric& outcome) const {
+  if (!term.operands.empty()) {
+    double value = value_of(term.operands.front(), result, outcome);
+    for (size_t i = 1; i < term.operands.size(); ++i)
+      value = operate(term.operation, value, value_of(term.operands[i], result, outcome));
+    return value;
+  }
+  if (term.metric.empty()) return term.number;
+  if (contains(term.metric)) return value_of(formulas_.at(term.metric).term, result, outcome);
+  const Metric* input = result.find(term.metric);
+  if (const double* number = input != nullptr ? std::get_if<double>(&input->value) : nullptr) return *number;
+  if (outcome.reason.empty()) outcome.reason = input != nullptr ? input->reason : kNotOnThisGpu;
+  return NAN;
+}
+
+}  // namespace prof
