@@ -39,7 +39,7 @@ function(prof_cuda_program name)
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${name}_kernels.o)
     add_custom_command(
       OUTPUT ${object}
-      COMMAND ${NVCC} -std=c++17 -O2 ${architectures} -I${CUDA_DIR_OF_cupti_range_profiler_h}
+      COMMAND ${NVCC} -std=c++17 -O2 -lineinfo ${architectures} -I${CUDA_DIR_OF_cupti_range_profiler_h}
               -ccbin ${CMAKE_CXX_COMPILER}
               -Xcompiler=-fPIC,-fno-optimize-sibling-calls
               -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${ARG_KERNELS} -o ${object}

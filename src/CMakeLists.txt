@@ -13,9 +13,10 @@ get_filename_component(cupti_directory "${CUPTI_LIBRARY}" DIRECTORY)
 target_compile_definitions(prof_chips PRIVATE PROF_BUILD_CUPTI_DIRECTORY="${cupti_directory}")
 prof_layer(options USES model EXCEPT options/write_manuals.cpp)
 target_compile_definitions(prof_options PUBLIC PROF_VERSION="${PROJECT_VERSION}")
+prof_layer(code USES model)
 prof_layer(lockstep USES model)
 prof_layer(metrics USES model)
-prof_layer(report USES model metrics LINKS SQLite::SQLite3)
+prof_layer(report USES model metrics code LINKS SQLite::SQLite3)
 
 # The agent links the communicator without its network half.
 set(network communicator/keys.cpp communicator/rendezvous.cpp communicator/tcp.cpp)
@@ -24,7 +25,7 @@ add_library(prof_network STATIC ${network})
 target_link_libraries(prof_network PUBLIC prof_communicator PkgConfig::ZeroMQ)
 
 set(entry_points injection/entry.cpp injection/nvtx_hooks.cpp)
-prof_layer(injection USES model filter lockstep communicator chips
+prof_layer(injection USES model filter lockstep communicator chips code
            EXCEPT ${entry_points} injection/gpu_check.cpp injection/symbols.cpp)
 target_compile_definitions(prof_injection PUBLIC NVTX_NO_IMPL)
 add_library(prof_agent MODULE ${entry_points})

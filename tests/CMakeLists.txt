@@ -21,6 +21,13 @@ file(MAKE_DIRECTORY ${sim_metrics})
 add_custom_command(TARGET list-metrics POST_BUILD
                    COMMAND list-metrics ${sim_metrics})
 target_compile_definitions(sim_cupti PRIVATE SIM_METRICS_FOLDER="${sim_metrics}")
+if(NVCC)
+  set(cubin ${PROJECT_BINARY_DIR}/lib/sim/work.cubin)
+  add_custom_command(OUTPUT ${cubin} DEPENDS sim/work.cu
+                     COMMAND ${NVCC} -cubin -lineinfo -arch=sm_90 -ccbin g++
+                             ${CMAKE_CURRENT_SOURCE_DIR}/sim/work.cu -o ${cubin})
+  add_custom_target(sim-cubin ALL DEPENDS ${cubin})
+endif()
 configure_file(sim/on-sim ${PROJECT_BINARY_DIR}/bin/on-sim COPYONLY)
 
 add_library(scenario_gpu STATIC scenario/driver.cpp scenario/exchange.cpp scenario/gpu.cpp scenario/kernels.cpp)

@@ -57,11 +57,11 @@ Chip::Names Chip::known_names() {
   return {request.ppChipNames, request.ppChipNames + request.numChips};
 }
 
-Chip::Chip(std::string name) : name_(std::move(name)), host_(make_host()) {}
+Chip::Chip(std::string name, Use use) : name_(std::move(name)), use_(use), host_(make_host()) {}
 
 Chip::Host Chip::make_host() const {
   PROF_PARAMS_UP_TO(CUpti_Profiler_Host_Initialize_Params, request, pHostObject);
-  request.profilerType = CUPTI_PROFILER_TYPE_RANGE_PROFILER;
+  request.profilerType = use_ == Use::kSampling ? CUPTI_PROFILER_TYPE_PM_SAMPLING : CUPTI_PROFILER_TYPE_RANGE_PROFILER;
   request.pChipName = name_.c_str();
   PROF_HOST_CALL(cuptiProfilerHostInitialize, &request);
   return {request.pHostObject, [](CUpti_Profiler_Host_Object* host) {

@@ -32,7 +32,9 @@ class Chip {
 
   /// Some that it lists cannot be opened.
   static Names known_names();
-  explicit Chip(std::string name);
+  /// Fewer metrics can be sampled than counted around a kernel, and they fall into other passes.
+  enum class Use { kCounting, kSampling };
+  explicit Chip(std::string name, Use use = Use::kCounting);
   const std::string& name() const { return name_; }
 
   /// The metrics without their suffixes, sorted.
@@ -61,6 +63,7 @@ class Chip {
   static Schedule schedule_on(const Host& host, std::span<const std::string> metrics);
 
   std::string name_;
+  Use use_;
   Host host_;
 };
 

@@ -25,7 +25,7 @@ class CounterConfig {
   };
 
   /// `optional` metrics that the chip lacks are left out; `required` ones are listed in `unknown`.
-  /// Launch metrics among them are passed over.
+  /// Launch and probe metrics among them are passed over.
   CounterConfig(std::string chip, const Chip::Names& optional, const Chip::Names& required, Share share = {0, 1});
 
   const std::string& chip() const { return chip_.name(); }

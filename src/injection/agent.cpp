@@ -7,6 +7,7 @@
 #include <cstdio>
 #include <utility>
 
+#include "injection/cubin_keeper.h"
 #include "injection/kernel_cache.h"
 #include "injection/launch_blocking.h"
 #include "injection/nvtx_registry.h"
@@ -188,10 +189,14 @@ void Agent::wake() {
 void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) join();
   const auto* module = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
-  if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) holdings_.modules.loaded(data.context, *module);
+  if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
+    holdings_.modules.loaded(data.context, *module);
+    if (joined_ && head_->settings().wants_code()) CubinKeeper::instance().loaded(data.context, *module);
+  }
   if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
     KernelCache::invalidate_all();
     holdings_.modules.unloading(data.context, *module);
+    CubinKeeper::instance().unloading(data.context, *module);
   }
   if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING)
     NvtxRegistry::instance().forget_name(data.resourceHandle.stream);

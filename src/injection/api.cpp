@@ -40,11 +40,14 @@ const Api& api() {
   return loaded;
 }
 
-void check(CUresult result, const char* call) {
-  if (result == CUDA_SUCCESS) return;
+std::string name_of(CUresult result) {
   const char* name = nullptr;
   api().cuGetErrorName(result, &name);
-  throw std::runtime_error(std::string(call) + " failed with " + (name != nullptr ? name : std::to_string(result)));
+  return name != nullptr ? name : std::to_string(result);
+}
+
+void check(CUresult result, const char* call) {
+  if (result != CUDA_SUCCESS) throw std::runtime_error(std::string(call) + " failed with " + name_of(result));
 }
 
 std::string chip_of(int device) {

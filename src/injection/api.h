@@ -2,7 +2,10 @@
 
 #include <cuda.h>
 #include <cupti.h>
+#include <cupti_pcsampling.h>
+#include <cupti_pmsampling.h>
 #include <cupti_range_profiler.h>
+#include <cupti_sass_metrics.h>
 #include <cupti_target.h>
 
 #include <stdexcept>
@@ -90,8 +93,28 @@ namespace prof {
   X(cuptiEnableCallback)                          \
   X(cuptiGetCallbackName)                         \
   X(cuptiGetCallbackState)                        \
+  X(cuptiGetCubinCrc)                             \
   X(cuptiGetStreamIdEx)                           \
   X(cuptiGetVersion)                              \
+  X(cuptiPCSamplingDisable)                       \
+  X(cuptiPCSamplingEnable)                        \
+  X(cuptiPCSamplingGetData)                       \
+  X(cuptiPCSamplingGetNumStallReasons)            \
+  X(cuptiPCSamplingGetStallReasons)               \
+  X(cuptiPCSamplingSetConfigurationAttribute)     \
+  X(cuptiPCSamplingStart)                         \
+  X(cuptiPCSamplingStop)                          \
+  X(cuptiPmSamplingCounterDataGetSampleInfo)      \
+  X(cuptiPmSamplingCounterDataImageInitialize)    \
+  X(cuptiPmSamplingDecodeData)                    \
+  X(cuptiPmSamplingDisable)                       \
+  X(cuptiPmSamplingEnable)                        \
+  X(cuptiPmSamplingGetCounterDataInfo)            \
+  X(cuptiPmSamplingGetCounterDataSize)            \
+  X(cuptiPmSamplingSetConfig)                     \
+  X(cuptiPmSamplingStart)                         \
+  X(cuptiPmSamplingStop)                          \
+  X(cuptiProfilerGetCounterAvailability)          \
   X(cuptiProfilerInitialize)                      \
   X(cuptiRangeProfilerCounterDataImageInitialize) \
   X(cuptiRangeProfilerDecodeData)                 \
@@ -104,6 +127,12 @@ namespace prof {
   X(cuptiRangeProfilerSetConfig)                  \
   X(cuptiRangeProfilerStart)                      \
   X(cuptiRangeProfilerStop)                       \
+  X(cuptiSassMetricsDisable)                      \
+  X(cuptiSassMetricsEnable)                       \
+  X(cuptiSassMetricsFlushData)                    \
+  X(cuptiSassMetricsGetDataProperties)            \
+  X(cuptiSassMetricsGetProperties)                \
+  X(cuptiSassMetricsSetConfig)                    \
   X(cuptiSubscribe)
 
 struct Api {
@@ -120,6 +149,7 @@ const Api& driver_api();
 /// The name by which CUPTI knows the device's chip.
 std::string chip_of(int device);
 
+std::string name_of(CUresult result);
 void check(CUresult result, const char* call);
 
 /// Calls a driver or CUPTI function and throws if it fails.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "injection/other_tools.h"
+#include "injection/pass_fault.h"
 #include "injection/refusal.h"
 #include "model/launch_metrics.h"
 #include "model/limits.h"
@@ -19,6 +20,10 @@ using namespace std::chrono_literals;
 constexpr Duration kBusyGrace = 1s;
 constexpr Duration kBusyRetryInterval = 2s;
 constexpr int kMissesBeforeChange = 3;
+/// For how long after a probe's pass the counters are taken to be still free.
+constexpr Duration kProbeTrust = 20ms;
+constexpr const char* kDiverged = "the range held other launches than in its earlier passes";
+constexpr const char* kSpoiled = "other kernels ran beside it";
 
 /// Such a pass runs the kernel with counting code in it, and its duration says nothing.
 bool completes_patched_metric(const Result& before, const std::vector<Metric>& values) {
@@ -37,7 +42,9 @@ Collector::Collector(CUcontext context, int device, HeadClient& head)
   try {
     config_.emplace(chip_of(device), settings.section_metrics, settings.named_metrics,
                     CounterConfig::Share{head.process().rank % settings.metric_groups, settings.metric_groups});
+    probes_.emplace(context, device, config_->chip(), head);
   } catch (const CuptiError& error) {
+    config_.reset();
     refuse(error);
     return;
   }
@@ -50,6 +57,13 @@ Collector::Collector(CUcontext context, int device, HeadClient& head)
 }
 
 void Collector::open(WorkKey work, Result result) {
+  add_metrics(result);
+  if (config_) result.passes_total = config_->passes() + probes_->passes();
+  if (config_ && result.passes_total == 0) result.status = Status::kComplete;
+  results_.open(work, std::move(result));
+}
+
+void Collector::add_metrics(Result& result) {
   const Settings& settings = head_.settings();
   const auto lacks = [&](const std::string& name) {
     const std::string reason = "no such metric on " + (config_ ? config_->chip() : result.device.name);
@@ -71,8 +85,10 @@ void Collector::open(WorkKey work, Result result) {
     for (const auto* metrics : {&config_->metrics(), &config_->left_to_others()}) {
       result.metrics.insert(result.metrics.end(), metrics->begin(), metrics->end());
     }
-    result.passes_total = config_->passes();
-    if (result.passes_total == 0) result.status = Status::kComplete;
+    for (Metric& metric : probes_->metrics()) result.metrics.push_back(std::move(metric));
+    for (const std::string& name : probes_->unknown()) {
+      if (std::count(settings.named_metrics.begin(), settings.named_metrics.end(), name) > 0) lacks(name);
+    }
   } else {
     for (const auto* names : {&settings.section_metrics, &settings.named_metrics}) {
       for (const std::string& name : *names) {
@@ -80,12 +96,12 @@ void Collector::open(WorkKey work, Result result) {
       }
     }
   }
-  results_.open(work, std::move(result));
 }
 
 void Collector::resume(WorkKey work, Result result, Parked counters) {
-  result.passes_done = counters.passes;
-  if (counters.passes > 0) {
+  const bool counting = !config_ || result.progress.counter_passes < config_->passes();
+  if (counting) result.passes_done += counters.passes - std::exchange(result.progress.counter_passes, counters.passes);
+  if (counting && counters.passes > 0) {
     spread_.adopt(work, result.range_mode, counters.passes);
     seeds_[work] = std::move(counters.image);
   }
@@ -103,7 +119,18 @@ void Collector::fall_back_to_spread(WorkKey work, const std::string& reason) {
   if (results_.contains(work)) results_.fall_back_to_spread(work, reason);
 }
 
+bool Collector::takes_passes() const {
+  return config_ && (config_->passes() + probes_->passes() > 1 || probes_->adapt()) && Clock::now() >= retry_at_;
+}
+
+bool Collector::probe_is_due(WorkKey work) const {
+  if (!probes_) return false;
+  const Result unopened;
+  return probes_->due(results_.contains(work) ? results_.at(work) : unopened, config_->passes()) != nullptr;
+}
+
 std::optional<RangeMode> Collector::open_pass() const {
+  if (probing()) return RangeMode::kUser;
   return spread_.open_pass() ? std::optional(spread_.open_pass()->mode) : std::nullopt;
 }
 
@@ -116,7 +143,7 @@ bool Collector::measure(const Candidate& candidate) {
       if (results_.miss(work, "its gate was incomplete") < kMissesBeforeChange) return false;
       apply(spread_.cut(work));
     }
-    if (!start_pass(candidate)) {
+    if (!(probe_is_due(work) ? start_probe(candidate) : start_pass(candidate))) {
       if (spread_.mode_of(work)) apply(spread_.cut(work));
       if (candidate.spans) {
         results_.fail(work, refusal_);
@@ -126,9 +153,35 @@ bool Collector::measure(const Candidate& candidate) {
       return timing_only_ = true;
     }
   }
-  spread_.take(work);
+  if (!probing()) spread_.take(work);
   launches_.push_back(candidate);
   return true;
+}
+
+bool Collector::start_probe(const Candidate& candidate) {
+  if (Clock::now() < retry_at_) return false;
+  const bool have_counters = session_->enabled() || Clock::now() - probed_at_ < kProbeTrust;
+  session_->disable();
+  try {
+    patiently([&] { probes_->start(results_.at(candidate.work), have_counters); });
+  } catch (const CuptiError& error) {
+    refuse(error);
+    return false;
+  }
+  return true;
+}
+
+bool Collector::close_probe() {
+  const Candidate& launch = launches_.front();
+  const bool sound = !spoiled_ && !diverged_;
+  probes_->stop(sound ? &results_.edit(launch.work) : nullptr, launch.index);
+  probed_at_ = Clock::now();
+  if (sound) {
+    results_.passed(launch.work);
+  } else {
+    results_.miss(launch.work, diverged_ ? kDiverged : kSpoiled);
+  }
+  return !results_.contains(launch.work);
 }
 
 bool Collector::start_pass(const Candidate& candidate) {
@@ -140,12 +193,17 @@ bool Collector::start_pass(const Candidate& candidate) {
   const auto cheap_pass = head_.settings().reruns() ? std::nullopt : session_->cheap_pass(mode);
   const Spread::Pass pass = spread_.begin(candidate.work, mode, cheap_pass, !candidate.joins_others());
   try {
-    start_session(pass, candidate.work);
+    patiently([&] { start_session(pass, candidate.work); });
   } catch (const CuptiError& error) {
     session_->disable();
-    apply(spread_.discard(true));
-    refuse(error);
-    return false;
+    // That the first pass fails says more about the GPU than about that pass.
+    if (explain_refusal(error).cause != CounterRefusal::Cause::kOther || !any_pass_worked_) {
+      apply(spread_.discard(true));
+      refuse(error);
+      return false;
+    }
+    pass_failure_ = error.what();
+    return true;
   }
   if (mode == RangeMode::kAuto) {
     activity_timer::start(context_);
@@ -156,27 +214,33 @@ bool Collector::start_pass(const Candidate& candidate) {
   return true;
 }
 
-void Collector::start_session(const Spread::Pass& pass, WorkKey work) {
+void Collector::patiently(const std::function<void()>& start) {
   const Instant give_up = Clock::now() + (refusal_.empty() ? kBusyGrace : 0s);
   while (true) {
     try {
-      if (!images_.contains(pass.batch)) images_.emplace(pass.batch, session_->blank_image(pass.launches));
-      const CounterImage& image = images_.at(pass.batch);
-      if (const auto seed = seeds_.extract(work)) {
-        if (seed.mapped().size() != image.bytes().size())
-          throw std::runtime_error("an earlier run collected other counters");
-        std::copy(seed.mapped().begin(), seed.mapped().end(), image.bytes().begin());
-      }
-      // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
-      backup_.clear();
-      if (pass.mode == RangeMode::kUser) backup_.assign(image.bytes().begin(), image.bytes().end());
-      return session_->start(pass, image);
+      return start();
     } catch (const CuptiError& error) {
       if (error.result != CUPTI_ERROR_HARDWARE_BUSY || Clock::now() >= give_up) throw;
       session_->disable();
       std::this_thread::sleep_for(50ms);
     }
   }
+}
+
+void Collector::start_session(const Spread::Pass& pass, WorkKey work) {
+  backup_.clear();
+  if (!images_.contains(pass.batch)) images_.emplace(pass.batch, session_->blank_image(pass.launches));
+  const CounterImage& image = images_.at(pass.batch);
+  if (const auto seed = seeds_.extract(work)) {
+    if (seed.mapped().size() != image.bytes().size())
+      throw std::runtime_error("an earlier run collected other counters");
+    std::copy(seed.mapped().begin(), seed.mapped().end(), image.bytes().begin());
+    any_pass_worked_ = true;
+  }
+  // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
+  if (pass.mode == RangeMode::kUser) backup_.assign(image.bytes().begin(), image.bytes().end());
+  session_->start(pass, image);
+  any_pass_worked_ = true;
 }
 
 void Collector::refuse(const CuptiError& error) {
@@ -199,52 +263,90 @@ void Collector::launch_returned(bool succeeded) {
 void Collector::seal(uint64_t contents) {
   const WorkKey work = launches_.front().work;
   span_ = Clock::now() - started_;
-  if (spread_.open_pass().value().first) results_.set_contents(work, contents);
-  diverged_ = results_.at(work).contents != contents;
+  Result& result = results_.edit(work);
+  const bool first = probing() ? result.passes_done == 0 : spread_.open_pass().value().first;
+  if (first && result.contents != contents && result.progress.probes > 0 && !head_.settings().reruns()) {
+    // The warp samples are of a range that held other launches, as a first step often does.
+    result.passes_done -= std::exchange(result.progress.probes, 0);
+    result.code.clear();
+  }
+  if (first) result.contents = contents;
+  diverged_ = result.contents != contents;
 }
 
 bool Collector::close_pass() {
-  const Spread::Pass pass = spread_.open_pass().value();
-  const size_t ranges = session_->stop(images_.at(pass.batch));
+  const bool completed = probing() ? close_probe() : close_counters();
+  if (failed_) results_.fail(*std::exchange(failed_, std::nullopt), "the launch failed");
+  if (head_.settings().reruns()) park(launches_.front().work);
+  launches_.clear();
+  user_timer_.reset();
+  pass_failure_.clear();
+  spoiled_ = diverged_ = false;
+  return completed;
+}
+
+std::optional<size_t> Collector::stop_session(const Spread::Pass& pass) {
+  if (!pass_failure_.empty()) return std::nullopt;
+  std::optional<size_t> ranges;
+  try {
+    ranges = session_->stop(images_.at(pass.batch));
+  } catch (const CuptiError& error) {
+    pass_failure_ = error.what();
+  }
+  check(context_state(), "a kernel of the program");
+  if (!ranges) session_->disable();
   if (pass.mode == RangeMode::kAuto) activity_timer::stop(context_);
+  return ranges;
+}
+
+bool Collector::close_counters() {
+  const Spread::Pass pass = spread_.open_pass().value();
+  const size_t ranges = stop_session(pass).value_or(launches_.size());
   notice_activity_client(head_);
   // Counters land by position, so one range too many or too few would give them to the wrong kernel.
   const bool sound = !spoiled_ && !diverged_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
   const Spread::Outcome outcome = sound ? spread_.finish() : Spread::Outcome();
   sound ? record(pass, outcome) : discard(pass);
   apply(outcome);
-  if (failed_) results_.fail(*std::exchange(failed_, std::nullopt), "the launch failed");
-  if (head_.settings().reruns()) park(launches_.front().work);
-  launches_.clear();
-  user_timer_.reset();
-  spoiled_ = diverged_ = false;
   return sound && outcome.retired;
 }
 
+void Collector::report_fault() noexcept try {
+  const CUresult error = launches_.empty() ? CUDA_SUCCESS : context_state();
+  if (error == CUDA_SUCCESS || !results_.contains(launches_.back().work)) return;
+  const WorkKey work = launches_.back().work;
+  PassFault fault = probing() ? describe_fault(results_.at(work), error, *probes_->running())
+                              : describe_fault(results_.at(work), error, *config_, spread_.open_pass().value().index);
+  results_.fail(work, "the kernel failed with " + name_of(error));
+  head_.send(std::move(fault));
+} catch (const std::exception&) {
+  // The failure that led here is reported anyway.
+}
+
 void Collector::discard(const Spread::Pass& pass) {
-  std::copy(backup_.begin(), backup_.end(), images_.at(pass.batch).bytes().begin());
+  if (!backup_.empty()) std::copy(backup_.begin(), backup_.end(), images_.at(pass.batch).bytes().begin());
   session_->disable();  // Its count of ranges may be off as well.
   int misses = 0;
   for (const Candidate& launch : launches_) {
     activity_timer::take_ns(launch.correlation_id, results_.at(launch.work).launch.kernel.mangled);
-    misses = results_.miss(launch.work, diverged_ ? "the range held other launches than in its earlier passes"
-                                                  : "other kernels ran beside it");
+    misses = results_.miss(launch.work, diverged_ ? kDiverged : kSpoiled);
   }
   // It may be the earlier passes that were the odd ones, as a first step often is.
   const bool start_over =
-      diverged_ && (misses >= kMissesBeforeChange || results_.at(launches_.front().work).passes_done == 1);
+      diverged_ && (misses >= kMissesBeforeChange || results_.at(launches_.front().work).progress.counter_passes == 1);
   apply(spread_.discard(!backup_.empty() && !failed_ && (!start_over || head_.settings().reruns())));
 }
 
 void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome) {
   const Settings& settings = head_.settings();
   const bool complete = outcome.passes_done == config_->passes();
-  const auto image = images_.at(pass.batch).bytes();
+  const auto image = images_.contains(pass.batch) ? images_.at(pass.batch).bytes() : std::span<uint8_t>();
   for (size_t range = 0; range < launches_.size(); ++range) {
     const Candidate& launch = launches_[range];
-    const Result& result = results_.at(launch.work);
+    Result& result = results_.edit(launch.work);
+    if (!pass_failure_.empty()) result.progress.failed_pass = "its pass failed (" + pass_failure_ + ")";
     Sample sample{launch.index, pass.index};
-    if (launch.spans) {
+    if (launch.spans && pass_failure_.empty()) {
       sample.duration_ns = 1e9 * to_seconds(span_);
     } else {
       sample.duration_ns = user_timer_ ? user_timer_->elapsed_ns()
@@ -257,7 +359,9 @@ void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome)
                  "These metrics have too many counters to carry from one run of the program to the next. Ask for "
                  "fewer, or use another --replay-mode.");
     }
-    std::vector<Metric> values = config_->evaluate(image, range, complete);
+    std::vector<Metric> values;
+    if (pass_failure_.empty())
+      values = config_->evaluate(image, range, complete && result.progress.failed_pass.empty());
     if (completes_patched_metric(result, values)) sample.duration_ns.reset();
     for (Metric& value : values) {
       if (settings.metric_groups > 1) value.rank = head_.process().rank;

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "injection/open_results.h"
+#include "injection/probes.h"
 #include "injection/range_session.h"
 #include "lockstep/spread.h"
 
@@ -46,10 +48,11 @@ class Collector {
   /// Empty if the counters were refused from the start.
   std::string chip() const { return config_ ? config_->chip() : ""; }
   /// Whether a result would need more than one launch.
-  bool takes_passes() const { return config_ && config_->passes() > 1 && Clock::now() >= retry_at_; }
+  bool takes_passes() const;
+  /// A probe's pass counts as a user range.
   std::optional<RangeMode> open_pass() const;
   /// True if the launch can join the open pass.
-  bool fits(WorkKey work) const { return spread_.fits(work, RangeMode::kAuto) && !spoiled_; }
+  bool fits(WorkKey work) const { return spread_.fits(work, RangeMode::kAuto) && !spoiled_ && !probe_is_due(work); }
   bool filled() const { return spread_.filled(); }
 
   /// Joins the open pass, or starts one on a drained context. False if the launch goes unmeasured.
@@ -61,12 +64,24 @@ class Collector {
   void seal(uint64_t contents);
   /// Returns whether results were completed.
   bool close_pass();
+  /// After a failure: if a kernel of the open pass has killed the context, says which and in what pass.
+  void report_fault() noexcept;
 
-  bool holds_counters() const { return session_ && session_->enabled(); }
+  bool holds_counters() const { return probing() || (session_ && session_->enabled()); }
   void release_counters();
 
  private:
+  bool probing() const { return probes_ && probes_->running() != nullptr; }
+  bool probe_is_due(WorkKey work) const;
+  void add_metrics(Result& result);
+  bool start_probe(const Candidate& candidate);
+  bool close_probe();
   bool start_pass(const Candidate& candidate);
+  bool close_counters();
+  /// Nothing if the pass has failed.
+  std::optional<size_t> stop_session(const Spread::Pass& pass);
+  /// Tries again for a while if the counters are busy.
+  void patiently(const std::function<void()>& start);
   void start_session(const Spread::Pass& pass, WorkKey work);
   void refuse(const CuptiError& error);
   void discard(const Spread::Pass& pass);
@@ -79,8 +94,11 @@ class Collector {
   OpenResults results_;
   std::string refusal_;  ///< Why there are no counters.
   Instant retry_at_;
+  bool any_pass_worked_ = false;
   std::optional<CounterConfig> config_;
   std::optional<RangeSession> session_;
+  std::optional<Probes> probes_;
+  Instant probed_at_;
   Spread spread_;
   std::map<Spread::BatchId, CounterImage> images_;
   std::map<WorkKey, std::string> seeds_;  ///< The images of resumed results, until their pass starts.
@@ -90,6 +108,7 @@ class Collector {
   std::optional<EventTimer> user_timer_;
   std::vector<uint8_t> backup_;
   std::optional<WorkKey> failed_;
+  std::string pass_failure_;  ///< If set, its launches run with no counters, and its metrics get no values.
   Duration span_{};
   Instant started_;
   bool spoiled_ = false;

@@ -1,5 +1,6 @@
 #include "injection/context.h"
 
+#include <exception>
 #include <thread>
 #include <utility>
 
@@ -39,6 +40,7 @@ class Context::Access {
     if (!lock_.owns_lock()) return;
     auto& collector = context_.collector_;
     const bool live = collector && !context_.retired_;
+    if (live && std::uncaught_exceptions() > exceptions_) collector->report_fault();
     context_.guarded_ = live && collector->open_pass();
     context_.active_ = context_.guarded_ || (live && collector->results().awaits_timings());
     context_.open_results_ = live ? collector->results().size() : 0;
@@ -58,6 +60,7 @@ class Context::Access {
   Context& context_;
   std::unique_lock<std::timed_mutex> lock_;
   std::optional<ContextScope> scope_;
+  int exceptions_ = std::uncaught_exceptions();
 };
 
 Context::Context(CUcontext handle, uint32_t id, HeadClient& head)

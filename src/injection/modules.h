@@ -6,7 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "injection/cubin.h"
+#include "code/cubin.h"
 #include "injection/driver_calls.h"
 #include "injection/memory_map.h"
 

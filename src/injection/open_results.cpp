@@ -8,7 +8,7 @@ namespace {
 
 void explain_gaps(Result& result, const std::string& reason) {
   for (Metric& metric : result.metrics) {
-    if (!metric.measured()) metric.reason = reason;
+    if (!metric.measured() && (metric.reason.empty() || !is_probe_metric(metric.name))) metric.reason = reason;
   }
 }
 
@@ -31,32 +31,37 @@ void OpenResults::fall_back_to_spread(WorkKey work, const std::string& reason) {
   publish(result);
 }
 
-void OpenResults::advance(WorkKey work, uint32_t passes_done, RangeMode mode, const Sample& sample,
+void OpenResults::advance(WorkKey work, uint32_t counter_passes, RangeMode mode, const Sample& sample,
                           std::vector<Metric> values) {
-  Entry& entry = open_.at(work);
-  Result& result = entry.result;
-  result.passes_done = passes_done;
+  Result& result = edit(work);
+  result.passes_done += counter_passes - std::exchange(result.progress.counter_passes, counter_passes);
   result.range_mode = mode;
   result.samples.push_back(sample);
-  result.note.clear();
-  entry.misses = 0;
   auto next = result.metrics.begin();
   for (Metric& value : values) {
     next = std::find_if(next, result.metrics.end(), [&](const Metric& metric) { return metric.name == value.name; });
     if (next != result.metrics.end()) *next = std::move(value);
   }
-  if (passes_done < result.passes_total) {
-    // Until the pass that times the kernel has come, its launch's own duration is the same figure.
-    Metric* duration = result.find(kDurationMetric);
-    if (duration != nullptr && !duration->measured() && duration->reason.empty() && sample.duration_ns)
-      duration->value = *sample.duration_ns;
-    return publish(result);
-  }
+  // Until the pass that times the kernel has come, its launch's own duration is the same figure.
+  Metric* duration = result.find(kDurationMetric);
+  if (duration != nullptr && !duration->measured() && duration->reason.empty() && sample.duration_ns)
+    duration->value = *sample.duration_ns;
+  passed(work);
+}
+
+void OpenResults::passed(WorkKey work) {
+  Entry& entry = open_.at(work);
+  Result& result = entry.result;
+  result.note.clear();
+  entry.misses = 0;
+  if (result.passes_done < result.passes_total) return publish(result);
 
   result.status = Status::kComplete;
-  result.samples.erase(result.samples.begin(), result.samples.begin() + static_cast<ptrdiff_t>(entry.stale_samples));
+  result.samples.erase(result.samples.begin() + static_cast<ptrdiff_t>(entry.stale_from),
+                       result.samples.begin() + static_cast<ptrdiff_t>(entry.stale_to));
+  const std::string& failure = result.progress.failed_pass;
   for (Metric& metric : result.metrics) {
-    if (!metric.measured() && metric.reason.empty()) metric.reason = "CUPTI gave no value";
+    if (!metric.measured() && metric.reason.empty()) metric.reason = failure.empty() ? "CUPTI gave no value" : failure;
   }
   publish(result);
   open_.erase(work);
@@ -64,8 +69,12 @@ void OpenResults::advance(WorkKey work, uint32_t passes_done, RangeMode mode, co
 
 void OpenResults::restart(WorkKey work) {
   Entry& entry = open_.at(work);
-  entry.stale_samples = entry.result.samples.size();
-  if (std::exchange(entry.result.passes_done, 0) > 0) publish(entry.result);
+  Result& result = entry.result;
+  const uint32_t lost = std::exchange(result.progress.counter_passes, 0);
+  result.passes_done -= lost;
+  entry.stale_to = result.samples.size();
+  entry.stale_from = std::min<size_t>(result.passes_done, entry.stale_to);
+  if (lost > 0) publish(result);
 }
 
 int OpenResults::miss(WorkKey work, const std::string& reason) {

@@ -24,10 +24,13 @@ class OpenResults {
   void adopt(WorkKey work, Result result) { open_.emplace(work, Entry{std::move(result)}); }
   void forget(WorkKey work) { open_.erase(work); }
   void fall_back_to_spread(WorkKey work, const std::string& reason);
-  void set_contents(WorkKey work, uint64_t contents) { open_.at(work).result.contents = contents; }
-  /// Records a pass, and closes the result if that was its last. The values are in the result's order.
-  void advance(WorkKey work, uint32_t passes_done, RangeMode mode, const Sample& sample, std::vector<Metric> values);
-  /// The passes start over. The values so far stay in the report until new ones replace them.
+  /// For a change that `passed` then publishes.
+  Result& edit(WorkKey work) { return open_.at(work).result; }
+  /// Records a pass of the counters. The values are in the result's order.
+  void advance(WorkKey work, uint32_t counter_passes, RangeMode mode, const Sample& sample, std::vector<Metric> values);
+  /// After any pass. Closes the result if that was its last.
+  void passed(WorkKey work);
+  /// The passes of the counters start over. The values so far stay in the report until new ones replace them.
   void restart(WorkKey work);
   /// Says why a launch of the work went unmeasured, and returns how many have in a row.
   int miss(WorkKey work, const std::string& reason);
@@ -43,7 +46,8 @@ class OpenResults {
  private:
   struct Entry {
     Result result;
-    size_t stale_samples = 0;
+    size_t stale_from = 0;  ///< Among the samples, those of passes that were made again.
+    size_t stale_to = 0;
     int misses = 0;
   };
   struct Timed {

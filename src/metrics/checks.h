@@ -21,8 +21,7 @@ class Readings {
 
   double operator[](const std::string& metric);
   std::optional<double> find(const std::string& metric) const;
-  /// The kernel waits for other ranks.
-  bool communicates() const;
+  bool communicates() const { return prof::communicates(result_); }
 
  private:
   const Result& result_;

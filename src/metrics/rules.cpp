@@ -122,9 +122,9 @@ double checks::Readings::operator[](const std::string& metric) {
   return *number;
 }
 
-bool checks::Readings::communicates() const {
-  return !result_.launch.nccl_calls.empty() || result_.launch.kernel.function.starts_with("nccl") ||
-         find(std::string(kCommunicatesMetric)) > 0;
+bool communicates(const Result& result) {
+  return !result.launch.nccl_calls.empty() || result.launch.kernel.function.starts_with("nccl") ||
+         checks::Readings(result).find(std::string(kCommunicatesMetric)) > 0;
 }
 
 std::string_view name_of(Advice::Kind kind) {

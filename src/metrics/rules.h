@@ -34,6 +34,9 @@ struct RuleInfo {
 
 std::vector<RuleInfo> list_rules();
 
+/// The kernel waits for other ranks.
+bool communicates(const Result& result);
+
 /// Limits first. With no `chosen` rules, all that are about a section which the result has; a chosen one always says
 /// what it lacks.
 std::vector<Advice> advise(const Result& result, std::span<const std::string> chosen);

@@ -7,6 +7,7 @@
 
 #include "model/launch_metrics.h"
 #include "model/nearest.h"
+#include "model/probe_metrics.h"
 
 namespace prof {
 namespace {
@@ -100,6 +101,10 @@ Registry read_registry() {
   Registry known{.uncollected_rules = names.at("uncollected_rules"),
                  .groups = names.at("groups"),
                  .uncollected_metrics = names.at("uncollected_metrics")};
+  for (const std::string& metric : metrics_of(ProbeKind::kWarpSampling)) {
+    const std::string ending(metric.ends_with(kNotIssued) ? kNotIssued : "");
+    if (metric.starts_with(kStallPrefix)) known.groups["smsp__pcsamp_warp_stall_reasons" + ending].push_back(metric);
+  }
   for (const char* text : kDefinitions) known.add(text);
   for (const auto& definition : names.at("uncollected_sections")) {
     known.sections.push_back(read_sections(definition).front());

@@ -39,14 +39,27 @@ PROF_LAYOUT(Metric, m.name, m.unit, m.value, m.reason, m.rank);
 PROF_LAYOUT(Device, m.index, m.uuid, m.name, m.compute_capability);
 PROF_LAYOUT(Process, m.rank, m.pid, m.program, m.host);
 PROF_LAYOUT(Sample, m.launch, m.pass, m.duration_ns);
+PROF_LAYOUT(FunctionId, m.module, m.name);
+PROF_LAYOUT(Stall, m.reason, m.samples, m.not_issued);
+PROF_LAYOUT(InstructionCounts, m.offset, m.executed, m.threads, m.stalls);
+PROF_LAYOUT(FunctionCounts, m.function, m.instructions);
+PROF_LAYOUT(Instruction, m.offset, m.text, m.file, m.line, m.scoreboards);
+PROF_LAYOUT(Disassembly, m.function, m.instructions);
+PROF_LAYOUT(SourceFile, m.path, m.text);
+PROF_LAYOUT(CubinPart, m.module, m.offset, m.bytes);
+PROF_LAYOUT(PassFault, m.text, m.metrics);
+PROF_LAYOUT(Timeline::Point, m.start_ns, m.duration_ns, m.value);
+PROF_LAYOUT(Timeline, m.metric, m.points);
+PROF_LAYOUT(Progress, m.counter_passes, m.probes, m.span_ns, m.failed_pass);
+PROF_LAYOUT(Sampling, m.warp_interval, m.warp_buffer_bytes, m.pm_interval_ns, m.pm_buffer_bytes, m.pm_most_passes);
 PROF_LAYOUT(Result, m.run, m.process, m.sequence, m.revision, m.device, m.launch, m.gate, m.status, m.replay_mode,
             m.range_mode, m.passes_done, m.passes_total, m.simulated, m.note, m.samples, m.metrics, m.workload,
-            m.replay_reason, m.slot, m.contents);
+            m.replay_reason, m.code, m.timelines, m.slot, m.contents, m.progress);
 PROF_LAYOUT(Expressions, m.include, m.exclude);
 PROF_LAYOUT(Settings, m.kernel_name, m.kernel_id, m.name_base, m.ranks, m.devices, m.nvtx, m.lockstep_nvtx,
             m.process_wide_stack, m.range_filter, m.profile_from_start, m.ignore_start_stop, m.native_stack,
             m.python_stack, m.native, m.python, m.skip_before_match, m.launch_skip, m.launch_count, m.filter_mode,
-            m.section_metrics, m.named_metrics, m.metric_groups, m.replay, m.spread_because, m.flush_caches,
+            m.section_metrics, m.named_metrics, m.metric_groups, m.sampling, m.replay, m.spread_because, m.flush_caches,
             m.whole_graphs, m.app_match, m.app_pairing, m.lockstep, m.kill, m.lockstep_timeout_s,
             m.communicator_timeout_s);
 PROF_LAYOUT(Hello, m.pid, m.program, m.host, m.rank, m.launch, m.siblings);

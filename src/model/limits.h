@@ -23,6 +23,11 @@ inline constexpr size_t kBatchLaunches = 256;
 inline constexpr size_t kBatchPasses = 10 * kBatchLaunches;
 /// One launch's counters, on their way from one run to the next.
 inline constexpr size_t kParkedImageBytes = kMessageBytes / 4 * 3;
+inline constexpr size_t kTimelineSamples = 8192;
+inline constexpr size_t kTimelinePoints = 200000;
+inline constexpr size_t kCountedInstructions = 100000;
+inline constexpr size_t kKeptCubinBytes = size_t{1} << 30;
+inline constexpr size_t kSourceFileBytes = size_t{8} << 20;
 inline constexpr int kMetricGroups = 1024;
 inline constexpr int kRanks = 1 << 20;
 

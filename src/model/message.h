@@ -107,6 +107,19 @@ struct Parked {
   std::string image;
 };
 
+/// A part of a module that has counted instructions. The parts come in order.
+struct CubinPart {
+  uint32_t module = 0;
+  uint64_t offset = 0;
+  std::string bytes;
+};
+
+/// A kernel has failed during the pass for these metrics.
+struct PassFault {
+  std::string text;
+  std::vector<std::string> metrics;
+};
+
 /// The context no longer holds the device's counters.
 struct Yielded {
   std::string device;
@@ -247,7 +260,7 @@ struct Heartbeat {
 using Message = std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye,
                              Result, Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal,
                              ProcessGone, PeerDone, Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall,
-                             Parked, Recalled, RunEnded, NextRun>;
+                             Parked, Recalled, RunEnded, NextRun, CubinPart, PassFault, Disassembly, SourceFile>;
 
 struct Envelope {
   uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.

@@ -7,6 +7,7 @@
 #include <variant>
 #include <vector>
 
+#include "model/code.h"
 #include "model/launch.h"
 
 namespace prof {
@@ -77,6 +78,32 @@ struct Sample {
   bool operator==(const Sample&) const = default;
 };
 
+/// A metric over the time of one launch, which starts at 0.
+struct Timeline {
+  struct Point {
+    double start_ns = 0;
+    double duration_ns = 0;
+    double value = 0;
+
+    bool operator==(const Point&) const = default;
+  };
+
+  std::string metric;
+  std::vector<Point> points;
+
+  bool operator==(const Timeline&) const = default;
+};
+
+/// Where a result stands among its passes.
+struct Progress {
+  uint32_t counter_passes = 0;
+  uint32_t probes = 0;
+  double span_ns = 0;       ///< The length of a probe's pass that overflowed.
+  std::string failed_pass;  ///< Why a pass of the counters gave nothing.
+
+  bool operator==(const Progress&) const = default;
+};
+
 /// Everything measured about one piece of work on one rank. It is sent again, whole, after every pass.
 struct Result {
   std::string run;  ///< With the process and `sequence`, identifies the result across reports.
@@ -97,10 +124,13 @@ struct Result {
   std::vector<Metric> metrics;
   Workload workload = Workload::kKernel;
   std::string replay_reason;  ///< Why it has that `replay_mode`, unless that is the one that was asked for.
+  std::vector<FunctionCounts> code;
+  std::vector<Timeline> timelines;
 
   // These serve the run, and are not stored.
   uint64_t slot = 0;      ///< See Recalled.
   uint64_t contents = 0;  ///< Of a range: stands for the launches in its passes so far.
+  Progress progress;
 
   const Metric* find(std::string_view name) const;
   Metric* find(std::string_view name);

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "model/launch.h"
+#include "model/probe_metrics.h"
 
 namespace prof {
 
@@ -37,6 +39,17 @@ struct Expressions {
   bool operator==(const Expressions&) const = default;
 };
 
+/// --warp-sampling-* and --pm-sampling-*. What is not given suits itself to the kernel.
+struct Sampling {
+  std::optional<uint32_t> warp_interval;  ///< N stands for 2^(5 + N) cycles.
+  uint64_t warp_buffer_bytes = uint64_t{256} << 20;
+  std::optional<uint64_t> pm_interval_ns;
+  uint64_t pm_buffer_bytes = uint64_t{256} << 20;
+  uint32_t pm_most_passes = 0;  ///< 0 for any number.
+
+  bool operator==(const Sampling&) const = default;
+};
+
 /// What an agent is to do. All `prof`s of a job have to agree on it, apart from `devices`.
 /// Filters are kept as typed, and empty ones select everything.
 struct Settings {
@@ -66,6 +79,7 @@ struct Settings {
   std::vector<std::string> section_metrics;  ///< Left out where the chip lacks them.
   std::vector<std::string> named_metrics;    ///< Named in --metrics: an error where the chip lacks them.
   int metric_groups = 1;
+  Sampling sampling;
 
   ReplayMode replay = ReplayMode::kAuto;
   std::string spread_because;        ///< If another mode was asked for.
@@ -80,6 +94,17 @@ struct Settings {
   double communicator_timeout_s = 120;
 
   bool reruns() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
+  std::vector<std::string> all_metrics() const {
+    std::vector<std::string> names = section_metrics;
+    names.insert(names.end(), named_metrics.begin(), named_metrics.end());
+    return names;
+  }
+  bool wants(ProbeKind probe) const {
+    const auto is_its = [&](const std::string& metric) { return probe_for(metric) == probe; };
+    return std::any_of(section_metrics.begin(), section_metrics.end(), is_its) ||
+           std::any_of(named_metrics.begin(), named_metrics.end(), is_its);
+  }
+  bool wants_code() const { return wants(ProbeKind::kWarpSampling) || wants(ProbeKind::kInstructionCounts); }
   bool by_range() const { return replay == ReplayMode::kRange || replay == ReplayMode::kAppRange; }
   bool operator==(const Settings&) const = default;
 };

@@ -11,9 +11,6 @@ constexpr OptionSpec no_effect(std::string_view name, std::string_view value, st
   return {name, alias, value, why, Support::kNone, why};
 }
 
-constexpr std::string_view kNoSource = "metrics by instruction and source line are not collected";
-constexpr std::string_view kNoPmSampling = "PM sampling is not collected";
-constexpr std::string_view kNoWarpSampling = "warp sampling is not collected";
 constexpr std::string_view kNoAttaching = "prof always launches the program itself, and nothing attaches to it";
 constexpr std::string_view kOwnAgent = "prof injects its own 64-bit agent";
 constexpr std::string_view kNoRenaming = "prof never simplifies or renames kernels";
@@ -63,13 +60,24 @@ constexpr OptionSpec kRanges[] = {
 constexpr OptionSpec kCollection[] = {
     {"--set", "", "NAME...", "A set of sections (basic)", kPartial},
     {"--section", "", "ID...", "One section, or several with regex:E", kPartial},
-    {"--metrics", "", "LIST...", "Metrics by name, or by regex:E, group:NAME or breakdown:METRIC", kPartial},
+    {"--metrics", "", "LIST...", "Metrics by name, or after regex:, group:, breakdown: or pmsampling:", kPartial},
     {"--section-folder", "", "FILE...", "Add the sections in this folder's .json files", kPartial},
     {"--section-folder-recursive", "", "FILE...", "The same with its subfolders", kPartial},
     {"--disable-extra-suffixes", "", "", "Do not add the .avg, .max, .min and .sum beside a named metric"},
     {"--metric-distribution-groups", "", "N", "Share the metrics out over each N ranks that run the same work"},
     {"--clock-control", "", "none|base|boost|force-boost|reset", "prof never changes clocks",
      kPartial, "prof never changes GPU clocks; SM Frequency shows the clock that applied", "none"},
+};
+
+constexpr OptionSpec kSource[] = {
+    {"--import-source", "", kYesOrNo, "Embed the source files in the report (no)"},
+    {"--source-folders", "", "LIST...", "Where to look for those that are not where they were built"},
+    {"--import-sass", "", kYesOrNo, "Keep the SASS in the report (yes)"},
+    {"--warp-sampling-interval", "--sampling-interval", "N", "Sample warps every 2^(5+N) cycles (auto)"},
+    {"--warp-sampling-buffer-size", "--sampling-buffer-size", "BYTES", "The GPU's buffer for those samples (256 MiB)"},
+    {"--pm-sampling-interval", "", "NS", "The time between the samples of a timeline (auto)"},
+    {"--pm-sampling-buffer-size", "", "BYTES", "The GPU's buffer for those samples (256 MiB)"},
+    {"--pm-sampling-max-passes", "", "N", "Leave out the timelines that would need more passes"},
 };
 
 constexpr OptionSpec kReplay[] = {
@@ -102,8 +110,11 @@ constexpr OptionSpec kFiles[] = {
 };
 
 constexpr OptionSpec kPrinting[] = {
-    {"--page", "", "details|raw|session|source", "What to print",
-     kPartial, "metrics by instruction are not collected, so the details page is printed", "details|raw|session"},
+    {"--page", "", "details|raw|session|source", "What to print"},
+    {"--print-source", "", "cuda,sass|sass|cuda|ptx", "Lines, instructions or both on the source page (both)",
+     kPartial, "PTX is not kept, so lines and SASS are printed", "cuda,sass|sass|cuda"},
+    {"--resolve-source-file", "", "LIST...", "Show these files in place of those with the same name"},
+    {"--print-metric-instances", "", "none|values|details", "Print every sample of a timeline (none)"},
     {"--csv", "", "", "Print CSV"},
     {"--json", "", "", "Print one JSON object a result", kOwn},
     {"--print-summary", "", "none|per-gpu|per-kernel|per-nvtx", "Print the least, greatest and average value of groups"},
@@ -133,7 +144,7 @@ constexpr OptionSpec kAsking[] = {
     {"--query-metrics-mode", "", "base|suffix|all", "Base names, the suffixes of --metrics, or every full name"},
     {"--query-metrics-collection", "", "profiling|launch|device|groups|numa|nvlink|occupancy|pmsampling|source|stats|warpsampling",
      "Which kind of metric to list",
-     kPartial, "prof collects no metrics of that kind", "profiling|launch|device|groups"},
+     kPartial, "prof collects no metrics of that kind", "profiling|launch|device|groups|pmsampling|source|warpsampling"},
     {"--chips", "", "LIST", "Take the metrics of these chips, with no GPU needed"},
     {"--help", "-h", "", "Print this help"},
     {"--version", "-v", "", "Print the version"},
@@ -142,21 +153,9 @@ constexpr OptionSpec kAsking[] = {
 constexpr OptionSpec kInert[] = {
     no_effect("--range-replay-options", "LIST", "a range takes its passes from its recurrences, so nothing is saved"),
     no_effect("--pipeline-boost-state", "stable|dynamic", "prof never changes a GPU's settings"),
-    {"--import-source", "", kYesOrNo, kNoSource, kPartial, kNoSource, "no"},
-    {"--import-sass", "", kYesOrNo, kNoSource, kPartial, kNoSource, "no"},
-    no_effect("--source-folders", "LIST", kNoSource),
-    no_effect("--resolve-source-file", "LIST", kNoSource),
-    no_effect("--print-source", "VIEW", kNoSource),
-    no_effect("--print-metric-attribution", "", kNoSource),
-    {"--print-metric-instances", "", "none|values|details", "no metric that prof collects has instances",
-     kPartial, "no metric that prof collects has instances", "none"},
-    no_effect("--pm-sampling-interval", "N", kNoPmSampling),
-    no_effect("--pm-sampling-buffer-size", "N", kNoPmSampling),
-    no_effect("--pm-sampling-max-passes", "N", kNoPmSampling),
-    no_effect("--disable-pm-warp-sampling", "", kNoPmSampling),
-    no_effect("--warp-sampling-interval", "N", kNoWarpSampling, "--sampling-interval"),
-    no_effect("--warp-sampling-buffer-size", "N", kNoWarpSampling, "--sampling-buffer-size"),
-    no_effect("--warp-sampling-max-passes", "N", kNoWarpSampling, "--sampling-max-passes"),
+    no_effect("--print-metric-attribution", "", "the source page itself names the load that a stall waits for"),
+    no_effect("--disable-pm-warp-sampling", "", "timelines never include warp states"),
+    no_effect("--warp-sampling-max-passes", "N", "warps are sampled in one pass", "--sampling-max-passes"),
     no_effect("--section-folder-restore", "", "the built-in sections are part of prof, and cannot be lost"),
     {"--rename-kernels", "", kYesOrNo, kNoRenaming, kPartial, kNoRenaming, "no"},
     {"--rename-kernels-export", "", kYesOrNo, kNoRenaming, kPartial, kNoRenaming, "no"},
@@ -182,6 +181,9 @@ constexpr OptionGroup kGroups[] = {
      "prof --call-stack-type python --python-include model.py@forward python train.py"},
     {"Choose what to collect", kCollection,
      "prof --section SpeedOfLight --metrics dram__bytes_read.sum,group:memory__dram_table ./app"},
+    {"Look inside a kernel", kSource,
+     "prof --section SourceCounters --import-source yes --page source -k regex:gemm -c 1 ./app\n"
+     "prof --section PmSampling --pm-sampling-interval 1000 -k regex:gemm -c 1 ./app"},
     {"Choose how to replay", kReplay,
      "prof --replay-mode application --communicator shmem -k regex:nccl -c 1 mpirun -n 4 ./app\n"
      "prof --replay-mode range --nvtx --nvtx-include step/ -c 1 ./app"},

@@ -58,7 +58,8 @@ bool Agents::note(LinkId link, Message& message) {
   }
   // An agent speaks only for itself.
   return !std::holds_alternative<PeerHello>(message) && !std::holds_alternative<PeerDone>(message) &&
-         !std::holds_alternative<ProcessGone>(message) && !std::holds_alternative<RunEnded>(message);
+         !std::holds_alternative<ProcessGone>(message) && !std::holds_alternative<RunEnded>(message) &&
+         !std::holds_alternative<Disassembly>(message) && !std::holds_alternative<SourceFile>(message);
 }
 
 Envelope Agents::remove(LinkId link, ProcessGone gone) {

@@ -3,9 +3,9 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include "chips/passes.h"
 #include "model/launch_metrics.h"
 #include "model/text.h"
-#include "orchestrator/passes.h"
 #include "orchestrator/replay_options.h"
 
 namespace prof {
@@ -17,12 +17,14 @@ std::string metrics_due(const Reruns::Slot& slot, const Result& result) {
   std::vector<std::string> missing;
   for (const Metric& metric : result.metrics) {
     if (is_launch_metric(metric.name) || !metric.reason.empty()) continue;
-    counted.push_back(metric.name);
+    if (!is_probe_metric(metric.name)) counted.push_back(metric.name);
     if (!metric.measured()) missing.push_back(metric.name);
   }
+  if (std::count(missing.begin(), missing.end(), kSampleCountMetric) > 0) return "which samples the warps";
   try {
     return "which holds " +
-           list_metrics(metrics_by_pass(CounterConfig(slot.chip, counted, {})).at(slot.passes_before), false);
+           list_metrics(metrics_by_pass(CounterConfig(slot.chip, counted, {})).at(result.progress.counter_passes),
+                        false);
   } catch (const std::exception&) {
     return "one of those for " + list_metrics(missing, false);
   }

@@ -6,10 +6,11 @@
 
 #include "chips/counter_config.h"
 #include "chips/cupti.h"
+#include "chips/passes.h"
+#include "chips/timeline_config.h"
 #include "model/shell.h"
 #include "model/text.h"
 #include "orchestrator/catalog.h"
-#include "orchestrator/passes.h"
 #include "orchestrator/printing.h"
 
 namespace prof {
@@ -55,11 +56,13 @@ std::string describe_selection(const Settings& settings) {
   return text;
 }
 
-void describe_each_pass(const CounterConfig& config, bool in_full, Console& console) try {
-  auto held = metrics_by_pass(config);
-  for (size_t pass = 0; pass < held.size(); ++pass) {
-    console.info(fmt::format("  Pass {}: {}", pass + 1, list_metrics(std::move(held[pass]), in_full)));
-  }
+/// The probes' passes lie on both sides of the counters'.
+void describe_each_pass(const CounterConfig& config, std::vector<std::string> passes,
+                        const std::vector<std::string>& after, bool in_full, Console& console) try {
+  for (auto& held : metrics_by_pass(config)) passes.push_back(list_metrics(std::move(held), in_full));
+  passes.insert(passes.end(), after.begin(), after.end());
+  for (size_t pass = 0; pass < passes.size(); ++pass)
+    console.info(fmt::format("  Pass {}: {}", pass + 1, passes[pass]));
 } catch (const std::runtime_error& error) {
   console.warn(std::string("What each pass holds is not known: ") + error.what() + ".");
 }
@@ -67,10 +70,28 @@ void describe_each_pass(const CounterConfig& config, bool in_full, Console& cons
 void describe_passes(const std::string& chip, const Options& options, Console& console) {
   const CounterConfig config(chip, options.settings.section_metrics, options.settings.named_metrics);
   const std::string name = lower_case(chip);
+  const Settings& settings = options.settings;
+  const TimelineConfig timeline(chip, settings);
+  std::vector<std::string> before;
+  std::vector<std::string> after;
+  Result blank{.status = Status::kComplete, .metrics = config.metrics()};
+  if (settings.wants(ProbeKind::kWarpSampling)) before.emplace_back("warp samples by instruction");
+  for (const TimelineConfig::Group& group : timeline.groups()) {
+    after.push_back("timelines of " + list_metrics({group.names.begin() + 1, group.names.end()}, options.verbose));
+    blank.metrics.insert(blank.metrics.end(), group.metrics.begin(), group.metrics.end());
+  }
+  if (settings.wants(ProbeKind::kInstructionCounts)) after.emplace_back("executed counts by instruction");
+  for (const ProbeKind probe : {ProbeKind::kWarpSampling, ProbeKind::kTimeline, ProbeKind::kInstructionCounts}) {
+    for (std::string& metric : metrics_of(probe)) blank.metrics.push_back({std::move(metric)});
+  }
+  for (const Metric& metric : timeline.left_out()) {
+    console.warn("On " + name + ", " + metric.name + " is left out: " + metric.reason + ".");
+    blank.metrics.push_back(metric);
+  }
   console.info(fmt::format("Chip {}: {} in {}{}", name,
                            counted(config.names().size(), "counter metric", "counter metrics"),
-                           counted(config.passes(), "pass", "passes"), host_api().simulated ? " [simulated]" : ""));
-  Result blank{.status = Status::kComplete, .metrics = config.metrics()};
+                           counted(before.size() + config.passes() + after.size(), "pass", "passes"),
+                           host_api().simulated ? " [simulated]" : ""));
   for (const std::string& link : config.set_aside()) blank.metrics.push_back({link});
   fill_rows(blank, options.collection.sections, options.collection.known.formulas);
   std::vector<std::string> lacking = config.unknown();
@@ -86,7 +107,7 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
     if (part.names().empty()) break;
   }
   if (host_api().simulated || options.settings.metric_groups > 1) return;
-  describe_each_pass(config, options.verbose, console);
+  describe_each_pass(config, std::move(before), after, options.verbose, console);
 }
 
 void describe_profiling(const Options& options, Console& console) {

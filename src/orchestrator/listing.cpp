@@ -60,7 +60,7 @@ std::set<std::string> planned_metrics(const Options& options) {
   Catalog catalog = Catalog::chosen(options.collection.chips);
   for (const std::string& metric : wanted) {
     Chip::Names full{metric};
-    if (!is_launch_metric(metric) && !options.collection.known.formulas.contains(metric))
+    if (!is_launch_metric(metric) && !is_probe_metric(metric) && !options.collection.known.formulas.contains(metric))
       catalog.any([&](const Chip& chip) { return !(full = chip.complete(metric)).empty(); });
     names.insert(full.begin(), full.end());
   }
@@ -105,7 +105,10 @@ void query_counters(const Options& options, std::ostream& out) {
   }
   const Cells heading{"Metric Name", "Metric Type", "Metric Unit", "Metric Description"};
   if (options.style.csv) print_csv_row(out, {heading, {"Chip"}});
-  for (const Chip* chip : catalog.all()) {
+  for (const Chip* counting : catalog.all()) {
+    std::optional<Chip> sampling;
+    const Chip* chip =
+        options.listing.kind == "pmsampling" ? &sampling.emplace(counting->name(), Chip::Use::kSampling) : counting;
     Rows rows{heading};
     for (const std::string& name : queried_names(*chip, options)) {
       const auto properties = chip->properties(name).value_or(Chip::Properties{});
@@ -144,7 +147,7 @@ void print_lists(const Options& options, Console& console) {
 
 void query_metrics(const Options& options, Console& console) {
   const std::string& kind = options.listing.kind;
-  if (kind == "profiling") {
+  if (kind == "profiling" || kind == "pmsampling") {
     query_counters(options, console.results());
     return console.flush_results();
   }
@@ -152,6 +155,9 @@ void query_metrics(const Options& options, Console& console) {
   for (const std::string_view metric : kLaunchMetrics) {
     if (kind == (metric.starts_with("device__") ? "device" : "launch")) names.emplace(metric);
   }
+  const ProbeKind probe = kind == "source" ? ProbeKind::kInstructionCounts : ProbeKind::kWarpSampling;
+  for (std::string& name : metrics_of(kind == "source" || kind == "warpsampling" ? probe : ProbeKind::kNone))
+    names.insert(std::move(name));
   for (const auto& [group, members] : registry().groups) {
     if (kind == "groups" && !members.empty()) names.insert("group:" + group);
   }

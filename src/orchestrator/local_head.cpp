@@ -167,7 +167,9 @@ void LocalHead::on_message(int peer, Envelope envelope) {
   } else if (std::holds_alternative<Result>(envelope.message)) {
     ++from.results;
     inbox_.push_back({0, std::move(envelope.message)});
-  } else if (std::holds_alternative<Census>(envelope.message)) {
+  } else if (std::holds_alternative<Census>(envelope.message) ||
+             std::holds_alternative<Disassembly>(envelope.message) ||
+             std::holds_alternative<SourceFile>(envelope.message)) {
     if (peer != Head::kOwnPeer) inbox_.push_back({0, std::move(envelope.message)});
   } else if (!from.done) {
     head_.handle(peer, envelope, Clock::now());

@@ -6,11 +6,14 @@
 
 #include "chips/counter_config.h"
 #include "chips/metric_anatomy.h"
+#include "chips/timeline_config.h"
 #include "filter/pattern.h"
 #include "model/launch_metrics.h"
+#include "model/nearest.h"
 #include "model/text.h"
 #include "orchestrator/catalog.h"
 #include "orchestrator/collection_options.h"
+#include "orchestrator/source_options.h"
 
 namespace prof {
 namespace {
@@ -32,6 +35,12 @@ Names sibling_rollups(const std::string& metric) {
   return siblings;
 }
 
+bool can_sample(const Chip& chip, const std::string& metric) try {
+  return TimelineConfig(chip.name(), {metric}, 0).unknown().empty();
+} catch (const std::runtime_error&) {
+  return false;
+}
+
 class MetricPlanner {
  public:
   explicit MetricPlanner(Options& options) : options_(options), collection_(options.collection) {
@@ -44,7 +53,7 @@ class MetricPlanner {
     if (const auto members = group_members(item)) {
       return members->empty() ? uncollected_.push_back(item.value) : append(expanded_, *members);
     }
-    if (const auto sampled = after_prefix(item, "pmsampling:")) return add_sampled(item, *sampled);
+    if (const auto sampled = after_prefix(item, kTimelinePrefix)) return add_sampled(item, *sampled);
     if (item.value.find(':') != std::string::npos) {
       item.refuse("--metrics '" + item.value + "': the prefixes are regex:, group:, breakdown: and pmsampling:.");
     }
@@ -68,18 +77,15 @@ class MetricPlanner {
   void finish() {
     if (!uncollected_.empty())
       warn("These metrics are not collected by this release of prof: " + join(uncollected_, ", ") + ".");
-    if (!sampled_.empty()) {
-      warn("PM sampling is not collected, so there is no timeline. These are taken as totals over each kernel: " +
-           join(sampled_, ", ") + ".");
-    }
-    append(expanded_, sampled_);
     Settings& settings = options_.settings;
     settings.named_metrics = named_;
     settings.section_metrics = metrics_of(collection_.sections);
     append(settings.section_metrics, expanded_);
     settings.section_metrics = collection_.known.formulas.inputs_of(settings.section_metrics);
     if (collection_.extra_suffixes) {
-      for (const std::string& metric : named_) append(settings.section_metrics, sibling_rollups(metric));
+      for (const std::string& metric : named_) {
+        if (!is_probe_metric(metric)) append(settings.section_metrics, sibling_rollups(metric));
+      }
     }
     if (settings.section_metrics.empty() && named_.empty()) {
       warn("Nothing that was asked for is collected, so each kernel gets its duration alone.");
@@ -106,6 +112,11 @@ class MetricPlanner {
 
   void require_known(const Argument& item, const std::string& metric) {
     if (is_launch_metric(metric)) return;
+    const bool sampled = metric.starts_with(kTimelinePrefix);
+    if (const Names probed = metrics_of(probe_for(metric)); !sampled && !probed.empty()) {
+      if (std::find(probed.begin(), probed.end(), metric) != probed.end()) return;
+      item.refuse("Unknown metric '" + metric + "'." + suggest(metric, probed));
+    }
     try {
       catalog();
     } catch (const std::runtime_error& error) {
@@ -113,7 +124,15 @@ class MetricPlanner {
       return warn(std::string("The names in --metrics are not checked until the first kernel, because ") +
                   error.what() + ".");
     }
-    if (catalog().any([&](const Chip& chip) { return !chip.collectable(chip.complete(metric)).empty(); })) return;
+    const auto has_it = [&](const Chip& chip) {
+      return sampled ? can_sample(chip, metric) : !chip.collectable(chip.complete(metric)).empty();
+    };
+    if (catalog().any(has_it)) return;
+    if (sampled) {
+      item.refuse("The metric '" + metric.substr(kTimelinePrefix.size()) + "' cannot be sampled" +
+                  (collection_.chips ? " on " + collection_.chips->value : "") +
+                  ". See prof --query-metrics --query-metrics-collection pmsampling.");
+    }
     item.refuse("Unknown metric '" + metric + "'" + (collection_.chips ? " for " + collection_.chips->value : "") +
                 "." + catalog().suggest_for(metric) + " See prof --query-metrics.");
   }
@@ -121,8 +140,8 @@ class MetricPlanner {
   void add_sampled(const Argument& item, const std::string& metric) {
     // A name with a scope, as "SM_A.TriageCompute.sm__cycles_active.sum" has, exists for sampling alone.
     if (metric.find('.') < metric.find("__")) return uncollected_.push_back(item.value);
-    require_known(item, metric);
-    sampled_.push_back(metric);
+    require_known(item, item.value);
+    named_.push_back(item.value);
   }
 
   void add_regex(const Argument& item, const std::string& expression) {
@@ -158,7 +177,6 @@ class MetricPlanner {
   std::optional<Catalog> local_;
   Names named_;
   Names expanded_;
-  Names sampled_;
   Names uncollected_;
 };
 
@@ -177,11 +195,28 @@ std::optional<Names> group_members(const Argument& item) {
   return registry().groups.at(known_name({item.option, *name, item.origin}, "metric group", groups));
 }
 
+Notice explain_fault(const PassFault& fault, const Collection& collection) {
+  std::set<std::string> owners;
+  for (const Section& section : collection.sections) {
+    const Names inputs = collection.known.formulas.inputs_of(metrics_of({section}));
+    const auto serves = [](const std::string& input, const std::string& metric) {
+      return metric == input || metric.starts_with(input + ".");
+    };
+    if (std::find_first_of(inputs.begin(), inputs.end(), fault.metrics.begin(), fault.metrics.end(), serves) !=
+        inputs.end())
+      owners.insert(section.id == kCommandLineSection ? "--metrics" : section.owner());
+  }
+  const std::string served =
+      owners.empty() ? "" : " That pass serves " + join({owners.begin(), owners.end()}, ", ") + ".";
+  return {Notice::Level::kDegraded, fault.text + served + " The earlier passes are kept."};
+}
+
 void plan_metrics(Options& options) {
   MetricPlanner planner(options);
   for (const Argument& item : options.collection.metrics) planner.add(item);
   planner.check_added_sections();
   planner.finish();
+  warn_of_unused_sampling(options);
 }
 
 }  // namespace prof

@@ -8,6 +8,9 @@ namespace prof {
 /// With no --chips, a name is known if any chip has it. Throws std::invalid_argument.
 void plan_metrics(Options& options);
 
+/// Names the sections that the pass was for.
+Notice explain_fault(const PassFault& fault, const Collection& collection);
+
 /// The members of "group:NAME"; nothing for any other item. Throws std::invalid_argument for an unknown group.
 std::optional<std::vector<std::string>> group_members(const Argument& item);
 

@@ -10,6 +10,7 @@
 #include "orchestrator/collection_options.h"
 #include "orchestrator/filter_options.h"
 #include "orchestrator/replay_options.h"
+#include "orchestrator/source_options.h"
 
 namespace prof {
 namespace {
@@ -97,12 +98,15 @@ void read_program(Arguments& arguments, Options& options) {
 
 void read_style(Arguments& arguments, PageStyle& style) {
   if (style.page == Page::kSession) return;
-  style.summary = arguments.choice<Summary>("--print-summary").value_or(Summary::kNone);
-  style.scaling = arguments.choice<Scaling>("--print-units").value_or(style.csv ? Scaling::kBase : Scaling::kAuto);
-  style.decimals = arguments.has("--print-fp");
   if (arguments.is("--print-kernel-base", "function")) style.kernel_base = NameBase::kFunction;
   if (arguments.is("--print-kernel-base", "mangled")) style.kernel_base = NameBase::kMangled;
   style.named_after_range = arguments.is("--print-nvtx-rename", "kernel");
+  if (style.page == Page::kSource) return;
+  style.summary = arguments.choice<Summary>("--print-summary").value_or(Summary::kNone);
+  style.scaling = arguments.choice<Scaling>("--print-units").value_or(style.csv ? Scaling::kBase : Scaling::kAuto);
+  style.decimals = arguments.has("--print-fp");
+  if (!style.csv)
+    style.instances = arguments.has("--print-metric-instances") && !arguments.is("--print-metric-instances", "none");
   style.nvtx_columns = arguments.has("--nvtx");
   if (style.page == Page::kRaw) return;
   style.naming = arguments.choice<MetricNaming>("--print-metric-name").value_or(MetricNaming::kLabel);
@@ -120,12 +124,12 @@ std::string read_output(Arguments& arguments, Options& options) {
   if (style.csv && options.json) throw std::invalid_argument("Give --csv or --json, not both.");
   read_rules(arguments, options);
   if (options.json) return "with --json";
-  if (arguments.is("--page", "raw")) style.page = Page::kRaw;
-  if (arguments.is("--page", "session")) style.page = Page::kSession;
+  style.page = arguments.choice<Page>("--page").value_or(Page::kDetails);
   options.prints_results = !options.report || arguments.has("--page") || style.csv ||
                            arguments.choice<Summary>("--print-summary").value_or(Summary::kNone) != Summary::kNone;
   if (!options.prints_results) return "as -o prints nothing without --page";
   read_style(arguments, style);
+  if (style.page == Page::kSource) read_source_style(arguments, options);
   return "on this page";
 }
 
@@ -171,6 +175,7 @@ Arguments::Reasons read_task(Arguments& arguments, Options& options) {
     read_communicator(arguments, options);
     read_program(arguments, options);
     read_replay(arguments, options);
+    read_sampling(arguments, options);
     return {"when a program is profiled", about_pages};
   }
   for (const Argument& report : arguments.all("--import")) options.imports.push_back(report.value);

@@ -9,6 +9,7 @@
 #include "model/settings.h"
 #include "options/command_line.h"
 #include "options/config_file.h"
+#include "orchestrator/disassembler.h"
 #include "report/pages.h"
 
 namespace prof {
@@ -54,6 +55,7 @@ struct Options {
   std::vector<std::string> imports;
   Settings settings;
   Collection collection;
+  CodeOptions code;
   Listing listing;
   ProgramOptions program;
   bool parks_in_memory = false;

@@ -84,6 +84,7 @@ Program::Program(const std::vector<std::string>& command, const std::map<std::st
   posix_spawn_file_actions_t actions;
   posix_spawn_file_actions_init(&actions);
   if (streams.null_input) posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
+  if (streams.input_fd != STDIN_FILENO) posix_spawn_file_actions_adddup2(&actions, streams.input_fd, STDIN_FILENO);
   if (streams.output_fd != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, streams.output_fd, STDOUT_FILENO);
   const int error = posix_spawnp(&pid_, command.front().c_str(), &actions, &attributes, pointers_to(command).data(),
                                  pointers_to(environment).data());

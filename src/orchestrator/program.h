@@ -20,6 +20,7 @@ class Program {
 
   struct Streams {
     bool null_input = false;
+    int input_fd = 0;
     int output_fd = 1;
   };
 

@@ -75,6 +75,8 @@ void Recorder::write(const std::vector<Item>& items) {
     });
     for (const Item& item : items) {
       if (const auto* notice = std::get_if<Notice>(&item)) store_->add(run_, *notice);
+      if (const auto* code = std::get_if<Disassembly>(&item)) store_->add(*code);
+      if (const auto* file = std::get_if<SourceFile>(&item)) store_->add(run_, *file);
       if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
     }
     has_results = destination_ && store_->count() > 0;

@@ -28,6 +28,8 @@ class Recorder {
   void write_to(ReportPath path) { enqueue(std::move(path)); }
   void add(Result result) { enqueue(std::move(result)); }
   void add(Notice notice) { enqueue(std::move(notice)); }
+  void add(Disassembly code) { enqueue(std::move(code)); }
+  void add(SourceFile file) { enqueue(std::move(file)); }
   /// False if what was added is not safe on disk by the deadline.
   bool flush(Instant deadline);
 
@@ -39,7 +41,7 @@ class Recorder {
   Outcome finish(const Formulas& formulas);
 
  private:
-  using Item = std::variant<Result, Notice, ReportPath>;
+  using Item = std::variant<Result, Notice, Disassembly, SourceFile, ReportPath>;
 
   void enqueue(Item item);
   void work();

@@ -17,8 +17,7 @@ std::vector<std::string> stored_matches(const Argument& item, const std::vector<
   if (const auto expression = after_prefix(item, kRegexPrefix)) {
     attribute_errors(item.origin, [&] { pattern = Pattern::regex(*expression, Pattern::Extent::kAnywhere); });
   }
-  const std::vector<std::string> names =
-      group_members(item).value_or(std::vector{after_prefix(item, "pmsampling:").value_or(item.value)});
+  const std::vector<std::string> names = group_members(item).value_or(std::vector{item.value});
   const auto is_stored = [&](const std::string& name) {
     return std::binary_search(stored.begin(), stored.end(), name);
   };
@@ -59,6 +58,7 @@ Store select_metrics(Store& store, const Collection& collection) {
   Store selected = Store::create();
   selected.add(store, runs, [&](Result& result) {
     std::erase_if(result.metrics, [&](const Metric& metric) { return !wanted.contains(metric.name); });
+    if (!wanted.contains(kSampleCountMetric) && !wanted.contains(kExecutedMetric)) result.code.clear();
     return true;
   });
   return selected;

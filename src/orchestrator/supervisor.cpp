@@ -14,6 +14,7 @@
 #include "orchestrator/injection.h"
 #include "orchestrator/joining.h"
 #include "orchestrator/local_head.h"
+#include "orchestrator/metric_plan.h"
 #include "orchestrator/printing.h"
 
 namespace prof {
@@ -38,7 +39,8 @@ Supervisor::Supervisor(const Options& options, Console& console)
       path_(report_path(options)),
       targets_(options.program),
       agents_(console, options.settings, placement_ ? placement_->launch() : "",
-              [this](const Hello& hello) { return targets_.admit(hello, program_ ? program_->pid() : 0); }) {}
+              [this](const Hello& hello) { return targets_.admit(hello, program_ ? program_->pid() : 0); }),
+      disassembler_(options.code, signals_.original_mask()) {}
 
 int Supervisor::run() {
   Program::check_exists(options_.command.program.front());
@@ -119,7 +121,7 @@ void Supervisor::supervise() {
     if (farewell_) {
       keep_unconfirmed_results();
       if (!done_) go_on_alone();
-    } else if (!done_ && between_runs_ && (alone_ || stop_signal_ != 0)) {
+    } else if (!done_ && (disassembler_.started() || (between_runs_ && (alone_ || stop_signal_ != 0)))) {
       say_done();
     } else if (!done_ && !between_runs_ && program_is_over()) {
       between_runs_ = offer_another_run();
@@ -131,6 +133,12 @@ void Supervisor::supervise() {
 }
 
 void Supervisor::say_done() {
+  auto code = disassembler_.finish();
+  if (!code) return;
+  for (Message& message : *code) {
+    if (job_.merged && !alone_) uplink_->send({.message = message});
+    record_code(std::move(message));
+  }
   done_ = true;
   if (job_.merged && results_sent_ == 0) uplink_->send({.message = census_});
   uplink_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
@@ -161,6 +169,9 @@ void Supervisor::from_agent(Envelope envelope) {
   if (std::holds_alternative<Parked>(envelope.message)) return;
   if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
   if (const auto* census = std::get_if<Census>(&envelope.message)) return census_.add(*census);
+  if (const auto* part = std::get_if<CubinPart>(&envelope.message)) return disassembler_.add(*part);
+  if (const auto* fault = std::get_if<PassFault>(&envelope.message))
+    envelope.message = explain_fault(*fault, options_.collection);
   if (const auto* notice = std::get_if<Notice>(&envelope.message)) tell(*notice);
   if (auto* gone = std::get_if<ProcessGone>(&envelope.message)) gone->expected = kill_at_.has_value();
   const auto* beat = std::get_if<Heartbeat>(&envelope.message);
@@ -169,6 +180,7 @@ void Supervisor::from_agent(Envelope envelope) {
 
 void Supervisor::record(Result result) {
   result.run = job_.run;
+  disassembler_.add(result);
   // The node of a graph that was measured whole was never going to have more than its duration.
   if (result.workload != Workload::kNode || result.status != Status::kTimingOnly)
     fill_rows(result, options_.collection.sections, options_.collection.known.formulas);
@@ -188,6 +200,12 @@ void Supervisor::record(Result result) {
   recorder_->add(std::move(result));
 }
 
+void Supervisor::record_code(Message message) {
+  if (auto* code = std::get_if<Disassembly>(&message)) recorder_->add(std::move(*code));
+  if (auto* file = std::get_if<SourceFile>(&message)) recorder_->add(std::move(*file));
+  if (const auto* notice = std::get_if<Notice>(&message)) tell(*notice);
+}
+
 void Supervisor::tell(const Notice& notice) {
   console_.say(notice);
   recorder_->add(notice);
@@ -201,6 +219,9 @@ void Supervisor::from_head(Envelope envelope) {
   } else if (auto* result = std::get_if<Result>(&envelope.message)) {
     any_gated_ = any_gated_ || result->gate;
     recorder_->add(std::move(*result));
+  } else if (std::holds_alternative<Disassembly>(envelope.message) ||
+             std::holds_alternative<SourceFile>(envelope.message)) {
+    record_code(std::move(envelope.message));
   } else if (const auto* census = std::get_if<Census>(&envelope.message)) {
     census_.add(*census);
     heard_peers_census_ = true;
@@ -256,12 +277,14 @@ void Supervisor::on_signal(const Signals::Received& signal) {
   if (!signal.from_terminal) program_->signal_first(ignored ? SIGTERM : signal.number);
   if (!signal.asks_to_stop()) return;
   if (done_) uplink_->send({.message = PeerDone{true}});
+  disassembler_.hurry();
   // Launchers repeat their signals, so only a second Ctrl-C hurries things.
   const bool again = std::exchange(stop_signal_, signal.number) != 0;
   end_program(0, again && signal.from_terminal ? 0s : kSignalGrace);
 }
 
 void Supervisor::end_job(bool stuck) {
+  if (disassembler_.started()) return;
   ended_as_stuck_ = ended_as_stuck_ || stuck;
   ended_by_us_ = ended_by_us_ || !program_->exit();
   end_program(SIGTERM, kOwnGrace);

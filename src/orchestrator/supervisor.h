@@ -6,6 +6,7 @@
 #include "orchestrator/agents.h"
 #include "orchestrator/application_replay.h"
 #include "orchestrator/console.h"
+#include "orchestrator/disassembler.h"
 #include "orchestrator/options.h"
 #include "orchestrator/program.h"
 #include "orchestrator/recorder.h"
@@ -36,6 +37,7 @@ class Supervisor {
   void from_agent(Envelope envelope);
   void from_head(Envelope envelope);
   void record(Result result);
+  void record_code(Message message);
   void tell(const Notice& notice);
   void go_on_alone();
   void keep_unconfirmed_results();
@@ -46,6 +48,7 @@ class Supervisor {
   bool program_is_over();
   /// False if there will be no other run.
   bool offer_another_run();
+  /// Once the code is ready. Until then it has to be called again.
   void say_done();
   int conclude();
   void explain_no_results();
@@ -62,6 +65,7 @@ class Supervisor {
   std::map<std::string, std::string> variables_;
   std::optional<Program> program_;
   std::optional<ApplicationReplay> replay_;
+  Disassembler disassembler_;
 
   JobStart job_;
   int peers_ = 1;

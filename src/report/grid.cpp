@@ -12,6 +12,11 @@ bool is_negative_number(std::string_view text) {
   return text.size() > 1 && text.front() == '-' && text.find_first_not_of("0123456789.", 1) == std::string_view::npos;
 }
 
+/// In characters.
+size_t width_of(std::string_view text) {
+  return static_cast<size_t>(std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xc0) != 0x80; }));
+}
+
 /// A spreadsheet would run text that starts like a formula, and a terminal would obey a control character.
 /// Line ends and tabs are harmless inside quotes, and stay.
 std::string csv_cell(std::string_view text) {
@@ -38,7 +43,7 @@ void print_grid(std::ostream& out, std::vector<Cells> rows, size_t indent, size_
   constexpr size_t kWidestRule = 100;
   std::vector<size_t> widths(rows.at(0).size());
   for (Cells& row : rows) {
-    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], (row.at(i) = printable(row[i])).size());
+    for (size_t i = 0; i < widths.size(); ++i) widths[i] = std::max(widths[i], width_of(row.at(i) = printable(row[i])));
   }
   if (first_right >= widths.size()) widths.back() = std::min(widths.back(), kWidestRule);
   Cells rule;
@@ -49,7 +54,7 @@ void print_grid(std::ostream& out, std::vector<Cells> rows, size_t indent, size_
   for (const Cells& row : rows) {
     std::string line(indent, ' ');
     for (size_t i = 0; i < widths.size(); ++i) {
-      const std::string padding(widths[i] - std::min(widths[i], row[i].size()), ' ');
+      const std::string padding(widths[i] - std::min(widths[i], width_of(row[i])), ' ');
       line += (i == 0 ? "" : " ") + (i >= first_right ? padding + row[i] : row[i] + padding);
     }
     out << line.erase(line.find_last_not_of(' ') + 1) << '\n';

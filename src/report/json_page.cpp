@@ -5,6 +5,7 @@
 
 #include "metrics/variation.h"
 #include "report/pages.h"
+#include "report/source_view.h"
 
 namespace prof {
 namespace {
@@ -82,9 +83,39 @@ void add_passes(Json& line, const Result& result) {
   line["note"] = result.note.empty() ? Json() : Json(result.note);
 }
 
+Json list_of(const SourceView& view) {
+  const auto known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
+  const auto counted = [&](uint64_t number) { return view.has_executed ? Json(number) : Json(); };
+  Json list = Json::array();
+  for (const auto& [function, instruction, counts, waits] : view.rows) {
+    if (counts.executed == 0 && counts.stalls.empty()) continue;
+    Json stalls = view.has_samples ? Json::object() : Json();
+    for (const Stall& stall : counts.stalls) stalls[stall.reason] = stall.samples;
+    list.push_back({{"function", *function},
+                    {"offset", instruction.offset},
+                    {"sass", known(instruction.text)},
+                    {"file", known(instruction.file)},
+                    {"line", instruction.line > 0 ? Json(instruction.line) : Json()},
+                    {"executed", counted(counts.executed)},
+                    {"threads_executed", counted(counts.threads)},
+                    {"stalls", std::move(stalls)},
+                    {"waits_for", known(waits)}});
+  }
+  return list;
+}
+
+Json map_of(const std::vector<Timeline>& timelines) {
+  Json map = Json::object();
+  for (const auto& [metric, points] : timelines) {
+    for (const auto& [start_ns, duration_ns, value] : points) map[metric].push_back({start_ns, duration_ns, value});
+  }
+  return map;
+}
+
 }  // namespace
 
 void print_json(Store& store, const PageStyle& style, std::ostream& out) {
+  SourceTexts texts(store, {});
   store.for_each([&](const Result& result) {
     Json line{{"rank", result.process.rank},
               {"kernel", result.launch.kernel.function},
@@ -111,6 +142,8 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
     line["metrics"] = std::move(values);
     line["units"] = std::move(units);
     line["metric_ranks"] = std::move(sources);
+    line["timelines"] = map_of(result.timelines);
+    line["instructions"] = list_of(view_source(result, store, texts));
     line["advice"] = Json::array();
     for (const Advice& advice : advice_on(result, style)) {
       line["advice"].push_back({{"rule", advice.rule},

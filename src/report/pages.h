@@ -13,7 +13,8 @@
 namespace prof {
 
 // These are in the order of their options' choices.
-enum class Page { kDetails, kRaw, kSession };
+enum class Page { kDetails, kRaw, kSession, kSource };
+enum class SourceForm { kBoth, kSass, kCuda };
 enum class Summary { kNone, kPerGpu, kPerKernel, kPerNvtx };
 enum class Detail { kHeader, kBody, kAll };
 enum class MetricNaming { kLabel, kName, kBoth };
@@ -29,6 +30,9 @@ struct PageStyle {
   bool named_after_range = false;
   bool nvtx_columns = false;
   Detail detail = Detail::kHeader;
+  bool instances = false;  ///< Every sample of a timeline.
+  SourceForm source = SourceForm::kBoth;
+  std::vector<std::string> source_files;  ///< In place of those with the same name.
   bool advises = true;
   bool rule_columns = false;       ///< In CSV.
   std::vector<std::string> rules;  ///< Empty for all.
@@ -43,6 +47,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out);
 void print_text(Store& store, const PageStyle& style, std::ostream& out);
 void print_csv(Store& store, const PageStyle& style, std::ostream& out);
 void print_summary(Store& store, const PageStyle& style, std::ostream& out);
+void print_source(Store& store, const PageStyle& style, std::ostream& out);
 void print_session(Store& store, const PageStyle& style, std::ostream& out);
 
 /// The rows that a result fills in one section.
@@ -54,6 +59,9 @@ struct Table {
 /// The details page of a result from a store, without the rows for metrics that it lacks; or its raw page, as one
 /// table with no title.
 std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style);
+
+/// Of those metrics in the table that have one.
+void print_timelines(const Result& result, const Table& table, const PageStyle& style, std::ostream& out);
 
 std::vector<Advice> advice_on(const Result& result, const PageStyle& style);
 

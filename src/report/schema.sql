@@ -140,3 +140,55 @@ CREATE TABLE metric_sources (
   rank INTEGER NOT NULL,
   PRIMARY KEY (result, metric)
 ) WITHOUT ROWID;
+
+CREATE TABLE functions (
+  id INTEGER PRIMARY KEY,
+  module INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  UNIQUE (module, name)
+);
+
+CREATE TABLE instructions (
+  function INTEGER NOT NULL REFERENCES functions,
+  offset INTEGER NOT NULL,
+  text TEXT NOT NULL,
+  file TEXT NOT NULL,
+  line INTEGER NOT NULL,
+  scoreboards INTEGER NOT NULL,
+  PRIMARY KEY (function, offset)
+) WITHOUT ROWID;
+
+CREATE TABLE instruction_counts (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  function INTEGER NOT NULL REFERENCES functions,
+  offset INTEGER NOT NULL,
+  executed INTEGER NOT NULL,
+  threads INTEGER NOT NULL,
+  PRIMARY KEY (result, function, offset)
+) WITHOUT ROWID;
+
+CREATE TABLE instruction_stalls (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  function INTEGER NOT NULL REFERENCES functions,
+  offset INTEGER NOT NULL,
+  reason TEXT NOT NULL,
+  samples INTEGER NOT NULL,
+  not_issued INTEGER NOT NULL,
+  PRIMARY KEY (result, function, offset, reason)
+) WITHOUT ROWID;
+
+CREATE TABLE source_files (
+  run TEXT NOT NULL,
+  path TEXT NOT NULL,
+  text TEXT NOT NULL,
+  PRIMARY KEY (run, path)
+);
+
+CREATE TABLE timelines (
+  result INTEGER NOT NULL REFERENCES results ON DELETE CASCADE,
+  metric INTEGER NOT NULL REFERENCES metrics,
+  start_ns REAL NOT NULL,
+  duration_ns REAL NOT NULL,
+  value REAL NOT NULL,
+  PRIMARY KEY (result, metric, start_ns)
+) WITHOUT ROWID;

@@ -153,6 +153,7 @@ void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::funct
   transaction([&] {
     for (const RunInfo& run : runs) add(run);
     for (const auto& [run, notice] : other.notices()) add(run, notice);
+    add_code_of(other);
     other.for_each([&](Result& result) {
       if (keep(result)) add(result);
     });

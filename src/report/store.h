@@ -37,6 +37,8 @@ class Store {
   void add(const std::string& run, const Notice& notice);
   /// Replaces an earlier revision of the result, and is ignored if there is a later one.
   void add(const Result& result);
+  void add(const Disassembly& code);
+  void add(const std::string& run, const SourceFile& file);
   /// Joins another report into this one.
   void add(Store& other);
   /// The same, with `runs` in place of its own, and only the results that `keep` accepts. `keep` may change them.
@@ -49,6 +51,12 @@ class Store {
   std::vector<std::pair<std::string, Notice>> notices();
   /// Every metric that some result has, by name, with the largest magnitude among its numbers.
   std::vector<Metric> largest_values();
+  /// Empty if the function was not disassembled.
+  std::vector<Instruction> instructions_of(const FunctionId& function);
+  /// Nothing unless the run embedded it.
+  std::optional<std::string> source_text(const std::string& run, const std::string& path);
+  /// The reasons for which any warp was found stalled, sorted.
+  std::vector<std::string> stall_reasons();
   /// By rank, then in the order of their first launches; one at a time.
   void for_each(const std::function<void(Result&)>& visit, bool unfinished_only = false);
 
@@ -58,6 +66,10 @@ class Store {
   int64_t metric_id(const Metric& metric);
   void add_parts(int64_t id, const Result& result);
   void add_launch_parts(int64_t id, const Launch& launch);
+  int64_t function_id(const FunctionId& function);
+  void add_probed_parts(int64_t id, const Result& result);
+  void add_code_of(Store& other);
+  void read_probed_parts(int64_t id, Result& result);
   void read_parts(int64_t id, Result& result);
   void read_launch_parts(int64_t id, Launch& launch);
 

@@ -28,6 +28,7 @@ void Store::add_parts(int64_t id, const Result& result) {
                   sample.duration_ns);
   }
   add_launch_parts(id, result.launch);
+  add_probed_parts(id, result);
 }
 
 void Store::add_launch_parts(int64_t id, const Launch& launch) {
@@ -70,6 +71,7 @@ void Store::read_parts(int64_t id, Result& result) {
     rows.read(sample.launch, sample.pass, sample.duration_ns);
   }
   read_launch_parts(id, result.launch);
+  read_probed_parts(id, result);
 }
 
 void Store::read_launch_parts(int64_t id, Launch& launch) {

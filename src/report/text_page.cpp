@@ -35,6 +35,7 @@ void print_table(std::ostream& out, const Result& result, const Table& table, co
   }
   if (!table.title.empty()) print_line(out, 4, "Section: " + table.title);
   print_grid(out, std::move(rows), 4, 1);
+  print_timelines(result, table, style, out);
 }
 
 void print_advice(std::ostream& out, const Advice& advice) {

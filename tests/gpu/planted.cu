@@ -1,4 +1,5 @@
 // Kernels that each have one limit, planted on purpose. Each is launched once.
+// With an argument, there is only one that fails if it is slowed down.
 
 #include <cuda_fp16.h>
 
@@ -76,8 +77,22 @@ __global__ void occupancy(const float* a, float* b) { b[thread_index()] = a[thre
 /// A warp's threads all follow one pointer, which leads far away each time.
 __global__ void dependent(const unsigned* zeros, unsigned* out) {
   unsigned at = thread_index() / 32 * 15013;
-  for (int step = 0; step < 64; ++step) at = (at * 1664525 + 1013904223 + zeros[at % kElements]);
+  for (int step = 0; step < 64; ++step) {
+    at = at * 1664525 + 1013904223 + zeros[at % kElements];
+  }
   out[thread_index()] = at;
+}
+
+/// Its registers are so few that one load's address has to make way for the next's.
+__global__ void __launch_bounds__(kBlock, 8) overwrites(const float* a, float* b, unsigned stride) {
+  constexpr int kLoads = 24;
+  float values[kLoads];
+#pragma unroll
+  for (int i = 0; i < kLoads; ++i) values[i] = a[(thread_index() * 33 + i * stride) % kElements];
+  float sum = 0;
+#pragma unroll
+  for (int i = 0; i < kLoads; ++i) sum = sum * 3 + values[kLoads - 1 - i];
+  b[thread_index()] = sum;
 }
 
 __global__ void tail(float* out, float factor, int steps) {
@@ -87,6 +102,15 @@ __global__ void tail(float* out, float factor, int steps) {
     __nanosleep(200);
   }
   out[thread_index()] = value;
+}
+
+__global__ void hasty(float* out, float factor, int steps) {
+  const long long start = clock64();
+  float value = threadIdx.x;
+#pragma unroll 1
+  for (int step = 0; step < steps; ++step) value = value * factor + factor;
+  if (clock64() - start > 100LL * steps) __trap();
+  out[threadIdx.x] = value;
 }
 
 void check(cudaError_t status) {
@@ -102,7 +126,7 @@ T* as(void* memory) {
 
 }  // namespace
 
-int main() {
+int main(int argc, char** /*argv*/) {
   constexpr int kSharedBytes = 150 << 10;
   void* zeros = nullptr;
   void* out = nullptr;
@@ -112,6 +136,11 @@ int main() {
   check(cudaMalloc(&out, kElements * sizeof(float)));
   check(cudaMemset(zeros, 0, kElements * sizeof(float)));
   check(cudaFuncSetAttribute(occupancy, cudaFuncAttributeMaxDynamicSharedMemorySize, kSharedBytes));
+  if (argc > 1) {
+    hasty<<<1, 32>>>(as<float>(out), 0.5F, 20000);
+    check(cudaDeviceSynchronize());
+    return 0;
+  }
   bandwidth<<<kElements / 4 / kBlock, kBlock>>>(as<float4>(zeros), as<float4>(out));
   arithmetic<<<kBlocks, kBlock>>>(as<float>(out), 0.5F);
   doubles<<<kBlocks, kBlock>>>(as<double>(out), 0.5);
@@ -121,6 +150,7 @@ int main() {
   spills<<<kBlocks, kBlock>>>(as<float>(out), 8);
   occupancy<<<kBlocks, kBlock, kSharedBytes>>>(as<float>(zeros), as<float>(out));
   dependent<<<sms * 8, kBlock>>>(as<unsigned>(zeros), as<unsigned>(out));
+  overwrites<<<sms * 32, kBlock>>>(as<float>(zeros), as<float>(out), 1000003);
   tail<<<sms * 8 + 8, kBlock>>>(as<float>(out), 0.5F, 200);
   check(cudaDeviceSynchronize());
 }

@@ -88,7 +88,7 @@ void in_place(int times) {
 void start_cupti() {
   void* cupti = dlopen(("libcupti.so." + std::to_string(CUDA_VERSION / 1000)).c_str(), RTLD_NOW | RTLD_GLOBAL);
   if (cupti == nullptr) return;
-  reinterpret_cast<int (*)(unsigned)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuInit"))(0);
+  reinterpret_cast<int (*)(unsigned)>(dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_GLOBAL), "cuInit"))(0);
   CUpti_Profiler_Initialize_Params request{CUpti_Profiler_Initialize_Params_STRUCT_SIZE};
   reinterpret_cast<decltype(&cuptiProfilerInitialize)>(dlsym(cupti, "cuptiProfilerInitialize"))(&request);
 }
@@ -108,6 +108,7 @@ void replay_by_checkpoint(Launch launch) {
     std::exit(2);
   };
   CUpti_Checkpoint checkpoint{CUpti_Checkpoint_STRUCT_SIZE};
+  reinterpret_cast<int (*)(CUcontext*)>(dlsym(RTLD_DEFAULT, "cuCtxGetCurrent"))(&checkpoint.ctx);
   checkpoint.reserveHostMB = 8192;
   call("cuptiCheckpointSave", checkpoint);
   for (int pass = 0; pass < kRestores; ++pass) {

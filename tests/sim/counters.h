@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 
+#include "communicator/descriptor.h"
 #include "machine.h"
 
 // What the parts of the simulated CUPTI share.
@@ -11,6 +12,8 @@ namespace sim {
 
 /// True if PROF_SIM_FAULT names it.
 bool has_fault(const char* fault);
+/// Holds the device's counters while it lives. Invalid if they are taken, by this process too.
+prof::Descriptor claim_counters(int device);
 /// Hands a finished kernel to the activity API, if that is listening to the context.
 void record_activity(CUcontext context, const KernelRun& run);
 

@@ -16,6 +16,7 @@
 
 struct CUpti_Profiler_Host_Object {
   const sim::ChipMetrics& chip;
+  bool sampling = false;  ///< Then all but the counters of L1 fit one pass.
   std::set<uint8_t> groups;
   std::optional<bool> has_links;  ///< Their counters mix with no other but the duration.
   bool poisoned = false;
@@ -98,7 +99,8 @@ CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params* r
     return CUPTI_ERROR_INVALID_PARAMETER;
   const sim::ChipMetrics* chip = sim::metrics_of(request->pChipName);
   if (chip == nullptr) return CUPTI_ERROR_NOT_SUPPORTED;
-  request->pHostObject = new CUpti_Profiler_Host_Object{*chip};
+  request->pHostObject =
+      new CUpti_Profiler_Host_Object{*chip, request->profilerType == CUPTI_PROFILER_TYPE_PM_SAMPLING};
   return CUPTI_SUCCESS;
 }
 
@@ -146,6 +148,11 @@ CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetri
       host.poisoned = true;
       return CUPTI_ERROR_INVALID_PARAMETER;
     }
+    if (host.sampling) {
+      if (metric->has("_sass_")) return CUPTI_ERROR_INVALID_PARAMETER;
+      if (!metric->has("sm__cycles_active.avg")) host.groups.insert(metric->has("l1tex__") ? 1 : 0);
+      continue;
+    }
     const bool link = starts_with_any(name, {"nvlrx__", "nvltx__", "pcie__", "ctc__"});
     if (!metric->has("gpu__time_duration") && std::exchange(host.has_links, link) == !link) {
       host.poisoned = true;
@@ -153,6 +160,7 @@ CUptiResult cuptiProfilerHostConfigAddMetrics(CUpti_Profiler_Host_ConfigAddMetri
     }
     host.groups.insert({metric->group, metric->last_group()});
   }
+  if (host.sampling && host.groups.empty()) host.groups.insert(0);
   return CUPTI_SUCCESS;
 }
 

@@ -70,6 +70,11 @@ void log_call(const char* call) {
 
 }  // namespace
 
+prof::Descriptor sim::claim_counters(int device) {
+  profiler_state().tracks_kernels = true;
+  return has_fault("busy") ? prof::Descriptor() : prof::listen_local("prof-sim-" + device_identity(device));
+}
+
 CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* request) {
   log_call("enable");
   request->pRangeProfilerObject = new CUpti_RangeProfiler_Object{.context = request->ctx};
@@ -110,9 +115,9 @@ CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params* re
 
 CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params* request) {
   CUpti_RangeProfiler_Object& object = *request->pRangeProfilerObject;
-  if (!object.counters)
-    object.counters = prof::listen_local("prof-sim-" + sim::device_identity(object.context->device));
-  if (!object.counters || sim::has_fault("busy")) return CUPTI_ERROR_HARDWARE_BUSY;
+  if (!object.counters) object.counters = sim::claim_counters(object.context->device);
+  if (!object.counters) return CUPTI_ERROR_HARDWARE_BUSY;
+  if (sim::has_fault("bad-pass") && object.groups.at(object.pass) == 2) return CUPTI_ERROR_UNKNOWN;
   log_call("start");
   object.image = object.configured_image;
   object.runs.clear();

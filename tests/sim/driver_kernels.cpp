@@ -3,6 +3,8 @@
 #include <atomic>
 #include <chrono>
 #include <cstring>
+#include <fstream>
+#include <map>
 #include <span>
 #include <thread>
 
@@ -69,6 +71,22 @@ void digest(uint64_t table, uint64_t entries) {
     entry.digest[0] += hash_racily(entry.bytes, entry.size);
 }
 
+bool is_placed(const std::string& kernel) {
+  static std::mutex mutex;
+  static auto* const placed = new std::map<std::string, bool>();
+  const std::lock_guard lock(mutex);
+  const sim::ProfilerState& state = sim::profiler_state();
+  return state.tracks_kernels && placed->try_emplace(kernel, state.sampling_warps).first->second;
+}
+
+/// Real code for the source page, from the file that PROF_SIM_CUBIN names.
+void announce_cubin() {
+  std::string bytes;
+  if (std::ifstream file{sim::variable("PROF_SIM_CUBIN")}) bytes.assign(std::istreambuf_iterator(file), {});
+  CUpti_ModuleResourceData module{.cubinSize = bytes.size(), .pCubin = bytes.data()};
+  if (!bytes.empty()) sim::announce(CUPTI_CBID_RESOURCE_MODULE_LOADED, sim::current_context(), &module);
+}
+
 template <class Call>
 CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_t correlation_id) {
   const uint64_t blocks = uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ;
@@ -109,11 +127,19 @@ sim::KernelRun sim::Kernel::run(uint32_t correlation_id) const {
   scenario::MeetArguments arguments;  // The others take one address.
   std::memcpy(static_cast<void*>(&arguments), argument.data(), argument.size());
   const CUmod_st::Kind kind = parameters.func->module->kind;
+  const bool placed = is_placed(parameters.func->name);
+  if (profiler_state().patching && variable("PROF_SIM_FAULT") == "watchdog")
+    profiler_state().fatal_error = CUDA_ERROR_LAUNCH_TIMEOUT;
   if (kind == CUmod_st::Kind::kAdd) word_at(arguments.inbox) += threads;
   if (kind == CUmod_st::Kind::kDigest) digest(arguments.inbox, blocks);
   const double waited_ns = kind == CUmod_st::Kind::kMeet ? meet(arguments) : 0;
-  return {parameters.func->name.c_str(), correlation_id, static_cast<double>(blocks), static_cast<double>(threads),
-          kBaseNs + kBlockNs * static_cast<double>(blocks) + waited_ns};
+  return {parameters.func->name.c_str(),
+          correlation_id,
+          static_cast<double>(blocks),
+          static_cast<double>(threads),
+          kBaseNs + kBlockNs * static_cast<double>(blocks) + waited_ns,
+          0,
+          placed};
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
@@ -125,6 +151,7 @@ CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   if (ptx.starts_with(scenario::kAddMarker)) *module = &adding;
   if (ptx.starts_with(scenario::kMeetMarker)) *module = &meeting;
   if (ptx.starts_with("// digest\n")) *module = &digesting;
+  if (*module == &adding) announce_cubin();
   if (*module == &digesting && sim::variable("PROF_SIM_FAULT") == "no-save") return CUDA_ERROR_OUT_OF_MEMORY;
   return *module != nullptr ? CUDA_SUCCESS : CUDA_ERROR_INVALID_IMAGE;
 }

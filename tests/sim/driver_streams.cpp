@@ -54,6 +54,7 @@ CUresult cuCtxSynchronize() {
 }
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  if (const CUresult error = sim::profiler_state().fatal_error; error != CUDA_SUCCESS) return error;
   *event = new CUevent_st();
   return CUDA_SUCCESS;
 }
@@ -86,7 +87,7 @@ CUresult cuEventQuery(CUevent event) {
   for (const auto& [stream, ticket] : event->awaited) {
     if (!stream->reached(ticket)) return CUDA_ERROR_NOT_READY;
   }
-  return CUDA_SUCCESS;
+  return sim::profiler_state().fatal_error;
 }
 
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {

@@ -108,8 +108,13 @@ std::string device_identity(int device) {
 
 void listen(Listener listener) { the_listener = listener; }
 
-void announce(CUpti_CallbackId resource_event, CUcontext context) {
-  const CUpti_ResourceData data{.context = context};
+ProfilerState& profiler_state() {
+  static ProfilerState state;
+  return state;
+}
+
+void announce(CUpti_CallbackId resource_event, CUcontext context, void* descriptor) {
+  const CUpti_ResourceData data{.context = context, .resourceDescriptor = descriptor};
   notify(CUPTI_CB_DOMAIN_RESOURCE, resource_event, &data);
 }
 

@@ -56,8 +56,18 @@ struct KernelRun {
   double blocks = 0;
   double threads = 0;
   double duration_ns = 0;
-  uint64_t node = 0;  ///< In a graph.
+  uint64_t node = 0;    ///< In a graph.
+  bool placed = false;  ///< PC sampling knows its addresses.
 };
+
+/// What CUPTI is doing to the process's kernels.
+struct ProfilerState {
+  std::atomic<bool> tracks_kernels = false;  ///< From now on, a kernel is placed at its next launch or never.
+  std::atomic<bool> sampling_warps = false;
+  std::atomic<bool> patching = false;
+  std::atomic<CUresult> fatal_error = CUDA_SUCCESS;
+};
+ProfilerState& profiler_state();
 
 /// A kernel with its arguments.
 struct Kernel {
@@ -110,7 +120,7 @@ extern std::atomic<void (*)(CUcontext, const KernelRun&)> node_listener;
 /// Where CUPTI hears of driver calls and resources.
 using Listener = void (*)(CUpti_CallbackDomain, CUpti_CallbackId, const void* data);
 void listen(Listener listener);
-void announce(CUpti_CallbackId resource_event, CUcontext context);
+void announce(CUpti_CallbackId resource_event, CUcontext context, void* descriptor = nullptr);
 /// Runs a driver call between its entry and exit callbacks. The body gets the correlation id.
 CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function<CUresult(uint32_t)>& body,
                 const char* symbol = nullptr);

@@ -11,6 +11,7 @@ TEST(Codec, AResultSurvives) {
   Result result = sample_result();
   result.slot = 31;
   result.contents = 32;
+  result.progress = {33, 34, 35, "failed"};
   const Envelope envelope = decode(encode({7, result})).value();
   EXPECT_EQ(envelope.process, 7);
   EXPECT_EQ(std::get<Result>(envelope.message), result);
@@ -39,6 +40,7 @@ TEST(Codec, SettingsSurvive) {
                           {"i"},
                           {"j"},
                           6,
+                          {7, 8, 9, 10, 11},
                           ReplayMode::kAppRange,
                           "why",
                           false,

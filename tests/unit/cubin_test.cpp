@@ -1,4 +1,4 @@
-#include "injection/cubin.h"
+#include "code/cubin.h"
 
 #include <elf.h>
 #include <gmock/gmock.h>

@@ -37,7 +37,9 @@ inline Result sample_result() {
           {{22, 23, 24.5}, {25, 26, {}}},
           {{"a", "ns", 0.25, "", 30}, {"b", "", std::string("12")}, {"c", "%", {}, "reason"}},
           Workload::kNode,
-          "why"};
+          "why",
+          {{{36, "_Z1kv"}, {{16, 37, 38, {{"selected", 39, 0}, {"wait", 40, 41}}}, {32, 42, 43, {}}}}},
+          {{"a", {{0, 44, 45.5}, {44, 46, 0}}}}};
 }
 
 }  // namespace prof

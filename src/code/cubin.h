@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -18,5 +20,12 @@ struct CubinSymbols {
 
 /// Nothing of what is not a well-formed cubin.
 CubinSymbols read_cubin(std::string_view image);
+
+struct CubinFunction {
+  uint64_t symbol = 0;  ///< Its index, by which nvdisasm knows it.
+  uint64_t size_bytes = 0;
+};
+
+std::optional<CubinFunction> find_function(std::string_view image, std::string_view name);
 
 }  // namespace prof

@@ -1,4 +1,4 @@
-#include "injection/cubin.h"
+#include "code/cubin.h"
 
 #include <elf.h>
 
@@ -37,12 +37,10 @@ void add_symbol(CubinSymbols& symbols, std::string_view name, unsigned type, std
   }
 }
 
-}  // namespace
-
 // elfutils stays out of the agent, which must bring no shared library into a rank.
-CubinSymbols read_cubin(std::string_view image) {
-  CubinSymbols symbols;
-  if (!image.starts_with(ELFMAG)) return symbols;
+template <class Visit>
+void for_each_symbol(std::string_view image, Visit visit) {
+  if (!image.starts_with(ELFMAG)) return;
   const auto header = record_at<Elf64_Ehdr>(image, 0);
   const auto section = [&](uint64_t index) {
     return index < header.e_shnum ? record_at<Elf64_Shdr>(image, header.e_shoff + index * sizeof(Elf64_Shdr))
@@ -58,11 +56,29 @@ CubinSymbols read_cubin(std::string_view image) {
     const std::string_view names = contents(section(section(index).sh_link));
     for (uint64_t offset = 0; offset < table.size(); offset += sizeof(Elf64_Sym)) {
       const auto symbol = record_at<Elf64_Sym>(table, offset);
-      add_symbol(symbols, text_at(names, symbol.st_name), ELF64_ST_TYPE(symbol.st_info),
-                 text_at(section_names, section(symbol.st_shndx).sh_name));
+      visit(offset / sizeof(Elf64_Sym), symbol, text_at(names, symbol.st_name),
+            text_at(section_names, section(symbol.st_shndx).sh_name));
     }
   }
+}
+
+}  // namespace
+
+CubinSymbols read_cubin(std::string_view image) {
+  CubinSymbols symbols;
+  for_each_symbol(image, [&](uint64_t /*index*/, const Elf64_Sym& symbol, auto name, auto section) {
+    add_symbol(symbols, name, ELF64_ST_TYPE(symbol.st_info), section);
+  });
   return symbols;
+}
+
+std::optional<CubinFunction> find_function(std::string_view image, std::string_view name) {
+  std::optional<CubinFunction> found;
+  for_each_symbol(image, [&](uint64_t index, const Elf64_Sym& symbol, auto symbol_name, auto /*section*/) {
+    if (symbol_name == name && ELF64_ST_TYPE(symbol.st_info) == STT_FUNC && symbol.st_size <= image.size())
+      found = {index, symbol.st_size};
+  });
+  return found;
 }
 
 }  // namespace prof

@@ -1,4 +1,4 @@
-#include "orchestrator/passes.h"
+#include "chips/passes.h"
 
 #include <fmt/format.h>
 

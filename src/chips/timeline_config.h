@@ -1,0 +1,41 @@
+#pragma once
+
+#include <deque>
+
+#include "chips/chip.h"
+#include "model/result.h"
+#include "model/settings.h"
+
+namespace prof {
+
+/// The `pmsampling:` metrics on one chip, in groups that can each be sampled in one pass.
+class TimelineConfig {
+ public:
+  /// Every group samples this too: it tells when the kernel ran.
+  static constexpr const char* kActivity = "sm__cycles_active.avg";
+
+  struct Group {
+    Chip chip;
+    Chip::Names names;  ///< Full names with no prefix, after kActivity.
+    std::vector<uint8_t> image;
+    std::vector<Metric> metrics;  ///< Beside all of `names` but the first, with no values.
+  };
+
+  /// Other metrics among the names are passed over.
+  TimelineConfig(const std::string& chip, const Chip::Names& metrics, uint32_t most_passes);
+  TimelineConfig(const std::string& chip, const Settings& settings)
+      : TimelineConfig(chip, settings.all_metrics(), settings.sampling.pm_most_passes) {}
+
+  const std::deque<Group>& groups() const { return groups_; }
+  /// With their reasons.
+  const std::vector<Metric>& left_out() const { return left_out_; }
+  /// What the chip cannot sample.
+  const Chip::Names& unknown() const { return unknown_; }
+
+ private:
+  std::deque<Group> groups_;
+  std::vector<Metric> left_out_;
+  Chip::Names unknown_;
+};
+
+}  // namespace prof

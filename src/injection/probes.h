@@ -1,0 +1,48 @@
+#pragma once
+
+#include <memory>
+
+#include "chips/timeline_config.h"
+#include "injection/head_client.h"
+#include "injection/probe.h"
+#include "model/clock.h"
+
+namespace prof {
+
+/// The probes that the settings ask for on one context, and their passes. Warp sampling comes before a result's
+/// counters, and the others after them. A probe that fails costs only its own metrics.
+class Probes {
+ public:
+  Probes(CUcontext context, int device, const std::string& chip, HeadClient& head);
+
+  uint32_t passes() const { return static_cast<uint32_t>(probes_.size()); }
+  /// Whether a pass may have to be made again.
+  bool adapt() const;
+  /// With no values, and with their reasons if they will get none.
+  std::vector<Metric> metrics() const;
+  /// Timeline metrics that the chip cannot sample.
+  const Chip::Names& unknown() const { return timeline_.unknown(); }
+  /// The probe that has the result's next pass, if any has.
+  const Probe* due(const Result& result, uint32_t counter_passes) const;
+
+  /// Throws CuptiError only if the counters are not to be had at all.
+  void start(const Result& result, bool have_counters);
+  const Probe* running() const { return running_; }
+  /// Adds the pass to the result. With no result, it was spoiled.
+  void stop(Result* result, uint64_t launch);
+
+ private:
+  void record(Probe::Reading reading, Result& result, bool again);
+
+  CUcontext context_;
+  HeadClient& head_;
+  TimelineConfig timeline_;
+  std::vector<std::unique_ptr<Probe>> probes_;
+  uint32_t leading_ = 0;
+
+  Probe* running_ = nullptr;
+  std::string failure_;
+  Instant started_;
+};
+
+}  // namespace prof

@@ -1,0 +1,27 @@
+#include "model/probe_metrics.h"
+
+namespace prof {
+
+ProbeKind probe_for(std::string_view metric) {
+  if (metric.starts_with("smsp__pcsamp_")) return ProbeKind::kWarpSampling;
+  if (metric.starts_with(kTimelinePrefix) || metric.starts_with("profiler__pmsampler_")) return ProbeKind::kTimeline;
+  const bool counted = metric == kExecutedMetric || metric == kThreadsExecutedMetric;
+  return counted ? ProbeKind::kInstructionCounts : ProbeKind::kNone;
+}
+
+std::vector<std::string> metrics_of(ProbeKind probe) {
+  if (probe == ProbeKind::kNone) return {};
+  if (probe == ProbeKind::kInstructionCounts) return {kExecutedMetric, kThreadsExecutedMetric};
+  if (probe == ProbeKind::kTimeline) return {kTimelineIntervalMetric, kTimelineBufferMetric, kTimelinePassesMetric};
+  std::vector<std::string> names{kSampleCountMetric, kSampleIntervalMetric, kDroppedSamplesMetric, kStraySamplesMetric};
+  for (const char* reason :
+       {"barrier", "branch_resolving", "dispatch_stall", "drain", "imc_miss", "lg_throttle", "long_scoreboard",
+        "math_pipe_throttle", "membar", "mio_throttle", "misc", "no_instructions", "not_selected", "selected",
+        "short_scoreboard", "sleeping", "tex_throttle", "wait", "warpgroup_arrive"}) {
+    names.push_back(std::string(kStallPrefix) + reason);
+    names.push_back(std::string(kStallPrefix).append(reason).append(kNotIssued));
+  }
+  return names;
+}
+
+}  // namespace prof

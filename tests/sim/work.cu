@@ -1,0 +1,6 @@
+// Real code for the source page's tests. It is never run.
+
+extern "C" __global__ void work(const float* in, float* out) {
+  // One load, and its use.
+  out[threadIdx.x] = in[threadIdx.x] * 3;
+}
