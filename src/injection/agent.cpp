@@ -136,8 +136,11 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
     launches_->screening().window().stop();
     return on_range_end();
   }
-  if (kind == CallKind::kChangeGraph) return launches_->graphs().entering(id, data.functionParams);
   Context* context = context_of(data);
+  const bool is_for_graph =
+      kind == CallKind::kChangeGraph || kind == CallKind::kGraphLaunch || kind == CallKind::kBeginCapture;
+  if (context != nullptr && is_for_graph) context->before_graph();
+  if (kind == CallKind::kChangeGraph) return launches_->graphs().entering(id, data.functionParams);
   if (context == nullptr) return;
   if (head_->settings().filter_mode == FilterMode::kPerGpu) context->device();  // It has a count to reach from now on.
   if (kind == CallKind::kLaunch || kind == CallKind::kGraphLaunch || kind == CallKind::kOpaqueLaunch) {

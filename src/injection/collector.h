@@ -58,6 +58,8 @@ class Collector {
   /// Joins the open pass, or starts one on a drained context. False if the launch goes unmeasured.
   bool measure(const Candidate& candidate);
   void launch_returned(bool succeeded);
+  bool endangers_graphs() const { return probes_ && probes_->endangers_graphs(); }
+  void spare_graphs() { probes_.value().spare_graphs(); }
   /// Another kernel has run inside the open pass.
   void spoil() { spoiled_ = true; }
   /// Before closing the pass of a range: what was launched in it. Passes with other contents do not mix.

@@ -152,6 +152,15 @@ void Context::before_copy() {
   if (access.live() && collector_->open_pass() == RangeMode::kUser && !close_pass(true)) spoiled_ = true;
 }
 
+void Context::before_graph() {
+  if (!guarded_) return;
+  Access access(*this);
+  if (!access.live() || !collector_->endangers_graphs()) return;
+  if (!spanning_ && await_measured_launch(access) && close_pass(true)) return;
+  if (spanning_) wait_drained(last_work_);
+  collector_->spare_graphs();
+}
+
 void Context::synchronised() {
   if (!active_) return;
   const Access access(*this);

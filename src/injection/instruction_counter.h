@@ -12,6 +12,7 @@ class InstructionCounter : public Probe {
 
   std::vector<Metric> metrics() const override;
   bool adapts() const override { return false; }
+  bool breaks_graphs() const override { return true; }
   void start(double span_ns) override;
   Reading stop() override;
   void release() noexcept override;

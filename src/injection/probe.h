@@ -30,6 +30,8 @@ class Probe {
   virtual std::vector<Metric> metrics() const = 0;
   /// Whether it suits its interval to a launch's length, so that a pass which overflows is worth another.
   virtual bool adapts() const = 0;
+  /// While such a probe is on, a graph's launch skips kernels.
+  virtual bool breaks_graphs() const = 0;
   /// `span_ns` is how long the launch takes, or 0.
   virtual void start(double span_ns) = 0;
   virtual Reading stop() = 0;

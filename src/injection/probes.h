@@ -27,6 +27,9 @@ class Probes {
 
   /// Throws CuptiError only if the counters are not to be had at all.
   void start(const Result& result, bool have_counters);
+  bool endangers_graphs() const { return running_ != nullptr && failure_.empty() && running_->breaks_graphs(); }
+  /// Turns such a probe off. Its pass stays open, and gives nothing.
+  void spare_graphs();
   const Probe* running() const { return running_; }
   /// Adds the pass to the result. With no result, it was spoiled.
   void stop(Result* result, uint64_t launch);

@@ -14,6 +14,7 @@ class TimelineSampler : public Probe {
 
   std::vector<Metric> metrics() const override;
   bool adapts() const override { return !options_.pm_interval_ns; }
+  bool breaks_graphs() const override { return false; }
   void start(double span_ns) override;
   Reading stop() override;
   void release() noexcept override;

@@ -19,6 +19,7 @@ class WarpSampler : public Probe {
 
   std::vector<Metric> metrics() const override;
   bool adapts() const override { return !options_.warp_interval; }
+  bool breaks_graphs() const override { return false; }
   void start(double span_ns) override;
   Reading stop() override;
   void release() noexcept override;

@@ -51,6 +51,25 @@ def test_the_nodes_of_a_graph_have_them(lab):
     assert_probed(result)
 
 
+@pytest.mark.parametrize("option", ["--graph-profiling=graph", "--replay-mode=range"])
+def test_a_graph_that_is_launched_whole_is_never_patched_for_counts(lab, option):
+    script = f"graph g; {WORK}; launch more 8; done; repeat 6; profiler-start; graph-launch g; profiler-stop; done"
+    output = lab.profile(script, option, "-c", "1", *ALL, "--metrics", "smsp__sass_inst_executed.sum")
+    assert "rank 0 ok" in output
+    assert "cannot count the instructions of a CUDA graph but by node" in output
+    [result] = lab.results()
+    metrics = result["metrics"]
+    assert metrics["inst_executed"] is None
+    assert metrics[SAMPLES] > 0
+    assert metrics["smsp__sass_inst_executed.sum"] == metrics[EXECUTED]
+
+
+def test_counts_alone_work_for_one_launch_after_another(lab):
+    lab.profile(f"{WORK}; {WORK}; {WORK}", "--metrics", "inst_executed")
+    [count] = {result["metrics"]["inst_executed"] for result in lab.results()}
+    assert count > 0
+
+
 def test_ranks_that_wait_for_each_other_have_them(lab, communicator):
     lab.job(communicator, 2, "collective meet", *ALL).succeed()
     results = lab.results()

@@ -3,6 +3,7 @@
 #include <future>
 #include <list>
 #include <map>
+#include <utility>
 
 #include "machine.h"
 
@@ -124,7 +125,9 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     const sim::Observer observer = context->observer();
     if (observer.blocks_launches) return CUDA_ERROR_UNKNOWN;  // An auto range cannot take a graph.
     context->resolve(stream)->enqueue([=, graph = chosen->graph] {
+      bool first = true;
       run(graph, [&](const CUgraphNode_st& node) {
+        if (!std::exchange(first, false) && sim::profiler_state().patching) return;  // As the real CUPTI has it.
         if (node.body != nullptr) {
           // The driver's own kernels, which the counters see and the activity records do not.
           if (observer.on_kernel) observer.on_kernel({"conditional", correlation_id, 2, 2, 1000});
