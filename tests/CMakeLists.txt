@@ -53,6 +53,7 @@ file(GLOB unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources})
 target_link_libraries(unit-tests PRIVATE prof_orchestrator prof_injection GTest::gmock GTest::gtest_main)
 target_compile_definitions(unit-tests PRIVATE PROF_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
+                                              PROF_TEST_CUBIN="${cubin}"
                                               PROF_DOCS="${PROJECT_SOURCE_DIR}/docs")
 add_test(NAME unit COMMAND unit-tests)
 

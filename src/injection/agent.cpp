@@ -161,7 +161,9 @@ void Agent::on_launch(Context& context, CallKind kind, CUpti_CallbackId id, cons
       launches_->enter(context, selectable ? decode_launch(id, data.functionParams) : LaunchCall(), data);
   *data.correlationData =
       handling == Handling::kNone ? reinterpret_cast<uintptr_t>(&context) : kHandled + static_cast<uint64_t>(handling);
-  if (kind == CallKind::kGraphLaunch && context.has_open_results()) wake();  // Its nodes have been launched.
+  if (kind != CallKind::kGraphLaunch) return;
+  context.before_graph(true);              // It may have begun a range.
+  if (context.has_open_results()) wake();  // Its nodes have been launched.
 }
 
 void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {

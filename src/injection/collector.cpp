@@ -28,7 +28,7 @@ constexpr const char* kSpoiled = "other kernels ran beside it";
 /// Such a pass runs the kernel with counting code in it, and its duration says nothing.
 bool completes_patched_metric(const Result& before, const std::vector<Metric>& values) {
   return std::any_of(values.begin(), values.end(), [&](const Metric& value) {
-    if (value.name.find("_sass_") == std::string::npos || value.name.ends_with(".peak_sustained")) return false;
+    if (!needs_patching(value.name)) return false;
     const Metric* earlier = before.find(value.name);
     return earlier != nullptr && !earlier->measured();
   });
@@ -281,7 +281,7 @@ bool Collector::close_pass() {
   launches_.clear();
   user_timer_.reset();
   pass_failure_.clear();
-  spoiled_ = diverged_ = false;
+  spoiled_ = diverged_ = holds_graph_ = false;
   return completed;
 }
 
@@ -364,6 +364,9 @@ void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome)
       values = config_->evaluate(image, range, complete && result.progress.failed_pass.empty());
     if (completes_patched_metric(result, values)) sample.duration_ns.reset();
     for (Metric& value : values) {
+      // CUPTI gives 0 for them.
+      if ((holds_graph_ || result.workload == Workload::kGraph) && needs_patching(value.name))
+        value = {value.name, value.unit, {}, kNoPatchedGraphs};
       if (settings.metric_groups > 1) value.rank = head_.process().rank;
     }
     results_.advance(launch.work, outcome.passes_done, pass.mode, sample, std::move(values));

@@ -59,6 +59,8 @@ class Collector {
   bool measure(const Candidate& candidate);
   void launch_returned(bool succeeded);
   bool endangers_graphs() const { return probes_ && probes_->endangers_graphs(); }
+  /// A graph is about to be launched whole.
+  void note_graph() { holds_graph_ = open_pass().has_value(); }
   void spare_graphs() { probes_.value().spare_graphs(); }
   /// Another kernel has run inside the open pass.
   void spoil() { spoiled_ = true; }
@@ -115,6 +117,7 @@ class Collector {
   Instant started_;
   bool spoiled_ = false;
   bool diverged_ = false;
+  bool holds_graph_ = false;
   bool timing_only_ = false;  ///< Of the launch in progress.
 };
 

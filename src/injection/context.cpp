@@ -152,9 +152,10 @@ void Context::before_copy() {
   if (access.live() && collector_->open_pass() == RangeMode::kUser && !close_pass(true)) spoiled_ = true;
 }
 
-void Context::before_graph() {
+void Context::before_graph(bool launches) {
   if (!guarded_) return;
   Access access(*this);
+  if (access.live() && launches && spanning_) collector_->note_graph();
   if (!access.live() || !collector_->endangers_graphs()) return;
   if (!spanning_ && await_measured_launch(access) && close_pass(true)) return;
   if (spanning_) wait_drained(last_work_);

@@ -44,7 +44,7 @@ class Context {
   void depart() { launches_in_flight_.fetch_sub(1, std::memory_order_release); }
   void before_copy();
   /// Before one is captured, changed or launched.
-  void before_graph();
+  void before_graph(bool launches = false);
   void synchronised();
   void capture_begins();
   void capture_ended() {

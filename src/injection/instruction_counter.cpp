@@ -13,7 +13,7 @@ namespace {
 /// For warps, then for threads.
 using Configs = std::array<CUpti_SassMetrics_Config, 2>;
 
-/// Once for each device: after its metrics have been looked up a second time, CUPTI counts nothing more.
+/// Once for each device: CUPTI refuses a second configuration, even after the first has been unset.
 const Configs& configure(int device, const std::string& chip) {
   static auto* const mutex = new std::mutex();
   static auto* const by_chip = new std::map<std::string, Configs>();

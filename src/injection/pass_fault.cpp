@@ -12,10 +12,6 @@
 namespace prof {
 namespace {
 
-bool needs_patching(const std::string& metric) {
-  return metric.find("_sass_") != std::string::npos || probe_for(metric) == ProbeKind::kInstructionCounts;
-}
-
 PassFault fault_over(const Result& result, CUresult error, std::vector<std::string> metrics, bool is_exact) {
   const bool patched = is_exact && std::any_of(metrics.begin(), metrics.end(), needs_patching);
   if (patched) std::erase_if(metrics, std::not_fn(needs_patching));

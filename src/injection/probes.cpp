@@ -16,8 +16,6 @@
 namespace prof {
 namespace {
 
-constexpr const char* kBreaksGraphs = "CUPTI cannot count the instructions of a CUDA graph but by node";
-
 /// A sampler that is started while another process holds the counters fails silently, and for good.
 void require_counters(CUcontext context) try {
   PROF_PARAMS_UP_TO(CUpti_Profiler_GetCounterAvailability_Params, request, pCounterAvailabilityImage);
@@ -111,7 +109,7 @@ const Probe* Probes::due(const Result& result, uint32_t counter_passes) const {
 void Probes::start(const Result& result, bool have_counters) {
   if (!have_counters) require_counters(context_);
   running_ = probes_.at(result.progress.probes).get();
-  failure_ = result.workload == Workload::kGraph && running_->breaks_graphs() ? kBreaksGraphs : "";
+  failure_ = result.workload == Workload::kGraph && running_->breaks_graphs() ? kNoPatchedGraphs : "";
   try {
     if (failure_.empty()) running_->start(span_of(result));
   } catch (const std::runtime_error& error) {
@@ -124,7 +122,7 @@ void Probes::start(const Result& result, bool have_counters) {
 void Probes::spare_graphs() {
   if (!endangers_graphs()) return;
   running_->release();
-  failure_ = kBreaksGraphs;
+  failure_ = kNoPatchedGraphs;
 }
 
 void Probes::stop(Result* result, uint64_t launch) {

@@ -9,6 +9,11 @@ ProbeKind probe_for(std::string_view metric) {
   return counted ? ProbeKind::kInstructionCounts : ProbeKind::kNone;
 }
 
+bool needs_patching(std::string_view metric) {
+  return (metric.find("_sass_") != std::string_view::npos && !metric.ends_with(".peak_sustained")) ||
+         probe_for(metric) == ProbeKind::kInstructionCounts;
+}
+
 std::vector<std::string> metrics_of(ProbeKind probe) {
   if (probe == ProbeKind::kNone) return {};
   if (probe == ProbeKind::kInstructionCounts) return {kExecutedMetric, kThreadsExecutedMetric};

@@ -25,6 +25,9 @@ enum class ProbeKind : uint8_t { kNone, kWarpSampling, kTimeline, kInstructionCo
 
 ProbeKind probe_for(std::string_view metric);
 inline bool is_probe_metric(std::string_view metric) { return probe_for(metric) != ProbeKind::kNone; }
+/// It is counted by code that CUPTI puts into the kernel, as some of the counters' metrics are too.
+bool needs_patching(std::string_view metric);
+inline constexpr const char* kNoPatchedGraphs = "CUPTI cannot count the instructions of a CUDA graph but by node";
 /// All that the probe gives on any GPU, but for the counters of a timeline.
 std::vector<std::string> metrics_of(ProbeKind probe);
 

@@ -22,7 +22,8 @@ std::string offset_of(const Row& row) { return fmt::format("{:#06x}", row.instru
 
 std::string share_of(uint64_t samples, const SourceView& view) {
   if (samples == 0) return "";
-  return fmt::format("{:.1f}%", 100.0 * static_cast<double>(samples) / static_cast<double>(view.samples));
+  return fmt::format("{:.1f}%",
+                     100.0 * static_cast<double>(samples) / static_cast<double>(view.samples + view.stray_samples));
 }
 
 std::string number_or_na(bool measured, uint64_t number) { return measured ? std::to_string(number) : "n/a"; }
@@ -57,7 +58,8 @@ void print_hot_spots(const Result& result, const SourceView& view, std::ostream&
   constexpr size_t kMostSpots = 5;
   std::vector<const Row*> spots;
   for (const Row& row : view.rows) {
-    if (row.counts.samples() > 0 && 50 * row.counts.samples() >= view.samples) spots.push_back(&row);
+    if (row.counts.samples() > 0 && 50 * row.counts.samples() >= view.samples + view.stray_samples)
+      spots.push_back(&row);
   }
   if (spots.empty()) return;
   std::stable_sort(spots.begin(), spots.end(),
@@ -73,9 +75,6 @@ void print_hot_spots(const Result& result, const SourceView& view, std::ostream&
                            describe_stalls(row->counts)));
     if (!row->waits.empty()) print_line(out, 13, "It " + row->waits + ".");
   }
-  if (communicates(result))
-    print_line(out, 4,
-               "This kernel waits for other ranks: stalls in a loop that polls are waiting, not a memory problem.");
   out << '\n';
 }
 
@@ -122,11 +121,20 @@ void print_remarks(const Result& result, const SourceView& view, std::ostream& o
   };
   if (result.simulated) print_line(out, 4, kSimulatedRemark);
   if (view.has_samples) {
+    print_line(
+        out, 4,
+        fmt::format("{} samples, one every {:.0f} cycles on each SM; {:.0f} more were dropped.",
+                    view.samples + view.stray_samples, number(kSampleIntervalMetric), number(kDroppedSamplesMetric)));
+  }
+  if (view.stray_samples > 0) {
     print_line(out, 4,
-               fmt::format("{} samples, one every {:.0f} cycles on each SM; {:.0f} more were dropped, and {:.0f} were "
-                           "in other code.",
-                           view.samples, number(kSampleIntervalMetric), number(kDroppedSamplesMetric),
-                           number(kStraySamplesMetric)));
+               share_of(view.stray_samples, view) +
+                   " of them are at no instruction below. CUPTI does not place samples in a function that is called "
+                   "through a pointer, as NCCL's are; --section WarpStateStats has the stalls of the whole kernel.");
+  }
+  if (communicates(result) && view.has_samples) {
+    print_line(out, 4,
+               "This kernel waits for other ranks: stalls in a loop that polls are waiting, not a memory problem.");
   }
   for (const auto& [name, what] : {std::pair{&kSampleCountMetric, "samples"}, {&kExecutedMetric, "executed counts"}}) {
     const Metric* metric = result.find(*name);

@@ -7,6 +7,7 @@
 #include <fstream>
 
 #include "code/scoreboard.h"
+#include "metrics/units.h"
 #include "model/limits.h"
 #include "model/probe_metrics.h"
 #include "model/text.h"
@@ -89,6 +90,8 @@ SourceView view_source(const Result& result, Store& store, SourceTexts& texts) {
     return result.find(name) != nullptr && result.find(name)->measured();
   };
   SourceView view{.has_samples = has(kSampleCountMetric), .has_executed = has(kExecutedMetric)};
+  if (has(kStraySamplesMetric))
+    view.stray_samples = static_cast<uint64_t>(std::min(magnitude_of(result.find(kStraySamplesMetric)->value), 0x1p62));
   std::multimap<std::pair<uint64_t, uint64_t>, const FunctionCounts*, std::greater<>> functions;
   for (const FunctionCounts& function : result.code) functions.emplace(weight_of(function), &function);
   for (const auto& [weight, function] : functions) add_rows(*function, store.instructions_of(function->function), view);

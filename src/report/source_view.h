@@ -29,6 +29,7 @@ struct SourceView {
   std::vector<Row> rows;    ///< By function, the busiest first, and offset.
   std::vector<Line> lines;  ///< By file and line. Only those that have counts.
   uint64_t samples = 0;
+  uint64_t stray_samples = 0;  ///< At no instruction that CUPTI could name.
   bool has_samples = false;
   bool has_executed = false;
 };

@@ -37,21 +37,23 @@ def test_every_option_with_no_effect_warns_once_and_says_why(lab):
     words = []
     for name in names:
         value = re.search(rf"^  (?:-., )?{name}(?:, \S+)?(?: (\S+))?(?:  |$)", help_text, re.MULTILINE)[1]
-        words += [name, "Memory" if name == "--rule" else value.split("|")[0]] if value else [name]
+        words += [name, value.split("|")[0]] if value else [name]
     warnings = [line for line in lab.ask("--dry-run", *words, *words).splitlines() if "WARNING" in line]
     assert [re.fullmatch(r"==WARNING== (\S+).* has no effect: .{20,}", line)[1] for line in warnings] == names
-    assert len(names) > 20
+    assert len(names) > 10
 
 
 @pytest.mark.parametrize(
     ("arguments", "warning"),
     [
-        (["--set", "full"], "SourceCounters, Tile, "),
-        (["--section", "regex:Nvlink.*"], "Nvlink, Nvlink_Tables, Nvlink_Topology are not collected"),
-        (["--rule", "LocalMemoryUsage,SOLBottleneck", "--rule", "Compute"], "their advice is not collected"),
+        (["--set", "full"], "Tile, NumaAffinity, "),
+        (["--section", "regex:Nvlink.*"], "Nvlink_Tables, Nvlink_Topology are not collected"),
+        (["--rule", "LocalMemoryUsage,PMSamplingData"], "--rule PMSamplingData has no effect"),
+        (["--pm-sampling-interval", "1000"], "no effect without --section PmSampling"),
+        (["--import-source", "yes"], "no effect without --section SourceCounters"),
         (["--metrics", "launch__func_cache_config,launch__grid_size"], "release of prof: launch__func_cache_config."),
         (["--clock-control", "base"], "--clock-control base has no effect: prof never changes GPU clocks"),
-        (["--page", "source"], "so the details page is printed"),
+        (["--page", "source", "--print-source", "ptx"], "PTX is not kept"),
         (["-o", "r", "--print-units", "base"], "--print-units has no effect as -o prints nothing without --page."),
         (["--json", "--page", "raw"], "--page has no effect with --json."),
         (["-i", "r", "--kill", "yes"], "--kill has no effect with --import."),

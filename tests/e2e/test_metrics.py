@@ -21,7 +21,7 @@ def listed(lab, metrics):
 
 def test_sets_sections_rules_and_chips(lab):
     sets = {row["Identifier"]: row for row in rows(lab, "--list-sets")}
-    assert list(sets) == ["basic", "detailed", "full", "nvlink", "pmsampling", "roofline"]
+    assert list(sets) == ["basic", "collective", "detailed", "full", "nvlink", "pmsampling", "roofline"]
     assert sets["basic"]["Sections"] == "SpeedOfLight, LaunchStats, Occupancy, WorkloadDistribution"
     sections = rows(lab, "--list-sections", "--section", "Occupancy")
     assert [row["Identifier"] for row in sections if row["Enabled"] == "yes"] == ["Occupancy"]
@@ -53,7 +53,7 @@ def test_expansion(lab, metrics, names):
 def test_every_member_of_every_group_exists(lab):
     groups = lab.ask("--query-metrics", "--query-metrics-collection", "groups").split()
     members = re.search(r"Command line profiler metrics \((\d+)", lab.ask("--dry-run", "--metrics", ",".join(groups)))
-    assert len(groups) == 5
+    assert len(groups) == 7
     assert len(listed(lab, ",".join(groups))) == int(members[1])
 
 
@@ -124,7 +124,7 @@ def test_link_counters_are_collected_beside_the_duration(lab):
 
 
 def test_a_section_that_is_not_collected_leaves_the_duration(lab):
-    assert "PmSampling is not collected" in lab.profile("launch k", "--section", "PmSampling")
+    assert "NumaAffinity is not collected" in lab.profile("launch k", "--section", "NumaAffinity")
     assert [row[11:13] for row in lab.table()[1:]] == [["Timing", "Duration"]]
 
 

@@ -61,7 +61,8 @@ def test_a_graph_that_is_launched_whole_is_never_patched_for_counts(lab, option)
     metrics = result["metrics"]
     assert metrics["inst_executed"] is None
     assert metrics[SAMPLES] > 0
-    assert metrics["smsp__sass_inst_executed.sum"] == metrics[EXECUTED]
+    assert metrics["smsp__sass_inst_executed.sum"] is None
+    assert metrics[EXECUTED] > 0
 
 
 def test_counts_alone_work_for_one_launch_after_another(lab):

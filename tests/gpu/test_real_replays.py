@@ -249,3 +249,10 @@ def test_nvshmem_is_never_rewound(lab):
     results = lab.results()
     assert_in_lockstep(results, [0, 1], "ring")
     assert all(result["replay_mode"] == "spread" and "NVSHMEM" in result["replay_reason"] for result in results)
+
+
+def test_a_kernel_that_faults_when_it_is_patched_names_the_section(lab):
+    output = lab.run(
+        PROF, "--section", "SourceCounters", "--replay-mode", "application", BIN / "planted", "hasty", status=1
+    )
+    assert "instruments the kernel and makes it far slower. That pass serves SourceCounters." in output

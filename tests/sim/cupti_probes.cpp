@@ -57,8 +57,6 @@ constexpr uint32_t kInstructions = 8;
 constexpr uint32_t kChecksum = 0xc0de;
 constexpr double kMostWarpSamples = 1000;
 
-std::atomic<uint64_t> sass_lookups = 0;
-
 }  // namespace
 
 struct CUpti_PmSampling_Object {
@@ -156,13 +154,14 @@ CUptiResult cuptiPCSamplingDisable(CUpti_PCSamplingDisableParams* request) {
 }
 
 CUptiResult cuptiSassMetricsGetProperties(CUpti_SassMetrics_GetProperties_Params* request) {
-  ++sass_lookups;
   request->metric.metricId = std::string_view(request->pMetricName).find("thread") != std::string_view::npos ? 2 : 1;
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiSassMetricsSetConfig(CUpti_SassMetricsSetConfig_Params* request) {
-  return sass_lookups == request->numOfMetricConfig ? CUPTI_SUCCESS : CUPTI_ERROR_OUT_OF_MEMORY;
+  static std::atomic<uint64_t> configured = 0;
+  const uint64_t device = uint64_t{1} << request->deviceIndex;
+  return (configured.fetch_or(device) & device) == 0 ? CUPTI_SUCCESS : CUPTI_ERROR_OUT_OF_MEMORY;
 }
 
 CUptiResult cuptiSassMetricsEnable(CUpti_SassMetricsEnable_Params* request) {

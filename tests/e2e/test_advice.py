@@ -1,0 +1,148 @@
+"""Rules and pages on real data: tests/gpu/planted.cu and a two-rank all-reduce, with --set full.
+
+On a GPU the reports are made afresh. Elsewhere they are the recorded ones.
+"""
+
+import lzma
+import re
+
+import pytest
+from harness import ALL_REDUCE, BIN, DURATION, MPIRUN, ON_GPU, PROF, ROOT, Lab, summary
+
+pytestmark = pytest.mark.xdist_group("advice")
+
+LIMITS = {
+    "bandwidth": ("SOLBottleneck", "The bandwidth of DRAM limits it"),
+    "arithmetic": ("SOLBottleneck", "Arithmetic limits it"),
+    "doubles": ("SOLBottleneck", "Arithmetic limits it"),
+    "halves": ("SOLBottleneck", "Arithmetic limits it"),
+    "strided": ("UncoalescedGlobalAccess", "of the 32 bytes of each sector"),
+    "conflicts": ("SharedMemoryConflicts", "Bank conflicts cause"),
+    "spills": ("LocalMemoryUsage", "with 32 registers a thread"),
+    "occupancy": ("TheoreticalOccupancy", "153600 bytes of shared memory"),
+    "dependent": ("CPIStall", "(long_scoreboard)"),
+    "overwrites": ("UncoalescedGlobalAccess", "of the 32 bytes of each sector"),
+    "tail": ("LaunchConfiguration", "tail wave"),
+}
+THREADS = 16896 * 256
+
+
+def recorded(factory, name, *command):
+    lab = Lab(factory.mktemp(name))
+    if ON_GPU:
+        lab.run(PROF, "--set", "full", "--import-source", "yes", "-o", "report", *command, timeout=300)
+    else:
+        (lab.folder / "report.prof-rep").write_bytes(lzma.open(ROOT / f"tests/data/{name}.prof-rep.xz").read())
+    return lab
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    return recorded(tmp_path_factory, "planted", BIN / "planted")
+
+
+@pytest.fixture(scope="module")
+def kernels(planted):
+    return {result["kernel"]: result for result in planted.results()}
+
+
+def show(lab, *options):
+    return lab.run(PROF, "--import", "report", *options)
+
+
+@pytest.mark.parametrize("kernel", LIMITS)
+def test_each_kernel_gets_its_rule_and_no_other(kernels, kernel):
+    [advice] = [advice for advice in kernels[kernel]["advice"] if advice["type"] != "INF"]
+    rule, evidence = LIMITS[kernel]
+    assert (advice["type"], advice["rule"]) == ("OPT", rule)
+    assert evidence in advice["evidence"]
+    assert advice["remedy"]
+
+
+@pytest.mark.parametrize(
+    ("kernel", "metric", "by_hand"),
+    [
+        ("arithmetic", "derived__flop_single", THREADS * (512 * 8 * 2 + 7)),
+        ("doubles", "derived__flop_double", THREADS * (512 * 8 * 2 + 7)),
+        ("halves", "derived__flop_half", THREADS * 512 * 4),
+        ("bandwidth", "derived__flop_single", 2**27),
+        ("bandwidth", "dram__bytes_read.sum", 2**29),
+        ("bandwidth", "pmsampling:dram__bytes_read.sum", 2**29),
+        ("bandwidth", "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum", 2**29 / 32),
+    ],
+)
+def test_counts_match_hand_arithmetic(kernels, kernel, metric, by_hand):
+    assert kernels[kernel]["metrics"][metric] == pytest.approx(by_hand, rel=0.01)
+
+
+def test_three_ways_of_counting_instructions_agree(kernels):
+    for result in kernels.values():
+        metrics = result["metrics"]
+        assert metrics["smsp__inst_executed.sum"] == metrics["pmsampling:sm__inst_executed_realtime.sum"]
+        assert metrics["smsp__inst_executed.sum"] == sum(each["executed"] for each in result["instructions"])
+
+
+def test_the_roofline_names_the_roof(kernels):
+    for kernel, roof in [("bandwidth", "the DRAM's bandwidth"), ("arithmetic", "the arithmetic peak")]:
+        [advice] = [advice for advice in kernels[kernel]["advice"] if advice["rule"] == "SOLFPRoofline"]
+        assert f"so its roof is {roof}" in advice["evidence"]
+
+
+def test_a_timeline_shows_the_tail_wave(kernels):
+    result = kernels["tail"]
+    points = result["timelines"]["pmsampling:sm__cycles_active.avg.pct_of_peak_sustained_elapsed"]
+    assert points[-1][0] + points[-1][1] == pytest.approx(result["metrics"][DURATION], rel=0.05)
+    assert points[len(points) // 4][2] > 95
+    assert points[3 * len(points) // 4][2] < 10
+
+
+def test_the_stall_is_on_the_planted_line_and_names_the_load(planted):
+    heading, *rows = planted.table("-k", "dependent", "--page", "source", "--print-source", "cuda")
+    lines = [dict(zip(heading, row, strict=True)) for row in rows]
+    worst = max(lines, key=lambda line: int(line["Samples"]))
+    assert "zeros[at % kElements]" in worst["Source"]
+    assert int(worst["stall_long_scoreboard"]) > 0.9 * sum(int(line["Samples"]) for line in lines)
+    spot = rf"most often:\n.*planted.cu:{worst['Line']} .*\n +It needs R\d+ from LDG at 0x\w+ \(planted.cu:{worst['Line']}\)"
+    assert re.search(spot, show(planted, "-k", "dependent", "--page", "source"))
+
+
+def test_every_long_scoreboard_stall_names_a_memory_instruction(kernels):
+    stalled = [
+        each for result in kernels.values() for each in result["instructions"] if each["stalls"].get("long_scoreboard")
+    ]
+    assert len(stalled) > 100
+    assert [each for each in stalled if each["waits_for"] is None] == []
+
+
+def test_overwriting_the_address_of_a_load_is_explained(kernels):
+    by_offset = {each["offset"]: each for each in kernels["overwrites"]["instructions"]}
+    pattern = r"overwrites R(\d+), from which LDG at (0x\w+) has yet to take its address"
+    cases = [(each, found) for each in by_offset.values() if (found := re.match(pattern, each["waits_for"] or ""))]
+    assert len(cases) > 5
+    for each, found in cases:
+        register = int(found[1])
+        assert each["sass"].split()[1] == f"R{register},"
+        assert f"[R{register - register % 2}.64]" in by_offset[int(found[2], 16)]["sass"]
+
+
+def test_rules_can_be_chosen_and_say_what_they_lack(planted):
+    page = show(planted, "-k", "spills", "--rule", "LocalMemoryUsage")
+    assert re.findall(r"^ +(?:OPT|INF|WRN) +(\w+)", page, re.MULTILINE) == ["LocalMemoryUsage"]
+    page = show(planted, "-k", "spills", "--rule", "LocalMemoryUsage", "--set", "basic")
+    assert "WRN   LocalMemoryUsage: It needs more metrics: add --section MemoryWorkloadAnalysis.\n" in page
+    assert "OPT" not in show(planted, "--apply-rules", "no")
+    heading, *rows = planted.table("-k", "spills", "--print-rule-details")
+    assert ["LocalMemoryUsage", "OPT"] in [row[heading.index("Rule Name") :][:2] for row in rows]
+
+
+def test_the_full_set_completes_on_an_all_reduce_and_calls_it_waiting(tmp_path_factory):
+    job = ["--communicator", "shmem", "-c", "1", *MPIRUN, "-n", "2", BIN / "allreduce", "60"]
+    lab = recorded(tmp_path_factory, "allreduce_full", *job)
+    results = lab.results()
+    assert summary(results, "rank", "kernel", "status") == [(rank, ALL_REDUCE, "complete") for rank in (0, 1)]
+    for result in results:
+        assert {advice["type"] for advice in result["advice"]} == {"INF"}
+        assert "waits for other ranks" in result["advice"][0]["evidence"]
+        assert any("ncclDevFunc" in each["function"] and each["executed"] > 0 for each in result["instructions"])
+        assert len(result["timelines"]) == 7
+    assert "a function that is called through a pointer" in show(lab, "--page", "source")
