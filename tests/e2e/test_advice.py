@@ -32,7 +32,8 @@ def recorded(factory, name, *command):
     if ON_GPU:
         lab.run(PROF, "--set", "full", "--import-source", "yes", "-o", "report", *command, timeout=300)
     else:
-        (lab.folder / "report.prof-rep").write_bytes(lzma.open(ROOT / f"tests/data/{name}.prof-rep.xz").read())
+        packed = (ROOT / f"tests/data/{name}.prof-rep.xz").read_bytes()
+        (lab.folder / "report.prof-rep").write_bytes(lzma.decompress(packed))
     return lab
 
 
@@ -102,7 +103,8 @@ def test_the_stall_is_on_the_planted_line_and_names_the_load(planted):
     worst = max(lines, key=lambda line: int(line["Samples"]))
     assert "zeros[at % kElements]" in worst["Source"]
     assert int(worst["stall_long_scoreboard"]) > 0.9 * sum(int(line["Samples"]) for line in lines)
-    spot = rf"most often:\n.*planted.cu:{worst['Line']} .*\n +It needs R\d+ from LDG at 0x\w+ \(planted.cu:{worst['Line']}\)"
+    place = f"planted.cu:{worst['Line']}"
+    spot = rf"most often:\n.*{place} .*\n +It needs R\d+ from LDG at 0x\w+ \({place}\)"
     assert re.search(spot, show(planted, "-k", "dependent", "--page", "source"))
 
 
