@@ -18,7 +18,7 @@ constexpr uint32_t kMostExponent = 31;
 constexpr double kUsualSpanNs = 2e6;
 constexpr size_t kPcsPerBuffer = 4096;
 
-using Tally = std::map<FunctionId, std::map<uint32_t, std::map<std::string, Stall>>>;
+using StallTally = std::map<FunctionId, std::map<uint32_t, std::map<std::string, Stall>>>;
 
 void count(std::map<std::string, Stall>& stalls, std::string_view name, uint32_t samples) {
   if (!name.starts_with(kStallPrefix) || samples == 0) return;
@@ -30,7 +30,7 @@ void count(std::map<std::string, Stall>& stalls, std::string_view name, uint32_t
   (not_issued ? stall.not_issued : stall.samples) += samples;
 }
 
-std::vector<FunctionCounts> flatten(const Tally& tally) {
+std::vector<FunctionCounts> flatten(const StallTally& tally) {
   std::vector<FunctionCounts> code;
   for (const auto& [function, offsets] : tally) {
     auto& instructions = code.emplace_back(FunctionCounts{function}).instructions;
@@ -120,13 +120,13 @@ void WarpSampler::configure() {
 
 Probe::Reading WarpSampler::stop() {
   constexpr int kMostBuffers = 4096;
-  const Reading overflowed{.overflow = "its samples overflowed --warp-sampling-buffer-size"};
+  Reading overflowed{.overflow = "its samples overflowed --warp-sampling-buffer-size"};
   CUpti_PCSamplingStopParams request{.size = CUpti_PCSamplingStopParamsSize, .ctx = context_};
   const CUptiResult stopped = api().cuptiPCSamplingStop(&request);
   if (stopped == CUPTI_ERROR_OUT_OF_MEMORY) return overflowed;
   check(stopped, "cuptiPCSamplingStop");
 
-  Tally tally;
+  StallTally tally;
   std::map<std::string, double> totals{{kSampleIntervalMetric, std::exp2(exponent_)}, {kSampleCountMetric, 0}};
   for (const auto& [index, name] : reasons_) totals.try_emplace(name);
   Buffer buffer(reasons_.size());

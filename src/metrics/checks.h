@@ -45,9 +45,6 @@ Finding uncoalesced_access(Readings& of);
 Finding bank_conflicts(Readings& of);
 Finding local_memory(Readings& of);
 
-inline const std::string kOfElapsed = ".pct_of_peak_sustained_elapsed";
-inline const std::string kOfActive = ".pct_of_peak_sustained_active";
-
 inline Advice limit(std::string evidence, std::string remedy) {
   return {"", Advice::Kind::kLimit, std::move(evidence), std::move(remedy)};
 }

@@ -37,7 +37,7 @@ Finding occupancy_limiter(Readings& of) {
 }
 
 Finding achieved_occupancy(Readings& of) {
-  const double achieved = of["sm__warps_active.avg" + kOfActive];
+  const double achieved = of["sm__warps_active.avg.pct_of_peak_sustained_active"];
   const double possible = of["sm__maximum_warps_per_active_cycle_pct"];
   if (achieved >= 0.6 * possible || of["launch__waves_per_multiprocessor"] < 1) return std::nullopt;
   return limit(

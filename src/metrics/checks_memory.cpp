@@ -11,7 +11,9 @@ constexpr double kSectorBytes = 32;
 /// Waste matters only where the memory system has something to do.
 constexpr double kBusyPct = 30;
 
-bool memory_is_busy(Readings& of) { return of["gpu__compute_memory_throughput.avg" + kOfElapsed] >= kBusyPct; }
+bool memory_is_busy(Readings& of) {
+  return of["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"] >= kBusyPct;
+}
 
 }  // namespace
 

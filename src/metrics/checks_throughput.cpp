@@ -47,16 +47,16 @@ constexpr Stall kStalls[] = {
 }  // namespace
 
 Finding bottleneck(Readings& of) {
-  const auto busiest =
-      std::max(of.find("sm__throughput.avg" + kOfElapsed), of.find("gpu__dram_throughput.avg" + kOfElapsed));
+  const auto busiest = std::max(of.find("sm__throughput.avg.pct_of_peak_sustained_elapsed"),
+                                of.find("gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"));
   if (of.communicates() && busiest.value_or(0) < kSaturatedPct) {
     return fact(
         "This kernel waits for other ranks. Its duration includes that wait, and its polling counts as instructions "
         "and memory traffic, so low throughputs here do not mean a memory problem.",
         "Compare its duration across the ranks: the shortest is nearest to its real cost.");
   }
-  const double compute = of["sm__throughput.avg" + kOfElapsed];
-  const double memory = of["gpu__compute_memory_throughput.avg" + kOfElapsed];
+  const double compute = of["sm__throughput.avg.pct_of_peak_sustained_elapsed"];
+  const double memory = of["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"];
   const std::string figures = fmt::format("memory is at {:.0f}% of its peak and the SMs at {:.0f}%.", memory, compute);
   if (std::max(compute, memory) < kSaturatedPct) {
     return fact(
@@ -68,8 +68,8 @@ Finding bottleneck(Readings& of) {
         "Arithmetic limits it: " + figures,
         "Execute fewer instructions, or cheaper ones: a lower precision, fused multiply-adds, or the tensor cores.");
   }
-  const double dram = of["gpu__dram_throughput.avg" + kOfElapsed];
-  const double l2 = of["lts__throughput.avg" + kOfElapsed];
+  const double dram = of["gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"];
+  const double l2 = of["lts__throughput.avg.pct_of_peak_sustained_elapsed"];
   const char* unit = dram >= 0.9 * memory ? "DRAM" : l2 >= 0.9 * memory ? "L2" : "L1 and shared memory";
   return limit(fmt::format("The bandwidth of {} limits it: {}", unit, figures),
                "Move fewer bytes: use a narrower type, reuse what is loaded, or fuse it with the kernels that make and "
@@ -98,9 +98,10 @@ Finding busiest_pipe(Readings& of) {
   std::pair<double, std::string> busiest;
   for (const auto& [pipe, name] :
        {std::pair{"alu", "integer and logic"}, {"fma", "FP32"}, {"fp64", "FP64"}, {"tensor", "tensor"}}) {
-    busiest = std::max(busiest, {of[fmt::format("sm__pipe_{}_cycles_active.avg{}", pipe, kOfActive)], name});
+    busiest =
+        std::max(busiest, {of[fmt::format("sm__pipe_{}_cycles_active.avg.pct_of_peak_sustained_active", pipe)], name});
   }
-  busiest = std::max(busiest, {of["sm__inst_executed_pipe_xu.avg" + kOfActive], "special-function"});
+  busiest = std::max(busiest, {of["sm__inst_executed_pipe_xu.avg.pct_of_peak_sustained_active"], "special-function"});
   if (busiest.first < kSaturatedPct) return std::nullopt;
   return fact(fmt::format("The {} pipe is busy in {:.0f}% of the active cycles.", busiest.second, busiest.first),
               "Only less work for that pipe makes the kernel faster.");
@@ -108,7 +109,7 @@ Finding busiest_pipe(Readings& of) {
 
 Finding dominant_stall(Readings& of) {
   const double cycles = of["smsp__average_warp_latency_per_inst_issued.ratio"];
-  const double issuing = of["smsp__issue_active.avg" + kOfActive];
+  const double issuing = of["smsp__issue_active.avg.pct_of_peak_sustained_active"];
   const auto cycles_in = [&](const Stall& stall) {
     return of.find(fmt::format("smsp__average_warps_issue_stalled_{}_per_issue_active.ratio", stall.name)).value_or(0);
   };

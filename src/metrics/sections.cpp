@@ -1,5 +1,6 @@
 #include "metrics/sections.h"
 
+#include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -32,7 +33,7 @@ void require_keys(const Json& object, const std::vector<std::string>& known, con
   require(object.is_object(), what + " has to be an object");
   for (const auto& [key, value] : object.items()) {
     require(std::find(known.begin(), known.end(), key) != known.end(),
-            what + " has the unknown key '" + key + "'." + suggest(key, known));
+            fmt::format("{} has the unknown key '{}'.{}", what, key, suggest(key, known)));
   }
 }
 

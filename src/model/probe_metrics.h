@@ -11,15 +11,15 @@ inline constexpr std::string_view kTimelinePrefix = "pmsampling:";
 inline constexpr std::string_view kStallPrefix = "smsp__pcsamp_warps_issue_stalled_";
 inline constexpr std::string_view kNotIssued = "_not_issued";
 
-inline const std::string kSampleCountMetric = "smsp__pcsamp_sample_count";
-inline const std::string kSampleIntervalMetric = "smsp__pcsamp_interval_cycles";
-inline const std::string kDroppedSamplesMetric = "smsp__pcsamp_samples_data_dropped";
-inline const std::string kStraySamplesMetric = "smsp__pcsamp_samples_unattributed";
-inline const std::string kExecutedMetric = "inst_executed";
-inline const std::string kThreadsExecutedMetric = "thread_inst_executed";
-inline const std::string kTimelineIntervalMetric = "profiler__pmsampler_interval_time";
-inline const std::string kTimelineBufferMetric = "profiler__pmsampler_buffer_size_bytes";
-inline const std::string kTimelinePassesMetric = "profiler__pmsampler_pass_groups";
+inline constexpr const char* kSampleCountMetric = "smsp__pcsamp_sample_count";
+inline constexpr const char* kSampleIntervalMetric = "smsp__pcsamp_interval_cycles";
+inline constexpr const char* kDroppedSamplesMetric = "smsp__pcsamp_samples_data_dropped";
+inline constexpr const char* kStraySamplesMetric = "smsp__pcsamp_samples_unattributed";
+inline constexpr const char* kExecutedMetric = "inst_executed";
+inline constexpr const char* kThreadsExecutedMetric = "thread_inst_executed";
+inline constexpr const char* kTimelineIntervalMetric = "profiler__pmsampler_interval_time";
+inline constexpr const char* kTimelineBufferMetric = "profiler__pmsampler_buffer_size_bytes";
+inline constexpr const char* kTimelinePassesMetric = "profiler__pmsampler_pass_groups";
 
 enum class ProbeKind : uint8_t { kNone, kWarpSampling, kTimeline, kInstructionCounts };
 

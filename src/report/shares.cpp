@@ -43,7 +43,7 @@ void assemble_throughputs(Result& result) {
   }
 }
 
-void join(std::vector<Result>& results, const Formulas& formulas) {
+void join_work(std::vector<Result>& results, const Formulas& formulas) {
   std::map<std::string, std::map<int, Metric>> given;
   for (const Result& result : results) {
     for (const Metric& metric : result.metrics) {
@@ -83,7 +83,7 @@ void join_shares(Store& store, const Formulas& formulas) {
   });
   store.transaction([&] {
     for (auto& [work, results] : by_work) {
-      join(results, formulas);
+      join_work(results, formulas);
       for (Result& result : results) {
         ++result.revision;
         store.add(result);

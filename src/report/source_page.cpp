@@ -136,8 +136,8 @@ void print_remarks(const Result& result, const SourceView& view, std::ostream& o
     print_line(out, 4,
                "This kernel waits for other ranks: stalls in a loop that polls are waiting, not a memory problem.");
   }
-  for (const auto& [name, what] : {std::pair{&kSampleCountMetric, "samples"}, {&kExecutedMetric, "executed counts"}}) {
-    const Metric* metric = result.find(*name);
+  for (const auto& [name, what] : {std::pair{kSampleCountMetric, "samples"}, {kExecutedMetric, "executed counts"}}) {
+    const Metric* metric = result.find(name);
     if (metric != nullptr && metric->measured()) continue;
     const std::string reason = metric == nullptr ? "add --section SourceCounters" : metric->reason;
     print_line(out, 4, fmt::format("No {}: {}.", what, reason.empty() ? "passes are missing" : reason));
