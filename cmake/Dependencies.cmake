@@ -5,6 +5,9 @@ find_package(nlohmann_json REQUIRED)
 find_package(SQLite3 REQUIRED)
 pkg_check_modules(ZeroMQ REQUIRED IMPORTED_TARGET libzmq libsodium)
 pkg_check_modules(Elfutils REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(HDF5 IMPORTED_TARGET hdf5)
+find_file(PROF_CHART_JS NAMES chart.umd.min.js chart.min.js chart.umd.js PATHS /usr/share/javascript/chart.js
+          DOC "Chart.js 3 or 4, which goes into HTML reports" REQUIRED)
 # The agent must bring no shared library into a rank.
 find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
 

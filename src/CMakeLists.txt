@@ -2,7 +2,11 @@ file(GLOB section_files CONFIGURE_DEPENDS metrics/sections/*.json)
 prof_embed(section_files.inc ${section_files})
 prof_embed(registry.inc ${CMAKE_CURRENT_SOURCE_DIR}/metrics/registry.json)
 prof_embed(completion.inc ${CMAKE_CURRENT_SOURCE_DIR}/options/completion.bash)
-prof_embed(formats.inc ${CMAKE_CURRENT_SOURCE_DIR}/report/format1.sql ${CMAKE_CURRENT_SOURCE_DIR}/report/format2.sql)
+file(GLOB format_files CONFIGURE_DEPENDS report/format?.sql)
+prof_embed(formats.inc ${format_files})
+set(html ${CMAKE_CURRENT_SOURCE_DIR}/report/html)
+prof_embed(html.inc ${html}/body.html ${html}/report.css ${PROF_CHART_JS} ${html}/widgets.js ${html}/charts.js
+           ${html}/report.js)
 prof_embed(digest.inc ${CMAKE_CURRENT_SOURCE_DIR}/injection/digest.ptx)
 prof_embed(schema.inc ${CMAKE_CURRENT_SOURCE_DIR}/report/schema.sql)
 
@@ -16,7 +20,8 @@ target_compile_definitions(prof_options PUBLIC PROF_VERSION="${PROJECT_VERSION}"
 prof_layer(code USES model)
 prof_layer(lockstep USES model)
 prof_layer(metrics USES model)
-prof_layer(report USES model metrics code LINKS SQLite::SQLite3)
+prof_layer(report USES model metrics code LINKS SQLite::SQLite3 ${CMAKE_DL_LIBS}
+           EXCEPT report/hdf5_writer.cpp)
 
 # The agent links the communicator without its network half.
 set(network communicator/keys.cpp communicator/rendezvous.cpp communicator/tcp.cpp)
@@ -52,6 +57,13 @@ set_target_properties(gpu-check PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_LIBR
 
 prof_layer(orchestrator USES model filter lockstep metrics chips options report network
            EXCEPT orchestrator/main.cpp)
+target_compile_definitions(prof_orchestrator PRIVATE PROF_HAS_HDF5=$<BOOL:${HDF5_FOUND}>)
+if(HDF5_FOUND)
+  add_library(prof_hdf5 MODULE report/hdf5_writer.cpp)
+  target_include_directories(prof_hdf5 PRIVATE ${PROJECT_BINARY_DIR}/include/report)
+  target_link_libraries(prof_hdf5 PRIVATE PkgConfig::HDF5)
+  install(TARGETS prof_hdf5 DESTINATION lib/prof)
+endif()
 add_executable(prof orchestrator/main.cpp)
 target_link_libraries(prof PRIVATE prof_orchestrator)
 add_dependencies(prof prof_agent prof_symbols gpu-check)

@@ -11,6 +11,7 @@ def pytest_configure(config):
     # Started in the background, we would pass an ignored SIGINT on to every process under test.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     config.addinivalue_line("markers", "xdist_group: tests that share a fixture, and so a worker")
+    config.addinivalue_line("markers", "alone: other tests would make a rank really late")
 
 
 @pytest.fixture

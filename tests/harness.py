@@ -55,6 +55,15 @@ def need_namespaces():
         lack("making network namespaces needs root")
 
 
+def apart(seconds):
+    """What to put before a command, for its steady clock to be that far ahead."""
+    need("unshare")
+    prefix = ["unshare", "--time", "--fork", f"--monotonic={seconds}"]
+    if subprocess.run([*prefix, "true"], check=False).returncode != 0:
+        lack("setting a process's clock needs root and time namespaces")
+    return prefix
+
+
 def launches_for(ranks, passes=PASSES):
     """Launches that complete one result on each rank. On a real machine they share its GPU, and take turns."""
     return passes * (ranks if ON_GPU else 1)

@@ -69,4 +69,11 @@ bool Pattern::matches(std::string_view name) const {
   return match(code_, name) >= 0;
 }
 
+std::string regex_for_literal(std::string_view text) {
+  std::string regex(kRegexPrefix);
+  for (const char c : text)
+    regex.append(std::string_view("\\^$.|?*+()[]{}").find(c) != std::string_view::npos ? "\\" : "") += c;
+  return regex;
+}
+
 }  // namespace prof

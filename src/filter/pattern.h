@@ -29,4 +29,7 @@ class Pattern {
 
 inline constexpr std::string_view kRegexPrefix = "regex:";
 
+/// "regex:" and an expression for that text anywhere in a name.
+std::string regex_for_literal(std::string_view text);
+
 }  // namespace prof

@@ -34,6 +34,7 @@ std::optional<Hurdle> ResultFilter::hurdle_of(const Result& result) {
   if (!id.passes_invocation(++counts.invocations[id.series_of(launch, selection_.name_base)]))
     return Hurdle::kInvocation;
   if (!selection_.nvtx.passes(NvtxView{launch.nvtx_stack, launch.nvtx_open})) return Hurdle::kNvtx;
+  if (!selection_.passes(launch.nccl_calls)) return Hurdle::kCollective;
   if (!selection_.native.passes(launch.native_stack) || !selection_.python.passes(launch.python_stack))
     return Hurdle::kCallStack;
   const Quota::Scope scope = counts.quota.scope_of(launch, result.device.index);

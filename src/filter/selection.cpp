@@ -1,6 +1,9 @@
 #include "filter/selection.h"
 
+#include <algorithm>
+
 #include "filter/kernel_name.h"
+#include "model/traffic.h"
 
 namespace prof {
 
@@ -15,13 +18,26 @@ Selection::Selection(const Settings& settings)
       lockstep_nvtx_(settings.lockstep_nvtx),
       lockstep_(settings.lockstep),
       insists_(settings.replay == ReplayMode::kKernel || settings.replay == ReplayMode::kApplication),
-      mentions_nccl_((settings.kernel_name + settings.kernel_id).find("nccl") != std::string::npos) {
+      mentions_nccl_((settings.kernel_name + settings.kernel_id).find("nccl") != std::string::npos),
+      collectives_(settings.collectives),
+      least_bytes_(settings.collective_min_bytes) {
   if (!settings.kernel_name.empty()) kernel_ = Pattern::from_option(settings.kernel_name);
 }
 
 bool Selection::passes(const KernelName& name) const {
   const std::string& text = name.as(name_base);
   return (!kernel_ || kernel_->matches(text)) && kernel_id.passes_name(text);
+}
+
+bool Selection::passes(std::span<const NcclCall> calls) const {
+  if (!tests_calls()) return true;
+  std::vector<NcclCall> wanted;
+  std::copy_if(calls.begin(), calls.end(), std::back_inserter(wanted), [&](const NcclCall& call) {
+    return collectives_.empty() ||
+           std::count(collectives_.begin(), collectives_.end(), operation_name(call.operation)) > 0;
+  });
+  const auto traffic = traffic_of(wanted);
+  return traffic && traffic->bytes.value_or(wanted.front().bytes) >= least_bytes_;
 }
 
 Selection::Gating Selection::gating(const NvtxView& ranges) const {

@@ -20,6 +20,9 @@ struct Selection {
 
   /// -k, and the name in --kernel-id.
   bool passes(const KernelName& name) const;
+  /// --collective and --collective-min-bytes.
+  bool tests_calls() const { return !collectives_.empty() || least_bytes_ > 0; }
+  bool passes(std::span<const NcclCall> calls) const;
   Gating gating(const NvtxView& ranges) const;
   /// False if none of the names that NCCL is known to give its kernels passes.
   bool may_select_nccl() const;
@@ -38,6 +41,8 @@ struct Selection {
   bool lockstep_;
   bool insists_;  ///< The replay mode was chosen, and counts on all ranks.
   bool mentions_nccl_;
+  std::vector<std::string> collectives_;
+  uint64_t least_bytes_;
 };
 
 }  // namespace prof

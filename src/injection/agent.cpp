@@ -49,8 +49,8 @@ void Agent::subscribe(CUpti_CallbackFunc callback) {
   check(result, "cuptiSubscribe");
   calls_.emplace();
   for (const auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
-                        CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING, CUPTI_CBID_RESOURCE_MODULE_LOADED,
-                        CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
+                        CUPTI_CBID_RESOURCE_STREAM_CREATED, CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
+                        CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
     PROF_CALL(cuptiEnableCallback, 1, subscriber_, CUPTI_CB_DOMAIN_RESOURCE, id);
   }
   calls_->enable(subscriber_);
@@ -73,9 +73,29 @@ void Agent::join() {
       return;
     }
     launches_ = std::make_unique<Launches>(*head_, holdings_, [this] { return contexts(); });
+    if (head_->settings().trace) start_tracing();
     joined_ = true;
     start_agent_thread("prof-agent", [this] { housekeep(); });
   });
+}
+
+void Agent::start_tracing() try {
+  if (NumberList(head_->settings().ranks).contains(head_->process().rank)) tracer_ = std::make_unique<Tracer>(*head_);
+} catch (const CuptiError& error) {
+  head_->tell(Notice::Level::kDegraded, fmt::format("Rank {} on {} is not traced: {}.", head_->process().rank,
+                                                    head_->process().host, error.what()));
+}
+
+void Agent::send_trace(bool last) {
+  if (!tracer_ || !listening_) return;
+  for (Context* context : contexts()) {
+    try {
+      context->await_idle(kFinalDrain);
+    } catch (const std::runtime_error&) {
+      // A kernel has failed, or the driver is shutting down. What ended before that is still worth having.
+    }
+  }
+  tracer_->send(last);
 }
 
 Context* Agent::context_of(const CUpti_CallbackData& data) {
@@ -129,7 +149,7 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
     Standstill::await();
     // Here rather than in the destruction callback, which runs under the driver's locks.
     for (Context* context : contexts()) context->wind_down(kFinalDrain);
-    return;
+    return send_trace(false);
   }
   if (kind == CallKind::kProfilerStart) return launches_->screening().window().start();
   if (kind == CallKind::kProfilerStop) {
@@ -137,13 +157,17 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
     return on_range_end();
   }
   Context* context = context_of(data);
+  const bool launches = kind == CallKind::kLaunch || kind == CallKind::kGraphLaunch || kind == CallKind::kOpaqueLaunch;
+  if (launches && !launched_.load(std::memory_order_relaxed) && !launched_.exchange(true)) head_->send(Launched{});
   const bool is_for_graph =
       kind == CallKind::kChangeGraph || kind == CallKind::kGraphLaunch || kind == CallKind::kBeginCapture;
   if (context != nullptr && is_for_graph) context->before_graph();
-  if (kind == CallKind::kChangeGraph) return launches_->graphs().entering(id, data.functionParams);
+  if (kind == CallKind::kChangeGraph && !head_->settings().trace)
+    return launches_->graphs().entering(id, data.functionParams);
   if (context == nullptr) return;
+  if (head_->settings().trace) return tracer_ ? tracer_->note_call(data) : void();
   if (head_->settings().filter_mode == FilterMode::kPerGpu) context->device();  // It has a count to reach from now on.
-  if (kind == CallKind::kLaunch || kind == CallKind::kGraphLaunch || kind == CallKind::kOpaqueLaunch) {
+  if (launches) {
     on_launch(*context, kind, id, data);
   } else if (kind == CallKind::kCopy || kind == CallKind::kSynchronousCopy) {
     Standstill::enter_call();
@@ -155,7 +179,6 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
 }
 
 void Agent::on_launch(Context& context, CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-  if (!launched_.load(std::memory_order_relaxed) && !launched_.exchange(true)) head_->send(Launched{});
   const bool selectable = kind != CallKind::kOpaqueLaunch && !stood_down_.load(std::memory_order_relaxed);
   const Handling handling =
       launches_->enter(context, selectable ? decode_launch(id, data.functionParams) : LaunchCall(), data);
@@ -169,6 +192,7 @@ void Agent::on_launch(Context& context, CallKind kind, CUpti_CallbackId id, cons
 void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   const uint64_t trace = *data.correlationData;
   if (trace == kWrites) Standstill::leave_call();
+  if (head_->settings().trace) return;
   if (kind == CallKind::kChangeGraph && succeeded(data))
     launches_->graphs().succeeded(id, data.functionParams, data.context);
   Context* context = kind != CallKind::kReleaseContext ? context_of(data) : nullptr;
@@ -202,6 +226,11 @@ void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
     KernelCache::invalidate_all();
     holdings_.modules.unloading(data.context, *module);
     CubinKeeper::instance().unloading(data.context, *module);
+  }
+  if (joined_ && tracer_) {
+    if (id == CUPTI_CBID_RESOURCE_STREAM_CREATED) tracer_->stream_created(data.context, data.resourceHandle.stream);
+    if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING) tracer_->forget(data.resourceHandle.stream);
+    if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) tracer_->forget(data.context);
   }
   if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING)
     NvtxRegistry::instance().forget_name(data.resourceHandle.stream);
@@ -268,6 +297,11 @@ void Agent::housekeep() {
       for (Context* context : contexts()) context->retire();
       return;
     }
+    try {
+      if (tracer_) tracer_->send(false);
+    } catch (const std::exception& error) {
+      stand_down(error.what());
+    }
     report_census(false);
     report_if_finished();
   }
@@ -305,6 +339,7 @@ void Agent::on_exit() noexcept {
     const std::unique_lock idle(housekeeping_, std::chrono::system_clock::now() + 10s);
     check_attached();
     for (Context* context : contexts()) context->wind_down(kFinalDrain);
+    send_trace(true);
   } catch (const std::exception& error) {
     stand_down(error.what());
   }

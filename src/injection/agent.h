@@ -16,6 +16,7 @@
 #include "injection/driver_calls.h"
 #include "injection/head_client.h"
 #include "injection/launches.h"
+#include "injection/tracer.h"
 
 namespace prof {
 
@@ -63,10 +64,10 @@ class Agent {
   void on_exit() noexcept;
   void on_fork_child();
   bool forked() const { return forked_; }
-  /// True once, when CUPTI's profiler has started. Its exit handlers then have to be put behind ours.
+  /// True once, when CUPTI's profiler or tracing has started. Its exit handlers then have to be put behind ours.
   bool needs_exit_handler() {
-    return Context::any_has_measured() && !handler_renewed_.load(std::memory_order_relaxed) &&
-           !handler_renewed_.exchange(true);
+    return (Context::any_has_measured() || (launched_.load(std::memory_order_acquire) && tracer_)) &&
+           !handler_renewed_.load(std::memory_order_relaxed) && !handler_renewed_.exchange(true);
   }
 
  private:
@@ -80,6 +81,9 @@ class Agent {
   void on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
   bool check_attached();
   void housekeep();
+  void start_tracing();
+  /// Of all that has been launched.
+  void send_trace(bool last);
   void report_census(bool last);
   void report_if_finished();
 
@@ -89,9 +93,10 @@ class Agent {
 
   Holdings holdings_;
   std::once_flag join_once_;
-  std::atomic<bool> joined_ = false;  ///< Guards the next two.
+  std::atomic<bool> joined_ = false;  ///< Guards the next three.
   std::unique_ptr<HeadClient> head_;
   std::unique_ptr<Launches> launches_;
+  std::unique_ptr<Tracer> tracer_;
 
   std::mutex mutex_;
   std::condition_variable wake_;

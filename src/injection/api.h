@@ -84,8 +84,10 @@ namespace prof {
 
 #define PROF_CUPTI_FUNCTIONS(X)                   \
   X(cuptiActivityDisableContext)                  \
+  X(cuptiActivityEnable)                          \
   X(cuptiActivityEnableContext)                   \
   X(cuptiActivityFlushAll)                        \
+  X(cuptiActivityGetNumDroppedRecords)            \
   X(cuptiActivityGetNextRecord)                   \
   X(cuptiActivityRegisterCallbacks)               \
   X(cuptiDeviceGetChipName)                       \
@@ -95,6 +97,7 @@ namespace prof {
   X(cuptiGetCallbackState)                        \
   X(cuptiGetCubinCrc)                             \
   X(cuptiGetStreamIdEx)                           \
+  X(cuptiGetTimestamp)                            \
   X(cuptiGetVersion)                              \
   X(cuptiPCSamplingDisable)                       \
   X(cuptiPCSamplingEnable)                        \

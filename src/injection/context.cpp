@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "injection/timekeeper.h"
 #include "model/limits.h"
 #include "model/poll.h"
 
@@ -87,7 +88,10 @@ bool Context::is_drained(Duration patience) {
 
 bool Context::wait_drained(WorkKey work) {
   const Duration allowance = patience_.allowance(work, Clock::now());
-  if (is_drained(allowance)) {
+  const Instant start = Clock::now();
+  const bool drained = is_drained(allowance);
+  Timekeeper::note_drain(Clock::now() - start);
+  if (drained) {
     patience_.succeeded();
     return true;
   }
@@ -112,7 +116,9 @@ bool Context::close_pass(bool wait) {
   if (std::exchange(spoiled_, false)) collector_->spoil();
   if (std::exchange(pass_is_span_, false)) collector_->seal(span_contents_);
   head_.ended(id_, Concern::kMeasured);
+  const Instant start = Clock::now();
   if (collector_->close_pass()) yield_if_asked(true);
+  Timekeeper::note_own_work(Clock::now() - start);
   return true;
 }
 
@@ -364,6 +370,11 @@ bool Context::tend() {
   if (idle > kSnapshotDeadline) snapshot_.free_host();
   if (idle > kIdleDeadline && collector_->results().size() == 0) release_counters(kGlance);
   return collector_->open_pass() == RangeMode::kUser && !spoiled_;
+}
+
+bool Context::await_idle(Duration patience) {
+  const Access access(*this);
+  return retired_ || is_drained(patience);
 }
 
 bool Context::wind_down(Duration patience) {

@@ -109,6 +109,8 @@ class Context {
   /// Closes a pass that is due, and yields the counters if asked. True if it wants to be called again at once.
   bool tend();
   bool has_open_results() const { return opening_ || open_results_ > 0; }
+  /// False if its kernels have not ended in time.
+  bool await_idle(Duration patience);
   /// Closes the open pass and frees the counters. False if kernels that are still running prevent it.
   bool wind_down(Duration patience);
   /// The context is being destroyed. No CUDA call is made on it again.

@@ -21,6 +21,8 @@ using namespace std::chrono_literals;
 constexpr Duration kHeartbeatInterval = 250ms;
 // The settings have not arrived yet. `prof` answers at once, unless the head is out of reach.
 constexpr Duration kWelcomeTimeout = 150s;
+constexpr int64_t kLeastLeadNs = 100'000;
+constexpr int64_t kLongestWaitNs = 10'000'000;
 
 Hello introduce() {
   std::error_code ignored;
@@ -51,6 +53,7 @@ HeadClient::HeadClient(const std::string& socket) {
   const Instant deadline = Clock::now() + kWelcomeTimeout;
   link_ = connect_shmem(socket, deadline);
   const Hello hello = introduce();
+  const int64_t asked_ns = now_ns();
   link_->send(encode({.message = hello}), deadline);
   std::optional<Welcome> welcome;
   while (!welcome) {
@@ -63,6 +66,8 @@ HeadClient::HeadClient(const std::string& socket) {
   }
   process_ = {welcome->rank, hello.pid, hello.program, hello.host};
   settings_ = welcome->settings;
+  if (const int64_t own_ns = now_ns(); welcome->now_ns < asked_ns || welcome->now_ns > own_ns)
+    clock_offset_ns_ = welcome->now_ns - own_ns;
   start_agent_thread("prof-link", [this] {
     try {
       listen();
@@ -88,7 +93,19 @@ void HeadClient::tell(Notice::Level level, const std::string& text) {
 }
 
 Release HeadClient::arrive(Arrival arrival, const std::function<void()>& yield) {
-  return ask<Release>(std::move(arrival), yield);
+  arrival.lead_ns = kLeastLeadNs + 2 * lead_ns_;
+  Release release = ask<Release>(std::move(arrival), yield);
+  if (release.at_ns != 0)
+    lead_ns_ = (7 * lead_ns_ + std::clamp<int64_t>(now_ns() - release.at_ns + release.lead_ns, 0, kLongestWaitNs)) / 8;
+  return release;
+}
+
+void HeadClient::await(const Release& release) const {
+  constexpr int64_t kSpinNs = 200'000;  // Sleeping is not that exact.
+  const int64_t until_ns = std::min(release.at_ns, now_ns() + kLongestWaitNs);
+  std::this_thread::sleep_for(std::chrono::nanoseconds(until_ns - now_ns() - kSpinNs));
+  while (now_ns() < until_ns) {
+  }
 }
 
 Recalled HeadClient::recall(Recall launch) {

@@ -29,6 +29,10 @@ class HeadClient {
   const Process& process() const { return process_; }
   const Settings& settings() const { return settings_; }
 
+  /// By `prof`'s clock, which differs from ours only across time namespaces.
+  int64_t now_ns() const { return to_nanoseconds(Clock::now()) + clock_offset_ns_; }
+  int64_t clock_offset_ns() const { return clock_offset_ns_; }
+
   void send(Message message);
   /// Says it once, however often it is called with that text.
   void tell(Notice::Level level, const std::string& text);
@@ -36,6 +40,8 @@ class HeadClient {
   /// Waits at a gate. Calls `yield` if the gate asks for this context's counters.
   /// If `prof` has gone, the answer is to launch unmeasured.
   Release arrive(Arrival arrival, const std::function<void()>& yield);
+  /// Waits until the instant that the release names, if any.
+  void await(const Release& release) const;
   /// Asks this process's own `prof`. If that has gone, the answer is that there is nothing to measure.
   Recalled recall(Recall launch);
   /// True once, if another process has asked for the context's counters.
@@ -86,6 +92,8 @@ class HeadClient {
   std::unique_ptr<Link> link_;
   Process process_;
   Settings settings_;
+  int64_t clock_offset_ns_ = 0;
+  std::atomic<int64_t> lead_ns_ = 0;
   std::mutex send_mutex_;
 
   std::mutex mutex_;

@@ -31,6 +31,7 @@ KernelReplay::KernelReplay(HeadClient& head, Context& context, const LaunchCall&
   candidate_.may_block = call.graph == nullptr;  // Whatever it could wait for is held here too.
   candidate_.flush = head.settings().flush_caches.value_or(true);
   arrival_.group = {};
+  arrival_.lines_up = false;
   arrival_.replay = ruling_.replay;
   arrival_.stance = {together_ ? Stance::Kind::kTogether : Stance::Kind::kAlone};
 }
@@ -51,6 +52,14 @@ bool KernelReplay::step(const std::string& obstacle) {
   return ruling_.replay != 0;
 }
 
+bool KernelReplay::line_up() {
+  arrival_.lines_up = true;
+  const bool goes_on = step();
+  arrival_.lines_up = false;
+  head_.await(ruling_);
+  return goes_on;
+}
+
 bool KernelReplay::begin(const std::vector<Context*>& contexts, const Survey& survey) {
   std::string obstacle = hold_still(contexts);
   // No rank may save while another could still be writing to it.
@@ -60,7 +69,7 @@ bool KernelReplay::begin(const std::vector<Context*>& contexts, const Survey& su
     return false;
   }
   start_pass();
-  if (together_) step();  // Starting the counters takes long, and a kernel would spend that time waiting.
+  if (together_) line_up();  // Starting the counters takes long, and a kernel would spend that time waiting.
   standstill_.loosen();
   return true;
 }
@@ -135,7 +144,7 @@ std::string KernelReplay::finish(bool launched) {
 std::string KernelReplay::run_again() try {
   context_.snapshot().restore();
   start_pass();
-  if (together_ && !step() && !ruling_.complete) lose("another rank dropped out");
+  if (together_ && !line_up() && !ruling_.complete) lose("another rank dropped out");
   check(call_.make(), "the launch");
   return end_pass(true);
 } catch (const std::exception& error) {

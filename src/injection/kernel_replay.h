@@ -23,8 +23,11 @@ class KernelReplay {
 
   /// Whether it is this rank's turn with the counters, after the latest step.
   bool collects() const { return ruling_.collect; }
+  bool starts_together() const { return ruling_.at_ns != 0; }
 
  private:
+  /// A step after which all ranks go on at one instant.
+  bool line_up();
   /// False once the replay is over.
   bool step(const std::string& obstacle = "");
   std::optional<uint32_t> passes_done();

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "injection/launch_blocking.h"
+#include "injection/nvtx_registry.h"
 
 namespace prof {
 namespace {
@@ -18,7 +19,8 @@ void NcclCalls::push(std::string_view function, const PayloadFields& payload) {
   if (!payload.communicator || !payload.bytes || calls_.size() >= kMostCalls) return;
   calls_.push_back({std::string(function), static_cast<uint64_t>(*payload.communicator),
                     static_cast<uint64_t>(*payload.bytes),
-                    payload.peer ? std::optional(static_cast<int>(*payload.peer)) : std::nullopt});
+                    payload.peer ? std::optional(static_cast<int>(*payload.peer)) : std::nullopt,
+                    NvtxRegistry::instance().size_of(static_cast<uint64_t>(*payload.communicator))});
 }
 
 void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
@@ -30,7 +32,9 @@ void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
   }
   // A communicator made inside a group, or without blocking, has no id yet.
   const auto announce = on_communicator.load();
-  if (!made || *payload.communicator == 0 || announce == nullptr) return;
+  if (!made || *payload.communicator == 0) return;
+  NvtxRegistry::instance().set_size(static_cast<uint64_t>(*payload.communicator), static_cast<int>(*payload.ranks));
+  if (announce == nullptr) return;
   announce({static_cast<uint64_t>(*payload.communicator), static_cast<int>(*payload.ranks),
             static_cast<int>(payload.rank.value_or(0))});
 }

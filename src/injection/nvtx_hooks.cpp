@@ -11,6 +11,7 @@
 #include "injection/nvtx_registry.h"
 #include "injection/nvtx_thread.h"
 #include "injection/per_thread.h"
+#include "injection/range_log.h"
 
 namespace prof {
 namespace {
@@ -71,7 +72,10 @@ int push(Domain domain, const Description& range) {
 }
 
 uint64_t start(Domain domain, Description range) {
-  return NvtxRanges::instance().start({domain != nullptr ? *domain : "", std::move(range.name)});
+  const NvtxRange started{domain != nullptr ? *domain : "", std::move(range.name)};
+  const uint64_t id = NvtxRanges::instance().start(started);
+  if (RangeLog* log = RangeLog::instance()) log->start(id, started);
+  return id;
 }
 
 template <class Char>
@@ -108,6 +112,7 @@ uint64_t start_payload(Domain domain, const nvtxPayloadData_t* data, size_t coun
 
 void end_default(uint64_t id) {
   NvtxRanges::instance().end(id);
+  if (RangeLog* log = RangeLog::instance()) log->end(id);
   announce_end();
 }
 void end_in(Domain /*domain*/, uint64_t id) { end_default(id); }
@@ -131,6 +136,10 @@ uint8_t domain_is_enabled(Domain /*domain*/) { return 1; }
 template <class Char>
 void name_handle(const void* handle, const Char* name) {
   registry().set_name(handle, text_of(name));
+}
+template <class Char>
+void name_thread(uint32_t thread, const Char* name) {
+  registry().set_thread_name(thread, text_of(name));
 }
 nvtxResourceHandle_t name_resource(Domain domain, const nvtxResourceAttributes_t* resource) {
   if (resource == nullptr) return nullptr;
@@ -184,6 +193,8 @@ void install(const NvtxExportTableCallbacks& callbacks) {
   core.hook<start_text<wchar_t>>(NVTX_CBID_CORE_RangeStartW);
   core.hook<start_default>(NVTX_CBID_CORE_RangeStartEx);
   core.hook<end_default>(NVTX_CBID_CORE_RangeEnd);
+  core.hook<name_thread<char>>(NVTX_CBID_CORE_NameOsThreadA);
+  core.hook<name_thread<wchar_t>>(NVTX_CBID_CORE_NameOsThreadW);
 
   const Module domains(callbacks, NVTX_CB_MODULE_CORE2);
   domains.hook<push_in>(NVTX_CBID_CORE2_DomainRangePushEx);

@@ -65,4 +65,24 @@ std::optional<std::string> NvtxRegistry::name_of(const void* resource) const {
   return found == names_.end() ? std::nullopt : std::optional(found->second);
 }
 
+void NvtxRegistry::set_thread_name(uint32_t thread, std::string_view name) {
+  const std::lock_guard lock(mutex_);
+  thread_names_[thread] = name.substr(0, limits::kNvtxNameBytes);
+}
+
+std::optional<std::string> NvtxRegistry::thread_name(uint32_t thread) const {
+  const std::lock_guard lock(mutex_);
+  return thread_names_.contains(thread) ? std::optional(thread_names_.at(thread)) : std::nullopt;
+}
+
+void NvtxRegistry::set_size(uint64_t communicator, int ranks) {
+  const std::lock_guard lock(mutex_);
+  sizes_[communicator] = ranks;
+}
+
+std::optional<int> NvtxRegistry::size_of(uint64_t communicator) const {
+  const std::lock_guard lock(mutex_);
+  return sizes_.contains(communicator) ? std::optional(sizes_.at(communicator)) : std::nullopt;
+}
+
 }  // namespace prof

@@ -30,6 +30,11 @@ class NvtxRegistry {
   void set_name(const void* resource, std::string_view name);
   void forget_name(const void* resource);
   std::optional<std::string> name_of(const void* resource) const;
+  void set_thread_name(uint32_t thread, std::string_view name);
+  std::optional<std::string> thread_name(uint32_t thread) const;
+
+  void set_size(uint64_t communicator, int ranks);
+  std::optional<int> size_of(uint64_t communicator) const;
 
  private:
   NvtxRegistry();
@@ -39,6 +44,8 @@ class NvtxRegistry {
   std::set<const void*> handles_;
   std::map<std::pair<const std::string*, uint64_t>, PayloadSchema> schemas_;
   std::map<const void*, std::string> names_;
+  std::map<uint32_t, std::string> thread_names_;
+  std::map<uint64_t, int> sizes_;
 };
 
 }  // namespace prof

@@ -1,5 +1,6 @@
 #include "injection/nvtx_thread.h"
 
+#include "injection/range_log.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -17,6 +18,7 @@ size_t NvtxThread::innermost(const std::string* domain) const {
 }
 
 void NvtxThread::erase(size_t index) {
+  if (frames_[index].logged != 0) RangeLog::instance()->close(frames_[index].logged);
   frames_.erase(frames_.begin() + static_cast<ptrdiff_t>(index));
   stack_.erase(stack_.begin() + static_cast<ptrdiff_t>(index));
   ++changes_;
@@ -37,6 +39,8 @@ int NvtxThread::push(const std::string* domain, std::string_view name, const Pay
   frames_.push_back({domain, outer < frames_.size() ? frames_[outer].depth + 1 : 0});
   stack_.push_back({domain != nullptr ? *domain : "", std::string(name.substr(0, limits::kNvtxNameBytes))});
   frames_.back().id = NvtxRanges::instance().push(stack_);
+  if (RangeLog* log = RangeLog::instance())
+    frames_.back().logged = log->open(TraceEvent::Kind::kPushPop, stack_.back());
   ++changes_;
   if (is_nccl(domain)) nccl_.push(name, payload);
   return frames_.back().depth;

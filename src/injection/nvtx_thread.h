@@ -33,6 +33,7 @@ class NvtxThread {
     int depth = 0;
     NvtxRanges::Id id = NvtxRanges::kUntracked;
     std::unordered_map<uint64_t, uint32_t> launches;
+    uint64_t logged = 0;
   };
 
   /// The innermost frame of the domain, or the number of frames.

@@ -22,6 +22,8 @@ struct Pending {
   std::unique_ptr<KernelReplay> replay;
   WorkKey work = 0;
   std::optional<NodeTiming> timing;
+  Passage passage;
+  Release gate;
 };
 
 std::vector<LaunchCall> kernels_of(const Subject& subject) {
@@ -53,6 +55,8 @@ struct Profiler::Selected : Screened {
   bool nccl = false;
   uint64_t slot = 0;
   Stance stance;
+  Passage passage;
+  std::optional<Release> gate;
 
   bool is_kernel() const { return subject.workload == Workload::kKernel || subject.workload == Workload::kNode; }
   bool communicates() const { return nccl || survey.communicates(); }
@@ -67,7 +71,9 @@ Handling Profiler::before_launch(Context& context, const Subject& subject) {
   const bool bystander = screened->role == Screened::Role::kBystander;
   if ((skipped || bystander) && screened->gating == Selection::Gating::kNone) return Handling::kNone;
 
+  Passage passage = timekeeper_.call();
   Selected selected{std::move(*screened), subject, Survey(holdings_, kernels_of(subject), context.device())};
+  selected.passage = std::move(passage);
   selected.nccl = has_nccl_kernel(subject, selected.launch);
   const std::string& kernel = selected.launch.kernel.function;
   Arrival arrival{.kernel = subject.workload == Workload::kRange ? without_digits(kernel) : kernel,
@@ -87,18 +93,37 @@ Handling Profiler::before_launch(Context& context, const Subject& subject) {
     context.watch(kernel, subject.call.stream);
     handling = std::max(handling, Handling::kWatched);
   }
+  if (selected.gate) start_together(context, selected, handling);
+  if (selected.gate && selected.gate->meeting != 0) handling = std::max(handling, Handling::kWatched);
   if (handling != Handling::kNone) lane.release();  // NOLINT(bugprone-unused-return-value): `after_launch` leaves it.
   return handling;
 }
 
+void Profiler::start_together(Context& context, Selected& selected, Handling handling) {
+  Pending& pending = per_thread<Pending>();
+  pending.gate = selected.gate.value();
+  pending.passage = std::move(selected.passage);
+  pending.passage.kernel = selected.launch.kernel.function;
+  pending.passage.device_uuid = context.stats().device().uuid;
+  pending.passage.lined_up = handling == Handling::kReplayed && pending.replay->starts_together();
+  timekeeper_.start(pending.passage, pending.gate);
+}
+
 void Profiler::after_launch(Context& context, Handling handling, bool succeeded) {
-  const Context::Lane lane(&context);
+  Context::Lane lane(&context);
   Pending pending = std::move(per_thread<Pending>());
   per_thread<Pending>().timing.reset();
-  if (handling == Handling::kReplayed) return note_replay(pending.work, pending.replay->finish(succeeded));
-  if (handling == Handling::kMeasured) Standstill::leave_call();
-  context.launch_returned(succeeded);
-  if (pending.timing) pending.timing->finish(head_, screening_);
+  per_thread<Pending>().gate = {};
+  if (handling == Handling::kReplayed) {
+    note_replay(pending.work, pending.replay->finish(succeeded));
+    pending.replay.reset();
+  } else {
+    if (handling == Handling::kMeasured) Standstill::leave_call();
+    context.launch_returned(succeeded);
+    if (pending.timing) pending.timing->finish(head_, screening_);
+  }
+  lane.reset();  // Meanwhile, the counters can change hands.
+  if (pending.gate.meeting != 0) timekeeper_.finish(std::move(pending.passage), pending.gate);
 }
 
 void Profiler::find_group(Selected& selected, Arrival& arrival) const {
@@ -181,6 +206,9 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
   if (intent == Intent::kKeepStep && selected.gating == Selection::Gating::kNone) return Handling::kNone;
 
   arrival.ready = context.drain(selected.work);
+  Timekeeper::ready(selected.passage);
+  arrival.lines_up = selected.communicates() || !selected.is_kernel();
+  arrival.parts = !selected.needs_proxy();
   if (arrival.ready) selected.survey.look_closer(context.scanner().stream());
   if (intent != Intent::kContinue) selected.stance = arrival.stance = choose(context, selected, arrival.ready);
   arrival.device = context.stats().device().uuid;
@@ -189,6 +217,10 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
     const HeadClient::Busy waiting(head_, -1);
     release = head_.arrive(arrival, [&] { context.yield_now(); });
   }
+  selected.gate = release;
+  selected.passage.gate = context.with_collector([&](Collector& own) {
+    return own.results().contains(selected.work) ? own.results().at(selected.work).gate : release.gate;
+  });
   if (intent != Intent::kOpen || !release.open) return measure(context, selected, std::move(arrival), release);
 
   std::optional<Result> opened;

@@ -7,6 +7,7 @@
 #include "injection/head_client.h"
 #include "injection/screening.h"
 #include "injection/survey.h"
+#include "injection/timekeeper.h"
 
 namespace prof {
 
@@ -15,7 +16,7 @@ enum class Handling : uint8_t {
   kNone,
   kCaptured,
   // These hold the context's lane.
-  kWatched,
+  kWatched,  ///< Or it has only met other ranks.
   kTimed,
   // These are not admitted.
   kMeasured,
@@ -28,7 +29,7 @@ class Profiler {
   using Contexts = std::function<std::vector<Context*>()>;
 
   Profiler(HeadClient& head, const Holdings& holdings, Contexts contexts)
-      : head_(head), holdings_(holdings), contexts_(std::move(contexts)), screening_(head) {}
+      : head_(head), holdings_(holdings), contexts_(std::move(contexts)), screening_(head), timekeeper_(head) {}
 
   Screening& screening() { return screening_; }
 
@@ -41,6 +42,7 @@ class Profiler {
 
   Handling profile(Context& context, Selected& selected, Arrival arrival);
   Handling measure(Context& context, Selected& selected, Arrival arrival, const Release& release);
+  void start_together(Context& context, Selected& selected, Handling handling);
   void find_group(Selected& selected, Arrival& arrival) const;
   Intent intend(Context& context, Selected& selected);
   Intent intend_by_earlier_runs(Context& context, Selected& selected);
@@ -54,6 +56,7 @@ class Profiler {
   const Holdings& holdings_;
   Contexts contexts_;
   Screening screening_;
+  Timekeeper timekeeper_;
 
   std::mutex mutex_;
   uint64_t replays_ = 0;

@@ -128,6 +128,8 @@ std::optional<Hurdle> Screening::filter(Context& context, const Subject& subject
   }
   if (!selection_.nvtx.empty() && !passes_nvtx()) return Hurdle::kNvtx;
   if (window_.has_filter() && !window_.admits(per_thread<NvtxThread>().view())) return Hurdle::kRangeFilter;
+  if (selection_.tests_calls() && !selection_.passes(nccl_calls_of(subject, per_thread<NvtxThread>())))
+    return Hurdle::kCollective;
   if (!selection_.native.empty() || !selection_.python.empty()) {
     add_stacks(sketched());
     const Launch& launch = sketched().launch;

@@ -10,7 +10,9 @@
 namespace prof {
 
 Coordinator::Coordinator(Timeouts timeouts, bool insists_on_replay)
-    : timeouts_(timeouts), insists_on_replay_(insists_on_replay) {
+    : timeouts_(timeouts),
+      insists_on_replay_(insists_on_replay),
+      lineups_(std::min(timeouts.soft, timeouts.firm), timeouts.firm) {
   timeouts_.soft = std::min(timeouts_.soft, timeouts_.firm);
 }
 
@@ -29,6 +31,7 @@ void Coordinator::end_roll_call(Instant now) {
 void Coordinator::leave(MemberId id, Instant now) {
   members_.at(id).present = false;
   turns_.leave(id);
+  lineups_.leave(id, now, output_.messages);
   drop_waiters({id});
   for (auto& [key, gate] : gates_) {
     if (gate.missing.erase(id) > 0) gate.departed.push_back(id);
@@ -37,7 +40,10 @@ void Coordinator::leave(MemberId id, Instant now) {
 }
 
 void Coordinator::dismiss(const std::set<MemberId>& ids, Instant now) {
-  for (const MemberId id : ids) members_.at(id).stall = Stall::kFirm;
+  for (const MemberId id : ids) {
+    members_.at(id).stall = Stall::kFirm;
+    lineups_.leave(id, now, output_.messages);
+  }
   for (const auto& [id, ticket] : drop_waiters(ids)) output_.messages.emplace_back(id, Release{ticket});
   recount(now);
 }
@@ -57,6 +63,7 @@ std::vector<std::pair<MemberId, uint64_t>> Coordinator::drop_waiters(const std::
 }
 
 void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
+  if (arrival.lineup != 0) return lineups_.arrive(id, arrival, now, output_.messages);
   Member& member = members_.at(id);
   member.stall = Stall::kNone;
   member.last_kernel = arrival.kernel;
@@ -247,8 +254,9 @@ Instant Coordinator::deadline(const Gate& gate) const {
 }
 
 std::optional<Instant> Coordinator::next_deadline() const {
-  std::optional<Instant> next;
-  if (roll_called_ && !unplaced_.empty()) next = unplaced_.front().since + timeouts_.soft;
+  std::optional<Instant> next = lineups_.next_deadline(busy_times());
+  if (roll_called_ && !unplaced_.empty())
+    next = std::min(next.value_or(Instant::max()), unplaced_.front().since + timeouts_.soft);
   for (const auto& [key, gate] : gates_) {
     if (is_running(gate)) next = std::min(next.value_or(Instant::max()), deadline(gate));
   }
@@ -265,7 +273,12 @@ std::optional<Instant> Coordinator::held_since() const {
   return since;
 }
 
+Lineups::BusyAt Coordinator::busy_times() const {
+  return [this](MemberId id) { return members_.at(id).busy_at; };
+}
+
 void Coordinator::tick(Instant now) {
+  lineups_.tick(now, busy_times(), output_.messages);
   for (auto& [key, gate] : gates_) {
     if (is_running(gate) && gate.waiting() && now >= deadline(gate)) time_out(gate);
   }
@@ -316,6 +329,7 @@ bool Coordinator::release(Gate& gate, Instant now) {
   }
   const bool shares_memory = gate.replay == 0 || gate.first().stance.kind == Stance::Kind::kTogether;
   plan_replay(gate, collectors, plan);
+  plan_timing(gate, plan, now);
   const uint64_t replay = plan.replay;
   for (const auto& [id, arrival, asked] : gate.waiters) {
     const bool communicates = arrival.group.kind != Group::Kind::kEveryone && gate.exact && shares_memory;
@@ -342,6 +356,26 @@ void Coordinator::plan_replay(const Gate& gate, const std::set<Turns::Claimant>&
   if (!insists_on_replay_ || plan.obstacle.empty() || !fallbacks_.insert(gate.first().kernel).second) return;
   output_.notices.push_back({Notice::Level::kWarning, fmt::format("\"{}\" falls back from kernel replay to spread: {}.",
                                                                   gate.first().kernel, plan.obstacle)});
+}
+
+void Coordinator::plan_timing(const Gate& gate, Release& plan, Instant now) {
+  std::set<MemberId> members;
+  bool lines_up = false;
+  bool parts = true;
+  int64_t lead_ns = 0;
+  for (const auto& [id, arrival, asked] : gate.waiters) {
+    members.insert(id);
+    lines_up = lines_up || arrival.lines_up;
+    parts = parts && arrival.parts;
+    lead_ns = std::max(lead_ns, arrival.lead_ns);
+  }
+  if (members.size() < 2 || !(lines_up || parts)) return;
+  // A replay has steps of its own to start together at.
+  if (gate.replay != 0) return lines_up ? Lineups::schedule(plan, lead_ns, now) : void();
+  // By the clock, so that it also differs between the runs of application replay.
+  plan.meeting = last_meeting_ = std::max(last_meeting_ + 1, to_nanoseconds(now));
+  if (lines_up && plan.replay == 0) plan.lineup = lineups_.begin("before " + gate.first().kernel, members);
+  if (parts) plan.parting = lineups_.begin("after " + gate.first().kernel, std::move(members));
 }
 
 // A holder that stands idle at this very gate can hand over now, and then no launch is wasted.

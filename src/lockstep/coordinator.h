@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "lockstep/groups.h"
+#include "lockstep/lineups.h"
 #include "lockstep/replays.h"
 #include "lockstep/series.h"
 #include "lockstep/turns.h"
@@ -115,6 +116,8 @@ class Coordinator {
   void arrive(MemberId id, const Arrival& arrival, Instant now);
   void arrive_at_step(MemberId id, const Arrival& arrival, Instant now);
   void plan_replay(const Gate& gate, const std::set<Turns::Claimant>& collectors, Release& plan);
+  void plan_timing(const Gate& gate, Release& plan, Instant now);
+  Lineups::BusyAt busy_times() const;
   /// Returns the members and tickets that were waiting.
   std::vector<std::pair<MemberId, uint64_t>> drop_waiters(const std::set<MemberId>& ids);
   void place_arrivals(Instant now);
@@ -146,6 +149,8 @@ class Coordinator {
   Groups groups_;
   Turns turns_;
   Replays replays_;
+  Lineups lineups_;
+  int64_t last_meeting_ = 0;
   Output output_;
 };
 

@@ -86,7 +86,7 @@ void Head::arrive(Roster::Entry& entry, const Arrival& arrival, Instant now) {
     return;
   }
   coordinator_.handle(entry.id, arrival, now);
-  if (arrival.replay != 0) return;
+  if (arrival.replay != 0 || arrival.lineup != 0) return;
   const bool first = !entry.bystander;
   entry.bystander = entry.bystander.value_or(true) && arrival.bystander;
   if (first && arrival.bystander) review(now);

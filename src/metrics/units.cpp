@@ -7,6 +7,11 @@
 
 namespace prof {
 
+std::string format_time(double nanoseconds) {
+  const Scale scale("ns", std::abs(nanoseconds), Scaling::kAuto);
+  return scale.format(std::round(nanoseconds)) + " " + scale.unit();
+}
+
 double magnitude_of(const Metric::Value& value) {
   const auto* number = std::get_if<double>(&value);
   return number != nullptr ? std::abs(*number) : 0;

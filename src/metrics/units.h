@@ -25,6 +25,9 @@ class Scale {
   double divisor_ = 1;
 };
 
+/// As "5.02 ms".
+std::string format_time(double nanoseconds);
+
 /// The size of a number, and 0 for anything else.
 double magnitude_of(const Metric::Value& value);
 

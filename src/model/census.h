@@ -15,6 +15,7 @@ enum class Hurdle : uint8_t {
   kStopped,
   kNvtx,
   kRangeFilter,
+  kCollective,
   kCallStack,
   kCaptured,  ///< Into a graph, whose launches count by themselves.
   kRank,

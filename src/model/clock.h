@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <chrono>
 #include <climits>
+#include <cstdint>
 
 namespace prof {
 
@@ -15,6 +16,9 @@ inline Duration from_seconds(double seconds) {
 }
 
 inline double to_seconds(Duration duration) { return std::chrono::duration<double>(duration).count(); }
+
+inline int64_t to_nanoseconds(Duration duration) { return std::chrono::nanoseconds(duration).count(); }
+inline int64_t to_nanoseconds(Instant instant) { return to_nanoseconds(instant.time_since_epoch()); }
 
 /// The time left, in the form that poll(2) takes. Rounds up, so that a wait never ends early and spins.
 inline int milliseconds_until(Instant deadline) {

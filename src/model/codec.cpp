@@ -31,7 +31,7 @@ PROF_LAYOUT(Dim3, m.x, m.y, m.z);
 PROF_LAYOUT(KernelName, m.mangled, m.demangled, m.function);
 PROF_LAYOUT(NvtxRange, m.domain, m.name);
 PROF_LAYOUT(CallFrame, m.module, m.file, m.line, m.function);
-PROF_LAYOUT(NcclCall, m.operation, m.communicator, m.bytes, m.peer);
+PROF_LAYOUT(NcclCall, m.operation, m.communicator, m.bytes, m.peer, m.ranks);
 PROF_LAYOUT(Launch, m.kernel, m.grid, m.block, m.shared_bytes, m.context, m.stream, m.stream_name, m.nvtx_stack,
             m.position, m.nccl_calls, m.context_name, m.thread, m.nvtx_open, m.native_stack, m.python_stack);
 PROF_LAYOUT(std::monostate);
@@ -61,7 +61,7 @@ PROF_LAYOUT(Settings, m.kernel_name, m.kernel_id, m.name_base, m.ranks, m.device
             m.python_stack, m.native, m.python, m.skip_before_match, m.launch_skip, m.launch_count, m.filter_mode,
             m.section_metrics, m.named_metrics, m.metric_groups, m.sampling, m.replay, m.spread_because, m.flush_caches,
             m.whole_graphs, m.app_match, m.app_pairing, m.lockstep, m.kill, m.lockstep_timeout_s,
-            m.communicator_timeout_s);
+            m.communicator_timeout_s, m.collectives, m.collective_min_bytes, m.trace);
 PROF_LAYOUT(Hello, m.pid, m.program, m.host, m.rank, m.launch, m.siblings);
 PROF_LAYOUT(CommunicatorJoined, m.communicator, m.size, m.seat);
 PROF_LAYOUT(MemoryExported, m.handle);
@@ -69,7 +69,7 @@ PROF_LAYOUT(MemoryImported, m.handle);
 PROF_LAYOUT(Stance, m.kind, m.obstacle, m.one_pass);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
 PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander, m.stance,
-            m.replay);
+            m.replay, m.lineup, m.lines_up, m.parts, m.lead_ns);
 PROF_LAYOUT(Recall, m.ticket, m.likeness, m.description, m.chip);
 PROF_LAYOUT(Parked, m.slot, m.passes, m.image);
 PROF_LAYOUT(Recalled, m.ticket, m.slot, m.result, m.counters);
@@ -79,12 +79,19 @@ PROF_LAYOUT(Yielded, m.device, m.context);
 PROF_LAYOUT(Launched);
 PROF_LAYOUT(Finished);
 PROF_LAYOUT(Goodbye, m.started_mpi);
-PROF_LAYOUT(Welcome, m.rank, m.settings);
-PROF_LAYOUT(Release, m.ticket, m.gate, m.open, m.collect, m.complete, m.replay, m.together, m.obstacle);
+PROF_LAYOUT(Welcome, m.rank, m.settings, m.now_ns);
+PROF_LAYOUT(Release, m.ticket, m.gate, m.open, m.collect, m.complete, m.replay, m.together, m.obstacle, m.meeting,
+            m.lineup, m.parting, m.at_ns, m.lead_ns);
 PROF_LAYOUT(YieldRequest, m.context, m.ticket);
 PROF_LAYOUT(StandDown);
 PROF_LAYOUT(PeerHello, m.host, m.rank, m.peers, m.settings, m.report, m.report_problem);
-PROF_LAYOUT(JobStart, m.run, m.peer, m.merged, m.name_taken);
+PROF_LAYOUT(JobStart, m.run, m.peer, m.merged, m.name_taken, m.epoch_ns);
+PROF_LAYOUT(ClockQuery, m.asked_ns, m.head_ns);
+PROF_LAYOUT(Passage, m.run, m.meeting, m.process, m.device_uuid, m.kernel, m.gate, m.after, m.called_ns, m.ready_ns,
+            m.started_ns, m.lined_up, m.clock_error_ns);
+PROF_LAYOUT(Track, m.kind, m.number, m.name, m.device, m.context, m.context_name);
+PROF_LAYOUT(TraceEvent, m.kind, m.track, m.name, m.detail, m.start_ns, m.duration_ns, m.bytes);
+PROF_LAYOUT(TracePart, m.run, m.process, m.simulated, m.first, m.tracks, m.events);
 PROF_LAYOUT(Refusal, m.reason, m.for_now);
 PROF_LAYOUT(ProcessGone, m.silent, m.expected);
 PROF_LAYOUT(PeerDone, m.failed);
@@ -107,6 +114,8 @@ constexpr Stance::Kind last(Stance::Kind) { return Stance::Kind::kTogether; }
 constexpr Status last(Status) { return Status::kFailed; }
 constexpr RangeMode last(RangeMode) { return RangeMode::kUser; }
 constexpr Group::Kind last(Group::Kind) { return Group::Kind::kPeerMemory; }
+constexpr Track::Kind last(Track::Kind) { return Track::Kind::kThread; }
+constexpr TraceEvent::Kind last(TraceEvent::Kind) { return TraceEvent::Kind::kStartEnd; }
 constexpr Intent last(Intent) { return Intent::kContinue; }
 constexpr Notice::Level last(Notice::Level) { return Notice::Level::kError; }
 

@@ -55,7 +55,8 @@ struct NcclCall {
   std::string operation;
   uint64_t communicator = 0;  ///< Equal on all ranks of the communicator.
   uint64_t bytes = 0;
-  std::optional<int> peer;  ///< For a send or a receive: the other rank, numbered within the communicator.
+  std::optional<int> peer;   ///< For a send or a receive: the other rank, numbered within the communicator.
+  std::optional<int> ranks;  ///< The communicator's size.
 
   bool operator==(const NcclCall&) const = default;
 };

@@ -9,6 +9,7 @@
 #include "model/census.h"
 #include "model/result.h"
 #include "model/settings.h"
+#include "model/timing.h"
 
 // Everything that agents, `prof`s and the head say to each other.
 namespace prof {
@@ -89,7 +90,11 @@ struct Arrival {
   uint32_t context = 0;
   bool bystander = false;  ///< --ranks or --devices leaves the launch out.
   Stance stance;
-  uint64_t replay = 0;  ///< If set, this is a step of that replay, and kContinue asks for another pass.
+  uint64_t replay = 0;    ///< If set, this is a step of that replay, and kContinue asks for another pass.
+  uint64_t lineup = 0;    ///< If set, this is no gate, and the rank is ready for that line-up.
+  bool lines_up = false;  ///< The launch should start at the same instant on all ranks.
+  bool parts = false;     ///< The rank can wait for the others after the launch.
+  int64_t lead_ns = 0;    ///< How long an answer takes to reach it.
 };
 
 /// Application replay: asks the agent's own `prof` what earlier runs know of a launch.
@@ -140,7 +145,8 @@ struct Goodbye {
 
 struct Welcome {
   int rank = 0;
-  Settings settings;  ///< Filled in by the agent's own `prof`.
+  Settings settings;  ///< Filled in by the agent's own `prof`, as is the next.
+  int64_t now_ns = 0;
 };
 
 struct Release {
@@ -152,6 +158,11 @@ struct Release {
   uint64_t replay = 0;    ///< If set, the rank begins or goes on with that kernel replay.
   bool together = false;  ///< All ranks of the replay restore and launch in every pass.
   std::string obstacle;   ///< Why there is no replay, or no more.
+  int64_t meeting = 0;    ///< If set, other ranks were released too.
+  uint64_t lineup = 0;    ///< If set, the rank joins that line-up once it is set up for the launch.
+  uint64_t parting = 0;   ///< The same after the launch.
+  int64_t at_ns = 0;      ///< If set, when to go on.
+  int64_t lead_ns = 0;    ///< How long before that this was sent.
 
   bool operator==(const Release&) const = default;
 };
@@ -188,6 +199,13 @@ struct JobStart {
   int peer = 0;
   bool merged = false;      ///< The head writes this peer's results.
   bool name_taken = false;  ///< Not merged, and another peer has the same report name.
+  int64_t epoch_ns = 0;     ///< Turns the head's steady clock into the job's.
+};
+
+/// A peer's heartbeat. The head sends it back with its own time.
+struct ClockQuery {
+  int64_t asked_ns = 0;
+  int64_t head_ns = 0;
 };
 
 /// The job does not start, or not with this peer.
@@ -257,15 +275,22 @@ struct Heartbeat {
   bool busy = false;  ///< The agent itself is holding up a launch, so the rank is on its way to the next gate.
 };
 
-using Message = std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye,
-                             Result, Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal,
-                             ProcessGone, PeerDone, Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall,
-                             Parked, Recalled, RunEnded, NextRun, CubinPart, PassFault, Disassembly, SourceFile>;
+using Message =
+    std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye, Result,
+                 Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone, PeerDone,
+                 Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall, Parked, Recalled, RunEnded,
+                 NextRun, CubinPart, PassFault, Disassembly, SourceFile, ClockQuery, Passage, TracePart>;
 
 struct Envelope {
   uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.
   Message message;
 };
+
+/// What a `prof` makes or completes for the report, beside results and notices.
+inline bool is_for_report(const Message& message) {
+  return std::holds_alternative<Disassembly>(message) || std::holds_alternative<SourceFile>(message) ||
+         std::holds_alternative<Passage>(message) || std::holds_alternative<TracePart>(message);
+}
 
 /// Combines lambdas for std::visit.
 template <class... Handlers>

@@ -16,6 +16,9 @@ inline constexpr const char* kSocketVariable = "PROF_SOCKET";
 /// Reserves a slot in the environment; see injection/launch_blocking.h.
 inline constexpr const char* kNcclSlotVariable = "PROF_NCCL_SLOT";
 
+/// Set under --trace, as NVTX may be used before the agent has its settings.
+inline constexpr const char* kTraceVariable = "PROF_TRACE";
+
 /// What -s and -c count separately.
 enum class FilterMode : uint8_t { kGlobal, kPerGpu, kPerLaunchConfig };
 
@@ -92,6 +95,10 @@ struct Settings {
   bool kill = false;
   double lockstep_timeout_s = 60;
   double communicator_timeout_s = 120;
+
+  std::vector<std::string> collectives;  ///< As model/traffic.h names them.
+  uint64_t collective_min_bytes = 0;
+  bool trace = false;
 
   bool reruns() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
   std::vector<std::string> all_metrics() const {

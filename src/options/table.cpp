@@ -34,6 +34,8 @@ constexpr OptionSpec kKernels[] = {
     {"--kernel-name", "-k", "NAME", "By name, or with regex:E by any part of it"},
     {"--kernel-name-base", "", "function|demangled|mangled", "The form of the name for -k and --kernel-id"},
     {"--kernel-id", "", "ID", "By CONTEXT:STREAM:[regex:]NAME:INVOCATION; an empty field matches anything"},
+    {"--collective", "", "LIST...", "NCCL kernels by operation, as allreduce,allgather", kOwn},
+    {"--collective-min-bytes", "", "N", "NCCL kernels whose buffer is at least this large", kOwn},
     {"--devices", "", "LIST", "Collect on these devices only"},
     {"--launch-skip-before-match", "", "N", "Skip this many launches of any kernel on each rank"},
     {"--launch-skip", "-s", "N", "Skip this many selected launches on each rank"},
@@ -58,6 +60,7 @@ constexpr OptionSpec kRanges[] = {
 };
 
 constexpr OptionSpec kCollection[] = {
+    {"--trace", "", "", "Record a timeline of all kernels, copies and NVTX ranges, and no counters", kOwn},
     {"--set", "", "NAME...", "A set of sections (basic)", kPartial},
     {"--section", "", "ID...", "One section, or several with regex:E", kPartial},
     {"--metrics", "", "LIST...", "Metrics by name, or after regex:, group:, breakdown: or pmsampling:", kPartial},
@@ -102,15 +105,19 @@ constexpr OptionSpec kProgram[] = {
 
 constexpr OptionSpec kFiles[] = {
     {"--export", "-o", "FILE", "Write FILE.prof-rep; macros: %h %p %q{VARIABLE} %i %%"},
-    {"--force-overwrite", "-f", "", "Replace an existing report"},
+    {"--force-overwrite", "-f", "", "Replace an existing report or export"},
     {"--import", "-i", "FILE...", "Read a report, through the filters, instead of running; several are joined"},
+    {"--html", "", "FILE", "Write the report as one web page", kOwn},
+    {"--export-trace", "", "FILE", "Write the timeline for Perfetto", kOwn},
+    {"--export-hdf5", "", "FILE", "Write the report's tables as HDF5", kOwn},
     {"--log-file", "", "FILE", "Send prof's own output to a file, stdout or stderr"},
     {"--config-file", "", kYesOrNo, "Read config.prof-cfg or config.ncu-cfg, if there is one (yes)"},
     {"--config-file-path", "", "FILE", "Read this config file instead"},
 };
 
 constexpr OptionSpec kPrinting[] = {
-    {"--page", "", "details|raw|session|source", "What to print"},
+    {"--page", "", "details|raw|session|source|ranks", "What to print"},
+    {"--baseline", "", "FILE", "Print what has changed since this other report", kOwn},
     {"--print-source", "", "cuda,sass|sass|cuda|ptx", "Lines, instructions or both on the source page (both)",
      kPartial, "PTX is not kept, so lines and SASS are printed", "cuda,sass|sass|cuda"},
     {"--resolve-source-file", "", "LIST...", "Show these files in place of those with the same name"},
@@ -180,7 +187,8 @@ constexpr OptionGroup kGroups[] = {
      "prof --nvtx --nvtx-include step/ --range-filter ::3 ./app\n"
      "prof --call-stack-type python --python-include model.py@forward python train.py"},
     {"Choose what to collect", kCollection,
-     "prof --section SpeedOfLight --metrics dram__bytes_read.sum,group:memory__dram_table ./app"},
+     "prof --section SpeedOfLight --metrics dram__bytes_read.sum,group:memory__dram_table ./app\n"
+     "prof --trace --communicator shmem --html trace.html torchrun --nproc_per_node=8 app.py"},
     {"Look inside a kernel", kSource,
      "prof --section SourceCounters --import-source yes --page source -k regex:gemm -c 1 ./app\n"
      "prof --section PmSampling --pm-sampling-interval 1000 -k regex:gemm -c 1 ./app"},

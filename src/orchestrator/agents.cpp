@@ -59,7 +59,8 @@ bool Agents::note(LinkId link, Message& message) {
   // An agent speaks only for itself.
   return !std::holds_alternative<PeerHello>(message) && !std::holds_alternative<PeerDone>(message) &&
          !std::holds_alternative<ProcessGone>(message) && !std::holds_alternative<RunEnded>(message) &&
-         !std::holds_alternative<Disassembly>(message) && !std::holds_alternative<SourceFile>(message);
+         !std::holds_alternative<ClockQuery>(message) && !std::holds_alternative<Disassembly>(message) &&
+         !std::holds_alternative<SourceFile>(message);
 }
 
 Envelope Agents::remove(LinkId link, ProcessGone gone) {
@@ -76,6 +77,7 @@ void Agents::send(Envelope envelope) {
   if (const auto* release = std::get_if<Release>(&envelope.message)) agent.arrivals.erase(release->ticket);
   if (auto* welcome = std::get_if<Welcome>(&envelope.message)) {
     welcome->settings = settings_;
+    welcome->now_ns = to_nanoseconds(Clock::now());
     agent.hello.rank = welcome->rank;
     agent.welcomed = true;
   }

@@ -26,6 +26,7 @@ constexpr std::array<std::string_view, kHurdles> kFates{
     "while profiling was off, before cudaProfilerStart or after cudaProfilerStop",
     "outside --nvtx-include or inside --nvtx-exclude",
     "in other instances than --range-filter names",
+    "that were no NCCL operation of the kind and size that --collective and --collective-min-bytes ask for",
     "with a call stack that its filters reject",
     "that were only captured into a CUDA graph",
     "on a rank that --ranks leaves out",
@@ -43,13 +44,6 @@ std::string expression_for(const SeenRange& seen) {
   const NvtxRange& range = seen.range;
   return (range.domain.empty() ? "" : escape_name(range.domain) + "@") + escape_name(range.name) +
          (seen.pushed ? "/" : "");
-}
-
-std::string regex_for_literal(std::string_view text) {
-  std::string regex(kRegexPrefix);
-  for (const char c : text)
-    regex.append(std::string_view("\\^$.|?*+()[]{}").find(c) != std::string_view::npos ? "\\" : "") += c;
-  return regex;
 }
 
 /// Each as a word that can be pasted.

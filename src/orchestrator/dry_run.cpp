@@ -35,6 +35,9 @@ std::string describe_selection(const Settings& settings) {
     if (!words.empty() && !words.front().empty()) text += fmt::format(", {} {}", label, shell_line(words));
   };
   add("with the id", {settings.kernel_id});
+  add("for", settings.collectives);
+  if (settings.collective_min_bytes > 0)
+    text += fmt::format(", for NCCL calls of {} bytes or more", settings.collective_min_bytes);
   add("on ranks", {settings.ranks});
   add("on devices", {settings.devices});
   add("inside", settings.nvtx.include);
@@ -115,6 +118,7 @@ void describe_profiling(const Options& options, Console& console) {
   const auto& program = options.command.program;
   console.info("Program: " + (program.empty() ? "(none)" : shell_line(program)));
   console.info("Communicator: " + describe_communicator(options));
+  if (settings.trace) return console.info("Trace: all kernels, copies and NVTX ranges, with no counters or gates");
   console.info(settings.lockstep ? fmt::format("Lockstep: on, timeout {:g} s", settings.lockstep_timeout_s)
                                  : "Lockstep: off");
   console.info(std::string("Replay: ") + name_of(settings.replay));

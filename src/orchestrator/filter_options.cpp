@@ -2,6 +2,8 @@
 
 #include "filter/selection.h"
 #include "filter/window.h"
+#include "model/traffic.h"
+#include "orchestrator/collection_options.h"
 
 namespace prof {
 namespace {
@@ -44,6 +46,13 @@ void read_filters(Arguments& arguments, Options& options) {
   settings.native = read_expressions<CallStackExpression>(arguments, "--native");
   settings.python = read_expressions<CallStackExpression>(arguments, "--python");
   if (!settings.native.empty() || !settings.python.empty()) read_call_stack_types(arguments, settings);
+  for (const Argument& list : arguments.all("--collective")) {
+    for (Argument& item : items_of(list)) {
+      item.value = operation_name(item.value);
+      settings.collectives.push_back(known_name(item, "collective", operation_names()));
+    }
+  }
+  settings.collective_min_bytes = arguments.number<uint64_t>("--collective-min-bytes", 0, UINT64_MAX).value_or(0);
   settings.skip_before_match = arguments.number<uint64_t>("--launch-skip-before-match", 0, UINT64_MAX).value_or(0);
   settings.launch_skip = arguments.number<uint64_t>("--launch-skip", 0, UINT64_MAX).value_or(0);
   settings.launch_count = arguments.number<uint64_t>("--launch-count", 1, UINT64_MAX);

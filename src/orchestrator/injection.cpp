@@ -23,6 +23,7 @@ std::map<std::string, std::string> injection_variables(const Options& options, c
       {"CUDA_INJECTION64_PATH", agent}, {"NVTX_INJECTION64_PATH", agent}, {kSocketVariable, socket}};
   // It makes every NCCL launch a little slower, and only a gated one can profit.
   if (settings.lockstep && Selection(settings).may_select_nccl()) variables.emplace(kNcclSlotVariable, "1");
+  if (settings.trace) variables.emplace(kTraceVariable, "1");
   if (auto libraries = options.program.preloads; !libraries.empty()) {
     if (const auto inherited = process_variable("LD_PRELOAD")) libraries.push_back(*inherited);
     variables.emplace("LD_PRELOAD", join(libraries, ":"));

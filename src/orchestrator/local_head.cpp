@@ -34,6 +34,7 @@ LocalHead::LocalHead(const Settings& settings, Meeting meeting, std::optional<in
       secure_results_(std::move(secure_results)),
       admission_(new_run_id()),
       head_(settings),
+      epoch_ns_(to_nanoseconds(std::chrono::system_clock::now().time_since_epoch()) - to_nanoseconds(Clock::now())),
       phase_deadline_(Clock::now() + from_seconds(settings.communicator_timeout_s)) {}
 
 void LocalHead::send(const Envelope& envelope) {
@@ -84,6 +85,8 @@ void LocalHead::on_event(const Event& event) {
   auto envelope = decode(event.bytes);
   if (known != peer_of_link_.end()) {
     peers_[static_cast<size_t>(known->second)].heard_at = pulse_.elapsed();
+    if (const auto* query = envelope ? std::get_if<ClockQuery>(&envelope->message) : nullptr)
+      return deliver(known->second, {.message = ClockQuery{query->asked_ns, to_nanoseconds(Clock::now())}});
     if (envelope && phase_ == Phase::kRunning) on_message(known->second, std::move(*envelope));
   } else if (is_other_version(event.bytes)) {
     refuse(event.link, "A peer runs another release of prof than the head. Use the same prof on every node.");
@@ -144,7 +147,9 @@ void LocalHead::expect_ranks_of(int peer) {
 
 void LocalHead::start_peer(int peer) {
   expect_ranks_of(peer);
-  deliver(peer, {.message = admission_.start(peer)});
+  JobStart start = admission_.start(peer);
+  start.epoch_ns = epoch_ns_;
+  deliver(peer, {.message = std::move(start)});
 }
 
 void LocalHead::on_message(int peer, Envelope envelope) {
@@ -167,9 +172,7 @@ void LocalHead::on_message(int peer, Envelope envelope) {
   } else if (std::holds_alternative<Result>(envelope.message)) {
     ++from.results;
     inbox_.push_back({0, std::move(envelope.message)});
-  } else if (std::holds_alternative<Census>(envelope.message) ||
-             std::holds_alternative<Disassembly>(envelope.message) ||
-             std::holds_alternative<SourceFile>(envelope.message)) {
+  } else if (std::holds_alternative<Census>(envelope.message) || is_for_report(envelope.message)) {
     if (peer != Head::kOwnPeer) inbox_.push_back({0, std::move(envelope.message)});
   } else if (!from.done) {
     head_.handle(peer, envelope, Clock::now());

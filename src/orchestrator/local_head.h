@@ -65,6 +65,7 @@ class LocalHead final : public Uplink {
   std::function<bool()> secure_results_;
   Admission admission_;
   Head head_;
+  int64_t epoch_ns_;
   Phase phase_ = Phase::kGathering;
   std::vector<Peer> peers_;
   std::map<LinkId, int> peer_of_link_;

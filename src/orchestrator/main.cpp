@@ -36,7 +36,7 @@ int run(const std::vector<std::string>& arguments, Console& console) {
   }
   set_up_console(options, console);
   const bool profiles = options.mode == Mode::kLaunchAndAttach && !options.doctor;
-  if (profiles || options.listing.metrics) plan_metrics(options);
+  if ((profiles && !options.settings.trace) || options.listing.metrics) plan_metrics(options);
   if (speaks_for_job(options)) remark_on_options(options, console);
   if (options.dry_run || (options.verbose && profiles)) describe_run(options, console);
 

@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "filter/number_list.h"
 #include "filter/process_filter.h"
 #include "model/limits.h"
 #include "options/manuals.h"
@@ -102,7 +103,7 @@ void read_style(Arguments& arguments, PageStyle& style) {
   if (arguments.is("--print-kernel-base", "mangled")) style.kernel_base = NameBase::kMangled;
   style.named_after_range = arguments.is("--print-nvtx-rename", "kernel");
   if (style.page == Page::kSource) return;
-  style.summary = arguments.choice<Summary>("--print-summary").value_or(Summary::kNone);
+  if (style.page != Page::kRanks) style.summary = arguments.choice<Summary>("--print-summary").value_or(Summary::kNone);
   style.scaling = arguments.choice<Scaling>("--print-units").value_or(style.csv ? Scaling::kBase : Scaling::kAuto);
   style.decimals = arguments.has("--print-fp");
   if (!style.csv)
@@ -118,16 +119,24 @@ void read_style(Arguments& arguments, PageStyle& style) {
 std::string read_output(Arguments& arguments, Options& options) {
   if (const auto name = arguments.last("--export")) options.report = name->value;
   options.force = arguments.has("--force-overwrite");
-  options.json = arguments.has("--json");
+  for (const char* name : {"--html", "--export-trace", "--export-hdf5"}) {
+    if (const auto file = arguments.last(name)) options.exports.push_back(*file);
+  }
+  options.json = !options.settings.trace && arguments.has("--json");
   PageStyle& style = options.style;
   style.csv = arguments.has("--csv");
   if (style.csv && options.json) throw std::invalid_argument("Give --csv or --json, not both.");
-  read_rules(arguments, options);
+  if (!options.settings.trace) read_rules(arguments, options);
   if (options.json) return "with --json";
   style.page = arguments.choice<Page>("--page").value_or(Page::kDetails);
-  options.prints_results = !options.report || arguments.has("--page") || style.csv ||
+  if (style.page == Page::kDetails || style.page == Page::kRaw) {
+    if (const auto baseline = arguments.last("--baseline")) options.baseline = baseline->value;
+  }
+  options.page_chosen = arguments.has("--page") || style.csv || options.baseline;
+  options.prints_results = (!options.report && options.exports.empty()) || options.page_chosen ||
                            arguments.choice<Summary>("--print-summary").value_or(Summary::kNone) != Summary::kNone;
-  if (!options.prints_results) return "as -o prints nothing without --page";
+  if (!options.prints_results)
+    return options.report ? "as -o prints nothing without --page" : "as an export prints nothing without --page";
   read_style(arguments, style);
   if (style.page == Page::kSource) read_source_style(arguments, options);
   return "on this page";
@@ -151,6 +160,17 @@ void read_listing(Arguments& arguments, Options& options) {
   if (listing.sets || listing.sections || listing.metrics) read_collection(arguments, options);
 }
 
+Arguments::Reasons read_trace(Arguments& arguments, Options& options) {
+  options.settings.trace = true;
+  options.settings.ranks = arguments.text<NumberList>("--ranks");
+  options.collection.is_default = false;
+  const std::string about_pages = read_output(arguments, options);
+  read_communicator(arguments, options);
+  options.settings.lockstep = false;
+  read_program(arguments, options);
+  return {"with --trace, which records everything and measures no counters", about_pages};
+}
+
 /// Reads the options that mean something for the task, and returns why any others do not.
 Arguments::Reasons read_task(Arguments& arguments, Options& options) {
   const auto& program = options.command.program;
@@ -167,6 +187,7 @@ Arguments::Reasons read_task(Arguments& arguments, Options& options) {
     return {"with --doctor", "with --doctor"};
   }
   options.dry_run = arguments.has("--dry-run");
+  if (options.mode == Mode::kLaunchAndAttach && arguments.has("--trace")) return read_trace(arguments, options);
   read_filters(arguments, options);
   read_collection(arguments, options);
   const std::string about_pages = read_output(arguments, options);

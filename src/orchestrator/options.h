@@ -65,8 +65,11 @@ struct Options {
   std::optional<int> shmem_peers;
 
   std::optional<std::string> report;
+  std::vector<Argument> exports;
+  std::optional<std::string> baseline;
   bool force = false;
   bool prints_results = true;  ///< With -o, only on request.
+  bool page_chosen = false;
   PageStyle style;
   bool json = false;
   std::optional<std::string> log_file;

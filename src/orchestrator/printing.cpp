@@ -6,6 +6,7 @@
 #include <filesystem>
 
 #include "model/text.h"
+#include "orchestrator/import.h"
 #include "report/macros.h"
 #include "report/shortfall.h"
 
@@ -56,8 +57,12 @@ std::string progress_line(const Result& result, bool name_rank) {
 }
 
 void print_results(Store& store, const Options& options, Console& console) {
-  options.json ? print_json(store, options.style, console.results())
-               : print_page(store, options.style, console.results());
+  if (options.baseline) {
+    Store baseline = open_report(*options.baseline);
+    print_changes(store, baseline, options.style, console.results());
+  } else {
+    (options.json ? print_json : print_page)(store, options.style, console.results());
+  }
   console.flush_results();
 }
 
@@ -71,6 +76,11 @@ void present(Recorder::Outcome& outcome, const Options& options, Console& consol
   if (!outcome.path.empty())
     console.info("Report: " + std::filesystem::absolute(outcome.path).lexically_normal().string());
   if (options.prints_results || unsaved) print_results(outcome.store, options, console);
+  if (options.page_chosen || options.json || options.quiet) return;
+  if (options.settings.trace && !options.prints_results && !unsaved) print_page(outcome.store, {}, console.results());
+  if (!options.settings.trace && outcome.store.has_several_ranks())
+    print_page(outcome.store, {.page = Page::kRanks, .brief = true}, console.results());
+  console.flush_results();
 }
 
 }  // namespace prof

@@ -31,6 +31,14 @@ void Recorder::enqueue(Item item) {
   changed_.notify_all();
 }
 
+void Recorder::add(Message message) {
+  std::visit(
+      [&]<class Part>(Part& part) {
+        if constexpr (std::is_constructible_v<Item, std::in_place_type_t<Part>, Part>) enqueue(std::move(part));
+      },
+      message);
+}
+
 bool Recorder::flush(Instant deadline) {
   std::unique_lock lock(mutex_);
   return changed_.wait_until(lock, deadline, [&] { return queue_.empty() && !writing_; }) && !failed_;
@@ -77,9 +85,11 @@ void Recorder::write(const std::vector<Item>& items) {
       if (const auto* notice = std::get_if<Notice>(&item)) store_->add(run_, *notice);
       if (const auto* code = std::get_if<Disassembly>(&item)) store_->add(*code);
       if (const auto* file = std::get_if<SourceFile>(&item)) store_->add(run_, *file);
+      if (const auto* passage = std::get_if<Passage>(&item)) store_->add(*passage);
+      if (const auto* part = std::get_if<TracePart>(&item)) store_->add(*part);
       if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
     }
-    has_results = destination_ && store_->count() > 0;
+    has_results = destination_ && !store_->empty();
   });
   if (!has_results) return;
   move_to(destination_.value());

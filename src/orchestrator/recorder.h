@@ -15,8 +15,9 @@ namespace prof {
 
 /// Writes results as they come, on a thread of its own, so that a slow disk never delays a gate.
 ///
-/// They go to a temporary store until there is both a result and a path: a run with no results makes no file, and
-/// does not replace an old one. If the file cannot be written they are held in memory, and saved elsewhere at the end.
+/// They go to a temporary store until there is both a result, or a trace, and a path: a run with neither makes no file,
+/// and does not replace an old one. If the file cannot be written they are held in memory, and saved elsewhere at the
+/// end.
 class Recorder {
  public:
   explicit Recorder(const RunInfo& run);
@@ -28,8 +29,8 @@ class Recorder {
   void write_to(ReportPath path) { enqueue(std::move(path)); }
   void add(Result result) { enqueue(std::move(result)); }
   void add(Notice notice) { enqueue(std::move(notice)); }
-  void add(Disassembly code) { enqueue(std::move(code)); }
-  void add(SourceFile file) { enqueue(std::move(file)); }
+  /// One that `is_for_report`, or a Notice.
+  void add(Message message);
   /// False if what was added is not safe on disk by the deadline.
   bool flush(Instant deadline);
 
@@ -41,7 +42,7 @@ class Recorder {
   Outcome finish(const Formulas& formulas);
 
  private:
-  using Item = std::variant<Result, Notice, Disassembly, SourceFile, ReportPath>;
+  using Item = std::variant<Result, Notice, Disassembly, SourceFile, Passage, TracePart, ReportPath>;
 
   void enqueue(Item item);
   void work();

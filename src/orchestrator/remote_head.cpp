@@ -17,7 +17,7 @@ void RemoteHead::flush() {
 
 std::optional<Envelope> RemoteHead::receive() {
   if (!loss_.empty()) return std::nullopt;
-  if (pulse_.beat(Clock::now()) && backlog_.empty()) send({.message = Heartbeat{}});
+  if (pulse_.beat(Clock::now()) && backlog_.empty()) ask_time();
   flush();
   while (const auto event = link_->receive(Clock::now())) {
     if (event->kind == Event::Kind::kClosed) {
@@ -29,7 +29,12 @@ std::optional<Envelope> RemoteHead::receive() {
       return Envelope{.message = Refusal{"The head runs another release of prof. Use the same prof on every node."}};
     }
     auto envelope = decode(event->bytes);
-    if (envelope && !std::holds_alternative<Heartbeat>(envelope->message)) return envelope;
+    if (const auto* answer = envelope ? std::get_if<ClockQuery>(&envelope->message) : nullptr) {
+      note_time(*answer);
+      if (first_queries_ > 0 && --first_queries_ > 0) ask_time();
+    } else if (envelope && !std::holds_alternative<Heartbeat>(envelope->message)) {
+      return envelope;
+    }
   }
   if (pulse_.elapsed() - heard_at_ > from_seconds(timeout_s_)) {
     loss_ = fmt::format("it has been silent for {:g} s, so it is frozen or the network is cut", timeout_s_);

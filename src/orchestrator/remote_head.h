@@ -21,11 +21,13 @@ class RemoteHead final : public Uplink {
 
  private:
   void flush();
+  void ask_time() { send({.message = ClockQuery{to_nanoseconds(Clock::now())}}); }
 
   std::unique_ptr<Link> link_;
   double timeout_s_;
   Pulse pulse_;
   Duration heard_at_{};
+  int first_queries_ = 16;  ///< Left to make back to back, so that the first gate has a good estimate.
   std::deque<std::string> backlog_;
   std::string loss_;
 };

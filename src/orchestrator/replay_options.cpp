@@ -101,9 +101,11 @@ void read_replay(Arguments& arguments, Options& options) {
     warn_of({"--app-replay-match", "--app-replay-mode", "--app-replay-buffer"},
             "without --replay-mode application or app-range.");
   if (settings.by_range()) {
-    warn_of({"--kernel-name", "--kernel-id", "--graph-profiling"},
+    warn_of({"--kernel-name", "--kernel-id", "--collective", "--collective-min-bytes", "--graph-profiling"},
             "on a range, which holds all that is launched in it.");
     settings.kernel_name = settings.kernel_id = "";
+    settings.collectives.clear();
+    settings.collective_min_bytes = 0;
   }
   if (settings.reruns()) keep_to_one_run(options);
 }

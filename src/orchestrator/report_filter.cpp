@@ -37,6 +37,8 @@ Store select_results(Store& store, const Settings& settings, Census& census) {
   ResultFilter filter(settings);
   Store selected = Store::create();
   selected.add(store, store.runs(), [&](const Result& result) { return filter.passes(result); });
+  const NumberList ranks(settings.ranks);
+  selected.keep_trace_of([&](int rank) { return ranks.contains(rank); });
   census = filter.census();
   return selected;
 }

@@ -11,6 +11,7 @@
 #include "filter/number_list.h"
 #include "model/shell.h"
 #include "orchestrator/diagnosis.h"
+#include "orchestrator/import.h"
 #include "orchestrator/injection.h"
 #include "orchestrator/joining.h"
 #include "orchestrator/local_head.h"
@@ -37,6 +38,7 @@ Supervisor::Supervisor(const Options& options, Console& console)
       console_(console),
       placement_(detect_placement()),
       path_(report_path(options)),
+      exports_(options),
       targets_(options.program),
       agents_(console, options.settings, placement_ ? placement_->launch() : "",
               [this](const Hello& hello) { return targets_.admit(hello, program_ ? program_->pid() : 0); }),
@@ -44,6 +46,7 @@ Supervisor::Supervisor(const Options& options, Console& console)
 
 int Supervisor::run() {
   Program::check_exists(options_.command.program.front());
+  if (options_.baseline) open_report(*options_.baseline);
   variables_ = injection_variables(options_, agents_.socket());
   if (options_.settings.reruns()) replay_.emplace(options_);
   if (!join()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
@@ -85,9 +88,11 @@ void Supervisor::start_recording(const JobStart& start) {
   if (path_ && keeps_results_) recorder_->write_to(start.name_taken || alone_ ? own_path() : *path_);
 }
 
-ReportPath Supervisor::own_path() const {
-  return path_.value().with_suffix(".rank" + std::to_string(placement_ ? placement_->rank : job_.peer));
+std::string Supervisor::own_suffix() const {
+  return ".rank" + std::to_string(placement_ ? placement_->rank : job_.peer);
 }
+
+ReportPath Supervisor::own_path() const { return path_.value().with_suffix(own_suffix()); }
 
 std::string Supervisor::describe_self() const {
   return fmt::format("Rank {} on {}", placement_ ? placement_->rank : job_.peer, host_name());
@@ -135,10 +140,7 @@ void Supervisor::supervise() {
 void Supervisor::say_done() {
   auto code = disassembler_.finish();
   if (!code) return;
-  for (Message& message : *code) {
-    if (job_.merged && !alone_) uplink_->send({.message = message});
-    record_code(std::move(message));
-  }
+  for (Message& message : *code) share(std::move(message));
   done_ = true;
   if (job_.merged && results_sent_ == 0) uplink_->send({.message = census_});
   uplink_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
@@ -169,6 +171,7 @@ void Supervisor::from_agent(Envelope envelope) {
   if (std::holds_alternative<Parked>(envelope.message)) return;
   if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
   if (const auto* census = std::get_if<Census>(&envelope.message)) return census_.add(*census);
+  if (is_for_report(envelope.message)) return share(std::move(envelope.message));
   if (const auto* part = std::get_if<CubinPart>(&envelope.message)) return disassembler_.add(*part);
   if (const auto* fault = std::get_if<PassFault>(&envelope.message))
     envelope.message = explain_fault(*fault, options_.collection);
@@ -200,10 +203,22 @@ void Supervisor::record(Result result) {
   recorder_->add(std::move(result));
 }
 
-void Supervisor::record_code(Message message) {
-  if (auto* code = std::get_if<Disassembly>(&message)) recorder_->add(std::move(*code));
-  if (auto* file = std::get_if<SourceFile>(&message)) recorder_->add(std::move(*file));
-  if (const auto* notice = std::get_if<Notice>(&message)) tell(*notice);
+void Supervisor::share(Message message) {
+  if (const auto* notice = std::get_if<Notice>(&message)) console_.say(*notice);
+  const auto to_job_time = [&](int64_t& time_ns) { time_ns = uplink_->clock().to_remote(time_ns) + job_.epoch_ns; };
+  if (auto* passage = std::get_if<Passage>(&message)) {
+    if (alone_ && job_.peer != 0) return;  // The real head's meetings may have the same numbers.
+    passage->run = job_.run;
+    passage->clock_error_ns = uplink_->clock().error_ns();
+    for (int64_t* time_ns : {&passage->called_ns, &passage->ready_ns, &passage->started_ns}) to_job_time(*time_ns);
+  } else if (auto* part = std::get_if<TracePart>(&message)) {
+    part->run = job_.run;
+    for (TraceEvent& event : part->events) to_job_time(event.start_ns);
+    has_traced_ = true;
+    if (job_.merged && alone_) keep_unconfirmed_results();
+  }
+  if (job_.merged && !alone_) uplink_->send({.message = message});
+  recorder_->add(std::move(message));
 }
 
 void Supervisor::tell(const Notice& notice) {
@@ -212,6 +227,8 @@ void Supervisor::tell(const Notice& notice) {
 }
 
 void Supervisor::from_head(Envelope envelope) {
+  if (auto* release = std::get_if<Release>(&envelope.message); release != nullptr && release->at_ns != 0)
+    release->at_ns = uplink_->clock().to_local(release->at_ns);
   if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
     if (envelope.process != kPrintedElsewhere) return tell(*notice);
     console_.note(notice->level);
@@ -219,9 +236,8 @@ void Supervisor::from_head(Envelope envelope) {
   } else if (auto* result = std::get_if<Result>(&envelope.message)) {
     any_gated_ = any_gated_ || result->gate;
     recorder_->add(std::move(*result));
-  } else if (std::holds_alternative<Disassembly>(envelope.message) ||
-             std::holds_alternative<SourceFile>(envelope.message)) {
-    record_code(std::move(envelope.message));
+  } else if (is_for_report(envelope.message)) {
+    recorder_->add(std::move(envelope.message));
   } else if (const auto* census = std::get_if<Census>(&envelope.message)) {
     census_.add(*census);
     heard_peers_census_ = true;
@@ -254,7 +270,8 @@ void Supervisor::from_head(Envelope envelope) {
 
 void Supervisor::keep_unconfirmed_results() {
   const uint64_t confirmed = last_farewell_ ? last_farewell_->results_stored : 0;
-  if (results_sent_ <= confirmed || std::exchange(keeps_results_, true) || !path_) return;
+  const bool lost_trace = has_traced_ && job_.merged && (!last_farewell_ || !done_);
+  if ((results_sent_ <= confirmed && !lost_trace) || std::exchange(keeps_results_, true) || !path_) return;
   recorder_->write_to(own_path());
 }
 
@@ -264,6 +281,7 @@ void Supervisor::go_on_alone() {
   auto head = std::make_unique<LocalHead>(options_.settings, Meeting(), options_.shmem_peers,
                                           [this] { return secure_results(); });
   head->succeed(last_farewell_);
+  job_.epoch_ns += uplink_->clock().offset_ns(to_nanoseconds(Clock::now()));
   uplink_ = std::move(head);
   uplink_->send({.message = introduce(options_, 1)});
   for (const Envelope& envelope : agents_.replay()) uplink_->send(envelope);
@@ -330,16 +348,22 @@ int Supervisor::conclude() {
   } else if (reported) {
     console_.error(fmt::format("The application returned an error code ({}).", exit.status));
   }
-  const bool has_results = outcome.store.count() > 0;
+  const bool has_results = !outcome.store.empty();
   if (keeps_results_ && has_results && !any_gated_ && !alone_ && !options_.settings.lockstep_nvtx.include.empty()) {
     console_.warn(
         "No launch was gated, as none was inside --lockstep-nvtx-include. A push/pop range needs a / after its name.");
+  }
+  if (keeps_results_ && has_results) {
+    // Several profs with results of their own must not write one file.
+    const bool is_one_of_many = job_.peer != 0 || (placement_ && placement_->rank != 0);
+    exports_.write(outcome.store, is_one_of_many ? own_suffix() : "", console_);
   }
   if (keeps_results_) has_results ? present(outcome, options_, console_) : explain_no_results();
   return failed ? exit.status : console_.exit_status();
 }
 
 void Supervisor::explain_no_results() {
+  if (options_.settings.trace) return console_.warn("Nothing was traced: no process that was asked for used CUDA.");
   const NumberList ranks(options_.settings.ranks);
   const bool one_rank = placement_ && !agents_.has_siblings() && !heard_peers_census_;
   if (one_rank && !ranks.contains(placement_->rank) && ranks.least() < placement_->size) {

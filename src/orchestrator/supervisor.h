@@ -7,6 +7,7 @@
 #include "orchestrator/application_replay.h"
 #include "orchestrator/console.h"
 #include "orchestrator/disassembler.h"
+#include "orchestrator/exports.h"
 #include "orchestrator/options.h"
 #include "orchestrator/program.h"
 #include "orchestrator/recorder.h"
@@ -28,6 +29,7 @@ class Supervisor {
   bool join();
   bool secure_results();
   void start_recording(const JobStart& start);
+  std::string own_suffix() const;
   ReportPath own_path() const;
   std::string describe_self() const;
   void start_program();
@@ -37,7 +39,8 @@ class Supervisor {
   void from_agent(Envelope envelope);
   void from_head(Envelope envelope);
   void record(Result result);
-  void record_code(Message message);
+  /// With the head too, if that writes our results.
+  void share(Message message);
   void tell(const Notice& notice);
   void go_on_alone();
   void keep_unconfirmed_results();
@@ -57,6 +60,7 @@ class Supervisor {
   Console& console_;
   std::optional<Placement> placement_;
   std::optional<ReportPath> path_;
+  Exports exports_;
   Signals signals_;
   Targets targets_;
   Agents agents_;
@@ -76,6 +80,7 @@ class Supervisor {
   Census census_;  ///< Of our agents, and of the peers whose results we write.
   bool heard_peers_census_ = false;
   bool any_gated_ = false;
+  bool has_traced_ = false;
   std::optional<Farewell> last_farewell_;  ///< From the real head.
   bool farewell_ = false;
   bool between_runs_ = false;

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "model/clock.h"
+#include "model/clock_sync.h"
 #include "model/message.h"
 
 namespace prof {
@@ -47,6 +48,15 @@ class Uplink {
   virtual Instant next_deadline() const = 0;
   /// Why the head can no longer be reached; empty while it can.
   virtual std::string loss() const = 0;
+
+  /// The head's steady clock.
+  const ClockSync& clock() const { return clock_; }
+
+ protected:
+  void note_time(const ClockQuery& query) { clock_.add(query.asked_ns, query.head_ns, to_nanoseconds(Clock::now())); }
+
+ private:
+  ClockSync clock_;
 };
 
 }  // namespace prof

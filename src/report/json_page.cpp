@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "metrics/variation.h"
+#include "report/gate_view.h"
 #include "report/pages.h"
 #include "report/source_view.h"
 
@@ -104,6 +105,19 @@ Json list_of(const SourceView& view) {
   return list;
 }
 
+Json collective_of(const Result& result) {
+  const auto traffic = traffic_of(result.launch.nccl_calls);
+  if (!traffic) return nullptr;
+  const auto rate = [duration_ns = duration_of(result).value_or(0)](const auto& bytes) {
+    return bytes && duration_ns > 0 ? Json(1e9 * static_cast<double>(*bytes) / duration_ns) : Json();
+  };
+  return {{"operation", traffic->operation},
+          {"bytes", or_null(traffic->bytes)},
+          {"ranks", or_null(traffic->ranks)},
+          {"algorithm_bandwidth", rate(traffic->bytes)},
+          {"bus_bandwidth", rate(traffic->bus_bytes)}};
+}
+
 Json map_of(const std::vector<Timeline>& timelines) {
   Json map = Json::object();
   for (const auto& [metric, points] : timelines) {
@@ -129,6 +143,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
               {"device", result.device.index},
               {"device_uuid", result.device.uuid}};
     add_launch(line, result.launch);
+    line["collective"] = collective_of(result);
     add_passes(line, result);
     // Appended, as an ordered object would look through all its keys for each new one.
     Json::object_t values;

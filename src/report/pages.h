@@ -13,7 +13,7 @@
 namespace prof {
 
 // These are in the order of their options' choices.
-enum class Page { kDetails, kRaw, kSession, kSource };
+enum class Page { kDetails, kRaw, kSession, kSource, kRanks };
 enum class SourceForm { kBoth, kSass, kCuda };
 enum class Summary { kNone, kPerGpu, kPerKernel, kPerNvtx };
 enum class Detail { kHeader, kBody, kAll };
@@ -33,6 +33,7 @@ struct PageStyle {
   bool instances = false;  ///< Every sample of a timeline.
   SourceForm source = SourceForm::kBoth;
   std::vector<std::string> source_files;  ///< In place of those with the same name.
+  bool brief = false;                     ///< Of the ranks page, as it follows a run.
   bool advises = true;
   bool rule_columns = false;       ///< In CSV.
   std::vector<std::string> rules;  ///< Empty for all.
@@ -41,6 +42,9 @@ struct PageStyle {
 void print_page(Store& store, const PageStyle& style, std::ostream& out);
 /// JSON Lines: one object a result.
 void print_json(Store& store, const PageStyle& style, std::ostream& out);
+/// Compares the metrics of the details or raw page.
+void print_changes(Store& store, Store& baseline, const PageStyle& style, std::ostream& out);
+void write_perfetto(Store& store, std::ostream& out);
 
 // ---- The parts of print_page ----
 
@@ -48,6 +52,8 @@ void print_text(Store& store, const PageStyle& style, std::ostream& out);
 void print_csv(Store& store, const PageStyle& style, std::ostream& out);
 void print_summary(Store& store, const PageStyle& style, std::ostream& out);
 void print_source(Store& store, const PageStyle& style, std::ostream& out);
+void print_ranks(Store& store, const PageStyle& style, std::ostream& out);
+void print_trace_summary(Store& store, const PageStyle& style, std::ostream& out);
 void print_session(Store& store, const PageStyle& style, std::ostream& out);
 
 /// The rows that a result fills in one section.
@@ -63,6 +69,8 @@ std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& r
 /// Of those metrics in the table that have one.
 void print_timelines(const Result& result, const Table& table, const PageStyle& style, std::ostream& out);
 
+/// What a reader has to know before trusting the numbers.
+std::vector<std::string> remarks_on(const Result& result);
 std::vector<Advice> advice_on(const Result& result, const PageStyle& style);
 
 const std::string& kernel_title(const Launch& launch, const PageStyle& style);

@@ -192,3 +192,63 @@ CREATE TABLE timelines (
   value REAL NOT NULL,
   PRIMARY KEY (result, metric, start_ns)
 ) WITHOUT ROWID;
+
+CREATE TABLE communicators (
+  communicator INTEGER PRIMARY KEY,
+  ranks INTEGER NOT NULL
+);
+
+CREATE TABLE arrivals (
+  run TEXT NOT NULL,
+  meeting INTEGER NOT NULL,
+  rank INTEGER NOT NULL,
+  host TEXT NOT NULL,
+  pid INTEGER NOT NULL,
+  device_uuid TEXT NOT NULL,
+  kernel TEXT NOT NULL,
+  gate INTEGER,
+  after INTEGER NOT NULL,
+  called_ns INTEGER NOT NULL,
+  ready_ns INTEGER NOT NULL,
+  started_ns INTEGER NOT NULL,
+  lined_up INTEGER NOT NULL,
+  clock_error_ns INTEGER NOT NULL,
+  PRIMARY KEY (run, meeting, rank)
+) WITHOUT ROWID;
+
+CREATE INDEX arrivals_by_gate ON arrivals (run, gate);
+
+CREATE TABLE tracks (
+  id INTEGER PRIMARY KEY,
+  run TEXT NOT NULL,
+  rank INTEGER NOT NULL,
+  host TEXT NOT NULL,
+  pid INTEGER NOT NULL,
+  program TEXT NOT NULL,
+  simulated INTEGER NOT NULL,
+  kind TEXT NOT NULL,
+  number INTEGER NOT NULL,
+  name TEXT NOT NULL,
+  device INTEGER,
+  context INTEGER,
+  context_name TEXT NOT NULL,
+  UNIQUE (run, rank, host, pid, kind, number)
+);
+
+CREATE TABLE event_names (
+  id INTEGER PRIMARY KEY,
+  kind TEXT NOT NULL,
+  name TEXT NOT NULL,
+  detail TEXT NOT NULL,
+  UNIQUE (kind, name, detail)
+);
+
+CREATE TABLE events (
+  track INTEGER NOT NULL REFERENCES tracks,
+  sequence INTEGER NOT NULL,
+  name INTEGER NOT NULL REFERENCES event_names,
+  start_ns INTEGER NOT NULL,
+  duration_ns INTEGER NOT NULL,
+  bytes INTEGER,
+  PRIMARY KEY (track, sequence)
+) WITHOUT ROWID;

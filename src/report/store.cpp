@@ -101,6 +101,7 @@ void Store::transaction(const std::function<void()>& changes) {
     database_.execute("COMMIT");
   } catch (const ReportError&) {
     metric_ids_.clear();
+    event_name_ids_.clear();
     try {
       database_.execute("ROLLBACK");
     } catch (const ReportError&) {
@@ -154,6 +155,7 @@ void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::funct
     for (const RunInfo& run : runs) add(run);
     for (const auto& [run, notice] : other.notices()) add(run, notice);
     add_code_of(other);
+    add_times_of(other);
     other.for_each([&](Result& result) {
       if (keep(result)) add(result);
     });
@@ -212,21 +214,45 @@ void Store::for_each(const std::function<void(Result&)>& visit, bool unfinished_
                                     "ORDER BY rank, run, host, pid, sequence",
                                     unfinished_only);
        rows.next();) {
-    Result result;
-    int64_t id = 0;
-    std::string status;
-    std::string range_mode;
-    std::apply([&](auto&... fields) { rows.read(id, fields..., status, range_mode); }, plain_fields(result));
-    result.status = known(status_named(status), status);
-    result.range_mode = known(range_mode_named(range_mode), range_mode);
-    if (Query replay = database_.query("SELECT workload, reason FROM replays WHERE result = ?", id); replay.next()) {
-      std::string workload;
-      replay.read(workload, result.replay_reason);
-      result.workload = known(workload_named(workload), workload);
-    }
-    read_parts(id, result);
+    Result result = read_result(rows);
     visit(result);
   }
+}
+
+void Store::for_each_gate(const std::function<void(std::vector<Result>&)>& visit) {
+  const auto key = [](const Result& result) {
+    return std::tuple(result.gate ? result.run : "", result.gate, result.gate ? 0 : result.sequence,
+                      result.launch.kernel.function);
+  };
+  std::vector<Result> group;
+  for (Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS " FROM results ORDER BY gate IS NULL, "
+                                    "iif(gate IS NULL, '', run), coalesce(gate, sequence), kernel, rank");
+       rows.next();) {
+    Result result = read_result(rows);
+    if (!group.empty() && key(group.front()) != key(result)) {
+      visit(group);
+      group.clear();
+    }
+    group.push_back(std::move(result));
+  }
+  if (!group.empty()) visit(group);
+}
+
+Result Store::read_result(Query& row) {
+  Result result;
+  int64_t id = 0;
+  std::string status;
+  std::string range_mode;
+  std::apply([&](auto&... fields) { row.read(id, fields..., status, range_mode); }, plain_fields(result));
+  result.status = known(status_named(status), status);
+  result.range_mode = known(range_mode_named(range_mode), range_mode);
+  if (Query replay = database_.query("SELECT workload, reason FROM replays WHERE result = ?", id); replay.next()) {
+    std::string workload;
+    replay.read(workload, result.replay_reason);
+    result.workload = known(workload_named(workload), workload);
+  }
+  read_parts(id, result);
+  return result;
 }
 
 }  // namespace prof

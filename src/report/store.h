@@ -19,10 +19,10 @@ struct RunInfo {
   std::vector<Section> sections;
 };
 
-/// A report: one SQLite file with one writer. docs/reports.md describes the tables. Failures throw ReportError.
+/// A report: one SQLite file with one writer. docs/schema.md describes the tables. Failures throw ReportError.
 class Store {
  public:
-  static constexpr int kFormatVersion = 3;
+  static constexpr int kFormatVersion = 4;
 
   /// In an empty file that the caller has made, or with no path, in a temporary one.
   static Store create(const std::string& path = "");
@@ -39,12 +39,19 @@ class Store {
   void add(const Result& result);
   void add(const Disassembly& code);
   void add(const std::string& run, const SourceFile& file);
+  void add(const Passage& passage);
+  void add(const TracePart& part);
   /// Joins another report into this one.
   void add(Store& other);
   /// The same, with `runs` in place of its own, and only the results that `keep` accepts. `keep` may change them.
   void add(Store& other, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep);
 
   uint64_t count();
+  /// It has neither results nor a trace.
+  bool empty() { return count() == 0 && !has_trace(); }
+  bool has_trace();
+  /// Whether results or arrivals come from more than one.
+  bool has_several_ranks();
   /// True if some result still lacks a metric that was left to other ranks.
   bool has_shares_to_join();
   std::vector<RunInfo> runs();
@@ -59,6 +66,20 @@ class Store {
   std::vector<std::string> stall_reasons();
   /// By rank, then in the order of their first launches; one at a time.
   void for_each(const std::function<void(Result&)>& visit, bool unfinished_only = false);
+  /// The results of all ranks that share a gate or, with none, a kernel and a number; by rank.
+  void for_each_gate(const std::function<void(std::vector<Result>&)>& visit);
+  /// The ranks that met at one launch, by rank: at all launches, or those of the results with that gate.
+  using MeetingVisitor = std::function<void(const std::vector<Passage>&)>;
+  void for_each_meeting(const MeetingVisitor& visit);
+  void for_each_meeting(const std::string& run, uint64_t gate, const MeetingVisitor& visit);
+  /// Removes the trace of the other ranks.
+  void keep_trace_of(const std::function<bool(int rank)>& keep);
+  /// By rank, with no events. The numbers are for `for_each_event`.
+  std::vector<std::pair<int64_t, TracePart>> tracks();
+  /// By their start, the outer ones first.
+  void for_each_event(int64_t track, const std::function<void(uint64_t sequence, TraceEvent&)>& visit);
+
+  Database& database() { return database_; }
 
  private:
   explicit Store(const std::string& path) : database_(path) {}
@@ -66,6 +87,9 @@ class Store {
   int64_t metric_id(const Metric& metric);
   void add_parts(int64_t id, const Result& result);
   void add_launch_parts(int64_t id, const Launch& launch);
+  Result read_result(Query& row);
+  void add_times_of(Store& other);
+  int64_t track_id(const TracePart& part, Track::Kind kind, uint32_t number);
   int64_t function_id(const FunctionId& function);
   void add_probed_parts(int64_t id, const Result& result);
   void add_code_of(Store& other);
@@ -75,6 +99,7 @@ class Store {
 
   Database database_;
   std::map<std::pair<std::string, std::string>, int64_t> metric_ids_;
+  std::map<std::tuple<TraceEvent::Kind, std::string, std::string>, int64_t> event_name_ids_;
 };
 
 }  // namespace prof

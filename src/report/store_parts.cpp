@@ -52,6 +52,7 @@ void Store::add_launch_parts(int64_t id, const Launch& launch) {
   for (const NcclCall& call : launch.nccl_calls) {
     database_.run("INSERT INTO nccl_calls VALUES (?, ?, ?, ?, ?, ?)", id, position++, call.operation, call.communicator,
                   call.bytes, call.peer);
+    if (call.ranks) database_.run("INSERT OR IGNORE INTO communicators VALUES (?, ?)", call.communicator, call.ranks);
   }
 }
 
@@ -96,11 +97,12 @@ void Store::read_launch_parts(int64_t id, Launch& launch) {
     NvtxRange& range = launch.nvtx_stack.emplace_back();
     rows.read(range.domain, range.name);
   }
-  for (Query rows = database_.query(
-           "SELECT operation, communicator, bytes, peer FROM nccl_calls WHERE result = ? ORDER BY position", id);
+  for (Query rows = database_.query("SELECT operation, communicator, bytes, peer, ranks FROM nccl_calls LEFT JOIN "
+                                    "communicators USING (communicator) WHERE result = ? ORDER BY position",
+                                    id);
        rows.next();) {
     NcclCall& call = launch.nccl_calls.emplace_back();
-    rows.read(call.operation, call.communicator, call.bytes, call.peer);
+    rows.read(call.operation, call.communicator, call.bytes, call.peer, call.ranks);
   }
 }
 

@@ -7,16 +7,12 @@
 #include "metrics/units.h"
 #include "metrics/variation.h"
 #include "model/text.h"
+#include "report/gate_view.h"
 #include "report/grid.h"
 #include "report/pages.h"
 
 namespace prof {
 namespace {
-
-std::string format_time(double nanoseconds) {
-  const Scale scale("ns", nanoseconds, Scaling::kAuto);
-  return scale.format(nanoseconds) + " " + scale.unit();
-}
 
 bool is_borrowed(const Metric& metric, const Result& result) {
   return metric.rank && metric.rank != result.process.rank;
@@ -71,8 +67,10 @@ std::string format_id(uint32_t id, const std::optional<std::string>& name) {
   return std::to_string(id) + (name ? " (" + *name + ")" : "");
 }
 
-/// What a reader has to know before trusting the numbers.
-std::vector<std::string> remarks(const Result& result, const std::optional<Variation>& variation) {
+}  // namespace
+
+std::vector<std::string> remarks_on(const Result& result) {
+  const auto variation = variation_of(result);
   std::string how = fmt::format("Rank {}{}: {}, {} of {} by {} replay", result.process.rank,
                                 result.gate ? fmt::format(", gate {}", *result.gate) : "", name_of(result.status),
                                 result.passes_done, counted(result.passes_total, "pass", "passes"), result.replay_mode);
@@ -84,10 +82,8 @@ std::vector<std::string> remarks(const Result& result, const std::optional<Varia
   if (!result.replay_reason.empty()) lines.push_back("Why " + result.replay_mode + ": " + result.replay_reason + ".");
   if (result.workload == Workload::kNode) lines.emplace_back("A node of a CUDA graph.");
   if (result.simulated) lines.emplace_back(kSimulatedRemark);
-  for (const NcclCall& call : result.launch.nccl_calls) {
-    constexpr size_t kMostLines = 6;
-    if (lines.size() < kMostLines) lines.push_back(fmt::format("NCCL: {} of {} bytes", call.operation, call.bytes));
-  }
+  if (const auto traffic = traffic_of(result.launch.nccl_calls))
+    lines.push_back("NCCL: " + describe_traffic(*traffic, duration_of(result)));
   if (result.range_mode == RangeMode::kUser) {
     lines.emplace_back(
         "The duration includes launch overhead, and so do the elapsed cycles behind rates and percentages. Counts are "
@@ -109,8 +105,6 @@ std::vector<std::string> remarks(const Result& result, const std::optional<Varia
   return lines;
 }
 
-}  // namespace
-
 void print_text(Store& store, const PageStyle& style, std::ostream& out) {
   const auto runs = store.runs();
   std::optional<Process> process;
@@ -123,7 +117,7 @@ void print_text(Store& store, const PageStyle& style, std::ostream& out) {
                            format_id(launch.context, launch.context_name), format_id(launch.stream, launch.stream_name),
                            result.device.index, result.device.compute_capability));
     const auto variation = variation_of(result);
-    for (const std::string& remark : remarks(result, variation)) print_line(out, 4, remark);
+    for (const std::string& remark : remarks_on(result)) print_line(out, 4, remark);
     print_origin(out, launch);
     const auto flagged = variation ? variation->flagged : std::vector<std::string>();
     for (const Table& table : tables_of(result, runs, style)) print_table(out, result, table, flagged, style);

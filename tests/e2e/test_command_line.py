@@ -161,7 +161,7 @@ def test_the_man_page_has_every_option_and_no_mistake(lab):
     [
         (["--launch-s"], ["--launch-skip-before-match", "--launch-skip"]),
         (["-f", "--page", "s"], ["session", "source"]),
-        (["--page", "=", "r"], ["raw"]),
+        (["--page", "=", "r"], ["raw", "ranks"]),
         (["-k", "regex", ":", "a", "--section", "Occ"], ["Occupancy"]),
         (["--set", "d"], ["detailed"]),
         (["--chips", "gh"], ["gh100"]),

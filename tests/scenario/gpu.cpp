@@ -79,6 +79,13 @@ Gpu::Gpu(const Inventory& inventory, int rank, int world_size, const std::string
 
 void Gpu::make_current() const { CU(cuCtxSetCurrent, context_); }
 
+void Gpu::copy(size_t size_bytes, CUstream stream) {
+  const std::lock_guard lock(mutex_);
+  CUdeviceptr& buffer = copy_buffers_[size_bytes];
+  if (buffer == 0) buffer = allocate_zeroed(2 * size_bytes);
+  CU(cuMemcpyAsync, buffer, buffer + size_bytes, size_bytes, stream);
+}
+
 void Gpu::add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream) {
   std::unique_lock lock(mutex_);
   Counter& counter = local_.at(kernel);

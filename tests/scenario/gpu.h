@@ -36,6 +36,8 @@ class Gpu {
   CUdevice device() const { return device_; }
   void make_current() const;
   void add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream);
+  /// Within a buffer that serves nothing else.
+  void copy(size_t size_bytes, CUstream stream);
   /// With `proxy`, the kernel also needs the host's help, as NCCL's do: before its launch or only after it.
   enum class Proxy { kNone, kFirst, kAfter };
   void meet(const Channel& channel, CUstream stream, Proxy proxy);
@@ -67,6 +69,7 @@ class Gpu {
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
   std::map<int, CUdeviceptr> buffers_;
+  std::map<size_t, CUdeviceptr> copy_buffers_;
   size_t failures_offset_ = 0;
   uint64_t* proxy_ = nullptr;
   std::mutex mutex_;

@@ -226,6 +226,8 @@ class Runner {
     if (verb == "parallel") run_in_threads(command);
     if (verb == "stream") stream = stream_named(command.arguments[0]);
     if (verb == "name-context") nvtxNameCuContextA(gpu().context(), command.arguments[0].c_str());
+    if (verb == "name-thread") nvtxNameOsThreadA(static_cast<uint32_t>(gettid()), command.arguments[0].c_str());
+    if (verb == "copy") gpu().copy(static_cast<size_t>(command.number(0)), stream);
     if (verb == "two-devices") gpu().meet_across_devices(command.arguments[0]);
     if (verb == "sleep") std::this_thread::sleep_for(std::chrono::milliseconds(command.number(0)));
     if (verb == "say") std::cout << command.arguments[0] + "\n" << std::flush;

@@ -50,6 +50,8 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"conditional-graph", {1, 1}},
                                                   {"graph-launch", {1, 1}},
                                                   {"name-context", {1, 1}},
+                                                  {"name-thread", {1, 1}},
+                                                  {"copy", {1, 1}},
                                                   {"cupti-finalize", {0, 0}}};
   return table;
 }

@@ -1,6 +1,7 @@
 // The simulated CUPTI: callbacks and activity records.
 
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <map>
 #include <set>
@@ -24,7 +25,8 @@ struct Activity {
   std::mutex mutex;
   std::set<CUcontext> contexts;
   uint64_t clock = 0;
-  std::vector<CUpti_ActivityKernel9> records;
+  std::vector<CUpti_ActivityKernel9> records;  ///< Those of copies lie in their first bytes.
+  std::map<uint32_t, uint64_t> stream_ends;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
 };
@@ -45,6 +47,38 @@ void record_node(CUcontext /*context*/, const sim::KernelRun& run) {
   record.gridY = record.gridZ = record.blockY = record.blockZ = 1;
   record.start = 1;
   record.end = 1 + static_cast<uint64_t>(run.duration_ns);
+}
+
+/// CUPTI's clock is the system's.
+uint64_t timestamp() {
+  return static_cast<uint64_t>(std::chrono::nanoseconds(std::chrono::system_clock::now().time_since_epoch()).count());
+}
+
+void record_work(const sim::Traced& work) {
+  const std::lock_guard lock(activity().mutex);
+  const auto fill = [&](auto& record, CUpti_ActivityKind kind) {
+    const auto duration_ns = static_cast<uint64_t>(work.run.duration_ns);
+    uint64_t& end = activity().stream_ends[work.stream];
+    record.kind = kind;
+    record.start = std::max(end, timestamp() - duration_ns);
+    record.end = end = record.start + duration_ns;
+    record.streamId = work.stream;
+    record.contextId = work.context->id;
+    record.deviceId = static_cast<uint32_t>(work.context->device);
+    record.correlationId = work.run.correlation_id;
+  };
+  CUpti_ActivityKernel9& kernel = activity().records.emplace_back();
+  if (work.run.name == nullptr) {
+    CUpti_ActivityMemcpy5 copy{.copyKind = CUPTI_ACTIVITY_MEMCPY_KIND_DTOD, .bytes = work.bytes};
+    fill(copy, CUPTI_ACTIVITY_KIND_MEMCPY);
+    std::memcpy(&kernel, &copy, sizeof copy);
+    return;
+  }
+  fill(kernel, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  kernel.name = work.run.name;
+  kernel.gridX = static_cast<int>(work.run.blocks);
+  kernel.blockX = static_cast<int>(work.run.threads / work.run.blocks);
+  kernel.gridY = kernel.gridZ = kernel.blockY = kernel.blockZ = 1;
 }
 
 }  // namespace
@@ -139,6 +173,22 @@ CUptiResult cuptiActivityRegisterCallbacks(CUpti_BuffersCallbackRequestFunc requ
   const std::lock_guard lock(activity().mutex);
   activity().request = request;
   activity().complete = complete;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiGetTimestamp(uint64_t* time_ns) {
+  *time_ns = timestamp();
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnable(CUpti_ActivityKind /*kind*/) {
+  if (sim::has_fault("tracing")) return CUPTI_ERROR_NOT_COMPATIBLE;
+  sim::trace_listener = record_work;
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, uint32_t /*stream*/, size_t* dropped) {
+  *dropped = 0;
   return CUPTI_SUCCESS;
 }
 

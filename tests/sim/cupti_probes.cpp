@@ -13,7 +13,7 @@
 
 #include "counters.h"
 
-namespace {
+namespace sim {
 
 /// The kernels that have run on one context since it was made.
 struct Watch {
@@ -35,8 +35,12 @@ struct Watch {
   std::vector<sim::KernelRun> runs;
 };
 
+}  // namespace sim
+
+namespace {
+
 struct ProbeState {
-  std::optional<Watch> watch;
+  std::optional<sim::Watch> watch;
   prof::Descriptor counters;
   uint32_t exponent = 0;
   size_t next_run = 0;
@@ -60,7 +64,7 @@ constexpr double kMostWarpSamples = 1000;
 }  // namespace
 
 struct CUpti_PmSampling_Object {
-  std::optional<Watch> watch;
+  std::optional<sim::Watch> watch;
   prof::Descriptor counters;
   uint64_t interval_ns = 0;
 };

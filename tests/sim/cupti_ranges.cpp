@@ -6,6 +6,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
+#include <thread>
 
 #include "communicator/local_socket.h"
 #include "counters.h"
@@ -61,6 +62,10 @@ struct CUpti_RangeProfiler_Object {
 namespace {
 
 constexpr double kUserRangeOverheadNs = 60000;
+
+void dawdle_if_slow() {
+  if (sim::has_fault("slow")) std::this_thread::sleep_for(std::chrono::milliseconds(20));
+}
 
 /// Tests count the costly calls in PROF_SIM_LOG.
 void log_call(const char* call) {
@@ -119,6 +124,7 @@ CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params* request) {
   if (!object.counters) return CUPTI_ERROR_HARDWARE_BUSY;
   if (sim::has_fault("bad-pass") && object.groups.at(object.pass) == 2) return CUPTI_ERROR_UNKNOWN;
   log_call("start");
+  dawdle_if_slow();
   object.image = object.configured_image;
   object.runs.clear();
   if (object.automatic) object.observe();
@@ -142,6 +148,7 @@ CUptiResult cuptiRangeProfilerPopRange(CUpti_RangeProfiler_PopRange_Params* requ
 CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* request) {
   CUpti_RangeProfiler_Object& object = *request->pRangeProfilerObject;
   object.stop_observing();
+  dawdle_if_slow();
   const size_t kept = std::min(object.runs.size(), object.capacity);
   for (size_t i = 0; i < kept; ++i)
     object.add_to_image(object.automatic ? object.first_name + i : UINT64_MAX, object.runs[i]);

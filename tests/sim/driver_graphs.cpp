@@ -135,6 +135,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
         }
         sim::KernelRun done = node.kernel.run(correlation_id);
         done.node = reinterpret_cast<uintptr_t>(&node);
+        sim::trace({context, context->resolve(stream)->id, done});
         if (observer.on_kernel) observer.on_kernel(done);
         if (const auto listener = sim::node_listener.load()) listener(context, done);
       });

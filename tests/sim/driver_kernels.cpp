@@ -52,6 +52,13 @@ double meet(const scenario::MeetArguments& arguments) {
   return waited_ns;
 }
 
+/// A slow GPU.
+double dawdle() {
+  const double delay_us = std::strtod(sim::variable("PROF_SIM_DELAY_US").c_str(), nullptr);
+  std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(delay_us));
+  return 1000 * delay_us;
+}
+
 /// The agent watches memory that others may be writing.
 [[gnu::no_sanitize("thread")]] size_t hash_racily(const volatile char* bytes, size_t size) {
   size_t hash = 0;
@@ -104,8 +111,9 @@ CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_
   }
   const sim::Observer observer = context->observer();
   if (observer.blocks_launches) context->synchronise();
-  const uint64_t ticket = stream->enqueue([kernel, observer, correlation_id] {
+  const uint64_t ticket = stream->enqueue([kernel, observer, correlation_id, context, stream] {
     const sim::KernelRun run = kernel.run(correlation_id);
+    sim::trace({context, stream->id, run});
     if (observer.on_kernel) observer.on_kernel(run);
   });
   if (observer.blocks_launches || context->launch_blocking) stream->wait(ticket);
@@ -132,7 +140,9 @@ sim::KernelRun sim::Kernel::run(uint32_t correlation_id) const {
     profiler_state().fatal_error = CUDA_ERROR_LAUNCH_TIMEOUT;
   if (kind == CUmod_st::Kind::kAdd) word_at(arguments.inbox) += threads;
   if (kind == CUmod_st::Kind::kDigest) digest(arguments.inbox, blocks);
-  const double waited_ns = kind == CUmod_st::Kind::kMeet ? meet(arguments) : 0;
+  const double waited_ns = kind == CUmod_st::Kind::kMeet  ? meet(arguments)
+                           : kind == CUmod_st::Kind::kAdd ? dawdle()
+                                                          : 0;
   return {parameters.func->name.c_str(),
           correlation_id,
           static_cast<double>(blocks),

@@ -72,6 +72,7 @@ CUresult announce(CUpti_CallbackId id, const void* parameters) {
 CUresult copy_on(CUstream handle, void* target, const void* source, size_t size) {
   CUstream stream = sim::current_context()->resolve(handle);
   stream->wait(stream->enqueue([&] { std::memcpy(target, source, size); }));
+  sim::trace({sim::current_context(), stream->id, {.duration_ns = 2000}, size});
   return CUDA_SUCCESS;
 }
 

@@ -14,6 +14,7 @@ struct CUevent_st {
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
   *stream = sim::current_context()->create_stream();
+  sim::announce(CUPTI_CBID_RESOURCE_STREAM_CREATED, sim::current_context(), nullptr, *stream);
   return CUDA_SUCCESS;
 }
 

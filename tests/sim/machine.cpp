@@ -91,6 +91,12 @@ void notify(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) 
 
 std::atomic<void (*)(CUcontext, const KernelRun&)> node_listener = nullptr;
 
+std::atomic<void (*)(const Traced&)> trace_listener = nullptr;
+
+void trace(const Traced& work) {
+  if (const auto listener = trace_listener.load()) listener(work);
+}
+
 CUcontext& current_context() {
   static thread_local CUcontext context = nullptr;
   return context;
@@ -113,8 +119,8 @@ ProfilerState& profiler_state() {
   return state;
 }
 
-void announce(CUpti_CallbackId resource_event, CUcontext context, void* descriptor) {
-  const CUpti_ResourceData data{.context = context, .resourceDescriptor = descriptor};
+void announce(CUpti_CallbackId resource_event, CUcontext context, void* descriptor, CUstream stream) {
+  const CUpti_ResourceData data{.context = context, .resourceHandle = {stream}, .resourceDescriptor = descriptor};
   notify(CUPTI_CB_DOMAIN_RESOURCE, resource_event, &data);
 }
 

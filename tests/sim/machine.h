@@ -114,13 +114,23 @@ std::string device_identity(int device);
 
 /// Adds a kernel node to what the stream is capturing.
 void capture_kernel(CUstream stream, Kernel kernel);
+/// Work that has ended on a stream: a kernel or, with no name, a copy of that many bytes.
+struct Traced {
+  CUcontext context = nullptr;
+  uint32_t stream = 0;
+  KernelRun run;
+  size_t bytes = 0;
+};
+extern std::atomic<void (*)(const Traced&)> trace_listener;
+void trace(const Traced& work);
 /// CUPTI's ear for the kernels of graphs.
 extern std::atomic<void (*)(CUcontext, const KernelRun&)> node_listener;
 
 /// Where CUPTI hears of driver calls and resources.
 using Listener = void (*)(CUpti_CallbackDomain, CUpti_CallbackId, const void* data);
 void listen(Listener listener);
-void announce(CUpti_CallbackId resource_event, CUcontext context, void* descriptor = nullptr);
+void announce(CUpti_CallbackId resource_event, CUcontext context, void* descriptor = nullptr,
+              CUstream stream = nullptr);
 /// Runs a driver call between its entry and exit callbacks. The body gets the correlation id.
 CUresult traced(CUpti_CallbackId id, const void* parameters, const std::function<CUresult(uint32_t)>& body,
                 const char* symbol = nullptr);

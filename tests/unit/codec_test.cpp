@@ -50,7 +50,10 @@ TEST(Codec, SettingsSurvive) {
                           true,
                           true,
                           3,
-                          4};
+                          4,
+                          {"k"},
+                          12,
+                          true};
   EXPECT_EQ(std::get<Welcome>(decode(encode({.message = Welcome{1, settings}})).value().message).settings, settings);
 }
 

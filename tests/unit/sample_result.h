@@ -20,7 +20,7 @@ inline Result sample_result() {
            "stream",
            {{"NCCL", "range"}},
            16,
-           {{"ncclSend", ~0ULL, 17, 18}},
+           {{"ncclSend", ~0ULL, 17, 18, 47}},
            "context",
            27,
            {{"io", "load"}},

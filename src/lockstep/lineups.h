@@ -1,0 +1,54 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <set>
+#include <vector>
+
+#include "lockstep/groups.h"
+#include "model/clock.h"
+#include "model/message.h"
+
+namespace prof {
+
+/// Lets the ranks that a gate has released go on at one agreed instant: into their launch once all are set up, and
+/// back to the program once all are done with it. Nothing depends on a line-up but the timing, so one that takes too
+/// long opens quietly.
+class Lineups {
+ public:
+  using Output = std::vector<std::pair<MemberId, Message>>;
+  /// When a member's agent was last seen at work.
+  using BusyAt = std::function<Instant(MemberId)>;
+
+  Lineups(Duration patience, Duration longest) : patience_(patience), longest_(longest) {}
+
+  /// 0 if line-ups of that topic have kept timing out.
+  uint64_t begin(const std::string& topic, std::set<MemberId> members);
+  void arrive(MemberId id, const Arrival& arrival, Instant now, Output& output);
+  void leave(MemberId id, Instant now, Output& output);
+  void tick(Instant now, const BusyAt& busy_at, Output& output);
+  std::optional<Instant> next_deadline(const BusyAt& busy_at) const;
+
+  /// Sets the instant for ranks that an answer takes so long to reach.
+  static void schedule(Release& release, int64_t lead_ns, Instant now);
+
+ private:
+  struct Lineup {
+    std::string topic;
+    std::set<MemberId> missing;
+    std::map<MemberId, uint64_t> tickets;
+    int64_t lead_ns = 0;
+    Instant since;
+  };
+
+  Instant deadline(const Lineup& lineup, const BusyAt& busy_at) const;
+  static void open(const Lineup& lineup, Instant now, Output& output);
+
+  Duration patience_;
+  Duration longest_;
+  uint64_t last_id_ = 0;
+  std::map<uint64_t, Lineup> lineups_;
+  std::map<std::string, int> timeouts_;
+};
+
+}  // namespace prof

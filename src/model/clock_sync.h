@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+namespace prof {
+
+/// Estimates another host's clock from questions and answers. Until there is one, it takes the clocks to be equal.
+///
+/// The quickest round trips have the least room for an uneven delay, so it keeps the quickest of every few seconds,
+/// and fits a line through the last minute of those.
+class ClockSync {
+ public:
+  void add(int64_t asked_ns, int64_t remote_ns, int64_t answered_ns);
+
+  /// What to add to a local time.
+  int64_t offset_ns(int64_t local_ns) const;
+  int64_t to_remote(int64_t local_ns) const { return local_ns + offset_ns(local_ns); }
+  int64_t to_local(int64_t remote_ns) const { return remote_ns - offset_ns(remote_ns - best_.offset_ns); }
+  /// How far the offset can be out.
+  int64_t error_ns() const { return best_.round_trip_ns / 2; }
+  /// Seconds a second.
+  double drift() const { return drift_; }
+
+ private:
+  struct Reading {
+    int64_t local_ns = 0;
+    int64_t offset_ns = 0;
+    int64_t round_trip_ns = 0;
+  };
+
+  void fit();
+
+  std::deque<Reading> readings_;
+  Reading best_;
+  double drift_ = 0;
+  double correction_ns_ = 0;  ///< The line's height above `best_`.
+};
+
+}  // namespace prof

@@ -1,0 +1,75 @@
+#include "model/traffic.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "model/text.h"
+
+namespace prof {
+namespace {
+
+/// For these, NCCL reports one rank's share of the buffer.
+bool is_shared_out(const std::string& operation) {
+  return operation == "allgather" || operation == "reducescatter" || operation == "alltoall" || operation == "gather" ||
+         operation == "scatter";
+}
+
+}  // namespace
+
+std::vector<std::string> operation_names() {
+  return {"allgather", "allreduce",     "alltoall", "broadcast", "gather",
+          "reduce",    "reducescatter", "scatter",  "sendrecv"};
+}
+
+std::string operation_name(std::string_view text) {
+  std::string name = lower_case(text);
+  std::erase_if(name, [](char letter) { return letter == '_' || letter == '-'; });
+  if (name.starts_with("nccl")) name.erase(0, 4);
+  if (name == "bcast") return "broadcast";
+  return name == "send" || name == "recv" ? "sendrecv" : name;
+}
+
+std::optional<Traffic> traffic_of(std::span<const NcclCall> calls) {
+  if (calls.empty()) return std::nullopt;
+  Traffic traffic{.calls = calls.size(), .communicator = calls.front().communicator, .ranks = calls.front().ranks};
+  std::set<std::string> operations;
+  uint64_t bytes = 0;
+  uint64_t sent = 0;
+  uint64_t received = 0;
+  double bus_bytes = 0;
+  bool has_size = true;
+  bool has_bus = true;
+  for (const NcclCall& call : calls) {
+    const std::string& operation = *operations.insert(operation_name(call.operation)).first;
+    if (call.communicator != traffic.communicator) traffic.communicator.reset();
+    if (operation == "sendrecv") {
+      (call.operation.ends_with("Send") ? sent : received) += call.bytes;
+      continue;
+    }
+    const auto ranks = static_cast<uint64_t>(std::max(call.ranks.value_or(1), 1));
+    const bool shared_out = is_shared_out(operation);
+    const uint64_t size = call.bytes * (shared_out ? ranks : 1);
+    const double of_others = static_cast<double>(ranks - 1) / static_cast<double>(ranks);
+    bytes += size;
+    bus_bytes += static_cast<double>(size) * (operation == "allreduce" ? 2 * of_others : shared_out ? of_others : 1);
+    has_size = has_size && (call.ranks || !shared_out);
+    has_bus = has_bus && has_size && (call.ranks || operation != "allreduce");
+  }
+  // A link carries both directions at once.
+  const uint64_t exchanged = std::max(sent, received);
+  traffic.operation = join({operations.begin(), operations.end()}, "+");
+  if (!traffic.communicator) traffic.ranks.reset();
+  if (has_size) traffic.bytes = bytes + exchanged;
+  if (has_bus) traffic.bus_bytes = bus_bytes + static_cast<double>(exchanged);
+  return traffic;
+}
+
+std::string Traffic::describe() const {
+  return fmt::format("{}{}{}{}", operation, bytes ? fmt::format(" of {} bytes", *bytes) : "",
+                     calls > 1 ? fmt::format(" in {} calls", calls) : "",
+                     ranks ? fmt::format(" on {} ranks", *ranks) : "");
+}
+
+}  // namespace prof

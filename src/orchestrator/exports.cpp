@@ -1,0 +1,115 @@
+#include "orchestrator/exports.h"
+
+#include <unistd.h>
+
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <functional>
+
+#include "filter/pattern.h"
+#include "model/shell.h"
+#include "orchestrator/injection.h"
+#include "report/html_page.h"
+#include "report/macros.h"
+#include "report/report_path.h"
+#include "report/trace_view.h"
+
+namespace prof {
+namespace {
+
+namespace fs = std::filesystem;
+
+/// The options that say how the job runs, rather than what is measured or written.
+bool describes_job(const Argument& argument) {
+  const std::string_view name = argument.option->name;
+  return name.starts_with("--communicator") || name.starts_with("--target-processes") ||
+         name.starts_with("--section-folder") || name == "--lockstep-kernel-launch" || name == "--lockstep-timeout" ||
+         name == "--preload-library" || name == "--null-stdin";
+}
+
+std::string command_for(const RunInfo& run, const std::string& kernel) try {
+  std::vector<std::string> words = shell_words(run.command);
+  // A response file is not opened on a report's say-so, and $'...' would not be read back as it was written.
+  const auto no_file = [](const std::string& path) -> std::vector<Line> { throw std::invalid_argument(path); };
+  if (words.empty() || shell_line(words) != run.command) return "";
+  CommandLine command = read_command_line({words.begin() + 1, words.end()}, no_file);
+  std::erase_if(command.arguments, std::not_fn(describes_job));
+  const auto add = [&](const char* option, const std::string& value) {
+    command.arguments.push_back({&find_option(option), value});
+  };
+  const bool has_peers = std::any_of(command.arguments.begin(), command.arguments.end(), [](const Argument& argument) {
+    return argument.option->name == "--communicator" && argument.value == "tcp";
+  });
+  std::erase_if(command.arguments,
+                [&](const Argument& each) { return has_peers && each.option->name == "--lockstep-kernel-launch"; });
+  if (has_peers) add("--lockstep-kernel-launch", "");
+  add("--kernel-name", kernel.starts_with(kRegexPrefix) ? regex_for_literal(kernel) : kernel);
+  add("--launch-count", "1");
+  add("--set", "full");
+  add("--export", "profile%i");
+  return "prof " + shell_line(words_of(command));
+} catch (const std::invalid_argument&) {
+  return "";
+}
+
+}  // namespace
+
+Exports::Exports(const Options& options) : options_(options) {
+  for (const Argument& wanted : options.exports) {
+    const std::string option(wanted.option->name);
+    const MacroName name = expand_macros(option, wanted.value, process_variable, host_name(), getpid());
+    std::error_code ignored;
+    std::string path = name.before;
+    for (int number = 1; name.numbered && (number == 1 || fs::exists(path, ignored)); ++number)
+      path = name.before + std::to_string(number) + name.after;
+    const auto refuse = [&](const std::string& why) {
+      throw std::runtime_error(option + " cannot write " + path + ": " + why + ".");
+    };
+    const auto is_taken = [&](const File& other) {
+      return fs::absolute(other.path).lexically_normal() == fs::absolute(path).lexically_normal();
+    };
+    const auto is_read = [&](const std::string& report) { return fs::equivalent(report, path, ignored); };
+    if (path.ends_with(ReportPath::kExtension) || std::any_of(options.imports.begin(), options.imports.end(), is_read))
+      refuse("that is the name of a report");
+    if (path.empty() || std::any_of(files_.begin(), files_.end(), is_taken)) refuse("give it a name of its own");
+    if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) refuse("it is not a regular file");
+    if (fs::exists(path, ignored) && !options.force) refuse("it exists; give -f to replace it");
+    if (access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) refuse(std::strerror(errno));
+    files_.push_back({option, path});
+    if (option != "--export-hdf5") continue;
+    if (!PROF_HAS_HDF5) throw std::runtime_error("--export-hdf5 does not work, as this prof was built without HDF5.");
+    hdf5_.emplace(library_path("libprof_hdf5.so"));
+  }
+}
+
+bool Exports::write_file(Store& store, const std::string& option, const std::string& path) const {
+  if (hdf5_ && option == "--export-hdf5") return hdf5_->write(store, path);
+  std::ofstream out(path);
+  option == "--html" ? write_html(store, options_.style, command_for, out) : write_perfetto(store, out);
+  out.close();
+  return !out.fail();
+}
+
+// By way of a draft, so that a file which is being replaced survives a failure.
+void Exports::write(Store& store, const std::string& suffix, Console& console) const {
+  for (const auto& [option, name] : files_) {
+    fs::path path = name;
+    path.replace_filename(path.stem().string() + suffix + path.extension().string());
+    const std::string draft = path.string() + ".draft" + std::to_string(getpid());
+    std::error_code error;
+    errno = EIO;
+    if (!write_file(store, option, draft)) error.assign(errno, std::generic_category());
+    if (!error) fs::rename(draft, path, error);
+    if (error) {
+      unlink(draft.c_str());
+      console.error(option + " cannot write " + path.string() + ": " + error.message() + ".");
+    } else {
+      console.info("Wrote " + fs::absolute(path).lexically_normal().string());
+    }
+    if (option == "--export-trace" && TraceView(store).rows().empty())
+      console.warn("That trace is empty, as the report has no gated launch. Record one with --trace.");
+  }
+}
+
+}  // namespace prof

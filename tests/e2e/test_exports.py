@@ -1,0 +1,83 @@
+"""--baseline, --export-hdf5, the files that exports write, and the manual's queries."""
+
+import math
+import re
+import sqlite3
+import sys
+
+import pytest
+from harness import DURATION, ONE_PASS, PROF, ROOT, simulated_only
+
+pytestmark = simulated_only
+
+BLOCKS = "sm__ctas_launched.sum"
+
+
+def test_a_baseline_shows_what_changed(lab):
+    lab.profile("launch grown 10; launch same 5; launch gone", "--metrics", f"{DURATION},{BLOCKS}")
+    (lab.folder / "report.prof-rep").rename(lab.folder / "before.prof-rep")
+    options = ["--metrics", f"{DURATION},{BLOCKS}", "--baseline", "before"]
+    page = lab.profile("launch grown 30; launch same 5; launch new", *options)
+    assert "grown (30, 1, 1)x(32, 1, 1), was (10, 1, 1)x(32, 1, 1): 2 of 2 metrics in common changed" in page
+    assert re.search(rf"{BLOCKS} +10 +30 +\+200.0%", page)
+    assert re.search(r"same .*: 0 of 2 .*changed", page)
+    assert re.search(r"new .*: not in the baseline", page)
+    assert re.search(r"gone .*: only in the baseline", page)
+    assert [DURATION, "ns", "20000", "40000", "100.00"] in [row[2:7] for row in lab.table("--baseline", "before")]
+
+
+def test_a_missing_baseline_is_refused_before_the_program_starts(lab):
+    output = lab.profile("say started", "--baseline", "absent", status=1)
+    assert output == "==ERROR== Cannot read the report absent: No such file or directory.\n"
+
+
+def test_hdf5_has_the_same_tables(lab):
+    h5py = pytest.importorskip("h5py")
+    lab.job("shmem", 2, "launch 'k\u00e9'; nccl-allreduce 64", "--set", "full", "--export-hdf5", "r.h5").succeed()
+    with h5py.File(lab.folder / "r.h5") as file, sqlite3.connect(lab.folder / "report.prof-rep") as report:
+        tables = [name for (name,) in report.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        assert sorted(file) == sorted(tables)
+        for table in tables:
+            [(count,)] = report.execute(f"SELECT count(*) FROM {table}")
+            assert {len(column) for column in file[table].values()} == {count}
+        assert set(file["results/kernel"].asstr()) == {result["kernel"] for result in lab.results()}
+        starts = [started for (started,) in report.execute("SELECT started_ns FROM arrivals")]
+        assert sorted(file["arrivals/started_ns"]) == sorted(starts)
+        names = dict(zip(file["metrics/id"], file["metrics/name"].asstr(), strict=True))
+        values = file["metric_values"]
+        rows = zip(values["result"], values["metric"], values["value"], values["value_text"].asstr(), strict=True)
+        first = {names[metric]: text or (None if math.isnan(n) else n) for at, metric, n, text in rows if at == 1}
+        assert first == lab.results()[0]["metrics"]
+
+
+@pytest.mark.parametrize("option", ["--html", "--export-trace", "--export-hdf5"])
+def test_an_export_overwrites_nothing_unasked(lab, option):
+    (lab.folder / "taken").write_text("mine")
+    for name, why in [
+        ("taken", "it exists; give -f"),
+        ("absent/x", "No such file"),
+        ("x.prof-rep", "name of a report"),
+    ]:
+        output = lab.run(PROF, option, name, *lab.script("say started; launch k"), status=1)
+        assert why in output
+        assert "started" not in output
+    assert (lab.folder / "taken").read_text() == "mine"
+    lab.run(PROF, option, "taken", "-f", *ONE_PASS, *lab.script("launch k"))
+    assert (lab.folder / "taken").stat().st_size > 30
+    assert not list(lab.folder.glob("*draft*"))
+
+
+def test_the_examples_in_the_manual_run(lab):
+    pytest.importorskip("pandas")
+    lab.job("shmem", 2, "repeat 5; launch k; nccl-allreduce 64; done").succeed()
+    (lab.folder / "report.prof-rep").rename(lab.folder / "counters.prof-rep")
+    lab.job("shmem", 2, "launch k", "--trace").succeed()
+    lab.run(PROF, "--import", "counters", "--import", "report", "-f", "-o", "report", "--export-hdf5", "report.h5")
+    manual = (ROOT / "docs/schema.md").read_text()
+    with sqlite3.connect(lab.folder / "report.prof-rep") as report:
+        queries = re.findall(r"```sql\n(.*?)```", manual, re.DOTALL)
+        assert [bool(report.execute(query).fetchall()) for query in queries] == [True] * 3
+        for (table,) in report.execute("SELECT name FROM sqlite_master WHERE type = 'table'"):
+            assert f"`{table}`" in manual
+    [program] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
+    assert "ncclDevKernel" in lab.run(sys.executable, "-c", program)

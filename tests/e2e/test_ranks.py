@@ -1,0 +1,194 @@
+"""Which rank is slow, and why."""
+
+import re
+import shutil
+import sqlite3
+
+import pytest
+from harness import (
+    ALL_REDUCE,
+    DURATION,
+    ONE_PASS,
+    PROF,
+    ROOT,
+    SPREAD,
+    Job,
+    apart,
+    free_port,
+    simulated_only,
+    summary,
+)
+
+MEETINGS = "repeat 30; {}; collective meet; done"
+LATE = MEETINGS.format("@2 sleep 5")
+NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
+
+
+def verdict(lab, *options):
+    page = lab.run(PROF, "--import", "report", "--page", "ranks", *options)
+    assert page.startswith("Verdict: ")
+    return page.split("\n\n")[0]
+
+
+def assert_rank_2_is_5_ms_late(lab):
+    text = verdict(lab)
+    [(rank, size, unit)] = re.findall(r"Rank (\d+) on \S+ arrives (\S+) (\w+) late", text)
+    assert (rank, float(size) * NANOSECONDS[unit]) == ("2", pytest.approx(5e6, rel=0.1)), text
+    assert "Its host makes the launch late" in text.splitlines()[0]
+
+
+def arrivals(lab):
+    with sqlite3.connect(lab.folder / "report.prof-rep") as report:
+        return report.execute("SELECT meeting, rank, started_ns, lined_up FROM arrivals").fetchall()
+
+
+@simulated_only
+@pytest.mark.parametrize("mode", ["kernel", "spread"])
+@pytest.mark.alone
+def test_a_planted_delay_is_put_down_to_its_rank(lab, communicator, mode):
+    output = lab.job(communicator, 4, LATE, "--replay-mode", mode).succeed()
+    assert output.count("Verdict: Rank 2 on ") == 1
+    assert_rank_2_is_5_ms_late(lab)
+    assert {lined_up for *_, lined_up in arrivals(lab)} == {1}
+
+
+@simulated_only
+@pytest.mark.alone
+def test_the_same_with_the_hosts_clocks_seconds_apart(lab):
+    port = free_port()
+    tcp = ["--communicator", "tcp", "--lockstep-kernel-launch", "--communicator-tcp-port", port]
+    command = [PROF, *tcp, *SPREAD, "-o", "report", *lab.script(LATE)]
+    offsets = [3, 11, 0, 7]
+    peers = [
+        lab.start(*apart(offset), *command, env={"RANK": str(rank), "WORLD_SIZE": "4"})
+        for rank, offset in enumerate(offsets)
+    ]
+    Job(peers, 4).succeed()
+    assert_rank_2_is_5_ms_late(lab)
+    assert "by clocks that agree to" in verdict(lab)
+
+
+@simulated_only
+@pytest.mark.alone
+def test_a_rank_may_have_another_clock_than_its_prof(lab):
+    apart(1)
+    prefix = ["sh", "-c", 'exec unshare --time --fork --monotonic=$((RANK * 100)) "$@"', "sh"]
+    lab.job("shmem", 4, LATE, *SPREAD, prefix=prefix).succeed()
+    starts = [started for _, _, started, _ in arrivals(lab)]
+    assert max(starts) - min(starts) < 90e9
+    assert "Rank 2 on" in verdict(lab)
+
+
+@simulated_only
+@pytest.mark.parametrize("options", [[], SPREAD, ["--ranks", "1"], ["-c", "1"]])
+@pytest.mark.alone
+def test_no_delay_accuses_nobody(lab, communicator, options):
+    lab.job(communicator, 4, MEETINGS.format("launch work"), *options).succeed()
+    assert not re.search(r"arrives .* late|is slow:", verdict(lab))
+
+
+@simulated_only
+@pytest.mark.alone
+def test_the_time_that_prof_takes_on_one_rank_is_left_out(lab):
+    """Rank 1 alone collects, and its counters take 20 ms to start and as long to stop."""
+    script = MEETINGS.format("launch work")
+    lab.job("shmem", 3, script, "--ranks", "1", "-k", "meet", *SPREAD, env={"PROF_SIM_FAULT": "slow"}).succeed()
+    assert "No rank is late time after time" in verdict(lab)
+    starts = {}
+    for meeting, _, started, _ in arrivals(lab):
+        starts.setdefault(meeting, []).append(started)
+    assert sorted(max(each) - min(each) for each in starts.values())[len(starts) // 2] < 10e6
+
+
+def slow_gpu_on_rank_1(lab, *options):
+    prefix = ["sh", "-c", 'PROF_SIM_DELAY_US=$((RANK == 1 ? 6000 : 0)) exec "$@"', "sh"]
+    lab.job("shmem", 3, MEETINGS.format("launch work"), *ONE_PASS, *options, prefix=prefix).succeed()
+    return verdict(lab)
+
+
+@simulated_only
+@pytest.mark.alone
+def test_a_slow_gpu_is_told_from_a_late_host(lab):
+    text = slow_gpu_on_rank_1(lab)
+    assert re.match(r"Verdict: The GPU of rank 1 on \S+ is slow", text)
+    assert "arrives" not in text
+    assert re.search(rf"{DURATION} .* rank 1\n", lab.run(PROF, "--import", "report", "--page", "ranks"))
+    text = slow_gpu_on_rank_1(lab, "-k", "meet")
+    assert re.match(r"Verdict: Rank 1 on .* Its host is on time, but its GPU is still at earlier work", text)
+
+
+def test_ranks_that_share_a_gpu_are_told_so(lab):
+    lab.job("shmem", 2, "repeat 4; collective meet; done", *ONE_PASS, env=lab.shared_gpu()).succeed()
+    assert "their durations are time-sliced" in verdict(lab)
+    heading, *rows = lab.table("--page", "ranks")
+    assert {row[heading.index("Time-Sliced")] for row in rows} == {"yes"}
+
+
+@simulated_only
+@pytest.mark.alone
+def test_waiting_and_work_add_up(lab):
+    lab.job("shmem", 4, LATE, *SPREAD, "-s", "2", "-c", "2").succeed()
+    heading, *rows = lab.table("--page", "ranks")
+    last = [dict(zip(heading, row, strict=True)) for row in rows[-4:]]
+    assert {row["Work (ns)"] for row in last} == {str(min(int(row["Duration (ns)"]) for row in last))}
+    assert min(last, key=lambda row: int(row["Waiting (ns)"]))["Rank"] == "2"
+
+
+def test_arrivals_and_a_trace_outlast_their_release(lab):
+    lab.run(PROF, "--import", ROOT / "tests/data/format4.prof-rep", "-o", "report", "--export-trace", "trace.json")
+    assert "Rank 1 on" in verdict(lab)
+    assert len(arrivals(lab)) == 16
+    assert (lab.folder / "trace.json").read_text().count("allreduce of 4096 bytes on 2 ranks") == 16
+
+
+def test_reports_with_nothing_to_compare_say_why(lab):
+    lab.profile("launch k")
+    assert "one rank" in verdict(lab)
+    shutil.copy(ROOT / "tests/data/format1.prof-rep", lab.folder / "report.prof-rep")
+    assert "Arrivals are not known" in verdict(lab)
+
+
+@simulated_only
+@pytest.mark.alone
+def test_a_thousand_ranks_stay_readable(lab):
+    lab.job("shmem", 4, LATE, *SPREAD, "-c", "2").succeed()
+    with sqlite3.connect(lab.folder / "report.prof-rep") as report:
+        for table, more in [("results", ", id = id + 100 * :n"), ("arrivals", "")]:
+            for rank in range(4, 1000):
+                report.execute(f"CREATE TEMP TABLE copy AS SELECT * FROM {table} WHERE rank = 0")
+                report.execute(f"UPDATE copy SET rank = :n, device_uuid = :n{more}", {"n": rank})
+                report.execute(f"INSERT INTO {table} SELECT * FROM copy")
+                report.execute("DROP TABLE copy")
+    page = lab.run(PROF, "--import", "report", "--page", "ranks").splitlines()
+    assert "Rank 2 on" in page[0]
+    assert sum("of 1000 ranks are shown" in line for line in page) == 2
+    assert len(page) < 160
+    assert len(lab.table("--page", "ranks")) == 2001
+
+
+COLLECTIVES = "repeat 2; nccl-allreduce 1000; nccl-allreduce 8000; nccl-exchange 500 0,1; launch k; done"
+
+
+def test_a_launch_has_its_operation_and_bandwidths(lab):
+    lab.job("shmem", 3, COLLECTIVES, *ONE_PASS, "--ranks", "0").succeed()
+    reduce, _, exchange, local = lab.results()[:4]
+    seconds = reduce["metrics"][DURATION] / 1e9
+    assert reduce["collective"] == {
+        "operation": "allreduce",
+        "bytes": 1000,
+        "ranks": 3,
+        "algorithm_bandwidth": pytest.approx(1000 / seconds),
+        "bus_bandwidth": pytest.approx(1000 / seconds * 2 * 2 / 3),
+    }
+    assert summary([exchange["collective"]], "operation", "bytes") == [("sendrecv", 500)]
+    assert local["collective"] is None
+    assert "NCCL: sendrecv of 500 bytes in 2 calls on 3 ranks, communicator" in lab.run(PROF, "--import", "report")
+    assert set(lab.kernels("--collective", "send")) == {"ncclDevKernel_SendRecv"}
+
+
+def test_collectives_are_selected_by_operation_and_size(lab):
+    options = [*ONE_PASS, "--ranks", "0", "--collective"]
+    lab.job("shmem", 2, COLLECTIVES, *options, "all_reduce,Broadcast", "--collective-min-bytes", "8000").succeed()
+    assert [(result["kernel"], result["collective"]["bytes"]) for result in lab.results()] == [(ALL_REDUCE, 8000)] * 2
+    assert "no NCCL operation of the kind and size" in lab.job("shmem", 2, COLLECTIVES, *options, "gather").succeed()
+    assert "Nearest: allreduce" in lab.run(PROF, "--dry-run", "--collective", "alreduce", status=1)

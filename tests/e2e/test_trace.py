@@ -1,0 +1,103 @@
+"""--trace and --export-trace."""
+
+import json
+import sqlite3
+
+import pytest
+from harness import ALL_REDUCE, ONE_PASS, PROF, Job, apart, free_port, simulated_only
+
+STREAMS = """name-context main; name-thread launcher; start whole
+repeat 3; push step
+stream alpha; launch a; stream beta; launch b; stream gamma; launch c; stream copies; copy 4096
+pop; done; sync; end whole"""
+EVENTS = """SELECT rank, tracks.name, event_names.kind, event_names.name, start_ns, duration_ns, bytes, number
+FROM events JOIN tracks ON tracks.id = track JOIN event_names ON event_names.id = events.name ORDER BY start_ns"""
+
+
+def events(lab, name="report"):
+    with sqlite3.connect(lab.folder / f"{name}.prof-rep") as report:
+        report.row_factory = lambda _, row: dict(
+            zip(["rank", "track", "kind", "name", "start", "duration", "bytes", "number"], row, strict=True)
+        )
+        return report.execute(EVENTS).fetchall()
+
+
+def slices(lab):
+    """The events of the exported trace with the names of their rows, once they have been found to nest."""
+    lab.run(PROF, "--import", "report", "-f", "--export-trace", "trace.json")
+    trace = json.loads((lab.folder / "trace.json").read_text())["traceEvents"]
+    names = {(e["name"], e["tid"]): e["args"]["name"] for e in trace if e["name"].endswith("_name") and e["ph"] == "M"}
+    found = [e for e in trace if e["ph"] == "X"]
+    open_on = {}
+    for event in found:
+        ends = open_on.setdefault(event["tid"], [])
+        while ends and ends[-1] <= event["ts"] + 1e-6:
+            ends.pop()
+        assert event["ts"] >= 0
+        assert not ends or event["ts"] + event["dur"] <= ends[-1] + 1e-6
+        ends.append(event["ts"] + event["dur"])
+        event.update(row=names["thread_name", event["tid"]], process=names["process_name", event["pid"]])
+    return found
+
+
+def test_a_named_stream_has_one_id_in_every_table(lab):
+    lab.profile(STREAMS, *ONE_PASS)
+    ids = {result["stream_name"]: result["stream"] for result in lab.results()}
+    assert "Trace: where the GPUs' time went" in lab.profile(STREAMS, "--trace")
+    named = [e for e in events(lab) if e["track"] in ("alpha", "beta", "gamma", "copies")]
+    expected = [("alpha", "a", None), ("beta", "b", None), ("gamma", "c", None), ("copies", "copy on device", 4096)]
+    assert sorted((e["track"], e["name"], e["bytes"]) for e in named) == sorted(expected * 3)
+    assert {(e["track"], e["number"]) for e in named if e["kind"] == "kernel"} == set(ids.items())
+    rows = {e["name"]: e["row"] for e in slices(lab)}
+    assert rows["a"].startswith(f"Stream {ids['alpha']} (alpha), context 1 (main)")
+    assert "(launcher)" in rows["step"]
+    assert lab.kernels() == []
+
+
+def test_kernels_and_ranges_are_on_one_clock(lab):
+    lab.profile("launch warm; sync; sleep 20; push work; sleep 2; launch k; sync; sleep 2; pop; sleep 20", "--trace")
+    kernel, work = ({e["name"]: e for e in events(lab)}[name] for name in ("k", "work"))
+    assert work["start"] < kernel["start"] < kernel["start"] + kernel["duration"] < work["start"] + work["duration"]
+
+
+def test_a_job_is_traced_with_no_gates(lab, communicator):
+    script = "@0 launch only; nccl-allreduce 2048; start a; start b; end a; end b; push open"
+    lab.job(communicator, 2, script, "--trace").succeed()
+    found = slices(lab)
+    reduces = [e for e in found if e["name"] == ALL_REDUCE]
+    assert [e["args"] for e in reduces] == [{"detail": "allreduce of 2048 bytes on 2 ranks", "bytes": 2048}] * 2
+    assert [e["process"][:6] for e in reduces] == ["Rank 0", "Rank 1"]
+    assert [e["name"] for e in found].count("open") == 2
+    with sqlite3.connect(lab.folder / "report.prof-rep") as report:
+        assert report.execute("SELECT count(*) FROM arrivals").fetchone() == (0,)
+    lab.run(PROF, "--import", "report", "--import", "report", "--ranks", "1", "-o", "one")
+    assert events(lab, "one") == [e for e in events(lab) if e["rank"] == 1]
+
+
+@simulated_only
+def test_hosts_whose_clocks_differ_are_put_on_one(lab):
+    tcp = ["--communicator", "tcp", "--communicator-tcp-port", free_port()]
+    command = [PROF, *tcp, "--trace", "-o", "report", *lab.script("collective meet; sync")]
+    Job([lab.start(*apart(60 * n), *command, env={"RANK": str(n), "WORLD_SIZE": "2"}) for n in (0, 1)], 2).succeed()
+    first, second = (e["start"] + e["duration"] for e in events(lab) if e["name"] == "meet")
+    assert abs(first - second) < 1e9
+
+
+def test_a_killed_rank_keeps_what_it_had_sent(lab):
+    lab.profile("launch early; sync; sleep 1500; signal KILL", "--trace", status=137)
+    assert "early" in [e["name"] for e in events(lab)]
+
+
+def test_gated_launches_make_a_timeline_too(lab):
+    lab.job("shmem", 2, "repeat 2; collective meet; done", *ONE_PASS).succeed()
+    assert sorted(e["name"] for e in slices(lab)) == ["held by prof"] * 4 + ["meet"] * 4
+
+
+@pytest.mark.parametrize("option", ["-k=a", "--set=full", "--json"])
+def test_options_for_counters_say_that_they_do_nothing(lab, option):
+    assert "has no effect" in lab.run(PROF, "--dry-run", "--trace", *option.split("="))
+
+
+@simulated_only
+def test_a_rank_that_cannot_be_traced_says_so(lab):
+    assert "is not traced" in lab.profile("launch k", "--trace", status=3, env={"PROF_SIM_FAULT": "tracing"})
