@@ -80,7 +80,9 @@ void Agent::join() {
 }
 
 void Agent::start_tracing() try {
-  if (NumberList(head_->settings().ranks).contains(head_->process().rank)) tracer_ = std::make_unique<Tracer>(*head_);
+  if (!NumberList(head_->settings().ranks).contains(head_->process().rank)) return;
+  tracer_ = std::make_unique<Tracer>(*head_);
+  tracer_->start();
 } catch (const CuptiError& error) {
   head_->tell(Notice::Level::kDegraded, fmt::format("Rank {} on {} is not traced: {}.", head_->process().rank,
                                                     head_->process().host, error.what()));

@@ -16,7 +16,7 @@ RangeLog::RangeLog() {
   // A forked worker goes on using NVTX, and must not inherit a held lock.
   pthread_atfork([] { instance()->mutex_.lock(); }, [] { instance()->mutex_.unlock(); },
                  [] {
-                   instance()->stop();
+                   instance()->forked_ = true;
                    instance()->mutex_.unlock();
                  });
 }
@@ -27,11 +27,11 @@ RangeLog* RangeLog::instance() {
 }
 
 RangeLog::Id RangeLog::open(TraceEvent::Kind kind, const NvtxRange& range) {
-  if (stopped_) return 0;
+  if (forked_) return 0;
   static thread_local auto thread = static_cast<uint32_t>(gettid());
   TraceEvent event{kind, thread, range.name.substr(0, limits::kNvtxNameBytes), range.domain};
   const std::lock_guard lock(mutex_);
-  if (open_.size() + ended_.size() >= limits::kWaitingTraceEvents) {
+  if (open_.size() + ended_.size() >= (is_read_ ? limits::kWaitingTraceEvents : limits::kOpenNvtxRanges)) {
     ++dropped_;
     return 0;
   }
@@ -65,6 +65,7 @@ void RangeLog::end(uint64_t handle) {
 std::vector<TraceEvent> RangeLog::take(bool last) {
   const std::lock_guard lock(mutex_);
   const int64_t now_ns = to_nanoseconds(Clock::now());
+  is_read_ = true;
   for (auto& [id, range] : last ? std::exchange(open_, {}) : decltype(open_)()) {
     range.duration_ns = now_ns - range.start_ns;
     ended_.push_back(std::move(range));

@@ -27,8 +27,6 @@ class RangeLog {
   /// The ranges that have ended since the last call. At `last`, the open ones end too.
   std::vector<TraceEvent> take(bool last);
   uint64_t dropped() const { return dropped_; }
-  /// Nothing will take them.
-  void stop() { stopped_ = true; }
 
  private:
   RangeLog();
@@ -39,7 +37,8 @@ class RangeLog {
   std::map<uint64_t, Id> started_;
   std::vector<TraceEvent> ended_;
   std::atomic<uint64_t> dropped_ = 0;
-  std::atomic<bool> stopped_ = false;
+  bool is_read_ = false;  ///< Until then there is less room, as the process may never become a rank.
+  std::atomic<bool> forked_ = false;
 };
 
 }  // namespace prof

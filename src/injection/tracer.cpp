@@ -49,7 +49,7 @@ std::string name_of_thread(uint32_t thread) {
 
 }  // namespace
 
-Tracer::Tracer(HeadClient& head) : head_(head) {
+void Tracer::start() {
   instance_ = this;
   PROF_CALL(cuptiActivityRegisterCallbacks, give_buffer, take_buffer);
   for (const auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,

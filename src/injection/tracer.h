@@ -14,8 +14,9 @@ namespace prof {
 /// There is one in a process, and any thread may use it.
 class Tracer {
  public:
-  /// Starts to record. Throws CuptiError.
-  explicit Tracer(HeadClient& head);
+  explicit Tracer(HeadClient& head) : head_(head) {}
+  /// Throws CuptiError. CUPTI may call the object from then on, even so.
+  void start();
 
   /// Before a launch or copy. It notes what the records will not say.
   void note_call(const CUpti_CallbackData& data);

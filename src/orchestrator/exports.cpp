@@ -1,5 +1,6 @@
 #include "orchestrator/exports.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <cstring>
@@ -58,28 +59,34 @@ std::string command_for(const RunInfo& run, const std::string& kernel) try {
 Exports::Exports(const Options& options) : options_(options) {
   for (const Argument& wanted : options.exports) {
     const std::string option(wanted.option->name);
-    const MacroName name = expand_macros(option, wanted.value, process_variable, host_name(), getpid());
-    std::error_code ignored;
-    std::string path = name.before;
-    for (int number = 1; name.numbered && (number == 1 || fs::exists(path, ignored)); ++number)
-      path = name.before + std::to_string(number) + name.after;
-    const auto refuse = [&](const std::string& why) {
-      throw std::runtime_error(option + " cannot write " + path + ": " + why + ".");
-    };
+    const std::string path = expand_macros(option, wanted.value, process_variable, host_name(), getpid()).first_free();
     const auto is_taken = [&](const File& other) {
       return fs::absolute(other.path).lexically_normal() == fs::absolute(path).lexically_normal();
     };
-    const auto is_read = [&](const std::string& report) { return fs::equivalent(report, path, ignored); };
-    if (path.ends_with(ReportPath::kExtension) || std::any_of(options.imports.begin(), options.imports.end(), is_read))
-      refuse("that is the name of a report");
-    if (path.empty() || std::any_of(files_.begin(), files_.end(), is_taken)) refuse("give it a name of its own");
-    if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) refuse("it is not a regular file");
-    if (fs::exists(path, ignored) && !options.force) refuse("it exists; give -f to replace it");
-    if (access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) refuse(std::strerror(errno));
+    if (path.empty() || std::any_of(files_.begin(), files_.end(), is_taken))
+      wanted.refuse(option + " needs a file name of its own.");
     files_.push_back({option, path});
     if (option != "--export-hdf5") continue;
     if (!PROF_HAS_HDF5) throw std::runtime_error("--export-hdf5 does not work, as this prof was built without HDF5.");
     hdf5_.emplace(library_path("libprof_hdf5.so"));
+  }
+}
+
+std::string Exports::obstacle_to(const std::string& path) const {
+  std::error_code ignored;
+  const auto is_read = [&](const std::string& report) { return fs::equivalent(report, path, ignored); };
+  if (path.ends_with(ReportPath::kExtension) || is_read(options_.baseline.value_or("")) ||
+      std::any_of(options_.imports.begin(), options_.imports.end(), is_read))
+    return "that is the name of a report";
+  if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) return "it is not a regular file";
+  if (fs::exists(path, ignored) && !options_.force) return "it exists; give -f to replace it";
+  return access(fs::absolute(path).parent_path().c_str(), W_OK) != 0 ? std::strerror(errno) : "";
+}
+
+void Exports::check() const {
+  for (const auto& [option, path] : files_) {
+    if (const std::string why = obstacle_to(path); !why.empty())
+      throw std::runtime_error(fmt::format("{} cannot write {}: {}.", option, path, why));
   }
 }
 
@@ -92,24 +99,36 @@ bool Exports::write_file(Store& store, const std::string& option, const std::str
 }
 
 // By way of a draft, so that a file which is being replaced survives a failure.
-void Exports::write(Store& store, const std::string& suffix, Console& console) const {
+std::string Exports::replace(Store& store, const std::string& option, const std::string& path) const {
+  const std::string draft = path + ".draft" + std::to_string(getpid());
+  std::string failure;
+  try {
+    errno = EIO;
+    if (!write_file(store, option, draft) || rename(draft.c_str(), path.c_str()) != 0) failure = std::strerror(errno);
+  } catch (const ReportError& error) {
+    failure = error.what();
+  }
+  unlink(draft.c_str());
+  return failure;
+}
+
+bool Exports::write(Store& store, const std::string& suffix, Console& console) const {
+  bool all_written = true;
   for (const auto& [option, name] : files_) {
     fs::path path = name;
     path.replace_filename(path.stem().string() + suffix + path.extension().string());
-    const std::string draft = path.string() + ".draft" + std::to_string(getpid());
-    std::error_code error;
-    errno = EIO;
-    if (!write_file(store, option, draft)) error.assign(errno, std::generic_category());
-    if (!error) fs::rename(draft, path, error);
-    if (error) {
-      unlink(draft.c_str());
-      console.error(option + " cannot write " + path.string() + ": " + error.message() + ".");
-    } else {
-      console.info("Wrote " + fs::absolute(path).lexically_normal().string());
+    std::string failure = obstacle_to(path);
+    if (failure.empty()) failure = replace(store, option, path);
+    if (!failure.empty()) {
+      console.error(fmt::format("{} cannot write {}: {}.", option, path.string(), failure));
+      all_written = false;
+      continue;
     }
+    console.info("Wrote " + fs::absolute(path).lexically_normal().string());
     if (option == "--export-trace" && TraceView(store).rows().empty())
       console.warn("That trace is empty, as the report has no gated launch. Record one with --trace.");
   }
+  return all_written;
 }
 
 }  // namespace prof

@@ -11,11 +11,12 @@ namespace prof {
 /// --html, --export-trace and --export-hdf5.
 class Exports {
  public:
-  /// Throws std::runtime_error if a file could not be written, so that no run is wasted.
+  /// These two throw, so that no run is wasted on a file that cannot be written.
   explicit Exports(const Options& options);
+  void check() const;
 
   /// `suffix` goes before each extension. A file that fails is an error, and the others are still written.
-  void write(Store& store, const std::string& suffix, Console& console) const;
+  bool write(Store& store, const std::string& suffix, Console& console) const;
 
  private:
   struct File {
@@ -23,6 +24,9 @@ class Exports {
     std::string path;
   };
 
+  /// Both return why not, or nothing.
+  std::string obstacle_to(const std::string& path) const;
+  std::string replace(Store& store, const std::string& option, const std::string& path) const;
   bool write_file(Store& store, const std::string& option, const std::string& path) const;
 
   const Options& options_;

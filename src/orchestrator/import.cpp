@@ -59,6 +59,7 @@ Store open_report(const std::string& name) {
 void import_reports(const Options& options, Console& console) {
   const auto path = report_path(options);
   const Exports exports(options);
+  exports.check();
   const std::string& first = options.imports.front();
   Store store = options.imports.size() == 1 && !path ? open_report(first)
                                                      : join_reports(options.imports, options.collection.known.formulas);

@@ -15,13 +15,10 @@ namespace prof {
 namespace {
 
 std::string log_path(const Options& options) {
-  const MacroName name =
-      expand_macros("--log-file", options.log_file.value_or("stdout"), process_variable, host_name(), getpid());
+  std::string path =
+      expand_macros("--log-file", options.log_file.value_or("stdout"), process_variable, host_name(), getpid())
+          .first_free();
   std::error_code ignored;
-  std::string path = name.before;
-  for (int number = 1; name.numbered && (number == 1 || std::filesystem::exists(path, ignored)); ++number) {
-    path = name.before + std::to_string(number) + name.after;
-  }
   const auto is_log = [&](const std::string& other) { return std::filesystem::equivalent(path, other, ignored); };
   if (path.ends_with(ReportPath::kExtension) || std::any_of(options.imports.begin(), options.imports.end(), is_log)) {
     throw std::invalid_argument("--log-file would overwrite the report " + path + ". Give it another name.");

@@ -46,7 +46,10 @@ Supervisor::Supervisor(const Options& options, Console& console)
 
 int Supervisor::run() {
   Program::check_exists(options_.command.program.front());
-  if (options_.baseline) open_report(*options_.baseline);
+  // The other ranks' nodes need not have these files and folders.
+  const bool is_first = !placement_ || placement_->rank == 0;
+  if (is_first) exports_.check();
+  if (is_first && options_.baseline) open_report(*options_.baseline);
   variables_ = injection_variables(options_, agents_.socket());
   if (options_.settings.reruns()) replay_.emplace(options_);
   if (!join()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
@@ -356,7 +359,8 @@ int Supervisor::conclude() {
   if (keeps_results_ && has_results) {
     // Several profs with results of their own must not write one file.
     const bool is_one_of_many = job_.peer != 0 || (placement_ && placement_->rank != 0);
-    exports_.write(outcome.store, is_one_of_many ? own_suffix() : "", console_);
+    const bool exported = exports_.write(outcome.store, is_one_of_many ? own_suffix() : "", console_);
+    if (!exported && outcome.path.empty() && !options_.prints_results) print_results(outcome.store, options_, console_);
   }
   if (keeps_results_) has_results ? present(outcome, options_, console_) : explain_no_results();
   return failed ? exit.status : console_.exit_status();

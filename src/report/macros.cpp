@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <filesystem>
 #include <stdexcept>
 
 namespace prof {
@@ -42,6 +43,14 @@ MacroName expand_macros(std::string_view option, std::string_view pattern, const
     }
   }
   return name;
+}
+
+std::string MacroName::first_free() const {
+  std::error_code ignored;
+  std::string path = before;
+  for (int number = 1; numbered && (number == 1 || std::filesystem::exists(path, ignored)); ++number)
+    path = before + std::to_string(number) + after;
+  return path;
 }
 
 }  // namespace prof

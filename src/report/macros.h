@@ -12,6 +12,9 @@ struct MacroName {
   std::string before;  ///< Ahead of %i, or all of it.
   std::string after;
   bool numbered = false;
+
+  /// With the smallest number for %i that no file has now.
+  std::string first_free() const;
 };
 
 /// Throws std::invalid_argument, naming the option, for a malformed macro or an unset variable.

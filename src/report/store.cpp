@@ -102,6 +102,7 @@ void Store::transaction(const std::function<void()>& changes) {
   } catch (const ReportError&) {
     metric_ids_.clear();
     event_name_ids_.clear();
+    track_ids_.clear();
     try {
       database_.execute("ROLLBACK");
     } catch (const ReportError&) {

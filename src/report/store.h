@@ -100,6 +100,7 @@ class Store {
   Database database_;
   std::map<std::pair<std::string, std::string>, int64_t> metric_ids_;
   std::map<std::tuple<TraceEvent::Kind, std::string, std::string>, int64_t> event_name_ids_;
+  std::map<std::tuple<std::string, int, std::string, int, Track::Kind, uint32_t>, int64_t> track_ids_;
 };
 
 }  // namespace prof

@@ -70,12 +70,16 @@ void Store::for_each_meeting(const std::string& run, uint64_t gate, const Meetin
 
 int64_t Store::track_id(const TracePart& part, Track::Kind kind, uint32_t number) {
   const Process& process = part.process;
+  int64_t& id = track_ids_[{part.run, process.rank, process.host, process.pid, kind, number}];
+  if (id != 0) return id;
   database_.run("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, '', NULL, NULL, '')", part.run,
                 process.rank, process.host, process.pid, process.program, part.simulated, name_of(kind), number);
-  return database_
-      .number("SELECT id FROM tracks WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND kind = ? AND number = ?",
-              part.run, process.rank, process.host, process.pid, name_of(kind), number)
-      .value();
+  return id = database_
+                  .number(
+                      "SELECT id FROM tracks WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND kind = ? AND "
+                      "number = ?",
+                      part.run, process.rank, process.host, process.pid, name_of(kind), number)
+                  .value();
 }
 
 void Store::add(const TracePart& part) {
@@ -84,11 +88,9 @@ void Store::add(const TracePart& part) {
                   track.device, track.context, track.context_name, track_id(part, track.kind, track.number));
   }
   if (event_name_ids_.size() > kMostCachedNames) event_name_ids_.clear();
-  std::map<std::pair<Track::Kind, uint32_t>, int64_t> track_ids;
   uint64_t sequence = part.first;
   for (const TraceEvent& event : part.events) {
-    const auto [track, new_track] = track_ids.try_emplace({event.track_kind(), event.track});
-    if (new_track) track->second = track_id(part, event.track_kind(), event.track);
+    const int64_t track = track_id(part, event.track_kind(), event.track);
     const auto [name, new_name] = event_name_ids_.try_emplace({event.kind, event.name, event.detail});
     if (new_name) {
       database_.run("INSERT OR IGNORE INTO event_names VALUES (NULL, ?, ?, ?)", name_of(event.kind), event.name,
@@ -98,7 +100,7 @@ void Store::add(const TracePart& part) {
                                  name_of(event.kind), event.name, event.detail)
                          .value();
     }
-    database_.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", track->second, sequence++, name->second,
+    database_.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", track, sequence++, name->second,
                   event.start_ns, event.duration_ns, event.bytes);
   }
 }
@@ -141,6 +143,7 @@ void Store::keep_trace_of(const std::function<bool(int)>& keep) {
     database_.run("DELETE FROM events WHERE track = ?", id);
     database_.run("DELETE FROM tracks WHERE id = ?", id);
   }
+  track_ids_.clear();
 }
 
 void Store::add_times_of(Store& other) {

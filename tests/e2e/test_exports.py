@@ -67,6 +67,19 @@ def test_an_export_overwrites_nothing_unasked(lab, option):
     assert not list(lab.folder.glob("*draft*"))
 
 
+def test_a_job_writes_one_export_or_one_for_each_report(lab):
+    lab.job("tcp", 2, "collective meet", "--html", "job.html").succeed()
+    assert [file.name for file in lab.folder.glob("*.html")] == ["job.html"]
+    lab.job("tcp", 2, "collective meet", "--html", "job.html", "-o", "r%q{RANK}").succeed()
+    assert sorted(file.name for file in lab.folder.glob("*.html")) == ["job.html", "job.rank1.html"]
+
+
+def test_results_whose_only_export_fails_are_printed(lab):
+    output = lab.run(PROF, "--html", "late", *ONE_PASS, *lab.script("launch k; run mkdir late"), status=1)
+    assert "--html cannot write late: it is not a regular file" in output
+    assert DURATION in output
+
+
 def test_the_examples_in_the_manual_run(lab):
     pytest.importorskip("pandas")
     lab.job("shmem", 2, "repeat 5; launch k; nccl-allreduce 64; done").succeed()

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "report/pages.h"
+#include "report/html_page.h"
 #include "report/shortfall.h"
 
 extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
@@ -15,12 +15,16 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   try {
     Store store = Store::open(path);
     std::ostream nowhere(nullptr);
-    for (const Page page : {Page::kDetails, Page::kRaw, Page::kSession}) {
+    for (const Page page : {Page::kDetails, Page::kRaw, Page::kSession, Page::kSource, Page::kRanks}) {
       print_page(store, {.page = page}, nowhere);
       print_page(store, {.page = page, .csv = true, .nvtx_columns = true}, nowhere);
       print_page(store, {.page = page, .csv = page == Page::kRaw, .summary = Summary::kPerNvtx}, nowhere);
     }
     print_json(store, {}, nowhere);
+    print_changes(store, store, {}, nowhere);
+    write_perfetto(store, nowhere);
+    write_html(
+        store, {}, [](const RunInfo& run, const std::string&) { return run.command; }, nowhere);
     describe_shortfall(store);
     Store::in_memory().add(store);
   } catch (const ReportError&) {
