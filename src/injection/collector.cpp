@@ -196,8 +196,7 @@ bool Collector::start_pass(const Candidate& candidate) {
     patiently([&] { start_session(pass, candidate.work); });
   } catch (const CuptiError& error) {
     session_->disable();
-    // That the first pass fails says more about the GPU than about that pass.
-    if (explain_refusal(error).cause != CounterRefusal::Cause::kOther || !any_pass_worked_) {
+    if (explain_refusal(error).cause != CounterRefusal::Cause::kOther || !another_pass_works(pass)) {
       apply(spread_.discard(true));
       refuse(error);
       return false;
@@ -212,6 +211,21 @@ bool Collector::start_pass(const Candidate& candidate) {
   }
   started_ = Clock::now();
   return true;
+}
+
+bool Collector::another_pass_works(Spread::Pass pass) {
+  if (any_pass_worked_ || config_->passes() < 2) return any_pass_worked_;
+  pass.index = (pass.index + 1) % config_->passes();
+  std::optional<CounterImage> scratch;
+  try {
+    session_->start(pass, scratch.emplace(session_->blank_image(pass.launches)));
+    session_->stop(*scratch);
+    any_pass_worked_ = true;
+  } catch (const CuptiError&) {
+    // Then it is the GPU that refuses, and not one pass.
+  }
+  session_->disable();
+  return any_pass_worked_;
 }
 
 void Collector::patiently(const std::function<void()>& start) {
@@ -340,6 +354,8 @@ void Collector::discard(const Spread::Pass& pass) {
 void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome) {
   const Settings& settings = head_.settings();
   const bool complete = outcome.passes_done == config_->passes();
+  if (!pass_failure_.empty())
+    head_.tell(Notice::Level::kWarning, "A pass gave nothing: " + pass_failure_ + ". The other metrics are kept.");
   const auto image = images_.contains(pass.batch) ? images_.at(pass.batch).bytes() : std::span<uint8_t>();
   for (size_t range = 0; range < launches_.size(); ++range) {
     const Candidate& launch = launches_[range];

@@ -81,6 +81,7 @@ class Collector {
   bool start_probe(const Candidate& candidate);
   bool close_probe();
   bool start_pass(const Candidate& candidate);
+  bool another_pass_works(Spread::Pass pass);
   bool close_counters();
   /// Nothing if the pass has failed.
   std::optional<size_t> stop_session(const Spread::Pass& pass);

@@ -159,6 +159,15 @@ def test_a_pass_that_fails_costs_only_its_own_metrics(lab, fault, lost, reason, 
 
 
 @simulated_only
+@pytest.mark.parametrize("mode", ["kernel", "application"])
+def test_the_first_pass_may_be_the_one_that_fails(lab, mode):
+    options = ["--metrics", f"lts__t_sectors.sum,{EXECUTED}", "--replay-mode", mode]
+    assert "A pass gave nothing" in lab.profile(WORK, *options, env={"PROF_SIM_FAULT": "bad-pass"})
+    [result] = lab.results()
+    assert (result["metrics"]["lts__t_sectors.sum"], result["metrics"][EXECUTED]) == (None, GRID * 8)
+
+
+@simulated_only
 def test_busy_counters_leave_the_timing(lab):
     assert "the counters are busy" in lab.profile(WORK, *ALL, status=3, env={"PROF_SIM_FAULT": "busy"})
     assert summary(lab.results(), "status") == [("timing-only",)]
