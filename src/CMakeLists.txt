@@ -29,7 +29,7 @@ prof_layer(communicator USES model EXCEPT ${network})
 add_library(prof_network STATIC ${network})
 target_link_libraries(prof_network PUBLIC prof_communicator PkgConfig::ZeroMQ)
 
-set(entry_points injection/entry.cpp injection/nvtx_hooks.cpp)
+set(entry_points injection/entry.cpp injection/nccl_plugin.cpp injection/nvtx_hooks.cpp)
 prof_layer(injection USES model filter lockstep communicator chips code
            EXCEPT ${entry_points} injection/gpu_check.cpp injection/symbols.cpp)
 target_compile_definitions(prof_injection PUBLIC NVTX_NO_IMPL)

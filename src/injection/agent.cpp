@@ -254,6 +254,10 @@ void Agent::on_communicator(const CommunicatorJoined& joined) {
   if (joined_ && !forked_) head_->send(joined);
 }
 
+void Agent::on_nccl_choice(const NcclChoice& choice) {
+  if (joined_ && !forked_ && !stood_down_ && !head_->dismissed()) head_->send(choice);
+}
+
 // cuptiFinalize detaches CUPTI from the whole process without a word, and leaves our profiler objects dangling.
 bool Agent::check_attached() {
   uint32_t enabled = 0;

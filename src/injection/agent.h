@@ -58,6 +58,7 @@ class Agent {
   void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data);
   void on_range_end();
   void on_communicator(const CommunicatorJoined& joined);
+  void on_nccl_choice(const NcclChoice& choice);
 
   /// Says why, once, lets the other ranks go, and leaves the program to run.
   void stand_down(const std::string& reason) noexcept;

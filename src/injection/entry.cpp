@@ -10,6 +10,7 @@
 #include "injection/agent.h"
 #include "injection/launch_blocking.h"
 #include "injection/nccl_calls.h"
+#include "injection/nccl_choices.h"
 #include "injection/node_runner.h"
 #include "injection/nvtx_ranges.h"
 #include "model/launcher.h"
@@ -44,6 +45,7 @@ void start(const std::string& socket) {
   agent = new Agent(socket);
   pthread_atfork(nullptr, nullptr, [] { agent->on_fork_child(); });
   NcclCalls::on_communicator = [](const CommunicatorJoined& joined) { agent->on_communicator(joined); };
+  NcclChoices::on_news = [](const NcclChoice& choice) { agent->on_nccl_choice(choice); };
   NvtxRanges::on_end = [] { agent->on_range_end(); };
   launch_blocking::hide();
   try {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "filter/kernel_name.h"
+#include "injection/nccl_choices.h"
 #include "injection/nvtx_registry.h"
 #include "injection/nvtx_thread.h"
 #include "injection/per_thread.h"
@@ -193,7 +194,9 @@ void Tracer::send(bool last) {
   for (auto& [event, device, context, correlation_id] : records) {
     event.start_ns += cupti_offset_ns_;
     const auto calls = nccl_calls_.extract(correlation_id);
-    if (const auto traffic = calls ? traffic_of(calls.mapped()) : std::nullopt) {
+    if (!calls) continue;
+    for (NcclCall& call : calls.mapped()) apply_choices(NcclChoices::instance().find(call), event.name, call);
+    if (const auto traffic = traffic_of(calls.mapped())) {
       event.detail = traffic->describe();
       event.bytes = traffic->bytes;
     }

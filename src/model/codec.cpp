@@ -32,6 +32,7 @@ PROF_LAYOUT(KernelName, m.mangled, m.demangled, m.function);
 PROF_LAYOUT(NvtxRange, m.domain, m.name);
 PROF_LAYOUT(CallFrame, m.module, m.file, m.line, m.function);
 PROF_LAYOUT(NcclCall, m.operation, m.communicator, m.bytes, m.peer, m.ranks);
+PROF_LAYOUT(NcclChoice, m.communicator, m.operation, m.bytes, m.algorithm, m.protocol);
 PROF_LAYOUT(Launch, m.kernel, m.grid, m.block, m.shared_bytes, m.context, m.stream, m.stream_name, m.nvtx_stack,
             m.position, m.nccl_calls, m.context_name, m.thread, m.nvtx_open, m.native_stack, m.python_stack);
 PROF_LAYOUT(std::monostate);

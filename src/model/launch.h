@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 namespace prof {
@@ -57,8 +58,23 @@ struct NcclCall {
   uint64_t bytes = 0;
   std::optional<int> peer;   ///< For a send or a receive: the other rank, numbered within the communicator.
   std::optional<int> ranks;  ///< The communicator's size.
+  /// Not known yet at the launch, so messages do not carry them: see NcclChoice.
+  std::string algorithm;
+  std::string protocol;
 
   bool operator==(const NcclCall&) const = default;
+};
+
+/// How NCCL has carried out some call with this communicator, operation and size. All its ranks choose alike.
+struct NcclChoice {
+  uint64_t communicator = 0;
+  std::string operation;
+  uint64_t bytes = 0;
+  std::string algorithm;
+  std::string protocol;
+
+  auto key() const { return std::tie(communicator, operation, bytes, algorithm, protocol); }
+  bool operator<(const NcclChoice& other) const { return key() < other.key(); }
 };
 
 struct Launch {

@@ -29,6 +29,7 @@ inline constexpr size_t kCountedInstructions = 100000;
 inline constexpr size_t kKeptCubinBytes = size_t{1} << 30;
 inline constexpr size_t kSourceFileBytes = size_t{8} << 20;
 inline constexpr uint64_t kPassages = 16384;
+inline constexpr size_t kNcclChoices = 16384;
 inline constexpr size_t kWaitingTraceEvents = size_t{1} << 20;
 inline constexpr int kMetricGroups = 1024;
 inline constexpr int kRanks = 1 << 20;

@@ -279,7 +279,7 @@ using Message =
     std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye, Result,
                  Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone, PeerDone,
                  Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall, Parked, Recalled, RunEnded,
-                 NextRun, CubinPart, PassFault, Disassembly, SourceFile, ClockQuery, Passage, TracePart>;
+                 NextRun, CubinPart, PassFault, Disassembly, SourceFile, ClockQuery, Passage, TracePart, NcclChoice>;
 
 struct Envelope {
   uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.
@@ -289,7 +289,8 @@ struct Envelope {
 /// What a `prof` makes or completes for the report, beside results and notices.
 inline bool is_for_report(const Message& message) {
   return std::holds_alternative<Disassembly>(message) || std::holds_alternative<SourceFile>(message) ||
-         std::holds_alternative<Passage>(message) || std::holds_alternative<TracePart>(message);
+         std::holds_alternative<Passage>(message) || std::holds_alternative<TracePart>(message) ||
+         std::holds_alternative<NcclChoice>(message);
 }
 
 /// Combines lambdas for std::visit.

@@ -16,7 +16,21 @@ bool is_shared_out(const std::string& operation) {
          operation == "scatter";
 }
 
+template <class Item>
+std::string join_distinct(std::span<const Item> items, std::string Item::*field, std::string_view separator) {
+  std::set<std::string> texts;
+  for (const Item& item : items) texts.insert(item.*field);
+  texts.erase("");
+  return join({texts.begin(), texts.end()}, separator);
+}
+
 }  // namespace
+
+void apply_choices(std::span<const NcclChoice> choices, std::string_view kernel, NcclCall& call) {
+  if (kernel.starts_with("ncclSym")) return;  // A symmetric-memory kernel follows neither.
+  call.algorithm = join_distinct(choices, &NcclChoice::algorithm, " or ");
+  call.protocol = join_distinct(choices, &NcclChoice::protocol, " or ");
+}
 
 std::vector<std::string> operation_names() {
   return {"allgather", "allreduce",     "alltoall", "broadcast", "gather",
@@ -60,16 +74,24 @@ std::optional<Traffic> traffic_of(std::span<const NcclCall> calls) {
   // A link carries both directions at once.
   const uint64_t exchanged = std::max(sent, received);
   traffic.operation = join({operations.begin(), operations.end()}, "+");
+  traffic.algorithm = join_distinct(calls, &NcclCall::algorithm, "+");
+  traffic.protocol = join_distinct(calls, &NcclCall::protocol, "+");
   if (!traffic.communicator) traffic.ranks.reset();
   if (has_size) traffic.bytes = bytes + exchanged;
   if (has_bus) traffic.bus_bytes = bus_bytes + static_cast<double>(exchanged);
   return traffic;
 }
 
-std::string Traffic::describe() const {
+std::string Traffic::describe_choice() const {
+  return algorithm.empty() ? "" : fmt::format("algorithm {}, protocol {}", algorithm, protocol);
+}
+
+std::string Traffic::describe() const { return describe_work() + (algorithm.empty() ? "" : ", " + describe_choice()); }
+
+std::string Traffic::describe_work() const {
   return fmt::format("{}{}{}{}", operation, bytes ? fmt::format(" of {} bytes", *bytes) : "",
                      calls > 1 ? fmt::format(" in {} calls", calls) : "",
-                     ranks ? fmt::format(" on {} ranks", *ranks) : "");
+                     ranks ? " on " + counted(static_cast<uint64_t>(*ranks), "rank", "ranks") : "");
 }
 
 }  // namespace prof

@@ -87,6 +87,7 @@ void Recorder::write(const std::vector<Item>& items) {
       if (const auto* file = std::get_if<SourceFile>(&item)) store_->add(run_, *file);
       if (const auto* passage = std::get_if<Passage>(&item)) store_->add(*passage);
       if (const auto* part = std::get_if<TracePart>(&item)) store_->add(*part);
+      if (const auto* choice = std::get_if<NcclChoice>(&item)) store_->add(*choice);
       if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
     }
     has_results = destination_ && !store_->empty();

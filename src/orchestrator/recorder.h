@@ -42,7 +42,7 @@ class Recorder {
   Outcome finish(const Formulas& formulas);
 
  private:
-  using Item = std::variant<Result, Notice, Disassembly, SourceFile, Passage, TracePart, ReportPath>;
+  using Item = std::variant<Result, Notice, Disassembly, SourceFile, Passage, TracePart, NcclChoice, ReportPath>;
 
   void enqueue(Item item);
   void work();

@@ -1,6 +1,7 @@
 #include <fmt/format.h>
 
 #include <map>
+#include <set>
 
 #include "metrics/statistics.h"
 #include "model/text.h"
@@ -23,6 +24,7 @@ struct Figures {
   };
   std::vector<std::string> order;
   std::map<std::string, Column> columns;
+  std::set<std::string> choices;  ///< NCCL's.
 
   void add(const std::string& name, const std::string& label, const std::string& unit, double value) {
     const auto [entry, added] = columns.try_emplace(name, Column{label, unit});
@@ -41,7 +43,8 @@ Kernels figures_of(Store& store, const PageStyle& style, bool& simulated) {
     const Launch& launch = result.launch;
     const auto traffic = traffic_of(launch.nccl_calls);
     Figures& figures = kernels[launch.kernel.function][format_size(launch.grid) + "x" + format_size(launch.block) +
-                                                       (traffic ? ", " + traffic->describe() : "")];
+                                                       (traffic ? ", " + traffic->describe_work() : "")];
+    if (traffic && !traffic->algorithm.empty()) figures.choices.insert(traffic->describe_choice());
     simulated = simulated || result.simulated;
     for (const Table& table : tables_of(result, runs, style)) {
       for (const auto& [label, metric] : table.rows) {
@@ -68,6 +71,12 @@ class Comparison {
       : style_(style), simulated_(simulated), out_(out) {}
 
   void compare(const std::string& kernel, const std::string& variant, const Figures& now, const Figures& before) {
+    if (!now.choices.empty() && !before.choices.empty() && now.choices != before.choices) {
+      const auto list = [](const Figures& figures) {
+        return join({figures.choices.begin(), figures.choices.end()}, " and ");
+      };
+      remark(kernel, variant, fmt::format("NCCL chose {}; it was {}", list(now), list(before)));
+    }
     std::vector<Cells> rows{{"Metric Name", "Metric Unit", "Baseline", "Now", "Change"}};
     size_t common = 0;
     for (const std::string& name : now.order) {

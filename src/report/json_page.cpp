@@ -18,6 +18,8 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
+Json known(const std::string& text) { return text.empty() ? Json() : Json(text); }
+
 Json value_of(const Metric& metric) {
   if (const auto* text = std::get_if<std::string>(&metric.value)) return *text;
   if (!metric.measured()) return nullptr;
@@ -33,7 +35,6 @@ Json list_of(const std::vector<NvtxRange>& ranges) {
 }
 
 Json list_of(const std::vector<CallFrame>& stack) {
-  const auto known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json list = Json::array();
   for (const CallFrame& frame : stack) {
     list.push_back({{"function", known(frame.function)},
@@ -69,7 +70,7 @@ void add_launch(Json& line, const Launch& launch) {
 
 void add_passes(Json& line, const Result& result) {
   line["workload"] = name_of(result.workload);
-  line["replay_reason"] = result.replay_reason.empty() ? Json() : Json(result.replay_reason);
+  line["replay_reason"] = known(result.replay_reason);
   line["passes_done"] = result.passes_done;
   line["passes_total"] = result.passes_total;
   line["duration_includes_launch_overhead"] = result.range_mode == RangeMode::kUser;
@@ -81,11 +82,10 @@ void add_passes(Json& line, const Result& result) {
   const auto variation = variation_of(result);
   line["duration_spread"] = variation ? Json(variation->spread) : Json();
   line["flagged_metrics"] = variation ? variation->flagged : std::vector<std::string>();
-  line["note"] = result.note.empty() ? Json() : Json(result.note);
+  line["note"] = known(result.note);
 }
 
 Json list_of(const SourceView& view) {
-  const auto known = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   const auto counted = [&](uint64_t number) { return view.has_executed ? Json(number) : Json(); };
   Json list = Json::array();
   for (const auto& [function, instruction, counts, waits] : view.rows) {
@@ -111,10 +111,9 @@ Json collective_of(const Result& result) {
   const auto rate = [duration_ns = duration_of(result).value_or(0)](const auto& bytes) {
     return bytes && duration_ns > 0 ? Json(1e9 * static_cast<double>(*bytes) / duration_ns) : Json();
   };
-  return {{"operation", traffic->operation},
-          {"bytes", or_null(traffic->bytes)},
-          {"ranks", or_null(traffic->ranks)},
-          {"algorithm_bandwidth", rate(traffic->bytes)},
+  return {{"operation", traffic->operation},          {"bytes", or_null(traffic->bytes)},
+          {"ranks", or_null(traffic->ranks)},         {"algorithm", known(traffic->algorithm)},
+          {"protocol", known(traffic->protocol)},     {"algorithm_bandwidth", rate(traffic->bytes)},
           {"bus_bandwidth", rate(traffic->bus_bytes)}};
 }
 
@@ -164,7 +163,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
       line["advice"].push_back({{"rule", advice.rule},
                                 {"type", name_of(advice.kind)},
                                 {"evidence", advice.evidence},
-                                {"remedy", advice.remedy.empty() ? Json() : Json(advice.remedy)}});
+                                {"remedy", known(advice.remedy)}});
     }
     out << line.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
   });

@@ -78,10 +78,11 @@ void print_gate_as_csv(const GateView& view, bool simulated, std::ostream& out) 
   const auto number = [](const std::optional<double>& value) { return value ? fmt::format("{:.0f}", *value) : "n/a"; };
   const Traffic traffic = view.traffic.value_or(Traffic{});
   for (const GateView::Rank& rank : view.ranks) {
-    print_csv_row(out, {{view.gate ? std::to_string(*view.gate) : "", view.kernel, traffic.operation,
-                         traffic.bytes ? std::to_string(*traffic.bytes) : "", std::to_string(rank.rank), rank.host,
-                         number(rank.late), number(rank.duration), number(rank.waiting), number(rank.work),
-                         number(view.skew), view.shares_gpu ? "yes" : "no", simulated ? "yes" : "no"}});
+    print_csv_row(
+        out, {{view.gate ? std::to_string(*view.gate) : "", view.kernel, traffic.operation,
+               traffic.bytes ? std::to_string(*traffic.bytes) : "", std::to_string(rank.rank), rank.host,
+               number(rank.late), number(rank.duration), number(rank.waiting), number(rank.work), number(view.skew),
+               view.shares_gpu ? "yes" : "no", simulated ? "yes" : "no", traffic.algorithm, traffic.protocol}});
   }
 }
 
@@ -89,8 +90,9 @@ void print_gate_as_csv(const GateView& view, bool simulated, std::ostream& out) 
 
 void print_ranks(Store& store, const PageStyle& style, std::ostream& out) {
   if (style.csv) {
-    print_csv_row(out, {{"Gate", "Kernel Name", "Operation", "Bytes", "Rank", "Host Name", "Arrival (ns)",
-                         "Duration (ns)", "Waiting (ns)", "Work (ns)", "Skew (ns)", "Time-Sliced", "Simulated"}});
+    print_csv_row(out,
+                  {{"Gate", "Kernel Name", "Operation", "Bytes", "Rank", "Host Name", "Arrival (ns)", "Duration (ns)",
+                    "Waiting (ns)", "Work (ns)", "Skew (ns)", "Time-Sliced", "Simulated", "Algorithm", "Protocol"}});
   } else {
     const char* lead = "Verdict: ";
     for (const std::string& line : judge_ranks(store)) print_line(out, 0, std::exchange(lead, "         ") + line);

@@ -198,6 +198,15 @@ CREATE TABLE communicators (
   ranks INTEGER NOT NULL
 );
 
+CREATE TABLE nccl_choices (
+  communicator INTEGER NOT NULL,
+  operation TEXT NOT NULL,
+  bytes INTEGER NOT NULL,
+  algorithm TEXT NOT NULL,
+  protocol TEXT NOT NULL,
+  PRIMARY KEY (communicator, operation, bytes, algorithm, protocol)
+) WITHOUT ROWID;
+
 CREATE TABLE arrivals (
   run TEXT NOT NULL,
   meeting INTEGER NOT NULL,

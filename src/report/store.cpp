@@ -156,6 +156,7 @@ void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::funct
     for (const RunInfo& run : runs) add(run);
     for (const auto& [run, notice] : other.notices()) add(run, notice);
     add_code_of(other);
+    add_choices_of(other);
     add_times_of(other);
     other.for_each([&](Result& result) {
       if (keep(result)) add(result);

@@ -41,6 +41,7 @@ class Store {
   void add(const std::string& run, const SourceFile& file);
   void add(const Passage& passage);
   void add(const TracePart& part);
+  void add(const NcclChoice& choice);
   /// Joins another report into this one.
   void add(Store& other);
   /// The same, with `runs` in place of its own, and only the results that `keep` accepts. `keep` may change them.
@@ -88,6 +89,7 @@ class Store {
   void add_parts(int64_t id, const Result& result);
   void add_launch_parts(int64_t id, const Launch& launch);
   Result read_result(Query& row);
+  void add_choices_of(Store& other);
   void add_times_of(Store& other);
   int64_t track_id(const TracePart& part, Track::Kind kind, uint32_t number);
   int64_t function_id(const FunctionId& function);

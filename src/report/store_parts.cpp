@@ -1,8 +1,34 @@
 // The tables that hang from a row of `results`.
 
+#include "model/traffic.h"
 #include "report/store.h"
 
 namespace prof {
+namespace {
+
+#define PROF_CHOICE_COLUMNS "communicator, operation, bytes, algorithm, protocol"
+
+std::vector<NcclChoice> read_choices(Query rows) {
+  std::vector<NcclChoice> choices;
+  while (rows.next()) {
+    NcclChoice& choice = choices.emplace_back();
+    rows.read(choice.communicator, choice.operation, choice.bytes, choice.algorithm, choice.protocol);
+  }
+  return choices;
+}
+
+}  // namespace
+
+void Store::add(const NcclChoice& choice) {
+  database_.run("INSERT OR IGNORE INTO nccl_choices (" PROF_CHOICE_COLUMNS ") VALUES (?, ?, ?, ?, ?)",
+                choice.communicator, choice.operation, choice.bytes, choice.algorithm, choice.protocol);
+}
+
+void Store::add_choices_of(Store& other) {
+  for (const NcclChoice& choice :
+       read_choices(other.database_.query("SELECT " PROF_CHOICE_COLUMNS " FROM nccl_choices")))
+    add(choice);
+}
 
 int64_t Store::metric_id(const Metric& metric) {
   const auto [entry, added] = metric_ids_.try_emplace({metric.name, metric.unit});
@@ -103,6 +129,10 @@ void Store::read_launch_parts(int64_t id, Launch& launch) {
        rows.next();) {
     NcclCall& call = launch.nccl_calls.emplace_back();
     rows.read(call.operation, call.communicator, call.bytes, call.peer, call.ranks);
+    const auto choices = read_choices(database_.query(
+        "SELECT " PROF_CHOICE_COLUMNS " FROM nccl_choices WHERE communicator = ? AND operation = ? AND bytes = ?",
+        call.communicator, call.operation, call.bytes));
+    apply_choices(choices, launch.kernel.function, call);
   }
 }
 

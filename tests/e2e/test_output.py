@@ -170,6 +170,7 @@ def test_the_agent_exports_only_its_entry_points():
         "InitializeInjection",
         "InitializeInjectionNvtx2",
         "InitializeInjectionNvtxExtension",
+        "ncclProfiler_v4",
     ]
 
 

@@ -6,7 +6,6 @@ import sqlite3
 
 import pytest
 from harness import (
-    ALL_REDUCE,
     DURATION,
     ONE_PASS,
     PROF,
@@ -16,7 +15,6 @@ from harness import (
     apart,
     free_port,
     simulated_only,
-    summary,
 )
 
 MEETINGS = "repeat 30; {}; collective meet; done"
@@ -164,31 +162,3 @@ def test_a_thousand_ranks_stay_readable(lab):
     assert sum("of 1000 ranks are shown" in line for line in page) == 2
     assert len(page) < 160
     assert len(lab.table("--page", "ranks")) == 2001
-
-
-COLLECTIVES = "repeat 2; nccl-allreduce 1000; nccl-allreduce 8000; nccl-exchange 500 0,1; launch k; done"
-
-
-def test_a_launch_has_its_operation_and_bandwidths(lab):
-    lab.job("shmem", 3, COLLECTIVES, *ONE_PASS, "--ranks", "0").succeed()
-    reduce, _, exchange, local = lab.results()[:4]
-    seconds = reduce["metrics"][DURATION] / 1e9
-    assert reduce["collective"] == {
-        "operation": "allreduce",
-        "bytes": 1000,
-        "ranks": 3,
-        "algorithm_bandwidth": pytest.approx(1000 / seconds),
-        "bus_bandwidth": pytest.approx(1000 / seconds * 2 * 2 / 3),
-    }
-    assert summary([exchange["collective"]], "operation", "bytes") == [("sendrecv", 500)]
-    assert local["collective"] is None
-    assert "NCCL: sendrecv of 500 bytes in 2 calls on 3 ranks, communicator" in lab.run(PROF, "--import", "report")
-    assert set(lab.kernels("--collective", "send")) == {"ncclDevKernel_SendRecv"}
-
-
-def test_collectives_are_selected_by_operation_and_size(lab):
-    options = [*ONE_PASS, "--ranks", "0", "--collective"]
-    lab.job("shmem", 2, COLLECTIVES, *options, "all_reduce,Broadcast", "--collective-min-bytes", "8000").succeed()
-    assert [(result["kernel"], result["collective"]["bytes"]) for result in lab.results()] == [(ALL_REDUCE, 8000)] * 2
-    assert "no NCCL operation of the kind and size" in lab.job("shmem", 2, COLLECTIVES, *options, "gather").succeed()
-    assert "Nearest: allreduce" in lab.run(PROF, "--dry-run", "--collective", "alreduce", status=1)

@@ -65,13 +65,23 @@ def test_a_job_is_traced_with_no_gates(lab, communicator):
     lab.job(communicator, 2, script, "--trace").succeed()
     found = slices(lab)
     reduces = [e for e in found if e["name"] == ALL_REDUCE]
-    assert [e["args"] for e in reduces] == [{"detail": "allreduce of 2048 bytes on 2 ranks", "bytes": 2048}] * 2
+    work = [(e["args"]["detail"].split(",")[0], e["args"]["bytes"]) for e in reduces]
+    assert work == [("allreduce of 2048 bytes on 2 ranks", 2048)] * 2
     assert [e["process"][:6] for e in reduces] == ["Rank 0", "Rank 1"]
     assert [e["name"] for e in found].count("open") == 2
     with sqlite3.connect(lab.folder / "report.prof-rep") as report:
         assert report.execute("SELECT count(*) FROM arrivals").fetchone() == (0,)
     lab.run(PROF, "--import", "report", "--import", "report", "--ranks", "1", "-o", "one")
     assert events(lab, "one") == [e for e in events(lab) if e["rank"] == 1]
+
+
+def test_a_collective_has_its_algorithm_and_protocol(lab):
+    # The very first kernel's record may be sent before NCCL has told.
+    lab.profile("repeat 2; nccl-allreduce 2048; nccl-allreduce 8192; done", "--trace")
+    assert [e["args"]["detail"] for e in slices(lab) if e["name"] == ALL_REDUCE][2:] == [
+        "allreduce of 2048 bytes on 1 rank, algorithm TREE, protocol LL",
+        "allreduce of 8192 bytes on 1 rank, algorithm RING, protocol SIMPLE",
+    ]
 
 
 @simulated_only

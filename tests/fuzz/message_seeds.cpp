@@ -22,7 +22,7 @@ int main(int argc, char** argv) {
        Arrival{1, "k", {Group::Kind::kEveryone}, true, Intent::kOpen, true, "gpu", 0, false, {Stance::Kind::kTogether}},
        Arrival{2, "k", {}, true, Intent::kContinue, true, "gpu", 0, false, {}, 1}, EndJob{"why"}},
       {Recall{1, 2, "k", "chip"}, Parked{1, 1, "image"}, Recalled{1, 1, sample_result()}, RunEnded{}, NextRun{}},
-      {sample_result()}};
+      {sample_result(), NcclChoice{7, "ncclAllReduce", 8, "RING", "LL"}}};
   for (size_t i = 0; i < conversations.size(); ++i) {
     std::ofstream file(std::string(argv[1]) + "/" + std::to_string(i), std::ios::binary);
     for (const Message& message : conversations[i]) {

@@ -20,6 +20,15 @@ def test_nccl_that_starts_before_cuda_gets_exact_durations(lab, name, kernel):
     assert not any(result["duration_includes_launch_overhead"] for result in results)
 
 
+@pytest.mark.parametrize(("algorithm", "protocol"), [("Ring", "Simple"), ("Tree", "LL")])
+def test_the_algorithm_and_protocol_are_those_that_nccl_was_told_to_use(lab, algorithm, protocol):
+    results = run_case(
+        lab, "plain", "-k", "regex:nccl", *ONE_PASS, env={"NCCL_ALGO": algorithm, "NCCL_PROTO": protocol}
+    )
+    labels = summary([result["collective"] for result in results], "bytes", "algorithm", "protocol")
+    assert labels == [(4 * 4096, algorithm.upper(), protocol.upper())] * 2
+
+
 def test_a_non_blocking_communicator(lab):
     results = run_case(lab, "plain", "-k", "regex:nccl", env={"NCCL_COMM_BLOCKING": "0"})
     assert_in_lockstep(results, [0, 1], ALL_REDUCE)

@@ -17,6 +17,7 @@ def test_the_all_reduce_has_its_operation_and_bytes(lab):
     output = lab.run(PROF, *OPTIONS, *selection, *JOB, timeout=300)
     labels = [result["collective"] for result in lab.results()]
     assert summary(labels, "operation", "bytes", "ranks") == [("allreduce", GRADIENT_BYTES, 2)] * 8
+    assert {label["algorithm"] for label in labels} in ({"RING"}, {"TREE"})
     assert "Verdict:" in output
     assert "time-sliced" in output
 

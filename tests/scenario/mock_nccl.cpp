@@ -1,9 +1,13 @@
 #include "mock_nccl.h"
 
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtPayload.h>
 
+#include <array>
 #include <cstddef>
+#include <future>
+#include <map>
 #include <vector>
 
 #include "model/launcher.h"
@@ -55,6 +59,38 @@ void push(const char* function, uint64_t schema = 0, const Payload& payload = {}
   nvtxDomainRangePushEx(domain(), &event);
 }
 
+/// Version 4 of the plugin's interface, word by word, as the debugging information of NCCL 2.28.9 has it.
+struct Plugin {
+  const char* name;
+  int (*init)(void**, int*, const char*, uint64_t, int, int, int, void*);
+  int (*start_event)(void*, void**, const uintptr_t*);
+};
+constexpr int kCollectiveEvent = 2;
+
+const Plugin* plugin() {
+  static const auto path = prof::process_variable("NCCL_PROFILER_PLUGIN");
+  static void* const library = path ? dlopen(path->c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
+  return library != nullptr ? static_cast<const Plugin*>(dlsym(library, "ncclProfiler_v4")) : nullptr;
+}
+
+int wanted_events = 0;
+auto& plugin_contexts = *new std::map<uint64_t, void*>;  // As in a program that never destroys its communicators.
+
+void tell_plugin(uint64_t communicator, uint64_t bytes) {
+  if ((wanted_events & kCollectiveEvent) == 0 || !plugin_contexts.contains(communicator)) return;
+  const bool small = bytes < 4096;
+  const std::string algorithm = prof::process_variable("NCCL_ALGO").value_or(small ? "TREE" : "RING");
+  const auto word = [](const char* text) { return reinterpret_cast<uintptr_t>(text); };
+  std::array<uintptr_t, 13> event{kCollectiveEvent};
+  event[4] = word("AllReduce");
+  event[7] = bytes / sizeof(float);
+  event[9] = word("ncclFloat32");
+  event[11] = word(algorithm.c_str());
+  event[12] = word(small ? "LL" : "SIMPLE");
+  void* handle = nullptr;
+  plugin()->start_event(plugin_contexts.at(communicator), &handle, event.data());
+}
+
 }  // namespace
 
 bool posts_proxy_work_first() {
@@ -66,6 +102,8 @@ void init(uint64_t communicator, int ranks, int seat, const std::function<void()
   push("ncclCommInitRank");
   posts_proxy_work_first();
   inside();
+  if (plugin() != nullptr)
+    plugin()->init(&plugin_contexts[communicator], &wanted_events, nullptr, communicator, 1, ranks, seat, nullptr);
   static const uint64_t schema = register_schema(
       0, {{.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "No. of ranks", .offset = offsetof(Payload, ranks)},
           {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Rank", .offset = offsetof(Payload, seat)}});
@@ -77,7 +115,10 @@ void init(uint64_t communicator, int ranks, int seat, const std::function<void()
 void all_reduce(uint64_t communicator, uint64_t bytes, const std::function<void()>& launch) {
   static const uint64_t schema = register_schema(5, {kBytes});
   push("ncclAllReduce", schema, {communicator, bytes});
+  // The plugin hears when the proxy does.
+  if (posts_proxy_work_first()) std::async(std::launch::async, tell_plugin, communicator, bytes).get();
   launch();
+  if (!posts_proxy_work_first()) tell_plugin(communicator, bytes);
   nvtxDomainRangePop(domain());
 }
 

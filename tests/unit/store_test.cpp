@@ -28,6 +28,26 @@ TEST(Store, TheLatestRevisionWinsInAnyOrder) {
   EXPECT_THAT(contents(store), testing::ElementsAre(later));
 }
 
+TEST(Store, ACallHasEveryChoiceThatWasMadeForItsLike) {
+  Result result = sample_result();
+  result.launch.nccl_calls = {{"ncclAllReduce", 7, 64}, {"ncclAllGather", 7, 64}};
+  Store early = Store::create();
+  for (const char* algorithm : {"TREE", "RING", "TREE"}) early.add(NcclChoice{7, "ncclAllReduce", 64, algorithm, "LL"});
+  early.add(NcclChoice{7, "ncclAllReduce", 65, "NVLS", "SIMPLE"});
+  early.add(NcclChoice{8, "ncclAllGather", 64, "PAT", "SIMPLE"});
+  Store store = Store::create();
+  store.add(early);
+  store.add(result);
+  ++result.sequence;
+  result.launch.kernel.function = "ncclSymkDevKernel_AllReduce";
+  store.add(result);
+  const auto results = contents(store);
+  EXPECT_THAT(results.at(0).launch.nccl_calls,
+              testing::ElementsAre(NcclCall{"ncclAllReduce", 7, 64, {}, {}, "RING or TREE", "LL"},
+                                   NcclCall{"ncclAllGather", 7, 64}));
+  EXPECT_EQ(results.at(1).launch.nccl_calls, result.launch.nccl_calls);
+}
+
 TEST(Store, AFailedTransactionLeavesNothing) {
   Store store = Store::create();
   const auto fail = [&] {

@@ -1,0 +1,70 @@
+"""What NCCL's launches are labelled with, and selecting by it."""
+
+import pytest
+from harness import ALL_REDUCE, DURATION, ONE_PASS, PROF, summary
+
+COLLECTIVES = "repeat 2; nccl-allreduce 1000; nccl-allreduce 8000; nccl-exchange 500 0,1; launch k; done"
+
+
+def test_a_launch_has_its_operation_and_bandwidths(lab):
+    lab.job("shmem", 3, COLLECTIVES, *ONE_PASS, "--ranks", "0").succeed()
+    reduce, _, exchange, local = lab.results()[:4]
+    seconds = reduce["metrics"][DURATION] / 1e9
+    assert reduce["collective"] == {
+        "operation": "allreduce",
+        "bytes": 1000,
+        "ranks": 3,
+        "algorithm": "TREE",
+        "protocol": "LL",
+        "algorithm_bandwidth": pytest.approx(1000 / seconds),
+        "bus_bandwidth": pytest.approx(1000 / seconds * 2 * 2 / 3),
+    }
+    assert summary([exchange["collective"]], "operation", "bytes", "algorithm") == [("sendrecv", 500, None)]
+    assert local["collective"] is None
+    assert "NCCL: sendrecv of 500 bytes in 2 calls on 3 ranks, communicator" in lab.run(PROF, "--import", "report")
+    assert set(lab.kernels("--collective", "send")) == {"ncclDevKernel_SendRecv"}
+
+
+def test_collectives_are_selected_by_operation_and_size(lab):
+    options = [*ONE_PASS, "--ranks", "0", "--collective"]
+    lab.job("shmem", 2, COLLECTIVES, *options, "all_reduce,Broadcast", "--collective-min-bytes", "8000").succeed()
+    assert [(result["kernel"], result["collective"]["bytes"]) for result in lab.results()] == [(ALL_REDUCE, 8000)] * 2
+    assert "no NCCL operation of the kind and size" in lab.job("shmem", 2, COLLECTIVES, *options, "gather").succeed()
+    assert "Nearest: allreduce" in lab.run(PROF, "--dry-run", "--collective", "alreduce", status=1)
+
+
+def choices(lab, *report):
+    return {(c["bytes"], c["algorithm"], c["protocol"]) for c in (r["collective"] for r in lab.results(*report))}
+
+
+def test_algorithm_and_protocol_are_not_taken_from_the_name(lab, communicator):
+    lab.job(communicator, 2, "repeat 2; nccl-allreduce 1000; nccl-allreduce 8000; done", *ONE_PASS).succeed()
+    assert choices(lab) == {(1000, "TREE", "LL"), (8000, "RING", "SIMPLE")}
+    lab.run(PROF, "--import", "report", "--collective-min-bytes", "8000", "-o", "large")
+    assert choices(lab, "large") == {(8000, "RING", "SIMPLE")}
+    for page in ("details", "ranks"):
+        assert "on 2 ranks, algorithm TREE, protocol LL, communicator" in lab.run(
+            PROF, "--import", "report", "--page", page
+        )
+    heading, *rows = lab.table("--page", "ranks")
+    assert {row[heading.index("Protocol")] for row in rows} == {"LL", "SIMPLE"}
+
+
+def test_a_choice_that_is_told_after_the_last_launch_is_kept(lab):
+    lab.profile("nccl-allreduce 8000", *ONE_PASS, "-c", "1")
+    assert choices(lab) == {(8000, "RING", "SIMPLE")}
+
+
+def test_the_users_own_plugin_is_left_in_place(lab):
+    lab.profile("nccl-allreduce 8000", *ONE_PASS, env={"NCCL_PROFILER_PLUGIN": "none"})
+    assert choices(lab) == {(8000, None, None)}
+
+
+def test_a_baseline_shows_that_the_choice_has_changed(lab):
+    script = "nccl-allreduce 1000; nccl-allreduce 8000"
+    lab.profile(script, *ONE_PASS)
+    (lab.folder / "report.prof-rep").rename(lab.folder / "before.prof-rep")
+    page = lab.profile(script, *ONE_PASS, "--baseline", "before", env={"NCCL_ALGO": "RING"})
+    assert "1000 bytes on 1 rank: NCCL chose algorithm RING, protocol LL; it was algorithm TREE, protocol LL" in page
+    assert page.count("NCCL chose") == 1
+    assert "in the baseline" not in page
