@@ -60,7 +60,8 @@ def test_counters_refused_on_one_rank(lab, communicator, fault):
 
 def test_counters_held_by_another_job(lab):
     gpu = lab.shared_gpu()
-    holder = lab.start(PROF, *lab.script("launch k; sync; say holding; sleep 50000", "holder.txt"), env=gpu)
+    # Its unfinished result makes it keep the counters.
+    holder = lab.start(PROF, *SPREAD, *lab.script("launch k; sync; say holding; sleep 50000", "holder.txt"), env=gpu)
     holder.wait_for("holding")
     assert REMEDIES["busy"] in lab.profile("launch k", status=3, env=gpu)
     assert_timing_only(*lab.results())

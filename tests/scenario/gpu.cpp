@@ -60,10 +60,7 @@ Gpu::Gpu(const Inventory& inventory, int rank, int world_size, const std::string
   failures_offset_ = next_word();
   for (const std::string& name : inventory.local_kernels) local_[name] = {load(add_ptx(name), name), next_word()};
   for (const std::string& name : inventory.handshakes) handshakes_[name] = {load(meet_ptx(name), name), next_word()};
-  if (!handshakes_.empty()) {
-    CU(cuStreamCreate, &branch_, CU_STREAM_NON_BLOCKING);
-    CU(cuEventCreate, &junction_, CU_EVENT_DISABLE_TIMING);
-  }
+  if (!handshakes_.empty()) CU(cuStreamCreate, &branch_, CU_STREAM_NON_BLOCKING);
   std::set<int> partners;
   for (const Channel& channel : inventory.channels) {
     channels_[channel] = {load(meet_ptx(channel.kernel), channel.kernel), next_word()};
@@ -156,8 +153,11 @@ void Gpu::handshake(const std::string& kernel, CUstream stream) {
   Counter& counter = handshakes_.at(kernel);
   counter.expected += 2;
   const auto follow = [&](CUstream later, CUstream earlier) {
-    CU(cuEventRecord, junction_, earlier);
-    CU(cuStreamWaitEvent, later, junction_, 0);
+    CUevent junction = nullptr;
+    CU(cuEventCreate, &junction, CU_EVENT_DISABLE_TIMING);
+    CU(cuEventRecord, junction, earlier);
+    CU(cuStreamWaitEvent, later, junction, 0);
+    CU(cuEventDestroy, junction);
   };
   follow(branch_, stream);
   const CUdeviceptr inbox = buffers_.at(rank_) + counter.offset;

@@ -77,7 +77,6 @@ class Gpu {
   std::map<Channel, Counter> channels_;
   std::map<std::string, Counter> handshakes_;
   CUstream branch_ = nullptr;
-  CUevent junction_ = nullptr;
   uint64_t tickets_ = 0;
 };
 

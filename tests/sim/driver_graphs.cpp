@@ -168,6 +168,11 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode /*node*/, CUkernelNodeAttrID /*id*/, CUkernelNodeAttrValue* value) {
+  std::fill(std::begin(value->pad), std::end(value->pad), 0);
+  return CUDA_SUCCESS;
+}
+
 CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* parameters) {
   *parameters = node->kernel.parameters;
   node->argument = node->kernel.argument.data();

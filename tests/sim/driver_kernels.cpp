@@ -60,7 +60,7 @@ double dawdle() {
 }
 
 /// The agent watches memory that others may be writing.
-[[gnu::no_sanitize("thread")]] size_t hash_racily(const volatile char* bytes, size_t size) {
+__attribute__((no_sanitize("thread"))) size_t hash_racily(const volatile char* bytes, size_t size) {
   size_t hash = 0;
   for (size_t i = 0; i < size; ++i) hash = (hash ^ static_cast<unsigned char>(bytes[i])) * 0x100000001b3 + 1;
   return hash;
