@@ -8,7 +8,11 @@ pkg_check_modules(Elfutils REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(HDF5 IMPORTED_TARGET hdf5)
 find_file(PROF_CHART_JS NAMES chart.umd.min.js chart.min.js chart.umd.js PATHS /usr/share/javascript/chart.js
           DOC "Chart.js 3 or 4, which goes into HTML reports" REQUIRED)
-# The agent must bring no shared library into a rank.
+# The agent must bring no shared library into a rank. Under a sanitizer it may, and fmt is then not compiled anew.
+set(PROF_FMT fmt::fmt-header-only)
+if(PROF_SANITIZE)
+  set(PROF_FMT fmt::fmt)
+endif()
 find_library(PCRE2_LIBRARY NAMES libpcre2-8.a pcre2-8 REQUIRED)
 
 # prof itself needs only the toolkit's headers. FindCUDAToolkit would insist on a compiler, and does not know the

@@ -10,7 +10,7 @@ function(prof_layer name)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
   target_include_directories(prof_${name} PUBLIC ${view} PRIVATE ${PROJECT_BINARY_DIR}/generated)
   list(TRANSFORM ARG_USES PREPEND prof_)
-  target_link_libraries(prof_${name} PUBLIC ${ARG_USES} ${ARG_LINKS} fmt::fmt-header-only Threads::Threads)
+  target_link_libraries(prof_${name} PUBLIC ${ARG_USES} ${ARG_LINKS} ${PROF_FMT} Threads::Threads)
 endfunction()
 
 # Writes the files' text as C++ string literals, separated by commas.

@@ -55,6 +55,7 @@ target_link_libraries(unit-tests PRIVATE prof_orchestrator prof_injection GTest:
 target_compile_definitions(unit-tests PRIVATE PROF_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
                                               PROF_TEST_CUBIN="${cubin}"
                                               PROF_DOCS="${PROJECT_SOURCE_DIR}/docs")
+target_compile_options(unit-tests PRIVATE -O0)  # What it tests is optimised.
 add_test(NAME unit COMMAND unit-tests)
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cpp)
@@ -73,6 +74,15 @@ foreach(reader message report filter config)
 endforeach()
 add_executable(message-seeds fuzz/message_seeds.cpp)
 target_link_libraries(message-seeds PRIVATE prof_model)
+if(PROF_SANITIZE MATCHES fuzzer)
+  foreach(unfuzzed prof_chips prof_injection prof_network prof_orchestrator unit-tests lockstep-simulation scenario)
+    target_compile_options(${unfuzzed} PRIVATE -fno-sanitize=fuzzer-no-link)
+  endforeach()
+elseif(PROF_SANITIZE MATCHES thread)
+  # They have one thread.
+  set_target_properties(lockstep-simulation message-seeds message-fuzzer report-fuzzer filter-fuzzer config-fuzzer
+                        PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
 
 if(NVCC AND CUDART_LIBRARY AND NOT PROF_SANITIZE)
   prof_cuda_program(known-kernels SOURCES gpu/known_kernels.cpp KERNELS gpu/kernels.cu)

@@ -69,6 +69,7 @@ ContextScope::ContextScope(CUcontext context) {
   api().cuThreadExchangeStreamCaptureMode(&mode_);
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of api() throws.
 ContextScope::~ContextScope() {
   api().cuThreadExchangeStreamCaptureMode(&mode_);
   CUcontext popped = nullptr;

@@ -89,6 +89,7 @@ Probe::Reading InstructionCounter::stop() {
   return reading;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of api() throws.
 void InstructionCounter::release() noexcept {
   PROF_PARAMS(CUpti_SassMetricsDisable_Params, request);
   request.ctx = context_;

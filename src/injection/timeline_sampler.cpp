@@ -147,6 +147,7 @@ Probe::Reading TimelineSampler::stop() {
   return reading;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of api() throws.
 void TimelineSampler::release() noexcept {
   image_ = std::vector<uint8_t>();
   if (object_ == nullptr) return;

@@ -163,6 +163,7 @@ Probe::Reading WarpSampler::stop() {
   return reading;
 }
 
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of api() throws.
 void WarpSampler::release() noexcept {
   CUpti_PCSamplingDisableParams request{.size = CUpti_PCSamplingDisableParamsSize, .ctx = context_};
   api().cuptiPCSamplingDisable(&request);

@@ -103,7 +103,12 @@ PROF_LAYOUT(RunningKernel, m.kernel, m.seconds);
 PROF_LAYOUT(Heartbeat, m.measured, m.communicating, m.busy);
 PROF_LAYOUT(SeenRange, m.range, m.pushed);
 PROF_LAYOUT(Census, m.stopped, m.kernels, m.ranges, m.matched_on_other_thread);
-PROF_LAYOUT(Envelope, m.process, m.message);
+
+template <>
+struct Layout<Envelope> {
+  static auto fields(Envelope& m) { return std::tie(m.process, static_cast<AnyMessage&>(m.message)); }
+  static auto fields(const Envelope& m) { return std::tie(m.process, static_cast<const AnyMessage&>(m.message)); }
+};
 
 constexpr NameBase last(NameBase) { return NameBase::kMangled; }
 constexpr FilterMode last(FilterMode) { return FilterMode::kPerLaunchConfig; }

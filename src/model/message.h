@@ -275,11 +275,22 @@ struct Heartbeat {
   bool busy = false;  ///< The agent itself is holding up a launch, so the rank is on its way to the next gate.
 };
 
-using Message =
+using AnyMessage =
     std::variant<Hello, CommunicatorJoined, MemoryExported, Arrival, Yielded, Launched, Finished, Goodbye, Result,
                  Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone, PeerDone,
                  Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall, Parked, Recalled, RunEnded,
                  NextRun, CubinPart, PassFault, Disassembly, SourceFile, ClockQuery, Passage, TracePart, NcclChoice>;
+
+/// Copying, moving and destroying so wide a variant takes thousands of functions. This way they are compiled once.
+struct Message : AnyMessage {
+  using AnyMessage::AnyMessage;
+  Message();
+  Message(const Message& other);
+  Message(Message&& other) noexcept;
+  Message& operator=(const Message& other);
+  Message& operator=(Message&& other) noexcept;
+  ~Message();
+};
 
 struct Envelope {
   uint64_t process = 0;  ///< The agent it is from or for, as its `prof` numbers them; 0 is that `prof` itself.

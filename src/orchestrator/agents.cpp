@@ -86,6 +86,7 @@ void Agents::send(Envelope envelope) {
 
 std::vector<Envelope> Agents::replay() const {
   std::vector<Envelope> envelopes;
+  envelopes.reserve(agents_.size());
   for (const auto& [link, agent] : agents_) envelopes.push_back({link, agent.hello});
   for (const auto& [link, agent] : agents_) {
     for (const auto& [ticket, arrival] : agent.arrivals) envelopes.push_back({link, arrival});

@@ -74,10 +74,14 @@ const Plugin* plugin() {
 }
 
 int wanted_events = 0;
-auto& plugin_contexts = *new std::map<uint64_t, void*>;  // As in a program that never destroys its communicators.
+
+std::map<uint64_t, void*>& plugin_contexts() {
+  static auto* const contexts = new std::map<uint64_t, void*>;  // As if the communicators were never destroyed.
+  return *contexts;
+}
 
 void tell_plugin(uint64_t communicator, uint64_t bytes) {
-  if ((wanted_events & kCollectiveEvent) == 0 || !plugin_contexts.contains(communicator)) return;
+  if ((wanted_events & kCollectiveEvent) == 0 || !plugin_contexts().contains(communicator)) return;
   const bool small = bytes < 4096;
   const std::string algorithm = prof::process_variable("NCCL_ALGO").value_or(small ? "TREE" : "RING");
   const auto word = [](const char* text) { return reinterpret_cast<uintptr_t>(text); };
@@ -88,7 +92,7 @@ void tell_plugin(uint64_t communicator, uint64_t bytes) {
   event[11] = word(algorithm.c_str());
   event[12] = word(small ? "LL" : "SIMPLE");
   void* handle = nullptr;
-  plugin()->start_event(plugin_contexts.at(communicator), &handle, event.data());
+  plugin()->start_event(plugin_contexts().at(communicator), &handle, event.data());
 }
 
 }  // namespace
@@ -103,7 +107,7 @@ void init(uint64_t communicator, int ranks, int seat, const std::function<void()
   posts_proxy_work_first();
   inside();
   if (plugin() != nullptr)
-    plugin()->init(&plugin_contexts[communicator], &wanted_events, nullptr, communicator, 1, ranks, seat, nullptr);
+    plugin()->init(&plugin_contexts()[communicator], &wanted_events, nullptr, communicator, 1, ranks, seat, nullptr);
   static const uint64_t schema = register_schema(
       0, {{.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "No. of ranks", .offset = offsetof(Payload, ranks)},
           {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Rank", .offset = offsetof(Payload, seat)}});

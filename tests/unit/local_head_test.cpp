@@ -82,7 +82,7 @@ TEST_F(HeadUnderAttack, DropsAFloodOfNonsenseAndGoesOn) {
   const auto link = connect(keys).link;
   link->send(encode({.message = PeerHello{"peer", 1, 2}}), Clock::now());
   await<JobStart>();
-  auto flood = std::async(std::launch::async, [&] {
+  [[maybe_unused]] const auto flood = std::async(std::launch::async, [&] {
     std::mt19937 random(1);
     for (int i = 0; i < 20000; ++i) {
       const std::vector<Message> misplaced{Release{}, EndJob{}, PeerHello{}, Arrival{}, JobStart{}, Farewell{}};
