@@ -126,13 +126,13 @@ def test_timelines_take_the_passes_that_they_need_and_may(lab):
 
 @simulated_only
 def test_a_launch_too_long_for_the_interval_is_sampled_again_or_says_so(lab):
-    slow = "@1 sleep 60; collective meet; @1 sleep 60; collective meet"
-    options = ["--metrics", SAMPLED, "--ranks", "0", *SPREAD, "-c", "1"]
-    lab.job("none", 2, slow, *options).succeed()
+    twice, slow = "launch k; launch k", {"PROF_SIM_DELAY_US": "60000"}
+    options = ["--metrics", SAMPLED, *SPREAD, "-c", "1"]
+    lab.profile(twice, *options, env=slow)
     [result] = lab.results()
     assert summary([result], "status", "passes_total") == [("complete", 2)]
     assert result["metrics"][INTERVAL] > 20000
-    assert "raise --pm-sampling-interval" in lab.job("none", 2, slow, *options, "--pm-sampling-interval=1000").succeed()
+    assert "raise --pm-sampling-interval" in lab.profile(twice, *options, "--pm-sampling-interval=1000", env=slow)
     [result] = lab.results()
     assert result["metrics"][SAMPLED] is None
     assert len(result["timelines"][SAMPLED]) > 8000
