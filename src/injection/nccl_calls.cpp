@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <utility>
 
 #include "injection/launch_blocking.h"
 #include "injection/nvtx_registry.h"
@@ -13,14 +14,21 @@ constexpr size_t kMostCalls = 65536;
 
 }  // namespace
 
+void NcclCalls::announce(const CommunicatorJoined& joined) {
+  NvtxRegistry::instance().set_size(joined.communicator, joined.size);
+  if (const auto listener = on_communicator.load()) listener(joined);
+}
+
 void NcclCalls::push(std::string_view function, const PayloadFields& payload) {
   if (depth_++ == 0) launch_blocking::enter_nccl();
   if (function == "ncclGroupStart") ++group_depth_;
-  if (!payload.communicator || !payload.bytes || calls_.size() >= kMostCalls) return;
-  calls_.push_back({std::string(function), static_cast<uint64_t>(*payload.communicator),
-                    static_cast<uint64_t>(*payload.bytes),
-                    payload.peer ? std::optional(static_cast<int>(*payload.peer)) : std::nullopt,
-                    NvtxRegistry::instance().size_of(static_cast<uint64_t>(*payload.communicator))});
+  if (!payload.communicator || !payload.bytes || (batch_ && batch_->size() >= kMostCalls)) return;
+  if (!batch_) batch_ = std::make_shared<Batch>();
+  const auto communicator = static_cast<uint64_t>(*payload.communicator);
+  batch_->push_back({{std::string(function), communicator, static_cast<uint64_t>(*payload.bytes),
+                      payload.peer ? std::optional(static_cast<int>(*payload.peer)) : std::nullopt,
+                      NvtxRegistry::instance().size_of(communicator)}});
+  in_last_call_ = true;
 }
 
 void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
@@ -28,19 +36,45 @@ void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
   const bool made = payload.communicator && payload.ranks;
   if (--depth_ == 0) {
     launch_blocking::leave_nccl(made);
-    if (group_depth_ == 0) calls_.clear();
+    in_last_call_ = false;
+    launching_.reset();
+    if (group_depth_ == 0) batch_.reset();
   }
-  // A communicator made inside a group, or without blocking, has no id yet.
-  const auto announce = on_communicator.load();
+  // A communicator made inside a group, or without blocking, has no id yet. The plugin hears of it.
   if (!made || *payload.communicator == 0) return;
-  NvtxRegistry::instance().set_size(static_cast<uint64_t>(*payload.communicator), static_cast<int>(*payload.ranks));
-  if (announce == nullptr) return;
   announce({static_cast<uint64_t>(*payload.communicator), static_cast<int>(*payload.ranks),
             static_cast<int>(payload.rank.value_or(0))});
 }
 
+void NcclCalls::queued_for(Seat& seat) {
+  if (in_last_call_) batch_->back().seat = &seat;
+  seat.batch_ = batch_;
+}
+
+void NcclCalls::launch_begins(const Seat& seat) {
+  if (!seat.batch_) return;
+  std::vector<NcclCall> calls;
+  bool is_mixed = false;
+  for (const Queued& queued : *seat.batch_) {
+    if (queued.seat == &seat) calls.push_back(queued.call);
+    is_mixed = is_mixed || (queued.seat != &seat && queued.seat != nullptr);
+  }
+  for (NcclCall& call : calls) call.in_mixed_group = is_mixed;
+  launching_ = std::move(calls);
+}
+
+std::vector<NcclCall> NcclCalls::current() const {
+  if (launching_) return *launching_;
+  std::vector<NcclCall> calls;
+  if (depth_ == 0 || !batch_) return calls;
+  calls.reserve(batch_->size());
+  for (const Queued& queued : *batch_) calls.push_back(queued.call);
+  return calls;
+}
+
 std::optional<Group> group_of(const std::vector<NcclCall>& calls) {
-  if (calls.empty()) return std::nullopt;
+  // A mixed group's kernels are launched one after another, in an order that may differ from rank to rank.
+  if (calls.empty() || calls.front().in_mixed_group) return std::nullopt;
   Group group{.kind = Group::Kind::kPointToPoint, .communicator = calls.front().communicator};
   std::set<int> seats;
   for (const NcclCall& call : calls) {

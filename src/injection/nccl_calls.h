@@ -1,6 +1,8 @@
 #pragma once
 
 #include <atomic>
+#include <memory>
+#include <optional>
 #include <string_view>
 #include <vector>
 
@@ -10,23 +12,56 @@
 
 namespace prof {
 
-/// Follows one thread through NCCL's NVTX ranges, to know which calls the next kernel serves.
-/// Inside a group a call only queues work, and the launch falls in the outermost ncclGroupEnd, which has no payload.
+/// Follows one thread through NCCL, to know which calls the next kernel serves.
+///
+/// NVTX ranges describe the calls. Inside a group a call only queues work, and the launch falls in the outermost
+/// ncclGroupEnd, which has no payload. From 2.28 the profiler plugin also hears for which seat each call and launch is.
+/// That tells a group's communicators and GPUs apart, and leads to the thread on which a non-blocking call launches.
 class NcclCalls {
+  struct Queued;
+  /// A lone call, or those of a group. It changes no more once its launches begin.
+  using Batch = std::vector<Queued>;
+
  public:
-  /// Called when a communicator has been made, if set.
+  /// One GPU's place in a communicator. NCCL takes no call for it until the last one has been launched.
+  class Seat {
+   public:
+    explicit Seat(uint64_t communicator) : communicator_(communicator) {}
+    uint64_t communicator() const { return communicator_; }
+
+   private:
+    friend NcclCalls;
+    uint64_t communicator_;
+    std::shared_ptr<const Batch> batch_;
+  };
+
+  /// Called by `announce`, if set.
   static inline std::atomic<void (*)(const CommunicatorJoined&)> on_communicator = nullptr;
+  /// A communicator has been made. It may be announced twice.
+  static void announce(const CommunicatorJoined& joined);
 
   void push(std::string_view function, const PayloadFields& payload);
   void pop(std::string_view function, const PayloadFields& payload);
 
+  /// Within the range of a call that is for this seat.
+  void queued_for(Seat& seat);
+  void launch_begins(const Seat& seat);
+  void launch_ended() { launching_.reset(); }
+
   /// Empty outside NCCL.
-  std::vector<NcclCall> current() const { return depth_ > 0 ? calls_ : std::vector<NcclCall>(); }
+  std::vector<NcclCall> current() const;
 
  private:
+  struct Queued {
+    NcclCall call;
+    const Seat* seat = nullptr;  ///< Only compared: it may be gone.
+  };
+
   int depth_ = 0;
   int group_depth_ = 0;
-  std::vector<NcclCall> calls_;
+  std::shared_ptr<Batch> batch_;
+  bool in_last_call_ = false;  ///< The batch's.
+  std::optional<std::vector<NcclCall>> launching_;
 };
 
 /// Whom a kernel that serves these calls has to meet. Nothing if they do not tell.

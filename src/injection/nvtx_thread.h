@@ -26,6 +26,7 @@ class NvtxThread {
   /// Counts a launch in the innermost range, and returns how many with that signature came before. 0 outside ranges.
   uint32_t next_position(uint64_t signature);
   const NcclCalls& nccl() const { return nccl_; }
+  NcclCalls& nccl() { return nccl_; }
 
  private:
   struct Frame {

@@ -129,9 +129,11 @@ void Profiler::after_launch(Context& context, Handling handling, bool succeeded)
 void Profiler::find_group(Selected& selected, Arrival& arrival) const {
   if (selected.gating == Selection::Gating::kNone) return;
   auto group = group_of(selected.launch.nccl_calls);
+  // A communicator of unknown size has not been announced, so the head has to take every rank for a member.
+  const bool is_guessed = group && !selected.launch.nccl_calls.front().ranks;
   if (!group) group = selected.survey.group();
   // A send may legally run long before its receive is launched, and NCCL may fuse them differently on each side.
-  const bool known = group && group->kind != Group::Kind::kPointToPoint;
+  const bool known = group && !is_guessed && group->kind != Group::Kind::kPointToPoint;
   arrival.firm = known || selected.gating == Selection::Gating::kFirm;
   // No rank has announced communicator 0, so the head gates that with every rank and never calls it complete.
   arrival.group = group.value_or(Group{.kind = selected.nccl ? Group::Kind::kCommunicator : Group::Kind::kEveryone});

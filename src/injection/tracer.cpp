@@ -119,6 +119,7 @@ void Tracer::note_call(const CUpti_CallbackData& data) {
   if (calls.empty() && known_context == data.contextUid) [[likely]] {
     return;
   }
+  if (known_context != data.contextUid) stream_created(data.context, nullptr);
   const std::lock_guard lock(mutex_);
   contexts_[known_context = data.contextUid].handle = data.context;
   if (calls.empty()) return;
@@ -131,13 +132,13 @@ void Tracer::stream_created(CUcontext context, CUstream stream) {
   if (api().cuptiGetStreamIdEx(context, stream, 0, &id) != CUPTI_SUCCESS) return;
   const std::lock_guard lock(mutex_);
   if (streams_.size() >= kMostLabels) streams_.erase(streams_.begin());
-  streams_[id] = {stream};
+  streams_[id].handle = stream;
 }
 
 void Tracer::refresh_names() {
   for (auto* named : {&streams_, &contexts_}) {
     for (auto& [id, each] : *named) {
-      if (each.handle != nullptr) each.name = NvtxRegistry::instance().name_of(each.handle).value_or("");
+      if (each.handle) each.name = NvtxRegistry::instance().name_of(*each.handle).value_or("");
     }
   }
 }
@@ -147,7 +148,7 @@ void Tracer::forget(const void* stream_or_context) {
   for (auto* named : {&streams_, &contexts_}) {
     for (auto& [id, each] : *named) {
       if (each.handle == stream_or_context)
-        each = {nullptr, NvtxRegistry::instance().name_of(each.handle).value_or("")};
+        each = {std::nullopt, NvtxRegistry::instance().name_of(stream_or_context).value_or("")};
     }
   }
 }

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <mutex>
+#include <optional>
 #include <set>
 #include <unordered_map>
 
@@ -36,7 +37,7 @@ class Tracer {
   };
   /// A stream or context.
   struct Named {
-    const void* handle = nullptr;
+    std::optional<const void*> handle;  ///< While it lives. The default stream's is null.
     std::string name;
   };
 

@@ -61,6 +61,8 @@ struct NcclCall {
   /// Not known yet at the launch, so messages do not carry them: see NcclChoice.
   std::string algorithm;
   std::string protocol;
+  /// Its group also launches for another communicator or GPU. Only the agent needs that.
+  bool in_mixed_group = false;
 
   bool operator==(const NcclCall&) const = default;
 };

@@ -50,6 +50,40 @@ def test_algorithm_and_protocol_are_not_taken_from_the_name(lab, communicator):
     assert {row[heading.index("Protocol")] for row in rows} == {"LL", "SIMPLE"}
 
 
+def test_the_older_plugin_interface_gives_them_too(lab):
+    lab.profile("nccl-2.27; nccl-allreduce 8000", *ONE_PASS)
+    assert choices(lab) == {(8000, "RING", "SIMPLE")}
+
+
+def test_a_non_blocking_communicators_launches_are_labelled_and_selected(lab):
+    options = [*ONE_PASS, "--ranks", "0", "--collective-min-bytes", "1"]
+    lab.job("shmem", 2, f"nccl-nonblocking; {COLLECTIVES}", *options).succeed()
+    labels = summary([result["collective"] for result in lab.results()], "operation", "bytes", "ranks")
+    assert labels == [("allreduce", 1000, 2), ("allreduce", 8000, 2), ("sendrecv", 500, 2)] * 2
+
+
+def test_a_non_blocking_communicator_waits_for_its_own_ranks_however_late(lab):
+    script = "nccl-nonblocking; @1 sleep 2500; nccl-allreduce 8 0,1; sync; @2 sleep 4000"
+    lab.job("shmem", 3, script, *ONE_PASS, "--ranks", "0").succeed()
+    (result,) = lab.results()
+    assert not result["duration_includes_launch_overhead"]
+
+
+@pytest.mark.parametrize("manner", ["", "nccl-nonblocking"])
+def test_each_launch_of_a_group_has_the_calls_of_its_own_communicator(lab, manner):
+    """The ranks launch for their communicators in a circle, which firm gates would take for a deadlock."""
+    pairs = ["0,1", "1,2", "0,2"]
+    calls = [
+        f"@{rank} stream s{n}; @{rank} nccl-allreduce {100 * (n + 1)} {pairs[n]}"
+        for rank in range(3)
+        for n in (rank, (rank + 2) % 3)
+    ]
+    script = f"{manner}; nccl-group; {'; '.join(calls)}; done; sync"
+    lab.job("shmem", 3, script, *ONE_PASS).succeed()
+    labels = {(r["rank"], r["collective"]["bytes"], r["collective"]["ranks"]) for r in lab.results()}
+    assert labels == {(0, 100, 2), (0, 300, 2), (1, 200, 2), (1, 100, 2), (2, 300, 2), (2, 200, 2)}
+
+
 def test_a_choice_that_is_told_after_the_last_launch_is_kept(lab):
     lab.profile("nccl-allreduce 8000", *ONE_PASS, "-c", "1")
     assert choices(lab) == {(8000, "RING", "SIMPLE")}

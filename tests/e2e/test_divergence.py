@@ -181,7 +181,8 @@ def test_nccl_starts_before_the_first_context(lab, communicator, env):
     assert not any(result["duration_includes_launch_overhead"] for result in results)
 
 
-def test_non_blocking_communicators(lab, communicator):
+@pytest.mark.parametrize("env", [{}, {"NCCL_PROFILER_PLUGIN": "none"}], ids=["plugin", "no-plugin"])
+def test_non_blocking_communicators(lab, communicator, env):
     script = f"nccl-nonblocking; repeat {TWICE}; nccl-allreduce 8; sync; done"
-    lab.job(communicator, 2, script, *STRICT).succeed()
+    lab.job(communicator, 2, script, *STRICT, env=env).succeed()
     assert_in_lockstep(lab.results(), [0, 1], ALL_REDUCE)

@@ -171,6 +171,7 @@ def test_the_agent_exports_only_its_entry_points():
         "InitializeInjectionNvtx2",
         "InitializeInjectionNvtxExtension",
         "ncclProfiler_v4",
+        "ncclProfiler_v5",
     ]
 
 

@@ -54,6 +54,11 @@ def test_a_named_stream_has_one_id_in_every_table(lab):
     assert lab.kernels() == []
 
 
+def test_the_default_stream_has_its_name(lab):
+    lab.profile("name-stream home; launch a; stream away; launch b", "--trace")
+    assert {e["name"]: e["track"] for e in events(lab) if e["kind"] == "kernel"} == {"a": "home", "b": "away"}
+
+
 def test_kernels_and_ranges_are_on_one_clock(lab):
     lab.profile("launch warm; sync; sleep 20; push work; sleep 2; launch k; sync; sleep 2; pop; sleep 20", "--trace")
     kernel, work = ({e["name"]: e for e in events(lab)}[name] for name in ("k", "work"))
@@ -75,9 +80,10 @@ def test_a_job_is_traced_with_no_gates(lab, communicator):
     assert events(lab, "one") == [e for e in events(lab) if e["rank"] == 1]
 
 
-def test_a_collective_has_its_algorithm_and_protocol(lab):
+@pytest.mark.parametrize("manner", ["", "nccl-nonblocking"])
+def test_a_collective_has_its_algorithm_and_protocol(lab, manner):
     # The very first kernel's record may be sent before NCCL has told.
-    lab.profile("repeat 2; nccl-allreduce 2048; nccl-allreduce 8192; done", "--trace")
+    lab.profile(f"{manner}; repeat 2; nccl-allreduce 2048; nccl-allreduce 8192; done", "--trace")
     assert [e["args"]["detail"] for e in slices(lab) if e["name"] == ALL_REDUCE][2:] == [
         "allreduce of 2048 bytes on 1 rank, algorithm TREE, protocol LL",
         "allreduce of 8192 bytes on 1 rank, algorithm RING, protocol SIMPLE",

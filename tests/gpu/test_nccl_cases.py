@@ -32,6 +32,8 @@ def test_the_algorithm_and_protocol_are_those_that_nccl_was_told_to_use(lab, alg
 def test_a_non_blocking_communicator(lab):
     results = run_case(lab, "plain", "-k", "regex:nccl", env={"NCCL_COMM_BLOCKING": "0"})
     assert_in_lockstep(results, [0, 1], ALL_REDUCE)
+    labels = summary([result["collective"] for result in results], "operation", "bytes", "ranks")
+    assert labels == [("allreduce", 4 * 4096, 2)] * 2
 
 
 def test_a_local_kernel_beside_an_all_reduce_in_flight(lab):

@@ -88,12 +88,12 @@ class Runner {
     const auto start = [&] {
       if (!gpu_) gpu_.emplace(inventory_, place_.rank, place_.size, job_);
     };
+    nccl::behave({.blocks = !flags_.contains("nccl-nonblocking"), .is_2_27 = flags_.contains("nccl-2.27")});
     if (!flags_.contains("nccl-first")) start();
     for (const auto& ranks : communicators_) {
       const auto seat = std::find(ranks.begin(), ranks.end(), place_.rank);
       if (seat == ranks.end()) continue;
-      nccl::init(flags_.contains("nccl-nonblocking") ? 0 : communicator_id(ranks), static_cast<int>(ranks.size()),
-                 static_cast<int>(seat - ranks.begin()), start);
+      nccl::init(communicator_id(ranks), static_cast<int>(ranks.size()), static_cast<int>(seat - ranks.begin()), start);
     }
     start();
   }
@@ -152,13 +152,10 @@ class Runner {
   void communicate(const Command& command, const Channel& channel, CUstream stream) {
     if (!has_rank(channel.ranks)) return;
     if (command.verb == "collective") return gpu().meet(channel, stream, Gpu::Proxy::kNone);
-    const auto meet = [&] {
+    const auto launch = [this, channel, stream] {
       gpu().make_current();
       const auto proxy = nccl::posts_proxy_work_first() ? Gpu::Proxy::kFirst : Gpu::Proxy::kAfter;
       gpu().meet(channel, stream, capturing_ ? Gpu::Proxy::kNone : proxy);  // In a graph, a node would post it.
-    };
-    const auto launch = [&] {
-      flags_.contains("nccl-nonblocking") ? std::async(std::launch::async, meet).get() : meet();
     };
     const uint64_t id = communicator_id(communicator_of(command));
     const auto bytes = static_cast<uint64_t>(command.number(0));
@@ -223,9 +220,11 @@ class Runner {
     if (verb == "handshake") gpu().handshake(command.arguments[0], stream);
     if (verb == "launch-odd" && !oddities_.launch(command.arguments[0], command.arguments[1], gpu().device(), stream))
       command.fail("no such way to launch");
+    if (verb == "nccl-group") nccl::group([&] { run(command.body, stream); });
     if (verb == "parallel") run_in_threads(command);
     if (verb == "stream") stream = stream_named(command.arguments[0]);
     if (verb == "name-context") nvtxNameCuContextA(gpu().context(), command.arguments[0].c_str());
+    if (verb == "name-stream") nvtxNameCuStreamA(stream, command.arguments[0].c_str());
     if (verb == "name-thread") nvtxNameOsThreadA(static_cast<uint32_t>(gettid()), command.arguments[0].c_str());
     if (verb == "copy") gpu().copy(static_cast<size_t>(command.number(0)), stream);
     if (verb == "two-devices") gpu().meet_across_devices(command.arguments[0]);

@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <future>
 #include <map>
+#include <utility>
 #include <vector>
 
 #include "model/launcher.h"
@@ -59,43 +60,89 @@ void push(const char* function, uint64_t schema = 0, const Payload& payload = {}
   nvtxDomainRangePushEx(domain(), &event);
 }
 
-/// Version 4 of the plugin's interface, word by word, as the debugging information of NCCL 2.28.9 has it.
+/// The plugin's interface, word by word, as the debugging information of NCCL 2.28.9 has it.
 struct Plugin {
   const char* name;
-  int (*init)(void**, int*, const char*, uint64_t, int, int, int, void*);
+  union {
+    int (*init_v4)(void**, int*, const char*, uint64_t, int, int, int, void*);
+    int (*init_v5)(void**, uint64_t, int*, const char*, int, int, int, void*);
+  };
   int (*start_event)(void*, void**, const uintptr_t*);
+  int (*stop_event)(void*);
 };
+using Event = std::array<uintptr_t, 14>;
+constexpr int kGroupEvent = 1;
 constexpr int kCollectiveEvent = 2;
+constexpr int kCollectiveCallEvent = 512;
+constexpr int kPointToPointCallEvent = 1024;
+constexpr int kLaunchEvent = 2048;
+
+Manner manner;
+int wanted_events = 0;
 
 const Plugin* plugin() {
   static const auto path = prof::process_variable("NCCL_PROFILER_PLUGIN");
   static void* const library = path ? dlopen(path->c_str(), RTLD_NOW | RTLD_LOCAL) : nullptr;
-  return library != nullptr ? static_cast<const Plugin*>(dlsym(library, "ncclProfiler_v4")) : nullptr;
+  const char* name = manner.is_2_27 ? "ncclProfiler_v4" : "ncclProfiler_v5";
+  return library != nullptr ? static_cast<const Plugin*>(dlsym(library, name)) : nullptr;
 }
-
-int wanted_events = 0;
 
 std::map<uint64_t, void*>& plugin_contexts() {
   static auto* const contexts = new std::map<uint64_t, void*>;  // As if the communicators were never destroyed.
   return *contexts;
 }
 
-void tell_plugin(uint64_t communicator, uint64_t bytes) {
-  if ((wanted_events & kCollectiveEvent) == 0 || !plugin_contexts().contains(communicator)) return;
+void* start_event(uint64_t communicator, const Event& event) {
+  const auto type = static_cast<int>(event[0]);
+  const int asking = type == kGroupEvent ? kGroupEvent | kCollectiveEvent : type;
+  void* handle = nullptr;
+  if ((wanted_events & asking) != 0 && (!manner.is_2_27 || type <= kCollectiveEvent))
+    plugin()->start_event(plugin_contexts().at(communicator), &handle, event.data());
+  return handle;
+}
+
+void stop_event(void* handle) {
+  if (handle != nullptr) plugin()->stop_event(handle);
+}
+
+void tell_choice(uint64_t communicator, uint64_t bytes) {
+  void* parent = start_event(communicator, {kGroupEvent});
+  if (parent == nullptr && manner.is_2_27) return;
   const bool small = bytes < 4096;
   const std::string algorithm = prof::process_variable("NCCL_ALGO").value_or(small ? "TREE" : "RING");
   const auto word = [](const char* text) { return reinterpret_cast<uintptr_t>(text); };
-  std::array<uintptr_t, 13> event{kCollectiveEvent};
+  Event event{kCollectiveEvent};
   event[4] = word("AllReduce");
   event[7] = bytes / sizeof(float);
   event[9] = word("ncclFloat32");
   event[11] = word(algorithm.c_str());
   event[12] = word(small ? "LL" : "SIMPLE");
-  void* handle = nullptr;
-  plugin()->start_event(plugin_contexts().at(communicator), &handle, event.data());
+  stop_event(start_event(communicator, event));
+  stop_event(parent);
+}
+
+void run_kernel(uint64_t communicator, const Launch& launch) {
+  void* handle = start_event(communicator, {kLaunchEvent});
+  launch();
+  stop_event(handle);
+}
+
+thread_local int group_depth = 0;
+thread_local std::vector<Launch> queued;
+
+/// Ends a call's range. Outside a group that is when its work is done.
+void finish_call() {
+  const auto launch_all = [launches = group_depth == 0 ? std::exchange(queued, {}) : std::vector<Launch>()] {
+    for (const Launch& launch : launches) launch();
+  };
+  if (manner.blocks) launch_all();
+  nvtxDomainRangePop(domain());
+  if (!manner.blocks) std::async(std::launch::async, launch_all).get();
 }
 
 }  // namespace
+
+void behave(Manner wanted) { manner = wanted; }
 
 bool posts_proxy_work_first() {
   static const bool blocking = prof::process_variable("CUDA_LAUNCH_BLOCKING").value_or("0") != "0";
@@ -106,38 +153,53 @@ void init(uint64_t communicator, int ranks, int seat, const std::function<void()
   push("ncclCommInitRank");
   posts_proxy_work_first();
   inside();
-  if (plugin() != nullptr)
-    plugin()->init(&plugin_contexts()[communicator], &wanted_events, nullptr, communicator, 1, ranks, seat, nullptr);
+  if (plugin() != nullptr) {
+    void** context = &plugin_contexts()[communicator];
+    manner.is_2_27 ? plugin()->init_v4(context, &wanted_events, nullptr, communicator, 1, ranks, seat, nullptr)
+                   : plugin()->init_v5(context, communicator, &wanted_events, nullptr, 1, ranks, seat, nullptr);
+  }
   static const uint64_t schema = register_schema(
       0, {{.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "No. of ranks", .offset = offsetof(Payload, ranks)},
           {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Rank", .offset = offsetof(Payload, seat)}});
-  const Payload payload{.communicator = communicator, .ranks = ranks, .seat = seat};
+  const Payload payload{.communicator = manner.blocks ? communicator : 0, .ranks = ranks, .seat = seat};
   const nvtxPayloadData_t data{schema, sizeof payload, &payload};
   nvtxRangePopPayload(domain(), &data, 1);
 }
 
-void all_reduce(uint64_t communicator, uint64_t bytes, const std::function<void()>& launch) {
+void all_reduce(uint64_t communicator, uint64_t bytes, Launch launch) {
   static const uint64_t schema = register_schema(5, {kBytes});
   push("ncclAllReduce", schema, {communicator, bytes});
-  // The plugin hears when the proxy does.
-  if (posts_proxy_work_first()) std::async(std::launch::async, tell_plugin, communicator, bytes).get();
-  launch();
-  if (!posts_proxy_work_first()) tell_plugin(communicator, bytes);
-  nvtxDomainRangePop(domain());
+  stop_event(start_event(communicator, {kCollectiveCallEvent}));
+  queued.emplace_back([communicator, bytes, launch = std::move(launch)] {
+    // The plugin hears the choice when the proxy does.
+    if (posts_proxy_work_first()) std::async(std::launch::async, tell_choice, communicator, bytes).get();
+    run_kernel(communicator, launch);
+    if (!posts_proxy_work_first()) tell_choice(communicator, bytes);
+  });
+  finish_call();
 }
 
-void exchange(uint64_t communicator, uint64_t bytes, int peer, const std::function<void()>& launch) {
+void exchange(uint64_t communicator, uint64_t bytes, int peer, Launch launch) {
   static const uint64_t schema = register_schema(
       9, {kBytes, {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Peer rank", .offset = offsetof(Payload, peer)}});
+  group([&] {
+    for (const char* function : {"ncclSend", "ncclRecv"}) {
+      push(function, schema, {communicator, bytes, peer});
+      stop_event(start_event(communicator, {kPointToPointCallEvent}));
+      nvtxDomainRangePop(domain());
+    }
+    queued.emplace_back([communicator, launch = std::move(launch)] { run_kernel(communicator, launch); });
+  });
+}
+
+void group(const std::function<void()>& calls) {
   push("ncclGroupStart");
   nvtxDomainRangePop(domain());
-  for (const char* function : {"ncclSend", "ncclRecv"}) {
-    push(function, schema, {communicator, bytes, peer});
-    nvtxDomainRangePop(domain());
-  }
+  ++group_depth;
+  calls();
+  --group_depth;
   push("ncclGroupEnd");
-  launch();
-  nvtxDomainRangePop(domain());
+  finish_call();
 }
 
 }  // namespace scenario::nccl

@@ -2,11 +2,19 @@
 
 #include <cstdint>
 #include <functional>
-#include <optional>
 
 // What a tool sees of NCCL: its NVTX ranges and payloads, its calls to a profiler plugin, and when it reads
 // CUDA_LAUNCH_BLOCKING.
 namespace scenario::nccl {
+
+using Launch = std::function<void()>;
+
+struct Manner {
+  bool blocks = true;    ///< Else NVTX is not told a new communicator's id, and another thread launches.
+  bool is_2_27 = false;  ///< Else 2.28, which has version 5 of the plugin's interface.
+};
+/// Before anything else.
+void behave(Manner manner);
 
 /// Calls `inside` within the initialisation range, after the variable has been read.
 void init(uint64_t communicator, int ranks, int seat, const std::function<void()>& inside);
@@ -14,8 +22,10 @@ void init(uint64_t communicator, int ranks, int seat, const std::function<void()
 bool posts_proxy_work_first();
 
 /// Of floats. It chooses TREE and LL below 4096 bytes, else RING and SIMPLE; NCCL_ALGO overrides the first.
-void all_reduce(uint64_t communicator, uint64_t bytes, const std::function<void()>& launch);
-/// A send and a receive in one group. The launch falls in ncclGroupEnd.
-void exchange(uint64_t communicator, uint64_t bytes, int peer, const std::function<void()>& launch);
+void all_reduce(uint64_t communicator, uint64_t bytes, Launch launch);
+/// A send and a receive in one group.
+void exchange(uint64_t communicator, uint64_t bytes, int peer, Launch launch);
+/// The launches of its calls fall in the outermost ncclGroupEnd. They are not fused.
+void group(const std::function<void()>& calls);
 
 }  // namespace scenario::nccl

@@ -43,6 +43,8 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"nccl-exchange", {2, 2}},
                                                   {"nccl-first", {0, 0}},
                                                   {"nccl-nonblocking", {0, 0}},
+                                                  {"nccl-2.27", {0, 0}},
+                                                  {"nccl-group", {0, 0}},
                                                   {"say", {1, 1}},
                                                   {"handshake", {1, 1}},
                                                   {"launch-odd", {2, 2}},
@@ -51,6 +53,7 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"graph-launch", {1, 1}},
                                                   {"name-context", {1, 1}},
                                                   {"name-thread", {1, 1}},
+                                                  {"name-stream", {1, 1}},
                                                   {"copy", {1, 1}},
                                                   {"cupti-finalize", {0, 0}}};
   return table;
@@ -96,7 +99,8 @@ std::vector<Command> parse_block(std::istream& text, int& line, const Command* o
     }
     if (command.verb == "done" && opener == nullptr) command.fail("done without repeat");
     if (command.verb == "done") return commands;
-    if (command.verb == "repeat" || command.verb == "parallel" || command.verb.ends_with("graph"))
+    if (command.verb == "repeat" || command.verb == "parallel" || command.verb == "nccl-group" ||
+        command.verb.ends_with("graph"))
       command.body = parse_block(text, line, &command);
     commands.push_back(std::move(command));
   }
