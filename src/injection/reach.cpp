@@ -53,6 +53,7 @@ void Reach::follow(std::span<const Extent> variables, CUstream stream) {
   if (!looks_) return;
   const auto roots = variables.first(std::min(variables.size(), kMostLeads));
   leads_.insert(leads_.end(), roots.begin(), roots.end());
+  // Another GPU may be writing this memory. A word counts only if it lies in a known allocation, so that is harmless.
   std::vector<char> bytes;
   for (int depth = 0; depth < kDepth; ++depth) {
     for (const Extent& lead : std::exchange(leads_, {})) {

@@ -68,10 +68,17 @@ CUresult announce(CUpti_CallbackId id, const void* parameters) {
   return sim::traced(id, parameters, [](uint32_t) { return CUDA_SUCCESS; });
 }
 
+/// The agent looks for pointers in memory that another GPU's kernel may be writing.
+__attribute__((no_sanitize("thread"))) void* copy_racily(void* target, const void* source, size_t size) {
+  for (size_t i = 0; i < size; ++i) static_cast<char*>(target)[i] = static_cast<const volatile char*>(source)[i];
+  return target;
+}
+
 /// As copies to and from pageable memory do, it returns when it is done.
-CUresult copy_on(CUstream handle, void* target, const void* source, size_t size) {
+CUresult copy_on(CUstream handle, void* target, const void* source, size_t size,
+                 void* (*move)(void*, const void*, size_t) = std::memcpy) {
   CUstream stream = sim::current_context()->resolve(handle);
-  stream->wait(stream->enqueue([&] { std::memcpy(target, source, size); }));
+  stream->wait(stream->enqueue([&] { move(target, source, size); }));
   sim::trace({sim::current_context(), stream->id, {.duration_ns = 2000}, size});
   return CUDA_SUCCESS;
 }
@@ -232,5 +239,5 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void* source, size_t size, 
 }
 
 CUresult cuMemcpyDtoHAsync(void* target, CUdeviceptr source, size_t size, CUstream stream) {
-  return copy_on(stream, target, host(source), size);
+  return copy_on(stream, target, host(source), size, copy_racily);
 }
