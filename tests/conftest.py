@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pytest
@@ -21,6 +22,6 @@ def lab(tmp_path):
     lab.close()
 
 
-@pytest.fixture(params=["shmem", "tcp"])
+@pytest.fixture(params=os.environ.get("PROF_TEST_COMMUNICATORS", "shmem,tcp").split(","))
 def communicator(request):
     return request.param

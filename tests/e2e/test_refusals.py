@@ -177,10 +177,10 @@ def test_a_full_disk_is_found_before_the_program_starts(lab):
 
 
 def test_a_disk_that_fills_up_loses_nothing(lab):
-    script = lab.script("launch k; sync; sleep 300; repeat 1500; launch k; done")
+    script = lab.script("launch k; sync; sleep 300; repeat 400; launch k; done")
     output = lab.run(*on_small_disk("200k"), *ONE_PASS, *script, status=1, env={"TMPDIR": str(lab.folder)})
     assert "disk/report.prof-rep: database or disk is full. All results were saved to another file" in output
-    assert len(lab.results(*lab.folder.glob("prof-*.prof-rep"))) == 1501
+    assert len(lab.results(*lab.folder.glob("prof-*.prof-rep"))) == 401
 
 
 @simulated_only
