@@ -4,6 +4,9 @@ find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(SQLite3 REQUIRED)
 pkg_check_modules(ZeroMQ REQUIRED IMPORTED_TARGET libzmq libsodium)
+# libzmq also lists folders that only its own build needs. CMake 3.25 orders them anew when run again, and rebuilds.
+set_target_properties(PkgConfig::ZeroMQ PROPERTIES INTERFACE_COMPILE_OPTIONS "" INTERFACE_INCLUDE_DIRECTORIES
+                      "${ZeroMQ_libzmq_INCLUDEDIR};${ZeroMQ_libsodium_INCLUDEDIR}")
 pkg_check_modules(Elfutils REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(HDF5 IMPORTED_TARGET hdf5)
 find_file(PROF_CHART_JS NAMES chart.umd.min.js chart.min.js chart.umd.js PATHS /usr/share/javascript/chart.js
