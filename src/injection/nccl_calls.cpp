@@ -56,8 +56,9 @@ void NcclCalls::launch_begins(const Seat& seat) {
   std::vector<NcclCall> calls;
   bool is_mixed = false;
   for (const Queued& queued : *seat.batch_) {
-    if (queued.seat == &seat) calls.push_back(queued.call);
-    is_mixed = is_mixed || (queued.seat != &seat && queued.seat != nullptr);
+    const bool is_own = queued.seat != nullptr ? queued.seat == &seat : queued.call.communicator == seat.communicator();
+    if (is_own) calls.push_back(queued.call);
+    is_mixed = is_mixed || !is_own;
   }
   for (NcclCall& call : calls) call.in_mixed_group = is_mixed;
   launching_ = std::move(calls);

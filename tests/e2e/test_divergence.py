@@ -186,3 +186,10 @@ def test_non_blocking_communicators(lab, communicator, env):
     script = f"nccl-nonblocking; repeat {TWICE}; nccl-allreduce 8; sync; done"
     lab.job(communicator, 2, script, *STRICT, env=env).succeed()
     assert_in_lockstep(lab.results(), [0, 1], ALL_REDUCE)
+
+
+@pytest.mark.parametrize("env", [{}, {"NCCL_PROFILER_PLUGIN": "none"}], ids=["plugin", "no-plugin"])
+def test_a_communicator_made_in_a_group_does_not_time_out_on_other_ranks(lab, env):
+    script = "nccl-init-in-group; collective start; sync; nccl-allreduce 8 0,1; sync; @2 sleep 5000"
+    lab.job("shmem", 3, script, *NCCL, *ONE_PASS, "--ranks", "0", "--lockstep-timeout", "4", env=env).succeed()
+    assert summary(lab.results(), "kernel", "status") == [(ALL_REDUCE, "complete")]

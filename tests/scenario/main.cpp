@@ -88,7 +88,9 @@ class Runner {
     const auto start = [&] {
       if (!gpu_) gpu_.emplace(inventory_, place_.rank, place_.size, job_);
     };
-    nccl::behave({.blocks = !flags_.contains("nccl-nonblocking"), .is_2_27 = flags_.contains("nccl-2.27")});
+    nccl::behave({.blocks = !flags_.contains("nccl-nonblocking"),
+                  .inits_in_group = flags_.contains("nccl-init-in-group"),
+                  .is_2_27 = flags_.contains("nccl-2.27")});
     if (!flags_.contains("nccl-first")) start();
     for (const auto& ranks : communicators_) {
       const auto seat = std::find(ranks.begin(), ranks.end(), place_.rank);

@@ -161,7 +161,8 @@ void init(uint64_t communicator, int ranks, int seat, const std::function<void()
   static const uint64_t schema = register_schema(
       0, {{.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "No. of ranks", .offset = offsetof(Payload, ranks)},
           {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Rank", .offset = offsetof(Payload, seat)}});
-  const Payload payload{.communicator = manner.blocks ? communicator : 0, .ranks = ranks, .seat = seat};
+  const Payload payload{
+      .communicator = manner.blocks && !manner.inits_in_group ? communicator : 0, .ranks = ranks, .seat = seat};
   const nvtxPayloadData_t data{schema, sizeof payload, &payload};
   nvtxRangePopPayload(domain(), &data, 1);
 }

@@ -10,8 +10,9 @@ namespace scenario::nccl {
 using Launch = std::function<void()>;
 
 struct Manner {
-  bool blocks = true;    ///< Else NVTX is not told a new communicator's id, and another thread launches.
-  bool is_2_27 = false;  ///< Else 2.28, which has version 5 of the plugin's interface.
+  bool blocks = true;           ///< Else NVTX is not told a new communicator's id, and another thread launches.
+  bool inits_in_group = false;  ///< NVTX is not told the id then either.
+  bool is_2_27 = false;         ///< Else 2.28, which has version 5 of the plugin's interface.
 };
 /// Before anything else.
 void behave(Manner manner);

@@ -43,6 +43,7 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"nccl-exchange", {2, 2}},
                                                   {"nccl-first", {0, 0}},
                                                   {"nccl-nonblocking", {0, 0}},
+                                                  {"nccl-init-in-group", {0, 0}},
                                                   {"nccl-2.27", {0, 0}},
                                                   {"nccl-group", {0, 0}},
                                                   {"say", {1, 1}},
