@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <set>
-#include <utility>
 
 #include "injection/launch_blocking.h"
 #include "injection/nvtx_registry.h"
@@ -37,7 +36,7 @@ void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
   if (--depth_ == 0) {
     launch_blocking::leave_nccl(made);
     in_last_call_ = false;
-    launching_.reset();
+    launch_ended();
     if (group_depth_ == 0) batch_.reset();
   }
   // A communicator made inside a group, or without blocking, has no id yet. The plugin hears of it.
@@ -51,8 +50,7 @@ void NcclCalls::queued_for(Seat& seat) {
   seat.batch_ = batch_;
 }
 
-void NcclCalls::launch_begins(const Seat& seat) {
-  if (!seat.batch_) return;
+std::vector<NcclCall> NcclCalls::calls_of(const Seat& seat) {
   std::vector<NcclCall> calls;
   bool is_mixed = false;
   for (const Queued& queued : *seat.batch_) {
@@ -61,11 +59,11 @@ void NcclCalls::launch_begins(const Seat& seat) {
     is_mixed = is_mixed || !is_own;
   }
   for (NcclCall& call : calls) call.in_mixed_group = is_mixed;
-  launching_ = std::move(calls);
+  return calls;
 }
 
 std::vector<NcclCall> NcclCalls::current() const {
-  if (launching_) return *launching_;
+  if (launching_ != nullptr && launching_->batch_) return calls_of(*launching_);
   std::vector<NcclCall> calls;
   if (depth_ == 0 || !batch_) return calls;
   calls.reserve(batch_->size());

@@ -45,8 +45,9 @@ class NcclCalls {
 
   /// Within the range of a call that is for this seat.
   void queued_for(Seat& seat);
-  void launch_begins(const Seat& seat);
-  void launch_ended() { launching_.reset(); }
+  /// The seat has to outlive the launch.
+  void launch_begins(const Seat& seat) { launching_ = &seat; }
+  void launch_ended() { launching_ = nullptr; }
 
   /// Empty outside NCCL.
   std::vector<NcclCall> current() const;
@@ -57,11 +58,13 @@ class NcclCalls {
     const Seat* seat = nullptr;  ///< Only compared: it may be gone.
   };
 
+  static std::vector<NcclCall> calls_of(const Seat& seat);
+
   int depth_ = 0;
   int group_depth_ = 0;
   std::shared_ptr<Batch> batch_;
   bool in_last_call_ = false;  ///< The batch's.
-  std::optional<std::vector<NcclCall>> launching_;
+  const Seat* launching_ = nullptr;
 };
 
 /// Whom a kernel that serves these calls has to meet. Nothing if they do not tell.

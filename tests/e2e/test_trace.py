@@ -67,11 +67,10 @@ def test_kernels_and_ranges_are_on_one_clock(lab):
 
 def test_a_job_is_traced_with_no_gates(lab, communicator):
     script = "@0 launch only; nccl-allreduce 2048; start a; start b; end a; end b; push open"
-    lab.job(communicator, 2, script, "--trace").succeed()
+    lab.job(communicator, 2, script, "--trace", env={"NCCL_PROFILER_PLUGIN": "none"}).succeed()
     found = slices(lab)
     reduces = [e for e in found if e["name"] == ALL_REDUCE]
-    work = [(e["args"]["detail"].split(",")[0], e["args"]["bytes"]) for e in reduces]
-    assert work == [("allreduce of 2048 bytes on 2 ranks", 2048)] * 2
+    assert [e["args"] for e in reduces] == [{"detail": "allreduce of 2048 bytes on 2 ranks", "bytes": 2048}] * 2
     assert [e["process"][:6] for e in reduces] == ["Rank 0", "Rank 1"]
     assert [e["name"] for e in found].count("open") == 2
     with sqlite3.connect(lab.folder / "report.prof-rep") as report:

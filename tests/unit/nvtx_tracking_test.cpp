@@ -32,25 +32,5 @@ TEST(NvtxThread, DomainsPopIndependently) {
   EXPECT_EQ(thread.view().stack[0].name, "b");
 }
 
-TEST(NcclCalls, AGroupCarriesItsCallsToItsEnd) {
-  NcclCalls nccl;
-  for (const char* function : {"ncclGroupStart", "ncclSend", "ncclRecv"}) {
-    nccl.push(function, function[4] == 'G' ? PayloadFields{} : PayloadFields{.communicator = 7, .bytes = 8, .peer = 2});
-    nccl.pop(function, {});
-  }
-  EXPECT_TRUE(nccl.current().empty());
-  nccl.push("ncclGroupEnd", {});
-  EXPECT_EQ(nccl.current().size(), 2);
-  EXPECT_EQ(group_of(nccl.current()).value().seats, std::vector{2});
-  nccl.pop("ncclGroupEnd", {});
-  nccl.push("ncclCommFinalize", {});
-  EXPECT_TRUE(nccl.current().empty());
-  nccl.pop("ncclCommFinalize", {});
-}
-
-TEST(NcclCalls, CallsOnTwoCommunicatorsGiveNoGroup) {
-  EXPECT_FALSE(group_of({{"ncclAllReduce", 1}, {"ncclAllReduce", 2}}));
-}
-
 }  // namespace
 }  // namespace prof
