@@ -63,7 +63,7 @@ add_executable(lockstep-simulation ${simulation_sources})
 target_link_libraries(lockstep-simulation PRIVATE prof_lockstep)
 
 # Always compiled, so that they cannot rot; linked only where there is a fuzzing engine.
-foreach(reader message report filter config)
+foreach(reader message head report filter config)
   if(PROF_SANITIZE MATCHES fuzzer)
     add_executable(${reader}-fuzzer fuzz/${reader}_fuzzer.cpp)
     target_link_options(${reader}-fuzzer PRIVATE -fsanitize=fuzzer)
@@ -80,8 +80,8 @@ if(PROF_SANITIZE MATCHES fuzzer)
   endforeach()
 elseif(PROF_SANITIZE MATCHES thread)
   # They have one thread.
-  set_target_properties(lockstep-simulation message-seeds message-fuzzer report-fuzzer filter-fuzzer config-fuzzer
-                        PROPERTIES EXCLUDE_FROM_ALL ON)
+  set_target_properties(lockstep-simulation message-seeds message-fuzzer head-fuzzer report-fuzzer filter-fuzzer
+                        config-fuzzer PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 if(NVCC AND CUDART_LIBRARY AND NOT PROF_SANITIZE)

@@ -63,6 +63,7 @@ std::vector<std::pair<MemberId, uint64_t>> Coordinator::drop_waiters(const std::
 }
 
 void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
+  if (arrival.ticket == 0 && (arrival.lineup != 0 || arrival.replay != 0)) return;  // Only launches are counted.
   if (arrival.lineup != 0) return lineups_.arrive(id, arrival, now, output_.messages);
   Member& member = members_.at(id);
   member.stall = Stall::kNone;
@@ -101,32 +102,34 @@ void Coordinator::place_arrivals(Instant now) {
 
 void Coordinator::arrive(MemberId id, const Arrival& arrival, Instant now) {
   const std::string name = groups_.key(id, arrival.group, ranks_) + "/" + arrival.kernel;
-  Series& series = series_[name];
-  const uint64_t lead = series.lead();
-  const GateKey key{name, series.arrive(id)};
+  auto& series = series_[name];
+  if (!series) series = std::make_shared<Series>();
+  const uint64_t lead = series->lead();
+  const GateKey key{name, series->arrive(id)};
   auto gate = gates_.find(key);
-  series.readmit(id, gate != gates_.end() || key.second == lead);
+  series->readmit(id, gate != gates_.end() || key.second == lead);
   if (gate != gates_.end()) gate->second.missing.erase(id);
   if (arrival.ticket == 0) return;
 
   const bool created = gate == gates_.end();
-  if (created) gate = gates_.emplace(key, Gate{.series = &series, .occurrence = key.second, .since = now}).first;
+  if (created) gate = gates_.emplace(key, Gate{.series = series, .occurrence = key.second, .since = now}).first;
   gate->second.waiters.push_back({id, arrival});
   const bool hardened = arrival.firm && !std::exchange(gate->second.firm, true);
   if (created || hardened) count_missing(gate->second);
 }
 
+// A replay has one step open at a time, and only that step's release ends it.
 void Coordinator::arrive_at_step(MemberId id, const Arrival& arrival, Instant now) {
-  if (arrival.ticket == 0) return;
-  if (!replays_.includes(arrival.replay, id)) {
+  const GateKey key{"replay", arrival.replay};
+  const auto open = gates_.find(key);
+  const bool created = open == gates_.end();
+  if (!replays_.includes(arrival.replay, id) || (!created && open->second.series->launches(id) > 0)) {
     output_.messages.emplace_back(id, Release{arrival.ticket});
     return;
   }
-  Series& steps = replays_.find(arrival.replay)->steps;
-  const GateKey key{"replay" + std::to_string(arrival.replay), steps.arrive(id)};
-  const auto [entry, created] = gates_.try_emplace(
-      key, Gate{.series = &steps, .occurrence = key.second, .firm = true, .since = now, .replay = arrival.replay});
-  Gate& gate = entry->second;
+  Gate& gate = gates_[key];
+  if (created) gate = {.series = std::make_shared<Series>(), .firm = true, .since = now, .replay = arrival.replay};
+  gate.series->arrive(id);
   gate.waiters.push_back({id, arrival});
   gate.missing.erase(id);
   if (created) count_missing(gate);
@@ -159,7 +162,7 @@ std::optional<MemberId> Coordinator::abandoned_by(MemberId id) const {
 }
 
 void Coordinator::count_missing(Gate& gate) {
-  const auto group = gate.replay != 0 ? Groups::Resolved{.members = replays_.find(gate.replay)->members}
+  const auto group = gate.replay != 0 ? Groups::Resolved{.members = replays_.members(gate.replay)}
                                       : groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_);
   gate.group_size = group.members ? group.members->size() : ranks_;
   gate.exact = group.exact;

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 #include <optional>
 #include <set>
 #include <string>
@@ -86,7 +87,7 @@ class Coordinator {
   };
 
   struct Gate {
-    Series* series = nullptr;
+    std::shared_ptr<Series> series;  ///< A step of a replay has one to itself.
     uint64_t occurrence = 0;
     std::vector<Waiter> waiters;
     std::set<MemberId> missing;
@@ -143,7 +144,7 @@ class Coordinator {
   size_t ranks_ = 0;
   uint64_t next_gate_id_ = 0;
   std::map<MemberId, Member> members_;
-  std::map<std::string, Series> series_;
+  std::map<std::string, std::shared_ptr<Series>> series_;
   std::map<GateKey, Gate> gates_;
   std::deque<Unplaced> unplaced_;
   Groups groups_;

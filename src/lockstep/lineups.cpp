@@ -34,6 +34,8 @@ void Lineups::arrive(MemberId id, const Arrival& arrival, Instant now, Output& o
 
 void Lineups::leave(MemberId id, Instant now, Output& output) {
   for (auto& [number, lineup] : lineups_) {
+    // Later, the answer could reach a new process of that rank.
+    if (const auto held = lineup.tickets.extract(id)) output.emplace_back(id, Release{held.mapped()});
     lineup.missing.erase(id);
     if (lineup.missing.empty()) open(lineup, now, output);
   }

@@ -62,7 +62,7 @@ void Replays::begin(std::span<const Party> parties, size_t ranks, Release& plan)
   } else {
     plan.replay = ++last_id_;
     plan.together = together;
-    for (const Party& party : members) replays_[last_id_].members.push_back(party.id);
+    for (const Party& party : members) replays_[last_id_].push_back(party.id);
   }
 }
 
@@ -83,14 +83,9 @@ void Replays::proceed(std::span<const Party> parties, Release& plan) {
   }
 }
 
-Replays::Replay* Replays::find(uint64_t id) {
+bool Replays::includes(uint64_t id, MemberId member) const {
   const auto found = replays_.find(id);
-  return found != replays_.end() ? &found->second : nullptr;
-}
-
-bool Replays::includes(uint64_t id, MemberId member) {
-  const Replay* replay = find(id);
-  return replay != nullptr && std::count(replay->members.begin(), replay->members.end(), member) > 0;
+  return found != replays_.end() && std::count(found->second.begin(), found->second.end(), member) > 0;
 }
 
 }  // namespace prof

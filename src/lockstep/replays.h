@@ -6,7 +6,6 @@
 #include <vector>
 
 #include "lockstep/groups.h"
-#include "lockstep/series.h"
 
 namespace prof {
 
@@ -22,11 +21,6 @@ class Replays {
     bool collects = false;
   };
 
-  struct Replay {
-    std::vector<MemberId> members;
-    Series steps;
-  };
-
   void add(MemberId member, const MemoryExported& exported) { shared_[exported.handle].exporters.insert(member); }
   void add(MemberId member, const MemoryImported& imported) { shared_[imported.handle].importers.insert(member); }
 
@@ -34,9 +28,9 @@ class Replays {
   void begin(std::span<const Party> parties, size_t ranks, Release& plan);
   /// At a step. The replay is over unless the plan names it.
   void proceed(std::span<const Party> parties, Release& plan);
-  /// Null once it is over.
-  Replay* find(uint64_t id);
-  bool includes(uint64_t id, MemberId member);
+  /// Of a replay that is not over.
+  const std::vector<MemberId>& members(uint64_t id) const { return replays_.at(id); }
+  bool includes(uint64_t id, MemberId member) const;
 
  private:
   struct Sharers {
@@ -48,7 +42,7 @@ class Replays {
   bool hold_all_sharers(std::span<const Party> parties, size_t ranks) const;
 
   std::map<uint64_t, Sharers> shared_;
-  std::map<uint64_t, Replay> replays_;
+  std::map<uint64_t, std::vector<MemberId>> replays_;
   uint64_t last_id_ = 0;
 };
 

@@ -19,7 +19,7 @@ int Roster::unused_rank() const {
 
 Roster::Entry& Roster::admit(AgentAddress address, const Hello& hello, std::optional<Process>& conflict) {
   Peer& peer = peers_.at(address.peer);
-  if (!peer.fixed) peer.expected = std::max(peer.expected.value_or(1), hello.siblings);
+  if (!peer.fixed) peer.expected = std::max(peer.expected.value_or(1), std::min(hello.siblings, limits::kRanks));
 
   const bool claims = hello.rank && *hello.rank >= 0 && *hello.rank < limits::kRanks;
   int rank = claims ? *hello.rank : address.peer;

@@ -19,6 +19,11 @@ void Series::readmit(MemberId member, bool on_time) {
   if (standing.launches == lead_ && (on_time || standing.timeouts < 2)) standing.excused = false;
 }
 
+uint64_t Series::launches(MemberId member) const {
+  const auto found = standings_.find(member);
+  return found != standings_.end() ? found->second.launches : 0;
+}
+
 bool Series::awaits(MemberId member, uint64_t occurrence) const {
   const auto found = standings_.find(member);
   return found == standings_.end() || (found->second.launches <= occurrence && !found->second.excused);

@@ -17,6 +17,7 @@ class Series {
   uint64_t arrive(MemberId member);
   /// Waits for an excused member again if it has caught up. `on_time`: it would not have kept anyone waiting.
   void readmit(MemberId member, bool on_time);
+  uint64_t launches(MemberId member) const;
   /// The highest number of launches that any member has made.
   uint64_t lead() const { return lead_; }
 

@@ -232,6 +232,36 @@ TEST_F(Gates, ASkippedLaunchReleasesItsPeerAsIncomplete) {
   EXPECT_FALSE(plans[0].complete);
 }
 
+TEST_F(Gates, NoStepOutlivesItsReplay) {
+  start(2);
+  const auto step = [&](int rank, uint64_t ticket, uint64_t replay, Intent intent) {
+    gates.handle(rank,
+                 Arrival{ticket,
+                         "k",
+                         {Group::Kind::kEveryone},
+                         true,
+                         intent,
+                         true,
+                         std::to_string(rank),
+                         0,
+                         false,
+                         {Stance::Kind::kAlone},
+                         replay},
+                 now);
+    return released();
+  };
+  step(0, 1, 0, Intent::kOpen);
+  step(1, 1, 0, Intent::kOpen);
+  const uint64_t replay = plans[0].replay;
+  ASSERT_NE(replay, 0);
+  EXPECT_THAT(step(0, 2, replay, Intent::kKeepStep), IsEmpty());
+  EXPECT_THAT(step(0, 3, replay, Intent::kContinue), ElementsAre(0));
+  EXPECT_EQ(plans[0], Release{3});
+  EXPECT_THAT(step(1, 2, replay, Intent::kKeepStep), ElementsAre(0, 1));
+  EXPECT_EQ(plans[0].replay, 0);
+  EXPECT_EQ(gates.next_deadline(), std::nullopt);
+}
+
 TEST_F(Gates, CountersChangeHandsWithinAGate) {
   start(2);
   shared = true;

@@ -65,6 +65,14 @@ TEST_F(LineupsTest, WaitForABusyRankButNotForEver) {
   EXPECT_EQ(lineups.next_deadline(busy), std::nullopt);
 }
 
+TEST_F(LineupsTest, ARankThatLeavesIsAnsweredThenAndNotLater) {
+  const uint64_t lineup = lineups.begin("k", {0, 1});
+  arrive(0, lineup, Instant{1s});
+  lineups.leave(0, Instant{1s}, output);
+  EXPECT_THAT(releases(), testing::ElementsAre(Release{1}));
+  EXPECT_EQ(arrive(1, lineup, Instant{2s}).size(), 1);
+}
+
 TEST_F(LineupsTest, AKernelWhoseLineupsTimeOutGetsNoMore) {
   for (int round = 0; round < 3; ++round) {
     const uint64_t lineup = lineups.begin("k", {0, 1});

@@ -1,0 +1,177 @@
+// Sends the head well-formed messages in any order. Whatever the order, it must answer each waiting agent once.
+
+#include <array>
+#include <bit>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+#include <map>
+
+#include "lockstep/head.h"
+
+namespace {
+
+using namespace prof;
+using namespace std::chrono_literals;
+
+constexpr int kPeers = 2;
+
+void require(bool condition, const char* otherwise) {
+  if (condition) return;
+  std::fprintf(stderr, "The head %s.\n", otherwise);
+  std::abort();
+}
+
+/// Eight bytes of the input, read as choices among few values, so that messages often speak of the same things.
+class Choices {
+ public:
+  explicit Choices(uint64_t bits = 0) : bits_(bits) {}
+
+  template <class Value = int>
+  Value below(unsigned count) {
+    const auto width = std::bit_width(count - 1);
+    const uint64_t taken = std::exchange(bits_, bits_ >> width) & ((1U << width) - 1);
+    return static_cast<Value>(taken % count);
+  }
+
+  template <class Value>
+  std::vector<Value> few_below(unsigned count) {
+    std::vector<Value> values{below<Value>(count), below<Value>(count)};
+    values.resize(below<size_t>(3));
+    return values;
+  }
+
+  bool flag() { return below(2) == 1; }
+  bool rarely() { return below(8) == 7; }
+  std::string name() { return flag() ? "a" : "b"; }
+
+ private:
+  uint64_t bits_;
+};
+
+class Job {
+ public:
+  explicit Job(Choices choices)
+      : head_({.replay = choices.flag() ? ReplayMode::kKernel : ReplayMode::kAuto,
+               .lockstep = choices.flag(),
+               .kill = choices.flag()}) {
+    for (int peer = 0; peer < kPeers; ++peer) head_.add_peer(peer, {}, std::nullopt);
+  }
+
+  void step(Choices choices) {
+    choices_ = choices;
+    const AgentAddress from{choices_.below(kPeers), choices_.below<uint64_t>(2) + 1};
+    const int kind = choices_.below(64);
+    if (kind == 1) {
+      head_.close_peer(from.peer, choices_.flag() ? "lost" : "", now_);
+      std::erase_if(agents_, [&](const auto& agent) { return agent.first.peer == from.peer; });
+    } else if (kind > 1 && kind < 6) {
+      head_.tick(now_ += choices_.flag() ? choices_.below(4) * 1s : choices_.below(128) * 1s);
+    } else if (!agents_.contains(from)) {
+      agents_[from] = {};
+      send(from, Hello{.rank = choices_.flag() ? std::optional(choices_.below(4)) : std::nullopt,
+                       .siblings = choices_.below(3)});
+    } else {
+      send(from, kind >= 54 ? news(from, kind - 54) : arrival(from));
+    }
+    read_answers();
+  }
+
+  void run_out_deadlines() {
+    for (int rounds = 0; const auto deadline = head_.next_deadline(); ++rounds) {
+      require(rounds < 10'000, "wakes at a deadline again and again");
+      head_.tick(now_ = std::max(now_, *deadline));
+      read_answers();
+    }
+    for (const auto& [address, agent] : agents_)
+      require(agent.tickets.empty(), "leaves an agent waiting with no deadline");
+  }
+
+ private:
+  struct Agent {
+    std::set<uint64_t> tickets;  ///< Those that it waits on.
+    Release plan;                ///< The last that named a replay or a line-up.
+    bool leaving = false;
+  };
+
+  void send(AgentAddress from, Message message) { head_.handle(from.peer, {from.process, std::move(message)}, now_); }
+
+  Message news(AgentAddress from, int kind) {
+    switch (kind) {
+      case 0:
+        return CommunicatorJoined{choices_.below<uint64_t>(2), choices_.below(5), choices_.below(4)};
+      case 1:
+        return MemoryExported{choices_.below<uint64_t>(3)};
+      case 2:
+        return MemoryImported{choices_.below<uint64_t>(3)};
+      case 3:
+      case 4:
+        return Yielded{choices_.name(), choices_.below<uint32_t>(2)};
+      case 5:
+        return Heartbeat{.communicating = RunningKernel{"a", choices_.below<double>(4)}, .busy = choices_.flag()};
+      case 6:
+        return Launched{};
+      case 7:
+        return Finished{};
+      case 8:
+        agents_.at(from) = {.leaving = true};  // Its process is ending, and waits no longer.
+        return Goodbye{};
+      default:
+        agents_.erase(from);
+        return ProcessGone{choices_.flag(), choices_.flag()};
+    }
+  }
+
+  Message arrival(AgentAddress from) {
+    Agent& agent = agents_.at(from);
+    const auto told = [&](uint64_t number) { return choices_.rarely() ? number + 1 : number; };
+    Arrival made{
+        .ticket = choices_.rarely() ? 0 : ++last_ticket_,
+        .kernel = choices_.name(),
+        .group = {choices_.below<Group::Kind>(5), choices_.below<uint64_t>(2), choices_.few_below<int>(4),
+                  choices_.few_below<uint64_t>(3)},
+        .firm = choices_.flag(),
+        .intent = choices_.below<Intent>(3),
+        .ready = choices_.below(4) > 0,
+        .device = choices_.name(),
+        .context = choices_.below<uint32_t>(2),
+        .bystander = choices_.rarely(),
+        .stance = {choices_.below<Stance::Kind>(4), choices_.rarely() ? "no" : "", choices_.flag()},
+        .replay = told(choices_.flag() ? agent.plan.replay : 0),
+        .lineup =
+            told(std::array<uint64_t, 4>{0, 0, agent.plan.lineup, agent.plan.parting}.at(choices_.below<size_t>(4))),
+        .lines_up = choices_.flag(),
+        .parts = choices_.flag()};
+    if (made.ticket != 0) agent.tickets.insert(made.ticket);
+    return made;
+  }
+
+  void read_answers() {
+    for (const auto& [peer, envelope] : head_.take_output()) {
+      const auto* release = std::get_if<Release>(&envelope.message);
+      const auto found = agents_.find({peer, envelope.process});
+      if (release == nullptr || found == agents_.end()) continue;
+      Agent& agent = found->second;
+      require(agent.tickets.erase(release->ticket) > 0 || agent.leaving, "answers what was not asked, or twice");
+      if (release->replay != 0 || release->lineup != 0 || release->parting != 0) agent.plan = *release;
+    }
+  }
+
+  Choices choices_;
+  Head head_;
+  Instant now_{1h};
+  uint64_t last_ticket_ = 0;
+  std::map<AgentAddress, Agent> agents_;
+};
+
+}  // namespace
+
+extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
+  std::vector<uint64_t> words(size / sizeof(uint64_t));
+  if (words.empty()) return 0;
+  std::memcpy(words.data(), data, words.size() * sizeof(uint64_t));
+  Job job(Choices(words.front()));
+  for (size_t i = 1; i < words.size(); ++i) job.step(Choices(words[i]));
+  job.run_out_deadlines();
+  return 0;
+}
