@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdlib>
 
@@ -66,7 +67,7 @@ std::optional<Placement> open_mpi(const Variables& variables) {
 }
 
 /// Entry `node` of a list such as "4(x2),3".
-std::optional<int> slurm_tasks_on(std::string_view list, int node) {
+std::optional<int> slurm_tasks_on(std::string_view list, int64_t node) {
   while (!list.empty()) {
     const std::string_view entry = list.substr(0, list.find(','));
     list.remove_prefix(std::min(list.size(), entry.size() + 1));
@@ -117,7 +118,10 @@ std::optional<Placement> detect_placement(const Environment& environment) {
   // A wrapper that copies the outer launcher's rank to RANK has added nothing, and knows less.
   const bool copied = by_torchrun && outer && variables.text("TORCHELASTIC_RUN_ID").empty() &&
                       by_torchrun->rank == outer->rank && by_torchrun->size == outer->size;
-  return by_torchrun && !copied ? by_torchrun : outer;
+  auto placement = by_torchrun && !copied ? by_torchrun : outer;
+  // A script that sets its own rank and size may leave the launcher's local size behind.
+  if (placement) placement->local_size = std::clamp(placement->local_size, 1, placement->size);
+  return placement;
 }
 
 bool is_in_mpi_step() {

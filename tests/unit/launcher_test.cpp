@@ -44,6 +44,11 @@ TEST(Launcher, TheInnermostLauncherWins) {
   EXPECT_EQ(place({srun(), mpirun(), {{"RANK", "5"}, {"WORLD_SIZE", "8"}}})->rank, 5);
 }
 
+TEST(Launcher, ANodeHasNoMoreRanksThanTheJob) {
+  EXPECT_EQ(place({{{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"LOCAL_WORLD_SIZE", "2000000000"}}})->local_size, 2);
+  EXPECT_EQ(place({{{"RANK", "0"}, {"WORLD_SIZE", "2"}, {"LOCAL_WORLD_SIZE", "0"}}})->local_size, 1);
+}
+
 TEST(Launcher, ACopiedRankKeepsItsLauncher) {
   EXPECT_EQ(place({srun(), {{"RANK", "9"}, {"WORLD_SIZE", "11"}}})->launcher, "Slurm");
 }
