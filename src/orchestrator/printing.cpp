@@ -67,8 +67,9 @@ void present(Recorder::Outcome& outcome, const Options& options, Console& consol
   for (std::string& line : describe_shortfall(outcome.store)) console.warn(std::move(line));
   const bool unsaved = !outcome.failure.empty() && outcome.path.empty();
   if (!outcome.failure.empty()) {
+    const std::string saved = outcome.whole ? ". All results were saved" : ". The rest was saved";
     console.error("Cannot write the report " + outcome.failure +
-                  (unsaved ? ". The results follow." : ". All results were saved to another file instead."));
+                  (unsaved ? ". The results follow." : saved + " to another file instead."));
   }
   if (!outcome.path.empty())
     console.info("Report: " + std::filesystem::absolute(outcome.path).lexically_normal().string());

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/text.h"
 #include "report/shares.h"
 
 namespace prof {
@@ -55,17 +56,9 @@ void Recorder::work() {
     try {
       write(items);
     } catch (const ReportError& error) {
-      failure_ = (path_.empty() && destination_ ? destination_->name() : path_) + ": " + error.what();
-      Store rescue = Store::in_memory();
-      try {
-        rescue.add(*store_);
-      } catch (const ReportError&) {
-        failure_ += "; the results that it already held could not be read back";
-      }
-      store_.emplace(std::move(rescue));
-      destination_.reset();
-      path_.clear();
-      write(items);
+      if (failure_.empty())
+        failure_ = (path_.empty() && destination_ ? destination_->name() : path_) + ": " + error.what();
+      hold_in_memory(items);
     }
     lock.lock();
     writing_ = false;
@@ -74,7 +67,29 @@ void Recorder::work() {
   }
 }
 
-void Recorder::write(const std::vector<Item>& items) {
+void Recorder::hold_in_memory(const std::vector<Item>& items) {
+  if (!std::exchange(in_memory_, true)) {
+    Store rescue = Store::in_memory();
+    try {
+      rescue.add(*store_);
+    } catch (const ReportError&) {
+      unreadable_ = true;
+    }
+    store_.emplace(std::move(rescue));
+    destination_.reset();
+    path_.clear();
+  }
+  // One by one, as the fault may lie in one of them.
+  for (const Item& item : items) {
+    try {
+      write({&item, 1});
+    } catch (const ReportError&) {
+      ++refused_;
+    }
+  }
+}
+
+void Recorder::write(std::span<const Item> items) {
   bool has_results = false;
   store_->transaction([&] {
     // Newest first: the store then skips the revisions that they replace.
@@ -117,6 +132,8 @@ Recorder::Outcome Recorder::finish(const Formulas& formulas) {
   } catch (const ReportError& error) {
     if (failure_.empty()) failure_ = path_ + ": " + error.what();
   }
+  if (unreadable_) failure_ += "; the results that it already held could not be read back";
+  if (refused_ > 0) failure_ += "; " + counted(refused_, "record", "records") + " could not be kept";
   if (!failure_.empty()) {
     try {
       const auto temporary = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };
@@ -125,7 +142,7 @@ Recorder::Outcome Recorder::finish(const Formulas& formulas) {
       failure_ += std::string("; nor can the temporary folder be written: ") + error.what();
     }
   }
-  return {std::move(store_.value()), path_, failure_};
+  return {std::move(store_.value()), path_, failure_, !unreadable_ && refused_ == 0};
 }
 
 }  // namespace prof

@@ -3,6 +3,7 @@
 #include <condition_variable>
 #include <mutex>
 #include <optional>
+#include <span>
 #include <thread>
 #include <variant>
 #include <vector>
@@ -38,6 +39,7 @@ class Recorder {
     Store store;
     std::string path;     ///< Empty if no file holds the results.
     std::string failure;  ///< Why they are not where they belong.
+    bool whole = true;
   };
   Outcome finish(const Formulas& formulas);
 
@@ -46,7 +48,9 @@ class Recorder {
 
   void enqueue(Item item);
   void work();
-  void write(const std::vector<Item>& items);
+  void write(std::span<const Item> items);
+  /// After a write has failed.
+  void hold_in_memory(const std::vector<Item>& items);
   void move_to(const ReportPath& path);
   void stop();
 
@@ -55,6 +59,9 @@ class Recorder {
   std::optional<ReportPath> destination_;
   std::string path_;
   std::string failure_;
+  bool in_memory_ = false;
+  bool unreadable_ = false;
+  uint64_t refused_ = 0;
 
   std::mutex mutex_;
   std::condition_variable changed_;

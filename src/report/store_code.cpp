@@ -1,5 +1,7 @@
 // The tables of code, of what was measured for each instruction, and of timelines.
 
+#include <cmath>
+
 #include "report/store.h"
 
 namespace prof {
@@ -80,6 +82,7 @@ void Store::add_probed_parts(int64_t id, const Result& result) {
     const Metric* metric = result.find(name);
     if (metric == nullptr) continue;
     for (const Timeline::Point& point : points) {
+      if (!std::isfinite(point.start_ns) || !std::isfinite(point.duration_ns) || !std::isfinite(point.value)) continue;
       database_.run("INSERT OR REPLACE INTO timelines VALUES (?, ?, ?, ?, ?)", id, metric_id(*metric), point.start_ns,
                     point.duration_ns, point.value);
     }

@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include <cmath>
+
 #include "sample_result.h"
 
 namespace prof {
@@ -16,6 +18,15 @@ std::vector<Result> contents(Store& store) {
 TEST(Store, AResultSurvives) {
   Store store = Store::create();
   store.add(sample_result());
+  EXPECT_THAT(contents(store), testing::ElementsAre(sample_result()));
+}
+
+TEST(Store, APointThatIsNoNumberIsLeftOut) {
+  Result result = sample_result();
+  auto& points = result.timelines.at(0).points;
+  points.insert(points.end(), {{NAN, 1, 1}, {100, NAN, 1}, {200, 1, NAN}, {300, 1, INFINITY}});
+  Store store = Store::create();
+  store.add(result);
   EXPECT_THAT(contents(store), testing::ElementsAre(sample_result()));
 }
 

@@ -1,0 +1,33 @@
+#include "orchestrator/recorder.h"
+
+#include <gmock/gmock.h>
+#include <sqlite3.h>
+
+#include <filesystem>
+
+#include "sample_result.h"
+
+namespace prof {
+namespace {
+
+TEST(Recorder, ARecordThatNoStoreTakesCostsNoOther) {
+  constexpr size_t kRoom = size_t{4} << 20;
+  sqlite3_hard_heap_limit64(sqlite3_memory_used() + static_cast<int64_t>(kRoom));
+  Recorder recorder({.run = "run"});
+  Result result = sample_result();
+  for (; result.sequence < sample_result().sequence + 2; ++result.sequence) {
+    recorder.add(result);
+    recorder.add(Message(SourceFile{"large.cu", std::string(2 * kRoom, 'x')}));
+    EXPECT_FALSE(recorder.flush(Clock::now() + std::chrono::seconds(60)));
+  }
+  Recorder::Outcome outcome = recorder.finish({});
+  sqlite3_hard_heap_limit64(0);
+  sqlite3_soft_heap_limit64(0);
+  EXPECT_THAT(outcome.failure, testing::EndsWith("out of memory; 2 records could not be kept"));
+  EXPECT_FALSE(outcome.whole);
+  EXPECT_EQ(Store::open(outcome.path).count(), 2);
+  std::filesystem::remove(outcome.path);
+}
+
+}  // namespace
+}  // namespace prof
