@@ -3,21 +3,25 @@
 #include <cstdlib>
 #include <string_view>
 
+#include "every_page.h"
 #include "lockstep/admission.h"
 #include "lockstep/head.h"
 #include "model/codec.h"
-#include "report/pages.h"
 
 namespace {
 
 using namespace prof;
 
-void record(const Result& result) {
-  Store store = Store::in_memory();
-  store.add(result);
-  std::ostream nowhere(nullptr);
-  print_page(store, {.page = Page::kRaw}, nowhere);
-  print_json(store, {}, nowhere);
+/// The report is made only if a message needs it, as that takes longer than all else.
+void record(const Message& message, std::optional<Store>& store) {
+  if (!is_for_report(message) && !std::holds_alternative<Result>(message)) return;
+  if (!store) store.emplace(Store::in_memory()).add(RunInfo{.run = "run"});
+  std::visit(
+      [&](const auto& part) {
+        if constexpr (requires { store->add(part); }) store->add(part);
+        if constexpr (requires { store->add("run", part); }) store->add("run", part);
+      },
+      message);
 }
 
 }  // namespace
@@ -29,12 +33,13 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   head.add_peer(0, {}, 2);
   Admission admission("run");
   admission.add({.peers = 3, .settings = settings});
+  std::optional<Store> store;
   Instant now{std::chrono::hours(1)};
   for (std::string_view rest(reinterpret_cast<const char*>(data), size); !rest.empty();) {
     const size_t end = std::min(rest.find("\xc1\xc1"), rest.size());
     if (const auto envelope = decode(rest.substr(0, end))) {
       if (!decode(encode(*envelope))) std::abort();
-      if (const auto* result = std::get_if<Result>(&envelope->message)) record(*result);
+      record(envelope->message, store);
       const auto* hello = std::get_if<PeerHello>(&envelope->message);
       if (hello != nullptr && !admission.conflict(*hello)) admission.start(admission.add(*hello));
       head.handle(0, *envelope, now);
@@ -43,5 +48,6 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     head.take_output();
     rest.remove_prefix(std::min(end + 2, rest.size()));
   }
+  if (store) print_every_page(*store);
   return 0;
 }

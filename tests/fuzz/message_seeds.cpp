@@ -5,11 +5,30 @@
 #include "../unit/sample_result.h"
 #include "model/codec.h"
 
+namespace {
+
+using namespace prof;
+
+/// What a rank sends for the report. Large numbers take all their bytes, any of which a mutation can then change.
+std::vector<Message> report_of(int rank) {
+  constexpr int64_t kLong = int64_t{1} << 40;
+  Result result = sample_result();
+  result.process.rank = rank;
+  result.metrics.push_back({std::string(kDurationMetric), "ns", 0.1 + rank});
+  const TraceEvent kernel{TraceEvent::Kind::kKernel, 1, "k", "", kLong, kLong, kLong};
+  const TraceEvent range{TraceEvent::Kind::kPushPop, 1, "r", "", kLong, kLong};
+  return {result, Passage{"run", 1, result.process, "gpu", "k", result.gate, 0, kLong, kLong, kLong, true, kLong},
+          TracePart{"run", result.process, false, 0, {{.number = 1}}, {kernel, kernel, range}},
+          Disassembly{result.code.front().function, {{16, "LDG R1, [R2]", "a.cu", 1, 1}, {32, "EXIT", "a.cu", 2}}},
+          SourceFile{"a.cu", "load\nend"}};
+}
+
+}  // namespace
+
 int main(int argc, char** argv) {
-  using namespace prof;
   if (argc != 2) return 1;
   const auto arrival = [](Group group) { return Arrival{1, "k", std::move(group), true, Intent::kOpen, true, "gpu"}; };
-  const std::vector<std::vector<Message>> conversations{
+  std::vector<std::vector<Message>> conversations{
       {Hello{.rank = 0}, Launched{}, arrival({Group::Kind::kEveryone}), Yielded{"gpu"}, Finished{}, Goodbye{},
        ProcessGone{}},
       {Hello{}, CommunicatorJoined{7, 2, 1}, arrival({Group::Kind::kCommunicator, 7}), ProcessGone{true}, Hello{}},
@@ -23,6 +42,10 @@ int main(int argc, char** argv) {
        Arrival{2, "k", {}, true, Intent::kContinue, true, "gpu", 0, false, {}, 1}, EndJob{"why"}},
       {Recall{1, 2, "k", "chip"}, Parked{1, 1, "image"}, Recalled{1, 1, sample_result()}, RunEnded{}, NextRun{}},
       {sample_result(), NcclChoice{7, "ncclAllReduce", 8, "RING", "LL"}}};
+  const std::array ranks{report_of(0), report_of(1)};
+  conversations.push_back(ranks[0]);
+  for (size_t part = 0; part < ranks[0].size(); ++part)
+    conversations.push_back({ranks[0][0], ranks[0][part], ranks[1][part]});
   for (size_t i = 0; i < conversations.size(); ++i) {
     std::ofstream file(std::string(argv[1]) + "/" + std::to_string(i), std::ios::binary);
     for (const Message& message : conversations[i]) {

@@ -1,0 +1,25 @@
+#pragma once
+
+#include "report/html_page.h"
+#include "report/shortfall.h"
+
+namespace prof {
+
+/// Prints, exports and copies a report in every way.
+inline void print_every_page(Store& store) {
+  std::ostream nowhere(nullptr);
+  for (const Page page : {Page::kDetails, Page::kRaw, Page::kSession, Page::kSource, Page::kRanks}) {
+    print_page(store, {.page = page, .detail = Detail::kAll}, nowhere);
+    print_page(store, {.page = page, .csv = true, .nvtx_columns = true, .instances = true}, nowhere);
+    print_page(store, {.page = page, .csv = page == Page::kRaw, .summary = Summary::kPerNvtx}, nowhere);
+  }
+  print_json(store, {}, nowhere);
+  print_changes(store, store, {}, nowhere);
+  write_perfetto(store, nowhere);
+  write_html(
+      store, {}, [](const RunInfo& run, const std::string&) { return run.command; }, nowhere);
+  describe_shortfall(store);
+  Store::in_memory().add(store);
+}
+
+}  // namespace prof
