@@ -56,9 +56,8 @@ void Recorder::work() {
     try {
       write(items);
     } catch (const ReportError& error) {
-      if (failure_.empty())
-        failure_ = (path_.empty() && destination_ ? destination_->name() : path_) + ": " + error.what();
-      hold_in_memory(items);
+      if (failure_.empty()) move_to_memory(error);
+      write_singly(items);
     }
     lock.lock();
     writing_ = false;
@@ -67,19 +66,20 @@ void Recorder::work() {
   }
 }
 
-void Recorder::hold_in_memory(const std::vector<Item>& items) {
-  if (!std::exchange(in_memory_, true)) {
-    Store rescue = Store::in_memory();
-    try {
-      rescue.add(*store_);
-    } catch (const ReportError&) {
-      unreadable_ = true;
-    }
-    store_.emplace(std::move(rescue));
-    destination_.reset();
-    path_.clear();
+void Recorder::move_to_memory(const ReportError& cause) {
+  failure_ = (path_.empty() && destination_ ? destination_->name() : path_) + ": " + cause.what();
+  Store rescue = Store::in_memory();
+  try {
+    rescue.add(*store_);
+  } catch (const ReportError&) {
+    unreadable_ = true;
   }
-  // One by one, as the fault may lie in one of them.
+  store_.emplace(std::move(rescue));
+  destination_.reset();
+  path_.clear();
+}
+
+void Recorder::write_singly(std::span<const Item> items) {
   for (const Item& item : items) {
     try {
       write({&item, 1});

@@ -49,8 +49,9 @@ class Recorder {
   void enqueue(Item item);
   void work();
   void write(std::span<const Item> items);
-  /// After a write has failed.
-  void hold_in_memory(const std::vector<Item>& items);
+  /// After a write has failed, as the fault may lie in one of the items.
+  void write_singly(std::span<const Item> items);
+  void move_to_memory(const ReportError& cause);
   void move_to(const ReportPath& path);
   void stop();
 
@@ -59,7 +60,6 @@ class Recorder {
   std::optional<ReportPath> destination_;
   std::string path_;
   std::string failure_;
-  bool in_memory_ = false;
   bool unreadable_ = false;
   uint64_t refused_ = 0;
 
