@@ -21,7 +21,7 @@ auto reading(const std::string& path, Action action) {
 }
 
 Store join_reports(const std::vector<std::string>& names, const Formulas& formulas) {
-  Store joined = Store::create();
+  Store joined = Store::temporary();
   for (const std::string& name : names) {
     Store part = open_report(name);
     reading(name, [&] { joined.add(part); });

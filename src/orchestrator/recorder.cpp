@@ -9,8 +9,16 @@
 #include "report/shares.h"
 
 namespace prof {
+namespace {
 
-Recorder::Recorder(const RunInfo& run) : run_(run.run), store_(Store::create()) {
+std::string describe(const std::string& path, const ReportError& cause) {
+  return (path.empty() ? "to a temporary file" : path) + ": " + cause.what();
+}
+
+}  // namespace
+
+Recorder::Recorder(const RunInfo& run) : run_(run), store_(Store::temporary()) {
+  store_->sort_in_memory();
   store_->add(run);
   thread_ = std::thread([this] { work(); });
 }
@@ -54,62 +62,85 @@ void Recorder::work() {
     writing_ = true;
     lock.unlock();
     try {
-      write(items);
-    } catch (const ReportError& error) {
-      if (failure_.empty()) move_to_memory(error);
-      write_singly(items);
+      write(store_.value(), items);
+    } catch (const ReportError&) {
+      for (const Item& item : items) write_alone(item);
     }
+    move_to_destination();
     lock.lock();
     writing_ = false;
-    failed_ = !failure_.empty();
+    failed_ = !failure_.empty() || refused_ > 0;
     changed_.notify_all();
   }
 }
 
+void Recorder::write(Store& store, std::span<const Item> items) {
+  store.transaction([&] {
+    // Newest first: the store then skips the revisions that they replace.
+    std::for_each(items.rbegin(), items.rend(), [&](const Item& item) {
+      if (const auto* result = std::get_if<Result>(&item)) store.add(*result);
+    });
+    for (const Item& item : items) {
+      if (const auto* notice = std::get_if<Notice>(&item)) store.add(run_.run, *notice);
+      if (const auto* code = std::get_if<Disassembly>(&item)) store.add(*code);
+      if (const auto* file = std::get_if<SourceFile>(&item)) store.add(run_.run, *file);
+      if (const auto* passage = std::get_if<Passage>(&item)) store.add(*passage);
+      if (const auto* part = std::get_if<TracePart>(&item)) store.add(*part);
+      if (const auto* choice = std::get_if<NcclChoice>(&item)) store.add(*choice);
+      if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
+    }
+  });
+}
+
+void Recorder::write_alone(const Item& item) {
+  try {
+    try {
+      write(store_.value(), {&item, 1});
+    } catch (const ReportError& error) {
+      if (in_memory_ || !is_storable(item)) throw;
+      move_to_memory(error);
+      write(store_.value(), {&item, 1});
+    }
+  } catch (const ReportError& error) {
+    if (refused_++ == 0) first_refusal_ = error.what();
+  }
+}
+
+bool Recorder::is_storable(const Item& item) {
+  try {
+    Store trial = Store::in_memory();
+    trial.add(run_);
+    write(trial, {&item, 1});
+    return true;
+  } catch (const ReportError&) {
+    return false;
+  }
+}
+
+void Recorder::move_to_destination() {
+  if (!destination_) return;
+  try {
+    if (store_.value().empty()) return;
+    move_to(*destination_);
+  } catch (const ReportError& error) {
+    failure_ = describe(destination_.value().name(), error);
+  }
+  destination_.reset();
+}
+
 void Recorder::move_to_memory(const ReportError& cause) {
-  failure_ = (path_.empty() && destination_ ? destination_->name() : path_) + ": " + cause.what();
   Store rescue = Store::in_memory();
   try {
-    rescue.add(*store_);
+    store_.value().sort_in_memory();
+    rescue.add(store_.value());
   } catch (const ReportError&) {
     unreadable_ = true;
   }
+  // Memory serves as well as a temporary file.
+  if (failure_.empty() && (unreadable_ || !path_.empty())) failure_ = describe(path_, cause);
   store_.emplace(std::move(rescue));
-  destination_.reset();
+  in_memory_ = true;
   path_.clear();
-}
-
-void Recorder::write_singly(std::span<const Item> items) {
-  for (const Item& item : items) {
-    try {
-      write({&item, 1});
-    } catch (const ReportError&) {
-      ++refused_;
-    }
-  }
-}
-
-void Recorder::write(std::span<const Item> items) {
-  bool has_results = false;
-  store_->transaction([&] {
-    // Newest first: the store then skips the revisions that they replace.
-    std::for_each(items.rbegin(), items.rend(), [&](const Item& item) {
-      if (const auto* result = std::get_if<Result>(&item)) store_->add(*result);
-    });
-    for (const Item& item : items) {
-      if (const auto* notice = std::get_if<Notice>(&item)) store_->add(run_, *notice);
-      if (const auto* code = std::get_if<Disassembly>(&item)) store_->add(*code);
-      if (const auto* file = std::get_if<SourceFile>(&item)) store_->add(run_, *file);
-      if (const auto* passage = std::get_if<Passage>(&item)) store_->add(*passage);
-      if (const auto* part = std::get_if<TracePart>(&item)) store_->add(*part);
-      if (const auto* choice = std::get_if<NcclChoice>(&item)) store_->add(*choice);
-      if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
-    }
-    has_results = destination_ && !store_->empty();
-  });
-  if (!has_results) return;
-  move_to(destination_.value());
-  destination_.reset();
 }
 
 void Recorder::move_to(const ReportPath& path) {
@@ -117,7 +148,9 @@ void Recorder::move_to(const ReportPath& path) {
   try {
     Store file = Store::create(claimed);
     file.add(*store_);
+    if (!failure_.empty()) file.sort_in_memory();
     store_.emplace(std::move(file));
+    in_memory_ = false;
     path_ = claimed;
   } catch (const ReportError&) {
     unlink(claimed.c_str());
@@ -130,10 +163,9 @@ Recorder::Outcome Recorder::finish(const Formulas& formulas) {
   try {
     join_shares(store_.value(), formulas);
   } catch (const ReportError& error) {
-    if (failure_.empty()) failure_ = path_ + ": " + error.what();
+    if (failure_.empty()) failure_ = describe(path_, error);
   }
   if (unreadable_) failure_ += "; the results that it already held could not be read back";
-  if (refused_ > 0) failure_ += "; " + counted(refused_, "record", "records") + " could not be kept";
   if (!failure_.empty()) {
     try {
       const auto temporary = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };
@@ -142,7 +174,8 @@ Recorder::Outcome Recorder::finish(const Formulas& formulas) {
       failure_ += std::string("; nor can the temporary folder be written: ") + error.what();
     }
   }
-  return {std::move(store_.value()), path_, failure_, !unreadable_ && refused_ == 0};
+  const std::string refusal = refused_ > 0 ? counted(refused_, "record", "records") + ": " + first_refusal_ : "";
+  return {std::move(store_.value()), path_, failure_, refusal, !unreadable_ && refused_ == 0};
 }
 
 }  // namespace prof

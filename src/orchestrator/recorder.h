@@ -39,6 +39,7 @@ class Recorder {
     Store store;
     std::string path;     ///< Empty if no file holds the results.
     std::string failure;  ///< Why they are not where they belong.
+    std::string refusal;  ///< How many records no store would take, and why.
     bool whole = true;
   };
   Outcome finish(const Formulas& formulas);
@@ -48,20 +49,25 @@ class Recorder {
 
   void enqueue(Item item);
   void work();
-  void write(std::span<const Item> items);
-  /// After a write has failed, as the fault may lie in one of the items.
-  void write_singly(std::span<const Item> items);
+  void write(Store& store, std::span<const Item> items);
+  /// After a write has failed, as the fault may lie in one of the items or in the disk.
+  void write_alone(const Item& item);
+  /// Whether a store that needs no disk takes it.
+  bool is_storable(const Item& item);
+  void move_to_destination();
   void move_to_memory(const ReportError& cause);
   void move_to(const ReportPath& path);
   void stop();
 
-  std::string run_;
+  RunInfo run_;
   std::optional<Store> store_;
   std::optional<ReportPath> destination_;
   std::string path_;
   std::string failure_;
+  bool in_memory_ = false;
   bool unreadable_ = false;
   uint64_t refused_ = 0;
+  std::string first_refusal_;
 
   std::mutex mutex_;
   std::condition_variable changed_;

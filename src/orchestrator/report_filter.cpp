@@ -35,7 +35,7 @@ std::vector<std::string> stored_matches(const Argument& item, const std::vector<
 
 Store select_results(Store& store, const Settings& settings, Census& census) {
   ResultFilter filter(settings);
-  Store selected = Store::create();
+  Store selected = Store::temporary();
   selected.add(store, store.runs(), [&](const Result& result) { return filter.passes(result); });
   const NumberList ranks(settings.ranks);
   selected.keep_trace_of([&](int rank) { return ranks.contains(rank); });
@@ -57,7 +57,7 @@ Store select_metrics(Store& store, const Collection& collection) {
 
   std::vector<RunInfo> runs = store.runs();
   for (RunInfo& run : runs) run.sections = sections;
-  Store selected = Store::create();
+  Store selected = Store::temporary();
   selected.add(store, runs, [&](Result& result) {
     std::erase_if(result.metrics, [&](const Metric& metric) { return !wanted.contains(metric.name); });
     if (!wanted.contains(kSampleCountMetric) && !wanted.contains(kExecutedMetric)) result.code.clear();

@@ -29,7 +29,7 @@ Hdf5Export::Hdf5Export(const std::string& library) {
 bool Hdf5Export::write(Store& store, const std::string& path) const {
   // The statements are prepared by their addresses, so they have to outlive the copy. Its names are all our own.
   std::deque<std::string> statements;
-  Store copy = Store::create();
+  Store copy = Store::temporary();
   copy.add(store);
   bool is_new = true;
   bool written = true;

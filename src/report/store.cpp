@@ -1,12 +1,16 @@
 #include "report/store.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <span>
+
+#include "model/launcher.h"
 
 namespace prof {
 namespace {
@@ -49,6 +53,26 @@ Store Store::create(const std::string& path) {
   Store store(path);
   store.create_tables();
   return store;
+}
+
+// SQLite's own temporary databases put off their writes, and cannot be read once the disk is full.
+Store Store::temporary() {
+  for (const std::string& folder : {process_variable("TMPDIR").value_or("/var/tmp"), std::string("/tmp")}) {
+    std::string path = folder + "/prof-XXXXXX";
+    const int file = mkostemp(path.data(), O_CLOEXEC);
+    if (file < 0) continue;
+    close(file);
+    try {
+      Store store(path);
+      store.database_.execute("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF");
+      unlink(path.c_str());
+      store.create_tables();
+      return store;
+    } catch (const ReportError&) {
+      unlink(path.c_str());
+    }
+  }
+  return in_memory();
 }
 
 Store Store::in_memory() {

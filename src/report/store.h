@@ -24,12 +24,17 @@ class Store {
  public:
   static constexpr int kFormatVersion = 4;
 
-  /// In an empty file that the caller has made, or with no path, in a temporary one.
-  static Store create(const std::string& path = "");
+  /// In an empty file that the caller has made.
+  static Store create(const std::string& path);
+  /// In a file with no name, or in memory if no temporary folder takes one.
+  static Store temporary();
   /// One that needs no disk.
   static Store in_memory();
   /// A report of an earlier format can be read, but not added to.
   static Store open(const std::string& path);
+
+  /// From now on, reading needs no room in a temporary folder. Only for a store that can be added to.
+  void sort_in_memory() { database_.execute("PRAGMA temp_store = MEMORY"); }
 
   /// All or nothing, and durable on return.
   void transaction(const std::function<void()>& changes);

@@ -164,10 +164,10 @@ def test_one_ranks_unwritable_report_stops_all_before_the_program(lab):
         assert "ran\n" not in output
 
 
-def on_small_disk(size):
+def on_small_disk(size, options=("-o", "disk/report")):
     need_namespaces()
     mount = f'mkdir disk && mount -t tmpfs -o size={size} disk disk && exec "$@"'
-    return ["unshare", "--mount", "sh", "-c", mount, "sh", PROF, "-o", "disk/report"]
+    return ["unshare", "--mount", "sh", "-c", mount, "sh", PROF, *options]
 
 
 def test_a_full_disk_is_found_before_the_program_starts(lab):
@@ -181,6 +181,16 @@ def test_a_disk_that_fills_up_loses_nothing(lab):
     output = lab.run(*on_small_disk("200k"), *ONE_PASS, *script, status=1, env={"TMPDIR": str(lab.folder)})
     assert "disk/report.prof-rep: database or disk is full. All results were saved to another file" in output
     assert len(lab.results(*lab.folder.glob("prof-*.prof-rep"))) == 401
+
+
+@simulated_only
+@pytest.mark.parametrize("size", ["16k", "1m", "5m", "10m", "13m"])
+def test_a_temporary_disk_that_fills_up_loses_nothing(lab, size):
+    script = lab.script(f"repeat 600; launch {'k' * 4000}; done")
+    prof = on_small_disk(size, options=("--csv", "--page", "raw"))
+    output = lab.run(*prof, *ONE_PASS, *script, env={"TMPDIR": str(lab.folder / "disk")})
+    assert "==ERROR==" not in output
+    assert sum(line.startswith('"') and "k" * 4000 in line for line in output.splitlines()) == 600
 
 
 @simulated_only

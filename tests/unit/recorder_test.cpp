@@ -1,7 +1,8 @@
 #include "orchestrator/recorder.h"
 
-#include <gmock/gmock.h>
+#include <gtest/gtest.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <filesystem>
 
@@ -10,10 +11,12 @@
 namespace prof {
 namespace {
 
-TEST(Recorder, ARecordThatNoStoreTakesCostsNoOther) {
+TEST(Recorder, ARecordThatNoStoreTakesCostsNoOtherAndLeavesTheReportInPlace) {
   constexpr size_t kRoom = size_t{4} << 20;
   sqlite3_hard_heap_limit64(sqlite3_memory_used() + static_cast<int64_t>(kRoom));
   Recorder recorder({.run = "run"});
+  const ReportPath path(testing::TempDir() + "recorder-%p", true, process_variable, "host", getpid());
+  recorder.write_to(path);
   Result result = sample_result();
   for (; result.sequence < sample_result().sequence + 2; ++result.sequence) {
     recorder.add(result);
@@ -23,7 +26,9 @@ TEST(Recorder, ARecordThatNoStoreTakesCostsNoOther) {
   Recorder::Outcome outcome = recorder.finish({});
   sqlite3_hard_heap_limit64(0);
   sqlite3_soft_heap_limit64(0);
-  EXPECT_THAT(outcome.failure, testing::EndsWith("out of memory; 2 records could not be kept"));
+  EXPECT_EQ(outcome.refusal, "2 records: out of memory");
+  EXPECT_EQ(outcome.failure, "");
+  EXPECT_EQ(outcome.path, path.name());
   EXPECT_FALSE(outcome.whole);
   EXPECT_EQ(Store::open(outcome.path).count(), 2);
   std::filesystem::remove(outcome.path);

@@ -16,7 +16,7 @@ std::vector<Result> contents(Store& store) {
 }
 
 TEST(Store, AResultSurvives) {
-  Store store = Store::create();
+  Store store = Store::temporary();
   store.add(sample_result());
   EXPECT_THAT(contents(store), testing::ElementsAre(sample_result()));
 }
@@ -25,7 +25,7 @@ TEST(Store, APointThatIsNoNumberIsLeftOut) {
   Result result = sample_result();
   auto& points = result.timelines.at(0).points;
   points.insert(points.end(), {{NAN, 1, 1}, {100, NAN, 1}, {200, 1, NAN}, {300, 1, INFINITY}});
-  Store store = Store::create();
+  Store store = Store::temporary();
   store.add(result);
   EXPECT_THAT(contents(store), testing::ElementsAre(sample_result()));
 }
@@ -34,7 +34,7 @@ TEST(Store, TheLatestRevisionWinsInAnyOrder) {
   Result later = sample_result();
   ++later.revision;
   later.samples.clear();
-  Store store = Store::create();
+  Store store = Store::temporary();
   for (const Result& result : {sample_result(), later, sample_result()}) store.add(result);
   EXPECT_THAT(contents(store), testing::ElementsAre(later));
 }
@@ -42,11 +42,11 @@ TEST(Store, TheLatestRevisionWinsInAnyOrder) {
 TEST(Store, ACallHasEveryChoiceThatWasMadeForItsLike) {
   Result result = sample_result();
   result.launch.nccl_calls = {{"ncclAllReduce", 7, 64}, {"ncclAllGather", 7, 64}};
-  Store early = Store::create();
+  Store early = Store::temporary();
   for (const char* algorithm : {"TREE", "RING", "TREE"}) early.add(NcclChoice{7, "ncclAllReduce", 64, algorithm, "LL"});
   early.add(NcclChoice{7, "ncclAllReduce", 65, "NVLS", "SIMPLE"});
   early.add(NcclChoice{8, "ncclAllGather", 64, "PAT", "SIMPLE"});
-  Store store = Store::create();
+  Store store = Store::temporary();
   store.add(early);
   store.add(result);
   ++result.sequence;
@@ -60,7 +60,7 @@ TEST(Store, ACallHasEveryChoiceThatWasMadeForItsLike) {
 }
 
 TEST(Store, AFailedTransactionLeavesNothing) {
-  Store store = Store::create();
+  Store store = Store::temporary();
   const auto fail = [&] {
     store.add(sample_result());
     throw ReportError("disk full");
