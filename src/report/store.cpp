@@ -77,7 +77,8 @@ Store Store::temporary() {
 
 Store Store::in_memory() {
   Store store("");
-  store.database_.execute("PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY; PRAGMA temp_store = MEMORY");
+  store.database_.execute("PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY");
+  store.sort_in_memory();
   store.create_tables();
   return store;
 }
@@ -112,7 +113,7 @@ Store Store::open(const std::string& path) {
   std::string verdict;
   if (Query check = store.database_.query("PRAGMA quick_check(1)"); check.next()) check.read(verdict);
   if (verdict != "ok") throw ReportError("it is damaged (" + verdict + ")");
-  if (version < kFormatVersion) store.database_.execute("PRAGMA temp_store = MEMORY");
+  if (version < kFormatVersion) store.sort_in_memory();
   for (const char* upgrade : std::span(kUpgrades).subspan(static_cast<size_t>(version) - 1))
     store.database_.execute(upgrade);
   return store;

@@ -33,7 +33,7 @@ class Store {
   /// A report of an earlier format can be read, but not added to.
   static Store open(const std::string& path);
 
-  /// From now on, reading needs no room in a temporary folder. Only for a store that can be added to.
+  /// From now on, sorting and temporary tables need no disk. The first call drops any temporary tables.
   void sort_in_memory() { database_.execute("PRAGMA temp_store = MEMORY"); }
 
   /// All or nothing, and durable on return.
