@@ -98,6 +98,7 @@ void LocalHead::on_event(const Event& event) {
 void LocalHead::on_hello(LinkId link, const PeerHello& hello) {
   if (phase_ == Phase::kRefusing) return refuse(link, refusal_);
   if (const auto conflict = admission_.conflict(hello)) return refuse(link, *conflict);
+  if (phase_ == Phase::kOver) return;  // Unanswered, it looks for the next head when we have gone.
   const int peer = admission_.add(hello);
   peers_.push_back({link, pulse_.elapsed()});
   if (peer != Head::kOwnPeer) peer_of_link_[link] = peer;

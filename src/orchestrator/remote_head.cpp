@@ -21,9 +21,13 @@ std::optional<Envelope> RemoteHead::receive() {
   flush();
   while (const auto event = link_->receive(Clock::now())) {
     if (event->kind == Event::Kind::kClosed) {
+      // A head answers every peer that it admits, so this one may have been an earlier job's, on its way out.
+      if (!answered_)
+        return Envelope{.message = Refusal{"The head ended without answering. Look at the output of rank 0.", true}};
       loss_ = "its prof has ended";
       return std::nullopt;
     }
+    answered_ = true;
     heard_at_ = pulse_.elapsed();
     if (is_other_version(event->bytes)) {
       return Envelope{.message = Refusal{"The head runs another release of prof. Use the same prof on every node."}};

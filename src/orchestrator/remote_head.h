@@ -27,6 +27,7 @@ class RemoteHead final : public Uplink {
   double timeout_s_;
   Pulse pulse_;
   Duration heard_at_{};
+  bool answered_ = false;
   int first_queries_ = 16;  ///< Left to make back to back, so that the first gate has a good estimate.
   std::deque<std::string> backlog_;
   std::string loss_;

@@ -12,6 +12,7 @@
 #include "communicator/shmem.h"
 #include "communicator/tcp.h"
 #include "model/codec.h"
+#include "orchestrator/remote_head.h"
 
 namespace prof {
 namespace {
@@ -21,12 +22,14 @@ using testing::HasSubstr;
 
 class HeadUnderAttack : public testing::Test {
  protected:
-  HeadUnderAttack() {
+  HeadUnderAttack() { start_head({}); }
+
+  void start_head(const Settings& settings) {
     Meeting meeting;
     for (address.port = 10000 + getpid() % 9000; !(meeting.hub = listen_tcp(address, keys)); ++address.port) {
     }
-    head.emplace(Settings{}, std::move(meeting), std::nullopt, [] { return true; });
-    head->send({.message = PeerHello{"head", 0, 2}});
+    head.emplace(settings, std::move(meeting), std::nullopt, [] { return true; });
+    head->send({.message = PeerHello{.host = "head", .rank = 0, .peers = 2, .settings = settings}});
   }
 
   /// Keeps the head running until the condition holds.
@@ -94,6 +97,55 @@ TEST_F(HeadUnderAttack, DropsAFloodOfNonsenseAndGoesOn) {
   });
   EXPECT_EQ(await<Result>().note, "still heard");
   EXPECT_EQ(heard.size(), 2);
+}
+
+class HeadThatEnds : public HeadUnderAttack {
+ protected:
+  void greet(const Settings& settings = {}) {
+    peer = std::make_unique<RemoteHead>(connect(keys).link, 60);
+    peer->send({.message = PeerHello{.host = "peer", .rank = 1, .peers = 2, .settings = settings}});
+  }
+
+  /// Ends the head, and returns the refusal that the peer gets before it takes the head for lost.
+  std::optional<Refusal> end_head() {
+    head.reset();
+    for (const Instant deadline = Clock::now() + 30s; peer->loss().empty() && Clock::now() < deadline;) {
+      const auto envelope = peer->receive();
+      if (!envelope) {
+        wait_readable(peer->descriptor(), peer->next_deadline());
+      } else if (const auto* refusal = std::get_if<Refusal>(&envelope->message)) {
+        return *refusal;
+      }
+    }
+    return std::nullopt;
+  }
+
+  std::unique_ptr<RemoteHead> peer;
+};
+
+TEST_F(HeadThatEnds, WithoutReadingTheHelloIsTriedAgain) {
+  greet();
+  EXPECT_TRUE(end_head().value_or(Refusal{}).for_now);
+}
+
+TEST_F(HeadThatEnds, AfterAdmittingThePeerIsLost) {
+  greet();
+  await<JobStart>();
+  EXPECT_FALSE(end_head());
+  EXPECT_EQ(peer->loss(), "its prof has ended");
+}
+
+TEST_F(HeadThatEnds, HavingStartedShortAdmitsNobodyOnceItIsOver) {
+  Settings impatient;
+  impatient.communicator_timeout_s = 0;
+  start_head(impatient);
+  await<JobStart>();
+  head->send({.message = PeerDone{}});
+  await<Farewell>();
+  greet(impatient);
+  const Instant read_by = Clock::now() + 3 * kHeartbeatInterval;
+  serve_until([&] { return Clock::now() > read_by; });
+  EXPECT_TRUE(end_head().value_or(Refusal{}).for_now);
 }
 
 TEST(LocalSocket, AdmitsNoOtherUser) {
