@@ -24,7 +24,7 @@ if(PROF_WERROR)
   add_compile_options(-Werror)
 endif()
 if(PROF_SANITIZE)
-  # Optimising doubles the time to build. The fuzzers need it; the tests, which mostly wait, do not.
+  # Optimising doubles the time to build. The fuzzers and the many tests under ASan repay it; the few under TSan do not.
   if(PROF_SANITIZE MATCHES fuzzer)
     add_compile_options(-O1)
   else()

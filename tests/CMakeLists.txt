@@ -62,26 +62,26 @@ file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cpp)
 add_executable(lockstep-simulation ${simulation_sources})
 target_link_libraries(lockstep-simulation PRIVATE prof_lockstep)
 
-# Always compiled, so that they cannot rot; linked only where there is a fuzzing engine.
+# Built only where there is a fuzzing engine, but always declared, for the linter.
 foreach(reader message head report filter config)
   if(PROF_SANITIZE MATCHES fuzzer)
     add_executable(${reader}-fuzzer fuzz/${reader}_fuzzer.cpp)
     target_link_options(${reader}-fuzzer PRIVATE -fsanitize=fuzzer)
   else()
-    add_library(${reader}-fuzzer OBJECT fuzz/${reader}_fuzzer.cpp)
+    add_library(${reader}-fuzzer OBJECT EXCLUDE_FROM_ALL fuzz/${reader}_fuzzer.cpp)
   endif()
   target_link_libraries(${reader}-fuzzer PRIVATE prof_lockstep prof_report prof_filter prof_options)
 endforeach()
-add_executable(message-seeds fuzz/message_seeds.cpp)
+add_executable(message-seeds EXCLUDE_FROM_ALL fuzz/message_seeds.cpp)
 target_link_libraries(message-seeds PRIVATE prof_model)
 if(PROF_SANITIZE MATCHES fuzzer)
+  add_dependencies(message-fuzzer message-seeds)
   foreach(unfuzzed prof_chips prof_injection prof_network prof_orchestrator unit-tests lockstep-simulation scenario)
     target_compile_options(${unfuzzed} PRIVATE -fno-sanitize=fuzzer-no-link)
   endforeach()
 elseif(PROF_SANITIZE MATCHES thread)
-  # They have one thread.
-  set_target_properties(lockstep-simulation message-seeds message-fuzzer head-fuzzer report-fuzzer filter-fuzzer
-                        config-fuzzer PROPERTIES EXCLUDE_FROM_ALL ON)
+  # They share nothing between threads.
+  set_target_properties(unit-tests lockstep-simulation PROPERTIES EXCLUDE_FROM_ALL ON)
 endif()
 
 if(NVCC AND CUDART_LIBRARY AND NOT PROF_SANITIZE)

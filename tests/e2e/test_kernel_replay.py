@@ -120,11 +120,13 @@ def test_managed_memory_is_replayed_only_on_request(lab):
     assert modes(lab.results()) == [("a", "complete", "kernel")]
 
 
+@pytest.mark.threads
 def test_other_threads_wait_for_a_replay(lab):
     assert "ok" in lab.profile("parallel 3; repeat 2; launch a; repeat 50; launch other; done; done; done", "-k", "a")
     assert modes(lab.results()) == [("a", "complete", "kernel")] * 6
 
 
+@pytest.mark.bulk
 @simulated_only
 def test_a_long_run_with_no_count_turns_to_batches(lab):
     lab.profile(f"repeat {64 + 2 * PASSES}; launch a; done; launch new")

@@ -183,6 +183,7 @@ def test_a_disk_that_fills_up_loses_nothing(lab):
     assert len(lab.results(*lab.folder.glob("prof-*.prof-rep"))) == 401
 
 
+@pytest.mark.bulk
 @simulated_only
 @pytest.mark.parametrize("size", ["16k", "1m", "5m", "10m", "13m"])
 def test_a_temporary_disk_that_fills_up_loses_nothing(lab, size):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from harness import BIN, PROF, lack, need, simulated_only
 
-pytestmark = simulated_only
+pytestmark = [simulated_only, pytest.mark.threads]
 
 CUBIN = BIN.parent / "lib/sim/work.cubin"
 SOURCE = Path(__file__).resolve().parent.parent / "sim/work.cu"

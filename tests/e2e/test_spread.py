@@ -1,5 +1,6 @@
 """Passes, batches and what counts as the same work."""
 
+import pytest
 from harness import DURATION, ONE_PASS, PASSES, SPREAD, placed, simulated_only, summary
 
 THREADS = "smsp__threads_launched.sum"
@@ -57,6 +58,7 @@ def test_consecutive_kernels_keep_their_own_counters(lab):
     assert threads(lab.results()) == [(f"k{i}", "complete", 32 * i) for i in range(1, 21)]
 
 
+@pytest.mark.bulk
 @simulated_only
 def test_200_consecutive_kernels_share_each_start_and_stop(lab):
     starts, enables = count_calls(lab, f"repeat {PASSES}; push step; repeat 200; launch k; done; pop; done")
