@@ -1,5 +1,6 @@
 // head-cost NODES RANKS_A_NODE GATES: the shipped head and the relays' combiners in one process, with a queue for the
-// network and stand-ins for the ranks. Prints what the head spends on a gate.
+// network and stand-ins for the ranks. Prints what the head spends on a gate and its two line-ups, for
+// each of the three.
 
 #include <malloc.h>
 
@@ -65,10 +66,18 @@ class Job {
 
   void pass_gate() {
     round<Release>([&](int rank) {
-      return Arrival{
-          1,    "ncclDevKernel_AllReduce_Sum_f32_RING_LL",  {Group::Kind::kCommunicator, kWorld}, true, Intent::kOpen,
-          true, std::string(27, '0') + std::to_string(rank)};
+      return Arrival{.ticket = 1,
+                     .kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+                     .group = {Group::Kind::kCommunicator, kWorld},
+                     .firm = true,
+                     .intent = Intent::kOpen,
+                     .ready = true,
+                     .device = std::string(27, '0') + std::to_string(rank),
+                     .lines_up = true,
+                     .parts = true};
     });
+    for (const uint64_t lineup : {plan_.lineup, plan_.parting})
+      round<Release>([&](int) { return Arrival{.ticket = 1, .lineup = lineup}; });
   }
 
   Duration take_head_time() { return std::exchange(head_time_, {}); }
@@ -98,14 +107,24 @@ class Job {
     const auto hear = [&](const Message& message) {
       if (const auto* notice = std::get_if<Notice>(&message)) throw std::runtime_error(notice->text);
       const auto* release = std::get_if<Release>(&message);
-      if (std::holds_alternative<Answer>(message) && (release == nullptr || release->complete)) ++answers;
+      if (release != nullptr && release->complete) plan_ = *release;
+      const bool is_good = release == nullptr || (release->complete && release->collect) || release->at_ns != 0;
+      if (std::holds_alternative<Answer>(message) && is_good) ++answers;
     };
+    // The relays go first, so that the head has the processor's caches to itself, as it would on its own host.
+    std::vector<Event> bundles;
     for (int rank = 0; rank < ranks_; ++rank) {
       send(rank, {process, ask(rank)});
-      forward(static_cast<size_t>(rank / ranks_a_node_), hear);
+      take_bundle(static_cast<size_t>(rank / ranks_a_node_), bundles);
     }
     now_ += std::chrono::seconds(1);
-    for (size_t node = 0; node < nodes_.size(); ++node) forward(node, hear);
+    for (size_t node = 0; node < nodes_.size(); ++node) take_bundle(node, bundles);
+    messages_ += bundles.size();
+    // The head runs dry after every message, which is the worst case for it.
+    for (Event& bundle : bundles) {
+      wires_.up.push_back(std::move(bundle));
+      serve(hear);
+    }
     for (const Instant end = Clock::now() + std::chrono::seconds(10); answers < ranks_ && Clock::now() < end;) {
       std::this_thread::sleep_until(head_.value().next_deadline());
       serve(hear);
@@ -113,13 +132,9 @@ class Job {
     if (answers != ranks_) throw std::runtime_error("not every rank was answered");
   }
 
-  /// The head runs dry after every message, which is the worst case for it.
-  template <class Hear>
-  void forward(size_t node, Hear hear) {
-    if (const auto due = nodes_[node].due(); !due || due > now_) return;
-    wires_.up.push_back({.link = node + 1, .bytes = encode({.message = nodes_[node].take(now_)})});
-    ++messages_;
-    serve(hear);
+  void take_bundle(size_t node, std::vector<Event>& bundles) {
+    if (const auto due = nodes_[node].due(); due && due <= now_)
+      bundles.push_back({.link = node + 1, .bytes = encode({.message = nodes_[node].take(now_)})});
   }
 
   template <class Hear>
@@ -130,10 +145,14 @@ class Job {
     head_time_ += Clock::now() - start;
     for (const Event& event : std::exchange(wires_.down, {})) {
       const Envelope bundle = decode(event.bytes).value();
+      Combiner& node = nodes_[event.link - 1];
       for (const auto& [link, bytes] : std::get<Bundle>(bundle.message).parts) {
-        const Envelope envelope = decode(bytes).value();
-        nodes_[event.link - 1].overhear(link, envelope);
-        hear(envelope.message);
+        const Envelope told = decode(bytes).value();
+        const auto* common = std::get_if<NodeRelease>(&told.message);
+        for (const auto& [own_link, own] : common ? node.share_out(*common) : std::vector{std::pair(link, told)}) {
+          node.overhear(own_link, own);
+          hear(own.message);
+        }
       }
     }
   }
@@ -144,6 +163,7 @@ class Job {
   Wires wires_;
   std::vector<Combiner> nodes_;
   std::optional<LocalHead> head_;
+  Release plan_;
   Instant now_;
   Duration head_time_{};
   uint64_t messages_ = 0;
@@ -156,14 +176,15 @@ int main(int argc, char** argv) try {
   using namespace prof;
   if (argc != 4) throw std::invalid_argument("usage: head-cost NODES RANKS_A_NODE GATES");
   const int gates = parse_int(argv[3]).value();
+  const int rounds = 3 * gates;
   Job job(parse_int(argv[1]).value(), parse_int(argv[2]).value());
   job.start();
   job.pass_gate();
   std::printf("start %.3f\n", 1000 * to_seconds(job.take_head_time()));
   job.take_messages();
   for (int i = 0; i < gates; ++i) job.pass_gate();
-  std::printf("gate %.3f\n", 1000 * to_seconds(job.take_head_time()) / gates);
-  std::printf("messages %.3f\n", static_cast<double>(job.take_messages()) / gates);
+  std::printf("gate %.3f\n", 1000 * to_seconds(job.take_head_time()) / rounds);
+  std::printf("messages %.3f\n", static_cast<double>(job.take_messages()) / rounds);
   std::printf("bytes %zu\n", job.end_head());
 } catch (const std::exception& error) {
   std::fprintf(stderr, "head-cost: %s\n", error.what());

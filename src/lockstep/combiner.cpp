@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "model/codec.h"
 #include "model/text.h"
 
 namespace prof {
@@ -20,18 +21,41 @@ uint64_t kind_of(const Arrival& arrival) { return stable_hash(arrival.kernel) ^ 
 
 bool is_gate(const Arrival& arrival) { return arrival.lineup == 0 && arrival.replay == 0; }
 
+/// Whether an arrival that was made before it may leave after it.
+bool may_overtake(const Message& message) {
+  return std::holds_alternative<Heartbeat>(message) || std::holds_alternative<Offer>(message) ||
+         std::holds_alternative<Slice>(message);
+}
+
 }  // namespace
 
 void Combiner::add(uint64_t link, std::string bytes, const std::optional<Envelope>& envelope, Instant now) {
   if (bytes.empty()) return;
   size_bytes_ += bytes.size();
-  bundle_.parts.push_back({link, std::move(bytes)});
+  if (Bundle::Part part{link, std::move(bytes)}; !envelope || !combine(part, *envelope)) {
+    if (!envelope || !may_overtake(envelope->message)) merger_.drain(bundle_);
+    bundle_.parts.push_back(std::move(part));
+  }
   const Duration patience =
       envelope ? patience_for({static_cast<int>(link), envelope->process}, envelope->message, now) : 0s;
   send_by(is_full() ? now : now + patience);
 }
 
+bool Combiner::combine(Bundle::Part& part, const Envelope& envelope) {
+  const auto peer = peer_of_link_.find(part.link);
+  if (peer == peer_of_link_.end()) return false;
+  if (const auto* arrival = std::get_if<Arrival>(&envelope.message)) {
+    merger_.add({peer->second, envelope.process}, *arrival, std::move(part));
+    return true;
+  }
+  if (envelope.process != 0 || !std::holds_alternative<Heartbeat>(envelope.message)) return false;
+  heartbeat_.peers.push_back(peer->second);
+  return true;
+}
+
 void Combiner::close(uint64_t link, Instant now) {
+  if (const auto peer = peer_of_link_.extract(link)) link_of_peer_.erase(peer.mapped());
+  merger_.drain(bundle_);
   std::erase_if(agents_, [&](const auto& agent) { return agent.first.peer == static_cast<int>(link); });
   bundle_.parts.push_back({link, ""});
   send_by(now);
@@ -42,7 +66,10 @@ Duration Combiner::patience_for(AgentAddress from, const Message& message, Insta
   if (std::holds_alternative<Heartbeat>(message) || std::holds_alternative<ClockQuery>(message)) return kFirmHold;
   if (std::holds_alternative<Offer>(message)) return kSoftHold;
   if (std::holds_alternative<Yielded>(message) || std::holds_alternative<Slice>(message)) return 0s;
-  if (std::holds_alternative<Hello>(message)) agents_.try_emplace(from);
+  if (std::holds_alternative<Hello>(message)) {
+    agents_.try_emplace(from);
+    merger_.forget();
+  }
   if (std::holds_alternative<Goodbye>(message) || std::holds_alternative<ProcessGone>(message)) agents_.erase(from);
   if (const auto* joined = std::get_if<CommunicatorJoined>(&message); joined != nullptr && agents_.contains(from))
     agents_.at(from).seats[joined->communicator] = joined->seat;
@@ -74,7 +101,25 @@ bool Combiner::is_awaited(const Agent& agent, const Arrival& arrival) {
                                        std::count(group.seats.begin(), group.seats.end(), seat->second) > 0);
 }
 
+std::vector<std::pair<uint64_t, Envelope>> Combiner::share_out(const NodeRelease& common) const {
+  std::vector<std::pair<uint64_t, Envelope>> shares;
+  shares.reserve(common.recipients.size());
+  for (const auto& [peer, process, ticket, collect] : common.recipients) {
+    const auto link = link_of_peer_.find(peer);
+    if (link == link_of_peer_.end()) continue;
+    Release own = common.release;
+    own.ticket = ticket;
+    own.collect = collect;
+    shares.emplace_back(link->second, Envelope{process, std::move(own)});
+  }
+  return shares;
+}
+
 void Combiner::overhear(uint64_t link, const Envelope& envelope) {
+  if (const auto* start = std::get_if<JobStart>(&envelope.message)) {
+    peer_of_link_[link] = start->peer;
+    link_of_peer_[start->peer] = link;
+  }
   const auto agent = agents_.find({static_cast<int>(link), envelope.process});
   if (agent == agents_.end()) return;
   if (std::holds_alternative<StandDown>(envelope.message)) {
@@ -96,6 +141,9 @@ Bundle Combiner::take(Instant now) {
     }
   }
   held_.clear();
+  merger_.drain(bundle_);
+  if (!heartbeat_.peers.empty())
+    bundle_.parts.push_back({Bundle::kWholeNode, encode({.message = std::exchange(heartbeat_, {})})});
   size_bytes_ = 0;
   due_.reset();
   return std::exchange(bundle_, {});

@@ -18,7 +18,7 @@ Coordinator::Coordinator(Timeouts timeouts, bool insists_on_replay)
 
 void Coordinator::join(MemberId id, std::string host, Instant now) {
   const bool added = members_.insert_or_assign(id, Member{.host = std::move(host)}).second;
-  if (added && id < kFirstHelper) ++ranks_;
+  if (added && id < kFirstHelper) ranks_.insert(std::lower_bound(ranks_.begin(), ranks_.end(), id), id);
   if (roll_called_) recount(now);
 }
 
@@ -34,7 +34,7 @@ void Coordinator::leave(MemberId id, Instant now) {
   lineups_.leave(id, now, output_.messages);
   if (members_.at(id).gates > 0 || !unplaced_.empty()) drop_waiters({id});
   for (auto& [key, gate] : gates_) {
-    if (gate.missing.erase(id) > 0) gate.departed.push_back(id);
+    if (gate.missing.strike(id)) gate.departed.push_back(id);
   }
   settle_soon(now);
 }
@@ -50,31 +50,49 @@ void Coordinator::dismiss(const std::set<MemberId>& ids, Instant now) {
 
 std::vector<std::pair<MemberId, uint64_t>> Coordinator::drop_waiters(const std::set<MemberId>& ids) {
   std::vector<std::pair<MemberId, uint64_t>> dropped;
-  const auto drop = [&](MemberId id, Arrival& arrival) {
-    if (ids.contains(id) && arrival.ticket != 0) dropped.emplace_back(id, std::exchange(arrival.ticket, 0));
+  const auto drop = [&](Entrant& entrant) {
+    if (ids.contains(entrant.id) && entrant.ticket != 0)
+      dropped.emplace_back(entrant.id, std::exchange(entrant.ticket, 0));
+    return entrant.ticket == 0;
   };
-  for (Unplaced& unplaced : unplaced_) drop(unplaced.id, unplaced.arrival);
+  for (Unplaced& unplaced : unplaced_) drop(unplaced.entrant);
   for (auto& [key, gate] : gates_) {
-    for (Waiter& waiter : gate.waiters) drop(waiter.id, waiter.arrival);
-    for (const Waiter& waiter : gate.waiters) members_.at(waiter.id).gates -= waiter.arrival.ticket == 0 ? 1 : 0;
-    std::erase_if(gate.waiters, [](const Waiter& waiter) { return waiter.arrival.ticket == 0; });
+    for (Waiter& waiter : gate.waiters) waiter.member->gates -= drop(waiter) ? 1 : 0;
+    std::erase_if(gate.waiters, [](const Waiter& waiter) { return waiter.ticket == 0; });
   }
   std::erase_if(gates_, [](const auto& entry) { return entry.second.waiters.empty(); });
   return dropped;
 }
 
 void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
-  if (ranks_ > kSmallJob) settle_soon(now);  // So that `next_deadline` need not look for who is missing.
+  const Entrant entrant{id, arrival.ticket, device_number(arrival.device), arrival.context};
+  arrive({&entrant, 1}, arrival, now);
+}
+
+void Coordinator::arrive(std::span<const Entrant> entrants, const Arrival& arrival, Instant now) {
+  if (ranks_.size() > kSmallJob) settle_soon(now);  // So that `next_deadline` need not look for who is missing.
   if (arrival.ticket == 0 && (arrival.lineup != 0 || arrival.replay != 0)) return;  // Only launches are counted.
-  if (arrival.lineup != 0) return lineups_.arrive(id, arrival, now, output_.messages);
-  Member& member = members_.at(id);
-  member.stall = Stall::kNone;
-  member.last_kernel = arrival.kernel;
-  if (arrival.replay != 0) return arrive_at_step(id, arrival, now);
-  if (arrival.group.kind == Group::Kind::kAlone || id >= kFirstHelper) {
-    if (arrival.ticket == 0) return;
+  if (arrival.lineup != 0) {
+    for (const Entrant& entrant : entrants) lineups_.arrive(entrant.id, entrant.ticket, arrival, now, output_.messages);
+    return;
+  }
+  bool one_series = arrival.group.kind == Group::Kind::kEveryone || arrival.group.kind == Group::Kind::kCommunicator;
+  for (const Entrant& entrant : entrants) {
+    Member& member = members_.at(entrant.id);
+    member.stall = Stall::kNone;
+    member.last_kernel = arrival.kernel;
+    one_series = one_series && entrant.id < kFirstHelper;
+  }
+  if (arrival.replay != 0) return arrive_at_step(entrants, arrival, now);
+  while (one_series && !entrants.empty()) settle(count_launches(entrants, arrival, now), now);
+  for (const Entrant& entrant : entrants) arrive_singly(entrant, arrival, now);
+}
+
+void Coordinator::arrive_singly(const Entrant& entrant, const Arrival& arrival, Instant now) {
+  if (arrival.group.kind == Group::Kind::kAlone || entrant.id >= kFirstHelper) {
+    if (entrant.ticket == 0) return;
     Gate alone{.exact = false};
-    hold(alone, id, arrival);
+    hold(alone, {&entrant, 1}, arrival);
     release(alone, now);
     return;
   }
@@ -82,72 +100,95 @@ void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
     // A peer that talks to this rank alone is waiting at the gate of their pair.
     for (const int seat : arrival.group.seats) {
       Arrival pair = arrival;
-      pair.ticket = 0;
       pair.group.seats = {seat};
-      settle(arrive(id, pair, now), now);
+      settle(count_launch({entrant.id}, pair, now), now);
     }
   }
   const bool is_placed = arrival.group.kind != Group::Kind::kPeerMemory ||
                          (roll_called_ && unplaced_.empty() && groups_.knows_owners(arrival.group));
-  if (is_placed) return settle(arrive(id, arrival, now), now);
-  unplaced_.push_back({id, arrival, now});
+  if (is_placed) return settle(count_launch(entrant, arrival, now), now);
+  unplaced_.push_back({entrant, arrival, now});
   settle_soon(now);
 }
 
-void Coordinator::hold(Gate& gate, MemberId id, const Arrival& arrival) {
-  gate.waiters.push_back({id, arrival});
-  ++members_.at(id).gates;
+void Coordinator::hold(Gate& gate, std::span<const Entrant> entrants, const Arrival& arrival) {
+  const Arrival& shared = gate.arrivals.emplace_front(arrival);
+  for (const Entrant& entrant : entrants) {
+    gate.waiters.push_back({entrant, &members_.at(entrant.id), &shared});
+    ++gate.waiters.back().member->gates;
+  }
 }
 
 void Coordinator::place_arrivals(Instant now) {
   for (; !unplaced_.empty(); unplaced_.pop_front()) {
-    const auto& [id, arrival, since] = unplaced_.front();
-    if (ranks_ > 1 && !groups_.knows_owners(arrival.group) && now < since + timeouts_.soft) return;
+    const auto& [entrant, arrival, since] = unplaced_.front();
+    if (ranks_.size() > 1 && !groups_.knows_owners(arrival.group) && now < since + timeouts_.soft) return;
     groups_.give_up_on_owners(arrival.group);
-    arrive(id, arrival, now);
+    count_launch(entrant, arrival, now);
   }
 }
 
-Coordinator::Gates::iterator Coordinator::arrive(MemberId id, const Arrival& arrival, Instant now) {
-  const std::string name = groups_.key(id, arrival.group, ranks_) + "/" + arrival.kernel;
-  auto& series = series_[name];
+Coordinator::Gates::iterator Coordinator::count_launch(const Entrant& entrant, const Arrival& arrival, Instant now) {
+  std::span<const Entrant> one(&entrant, 1);
+  return count_launches(one, arrival, now);
+}
+
+Coordinator::Gates::iterator Coordinator::count_launches(std::span<const Entrant>& entrants, const Arrival& arrival,
+                                                         Instant now) {
+  GateKey key{groups_.key(entrants.front().id, arrival.group, ranks_.size()) + "/" + arrival.kernel, 0};
+  auto& series = series_[key.first];
   if (!series) series = std::make_shared<Series>();
-  const uint64_t lead = series->lead();
-  const GateKey key{name, series->arrive(id)};
+  key.second = series->launches(entrants.front().id);
   auto gate = gates_.find(key);
-  series->readmit(id, gate != gates_.end() || key.second == lead);
-  if (gate != gates_.end()) gate->second.missing.erase(id);
-  if (arrival.ticket == 0) return gate;
+  const bool on_time = gate != gates_.end() || key.second == series->lead();
+  size_t count = 0;
+  for (; count < entrants.size() && series->arrive(entrants[count].id, key.second, on_time); ++count) {
+    if (gate != gates_.end()) gate->second.missing.strike(entrants[count].id);
+  }
+  const auto counted = std::exchange(entrants, entrants.subspan(count)).first(count);
+  if (counted.front().ticket == 0) return gate;
 
   const bool created = gate == gates_.end();
   if (created) gate = gates_.emplace(key, Gate{.series = series, .occurrence = key.second, .since = now}).first;
-  hold(gate->second, id, arrival);
+  hold(gate->second, counted, arrival);
   const bool hardened = arrival.firm && !std::exchange(gate->second.firm, true);
-  if (created || hardened) count_missing(gate->second);
-  if (created) gate->second.waiters.reserve(gate->second.missing.size() + 1);
+  // Where thousands of ranks are late for a gate that has opened, each would open it again, and count the whole group.
+  constexpr int kMostLateCounts = 8;
+  if (!on_time && late_counts_ >= kMostLateCounts) {
+    gate->second.uncounted = needs_recount_ = true;
+  } else if (created || hardened) {
+    count_missing(gate->second);
+    if (!on_time && gate->second.group_size > kSmallJob) ++late_counts_;
+  }
+  if (created) gate->second.waiters.reserve(gate->second.missing.size() + count);
   return gate;
 }
 
 // A replay has one step open at a time, and only that step's release ends it.
-void Coordinator::arrive_at_step(MemberId id, const Arrival& arrival, Instant now) {
+void Coordinator::arrive_at_step(std::span<const Entrant> entrants, const Arrival& arrival, Instant now) {
   const GateKey key{"replay", arrival.replay};
-  const auto open = gates_.find(key);
-  const bool created = open == gates_.end();
-  if (!replays_.includes(arrival.replay, id) || (!created && open->second.series->launches(id) > 0)) {
-    output_.messages.emplace_back(id, Release{arrival.ticket});
-    return;
+  auto gate = gates_.find(key);
+  const bool created = gate == gates_.end();
+  const auto series = created ? std::make_shared<Series>() : gate->second.series;
+  std::vector<Entrant> expected;
+  for (const Entrant& entrant : entrants) {
+    if (replays_.includes(arrival.replay, entrant.id) && series->arrive(entrant.id, 0, true)) {
+      expected.push_back(entrant);
+    } else {
+      output_.messages.emplace_back(entrant.id, Release{entrant.ticket});
+    }
   }
-  Gate& gate = gates_[key];
-  if (created) gate = {.series = std::make_shared<Series>(), .firm = true, .since = now, .replay = arrival.replay};
-  gate.series->arrive(id);
-  hold(gate, id, arrival);
-  gate.missing.erase(id);
-  if (created) count_missing(gate);
-  settle(gates_.find(key), now);
+  if (expected.empty()) return;
+  if (created)
+    gate = gates_.emplace(key, Gate{.series = series, .firm = true, .since = now, .replay = key.second}).first;
+  hold(gate->second, expected, arrival);
+  for (const Entrant& entrant : expected) gate->second.missing.strike(entrant.id);
+  if (created) count_missing(gate->second);
+  settle(gate, now);
 }
 
 void Coordinator::handle(MemberId id, const Yielded& yielded, Instant now) {
-  turns_.yielded(yielded.device, {id, yielded.context}, now);
+  turns_.yielded(device_number(yielded.device), {id, yielded.context}, now);
   settle_soon(now);
 }
 
@@ -174,30 +215,25 @@ std::optional<MemberId> Coordinator::abandoned_by(MemberId id) const {
 
 void Coordinator::count_missing(Gate& gate) {
   const auto group = gate.replay != 0 ? Groups::Resolved{.members = replays_.members(gate.replay)}
-                                      : groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_);
-  gate.group_size = group.members ? group.members->size() : ranks_;
+                                      : groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_.size());
+  gate.group_size = group.members ? group.members->size() : ranks_.size();
   gate.exact = group.exact;
+  gate.uncounted = false;
   if (gate.handover_until) return;  // It has stopped waiting for ranks.
-  gate.missing.clear();
   gate.departed.clear();
-  const auto consider = [&](MemberId id, const Member& member) {
-    if (!gate.series->awaits(id, gate.occurrence)) return;
-    if (!member.present) {
+  std::vector<MemberId> missing;
+  for (const MemberId id : group.members ? *group.members : ranks_) {
+    if (!gate.series->awaits(id, gate.occurrence)) continue;
+    if (const Member& member = members_.at(id); !member.present) {
       gate.departed.push_back(id);
     } else if (member.stall < (gate.firm ? Stall::kFirm : Stall::kSoft)) {
-      gate.missing.insert(gate.missing.end(), id);
-    }
-  };
-  if (group.members) {
-    for (const MemberId id : *group.members) consider(id, members_.at(id));
-  } else {
-    for (auto it = members_.begin(); it != members_.end() && it->first < kFirstHelper; ++it) {
-      consider(it->first, it->second);
+      missing.push_back(id);
     }
   }
+  gate.missing = Absentees(std::move(missing));
 
   // The other seats belong to ranks whose word is still on its way, or to ranks that run without prof.
-  gate.unannounced = group.unannounced && gate.group_size < ranks_ && gate.series->waits_for_unannounced;
+  gate.unannounced = group.unannounced && gate.group_size < ranks_.size() && gate.series->waits_for_unannounced;
 }
 
 void Coordinator::recount(Instant now) {
@@ -206,16 +242,17 @@ void Coordinator::recount(Instant now) {
 }
 
 void Coordinator::settle_soon(Instant now) {
-  if (ranks_ <= kSmallJob) return settle(now);
+  if (ranks_.size() <= kSmallJob) return settle(now);
   if (!settle_at_) settle_at_ = now + kLargeJobDelay;
 }
 
 void Coordinator::settle(Instant now) {
   settle_at_.reset();
+  if (roll_called_) place_arrivals(now);
+  late_counts_ = 0;
   if (std::exchange(needs_recount_, false)) {
     for (auto& [key, gate] : gates_) count_missing(gate);
   }
-  if (roll_called_) place_arrivals(now);
   awaits_handover_ = false;
   do {
     for (auto it = gates_.begin(); it != gates_.end();) {
@@ -228,10 +265,9 @@ void Coordinator::settle(Instant now) {
 void Coordinator::settle(Gates::iterator gate, Instant now) {
   bool affects_others = awaits_handover_;
   if (gate != gates_.end() && is_running(gate->second)) {
-    const auto& missing = gate->second.missing;
     const auto is_held = [&](MemberId id) { return members_.at(id).gates > 0; };
     if (gate->second.waiting()) {
-      affects_others = affects_others || std::all_of(missing.begin(), missing.end(), is_held);
+      affects_others = affects_others || gate->second.missing.all_of(is_held);
     } else if (release(gate->second, now)) {
       gates_.erase(gate);
     }
@@ -251,13 +287,12 @@ bool Coordinator::open_stuck_gates() {
     size_t held_count = 0;
     for (const Gate* gate : stuck) held_count += gate->waiters.size();
     if (std::erase_if(stuck, [&](const Gate* gate) { return gate->missing.size() > held_count; }) > 0) continue;
-    std::set<MemberId> held;
+    ++stuck_round_;
     for (const Gate* gate : stuck) {
-      for (const Waiter& waiter : gate->waiters) held.insert(waiter.id);
+      for (const Waiter& waiter : gate->waiters) waiter.member->stuck_in = stuck_round_;
     }
-    std::erase_if(stuck, [&](const Gate* gate) {
-      return !std::includes(held.begin(), held.end(), gate->missing.begin(), gate->missing.end());
-    });
+    const auto is_held = [&](MemberId id) { return members_.at(id).stuck_in == stuck_round_; };
+    std::erase_if(stuck, [&](const Gate* gate) { return !gate->missing.all_of(is_held); });
   }
   // Soft gates give way first: their ranks may then come on to the firm ones.
   if (std::any_of(stuck.begin(), stuck.end(), [](const Gate* gate) { return !gate->firm; })) {
@@ -265,19 +300,18 @@ bool Coordinator::open_stuck_gates() {
   }
   for (Gate* gate : stuck) {
     if (gate->firm) {
-      warn_once(*gate, describe_whereabouts({gate->missing.begin(), gate->missing.end()}) +
+      warn_once(*gate, describe_whereabouts(gate->missing.list()) +
                            ". The ranks reach their kernels in different orders; select one of them with -k to "
                            "measure it in lockstep");
     }
-    for (const MemberId id : std::exchange(gate->missing, {})) gate->series->excuse(id, false);
+    for (const MemberId id : std::exchange(gate->missing, {}).list()) gate->series->excuse(id, false);
     gate->unannounced = false;
   }
   return !stuck.empty();
 }
 
 bool Coordinator::waits_firmly(const Gate& gate) const {
-  return gate.firm && std::any_of(gate.missing.begin(), gate.missing.end(),
-                                  [&](MemberId id) { return !gate.series->has_timed_out(id); });
+  return gate.firm && !gate.missing.all_of([&](MemberId id) { return gate.series->has_timed_out(id); });
 }
 
 Instant Coordinator::deadline(const Gate& gate) const {
@@ -285,7 +319,7 @@ Instant Coordinator::deadline(const Gate& gate) const {
   const Instant firm = gate.since + timeouts_.firm;
   if (waits_firmly(gate) && gate.replay == 0) return firm;
   Instant from = gate.since;
-  for (const MemberId id : gate.missing) from = std::max(from, members_.at(id).busy_at);
+  for (const MemberId id : gate.missing.list()) from = std::max(from, members_.at(id).busy_at);
   // A rank may need long to save its memory.
   if (gate.replay != 0) return std::min(firm + timeouts_.handover, from + timeouts_.soft) + timeouts_.firm;
   return std::min(firm, from + timeouts_.soft);
@@ -332,10 +366,9 @@ void Coordinator::time_out(Gate& gate) {
         {Notice::Level::kDegraded,
          fmt::format("{} timed out after {:g} s: {}. The launch goes ahead. Raise --lockstep-timeout if a rank is "
                      "only slow, or check that the filters select the same launches on every rank.",
-                     describe_gate(gate), to_seconds(timeouts_.firm),
-                     describe_whereabouts({gate.missing.begin(), gate.missing.end()}))});
+                     describe_gate(gate), to_seconds(timeouts_.firm), describe_whereabouts(gate.missing.list()))});
   }
-  for (const MemberId id : std::exchange(gate.missing, {})) {
+  for (const MemberId id : std::exchange(gate.missing, {}).list()) {
     gate.series->excuse(id, true);
     Stall& stall = members_.at(id).stall;
     stall = std::max(stall, firm ? Stall::kFirm : Stall::kSoft);
@@ -343,60 +376,72 @@ void Coordinator::time_out(Gate& gate) {
   if (std::exchange(gate.unannounced, false)) gate.series->waits_for_unannounced = false;
 }
 
-bool Coordinator::release(Gate& gate, Instant now) {
-  const auto any = [&](auto test) { return std::any_of(gate.waiters.begin(), gate.waiters.end(), test); };
-  // The group opens its next results together, once all have finished the last.
-  const bool open = !any([](const Waiter& waiter) { return waiter.arrival.intent == Intent::kContinue; });
+Coordinator::Wanting Coordinator::find_contests(Gate& gate, bool open) const {
   Wanting wanting;
-  for (const auto& [id, arrival, asked] : gate.waiters) {
-    const bool active = arrival.intent == (open ? Intent::kOpen : Intent::kContinue);
-    if (active && arrival.ready) wanting[arrival.device].push_back({id, arrival.context});
+  for (Waiter& waiter : gate.waiters) {
+    const bool wants = waiter.arrival->ready && waiter.arrival->intent == (open ? Intent::kOpen : Intent::kContinue);
+    waiter.collects = wants && turns_.holder(waiter.device) == waiter.claimant();
+    if (wants && !waiter.collects) wanting[waiter.device].push_back(waiter.claimant());
   }
+  for (const Waiter& waiter : gate.waiters) {
+    if (waiter.collects && !wanting.empty()) wanting.erase(waiter.device);
+  }
+  return wanting;
+}
+
+bool Coordinator::release(Gate& gate, Instant now) {
+  const auto any = [&](auto test) {
+    return std::any_of(gate.waiters.begin(), gate.waiters.end(),
+                       [&](const Waiter& each) { return test(*each.arrival); });
+  };
+  // The group opens its next results together, once all have finished the last.
+  const bool open = !any([](const Arrival& arrival) { return arrival.intent == Intent::kContinue; });
+  const Wanting wanting = find_contests(gate, open);
   if (await_handover(gate, wanting, now)) {
     awaits_handover_ = true;
     return false;
   }
   if (gate.firm && !gate.departed.empty()) warn_once(gate, describe_whereabouts(gate.departed));
 
-  std::set<Turns::Claimant> collectors;
+  std::set<Turns::Claimant> winners;
   for (const auto& [device, claimants] : wanting) {
     const auto [collector, holder] = turns_.assign(device, claimants, now);
-    if (collector) collectors.insert(collectors.end(), *collector);
+    if (collector) winners.insert(winners.end(), *collector);
     if (holder) output_.messages.emplace_back(holder->member, YieldRequest{.context = holder->context});
   }
+  for (Waiter& waiter : gate.waiters) waiter.collects = waiter.collects || winners.contains(waiter.claimant());
   Release plan{.open = open};
   plan.complete = gate.exact && gate.waiters.size() == gate.group_size &&
-                  !any([](const Waiter& waiter) { return !waiter.arrival.ready; });
-  if (gate.series != nullptr && open && any([](const Waiter& w) { return w.arrival.intent == Intent::kOpen; })) {
+                  !any([](const Arrival& arrival) { return !arrival.ready; });
+  if (gate.series != nullptr && open && any([](const Arrival& arrival) { return arrival.intent == Intent::kOpen; })) {
     plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
   }
   const bool shares_memory = gate.replay == 0 || gate.first().stance.kind == Stance::Kind::kTogether;
-  plan_replay(gate, collectors, plan);
+  plan_replay(gate, plan);
   plan_timing(gate, plan, now);
   const uint64_t replay = plan.replay;
   if (output_.messages.empty()) output_.messages.reserve(gate.waiters.size());
-  for (const auto& [id, arrival, asked] : gate.waiters) {
-    const bool communicates = arrival.group.kind != Group::Kind::kEveryone && gate.exact && shares_memory;
-    if (communicates && !gate.departed.empty()) members_.at(id).needs = gate.departed;
-    --members_.at(id).gates;
-    plan.ticket = arrival.ticket;
-    plan.replay = replays_.includes(replay, id) ? replay : 0;
-    plan.collect = collectors.contains({id, arrival.context});
-    output_.messages.emplace_back(id, plan);
+  for (const Waiter& waiter : gate.waiters) {
+    const bool communicates = waiter.arrival->group.kind != Group::Kind::kEveryone && gate.exact && shares_memory;
+    if (communicates && !gate.departed.empty()) waiter.member->needs = gate.departed;
+    --waiter.member->gates;
+    plan.ticket = waiter.ticket;
+    plan.replay = replay != 0 && replays_.includes(replay, waiter.id) ? replay : 0;
+    plan.collect = waiter.collects;
+    output_.messages.emplace_back(waiter.id, plan);
   }
   return true;
 }
 
-void Coordinator::plan_replay(const Gate& gate, const std::set<Turns::Claimant>& collectors, Release& plan) {
+void Coordinator::plan_replay(const Gate& gate, Release& plan) {
   std::vector<Replays::Party> parties;
   parties.reserve(gate.waiters.size());
-  for (const auto& [id, arrival, asked] : gate.waiters) {
-    parties.push_back({id, &arrival, arrival.intent != Intent::kKeepStep, collectors.contains({id, arrival.context})});
-  }
+  for (const Waiter& waiter : gate.waiters)
+    parties.push_back({waiter.id, waiter.arrival, waiter.arrival->intent != Intent::kKeepStep, waiter.collects});
   if (gate.replay != 0) {
     replays_.proceed(parties, plan);
   } else if (plan.open) {
-    replays_.begin(parties, ranks_, plan);
+    replays_.begin(parties, ranks_.size(), plan);
   }
   if (!insists_on_replay_ || plan.obstacle.empty() || !fallbacks_.insert(gate.first().kernel).second) return;
   output_.notices.push_back({Notice::Level::kWarning, fmt::format("\"{}\" falls back from kernel replay to spread: {}.",
@@ -407,17 +452,19 @@ void Coordinator::plan_timing(const Gate& gate, Release& plan, Instant now) {
   bool lines_up = false;
   bool parts = true;
   int64_t lead_ns = 0;
-  for (const auto& [id, arrival, asked] : gate.waiters) {
-    lines_up = lines_up || arrival.lines_up;
-    parts = parts && arrival.parts;
-    lead_ns = std::max(lead_ns, arrival.lead_ns);
+  for (const Waiter& waiter : gate.waiters) {
+    lines_up = lines_up || waiter.arrival->lines_up;
+    parts = parts && waiter.arrival->parts;
+    lead_ns = std::max(lead_ns, waiter.arrival->lead_ns);
   }
-  if (!lines_up && !parts) return;
-  std::set<MemberId> members;
-  for (const Waiter& waiter : gate.waiters) members.insert(members.end(), waiter.id);
-  if (members.size() < 2) return;
+  if ((!lines_up && !parts) || gate.waiters.size() < 2) return;
   // A replay has steps of its own to start together at.
   if (gate.replay != 0) return lines_up ? Lineups::schedule(plan, lead_ns, now) : void();
+  std::vector<MemberId> ids;
+  ids.reserve(gate.waiters.size());
+  for (const Waiter& waiter : gate.waiters) ids.push_back(waiter.id);
+  std::sort(ids.begin(), ids.end());
+  Absentees members(std::move(ids));
   // By the clock, so that it also differs between the runs of application replay.
   plan.meeting = last_meeting_ = std::max(last_meeting_ + 1, to_nanoseconds(now));
   if (lines_up && plan.replay == 0) plan.lineup = lineups_.begin("before " + gate.first().kernel, members);
@@ -428,13 +475,12 @@ void Coordinator::plan_timing(const Gate& gate, Release& plan, Instant now) {
 bool Coordinator::await_handover(Gate& gate, const Wanting& wanting, Instant now) {
   if (gate.handover_until && now >= *gate.handover_until) return false;
   bool awaited = false;
-  for (auto& [id, arrival, asked] : gate.waiters) {
-    const Turns::Claimant self{id, arrival.context};
-    const auto others = wanting.find(arrival.device);
-    if (others == wanting.end() || !arrival.ready) continue;
-    if (std::count(others->second.begin(), others->second.end(), self) > 0 || turns_.holder(arrival.device) != self)
+  for (Waiter& waiter : gate.waiters) {
+    const auto others = wanting.find(waiter.device);
+    if (others == wanting.end() || !waiter.arrival->ready || turns_.holder(waiter.device) != waiter.claimant())
       continue;
-    if (!std::exchange(asked, true)) output_.messages.emplace_back(id, YieldRequest{arrival.context, arrival.ticket});
+    if (!std::exchange(waiter.asked_to_yield, true))
+      output_.messages.emplace_back(waiter.id, YieldRequest{waiter.context, waiter.ticket});
     awaited = true;
   }
   // A replay can afford to wait for a holder that is elsewhere, as the kernel may not come again.

@@ -1,14 +1,18 @@
 #pragma once
 
 #include <deque>
+#include <forward_list>
 #include <map>
 #include <memory>
 #include <optional>
 #include <set>
+#include <span>
 #include <string>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
+#include "lockstep/absentees.h"
 #include "lockstep/groups.h"
 #include "lockstep/lineups.h"
 #include "lockstep/replays.h"
@@ -37,6 +41,16 @@ class Coordinator {
     std::vector<Notice> notices;
   };
 
+  /// What sets one rank's arrival apart from those of the others on its node.
+  struct Entrant {
+    MemberId id = 0;
+    uint64_t ticket = 0;
+    Turns::Device device = 0;
+    uint32_t context = 0;
+
+    Turns::Claimant claimant() const { return {id, context}; }
+  };
+
   /// With `insists_on_replay`, a launch that falls back from kernel replay is warned of.
   explicit Coordinator(Timeouts timeouts, bool insists_on_replay = false);
 
@@ -50,6 +64,9 @@ class Coordinator {
   /// After `leave`, if the process itself is gone.
   void note_ended(MemberId id) { members_.at(id).ended = true; }
 
+  Turns::Device device_number(const std::string& uuid) { return turns_.number(uuid); }
+  /// Each has come with that arrival.
+  void arrive(std::span<const Entrant> entrants, const Arrival& arrival, Instant now);
   void handle(MemberId id, const Arrival& arrival, Instant now);
   void handle(MemberId id, const Yielded& yielded, Instant now);
   void handle(MemberId id, const CommunicatorJoined& joined, Instant now);
@@ -81,51 +98,59 @@ class Coordinator {
     std::vector<MemberId> needs;  ///< Those that had left when it last launched a kernel that waits for them.
     Stall stall = Stall::kNone;
     Instant busy_at;
-    int gates = 0;  ///< That hold it.
+    int gates = 0;          ///< That hold it.
+    uint64_t stuck_in = 0;  ///< The last round of `open_stuck_gates` that found it held at such a gate.
     std::string last_kernel;
   };
 
-  struct Waiter {
-    MemberId id = 0;
-    Arrival arrival;
+  struct Waiter : Entrant {
+    Member* member = nullptr;
+    const Arrival* arrival = nullptr;
     bool asked_to_yield = false;
+    bool collects = false;
   };
 
   struct Gate {
     std::shared_ptr<Series> series;  ///< A step of a replay has one to itself.
     uint64_t occurrence = 0;
     std::vector<Waiter> waiters;
-    std::set<MemberId> missing;
+    std::forward_list<Arrival> arrivals;  ///< Which they share.
+    Absentees missing;
     std::vector<MemberId> departed;  ///< Of the group, and gone before reaching this gate.
     size_t group_size = 0;
     bool firm = false;
     bool exact = true;
     bool unannounced = false;
+    bool uncounted = false;  ///< Who is missing is found at the next `settle`.
     Instant since;
     std::optional<Instant> handover_until;
     uint64_t replay = 0;  ///< If set, it is a step of that replay.
 
-    const Arrival& first() const { return waiters.front().arrival; }
-    bool waiting() const { return !missing.empty() || unannounced; }
+    const Arrival& first() const { return *waiters.front().arrival; }
+    bool waiting() const { return !missing.empty() || unannounced || uncounted; }
   };
 
   /// A launch into peer memory. Its series depends on who owns that and on how many ranks there are, so it is not
   /// counted until both are known: otherwise two ranks could count one launch in different series.
   struct Unplaced {
-    MemberId id = 0;
+    Entrant entrant;
     Arrival arrival;
     Instant since;
   };
 
   using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
-  /// By device, whose name stays with a waiter.
-  using Wanting = std::map<std::string_view, std::vector<Turns::Claimant>>;
+  using Wanting = std::map<Turns::Device, std::vector<Turns::Claimant>>;
   using Gates = std::map<GateKey, Gate>;
 
-  /// Returns the gate, if the launch is at one that is closed.
-  Gates::iterator arrive(MemberId id, const Arrival& arrival, Instant now);
-  void arrive_at_step(MemberId id, const Arrival& arrival, Instant now);
-  void plan_replay(const Gate& gate, const std::set<Turns::Claimant>& collectors, Release& plan);
+  void arrive_singly(const Entrant& entrant, const Arrival& arrival, Instant now);
+  /// Counts the launches of the first entrants, as many as are at the same gate, and takes those off. Returns the gate,
+  /// if it is closed.
+  Gates::iterator count_launches(std::span<const Entrant>& entrants, const Arrival& arrival, Instant now);
+  Gates::iterator count_launch(const Entrant& entrant, const Arrival& arrival, Instant now);
+  void arrive_at_step(std::span<const Entrant> entrants, const Arrival& arrival, Instant now);
+  /// Marks the waiters that have the counters and want them, and returns who wants those of the other devices.
+  Wanting find_contests(Gate& gate, bool open) const;
+  void plan_replay(const Gate& gate, Release& plan);
   void plan_timing(const Gate& gate, Release& plan, Instant now);
   Lineups::BusyAt busy_times() const;
   /// Returns the members and tickets that were waiting.
@@ -139,7 +164,7 @@ class Coordinator {
   void settle_soon(Instant now);
   /// The same if only that gate has changed, in a time that does not grow with the job.
   void settle(Gates::iterator gate, Instant now);
-  void hold(Gate& gate, MemberId id, const Arrival& arrival);
+  void hold(Gate& gate, std::span<const Entrant> entrants, const Arrival& arrival);
   bool open_stuck_gates();
   void time_out(Gate& gate);
   bool waits_firmly(const Gate& gate) const;
@@ -157,9 +182,11 @@ class Coordinator {
   bool awaits_handover_ = false;
   std::optional<Instant> settle_at_;
   bool needs_recount_ = false;
-  size_t ranks_ = 0;
+  int late_counts_ = 0;  ///< Of large groups, since the last `settle`.
+  uint64_t stuck_round_ = 0;
+  std::vector<MemberId> ranks_;  ///< In ascending order.
   uint64_t next_gate_id_ = 0;
-  std::map<MemberId, Member> members_;
+  std::unordered_map<MemberId, Member> members_;
   std::map<std::string, std::shared_ptr<Series>> series_;
   Gates gates_;
   std::deque<Unplaced> unplaced_;

@@ -56,11 +56,11 @@ Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) cons
   const Communicator& communicator = found->second;
 
   Resolved resolved{.key = communicator_key(group)};
-  std::set<MemberId> members{member};
+  std::vector<MemberId> members;
   size_t wanted = static_cast<size_t>(communicator.size);
   size_t known = communicator.member_at.size();
   if (group.kind == Group::Kind::kCommunicator) {
-    for (const auto& [seat, holder] : communicator.member_at) members.insert(holder);
+    for (const auto& [seat, holder] : communicator.member_at) members.push_back(holder);
   } else {
     std::set<int> seats(group.seats.begin(), group.seats.end());
     if (const auto own = communicator.seat_of.find(member); own != communicator.seat_of.end())
@@ -71,14 +71,17 @@ Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) cons
     for (const int seat : seats) {
       const auto holder = communicator.member_at.find(seat);
       if (holder == communicator.member_at.end()) continue;
-      members.insert(holder->second);
+      members.push_back(holder->second);
       ++known;
     }
   }
+  if (!std::is_sorted(members.begin(), members.end())) std::sort(members.begin(), members.end());
+  members.insert(std::lower_bound(members.begin(), members.end(), member), member);
+  members.erase(std::unique(members.begin(), members.end()), members.end());
   // A process that drives several GPUs fills several seats, and may launch for them one after another.
   resolved.exact = members.size() == wanted;
   resolved.unannounced = known < wanted;
-  resolved.members.emplace(members.begin(), members.end());
+  resolved.members = std::move(members);
   return resolved;
 }
 

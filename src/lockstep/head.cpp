@@ -80,13 +80,51 @@ void Head::handle(int peer, const Envelope& envelope, Instant now) {
       envelope.message);
 }
 
-void Head::arrive(Roster::Entry& entry, const Arrival& arrival, Instant now) {
-  // A thread may still reach a gate while another takes the process down, or before it hears that profiling is over.
-  if (entry.said_goodbye || entry.dismissed) {
-    if (arrival.ticket != 0) output_.push_back({entry.address.peer, {entry.address.process, Release{arrival.ticket}}});
-    return;
+void Head::handle(uint64_t link, NodeArrival merged, Instant now) {
+  Node& node = nodes_[link];
+  if (!merged.callers.empty()) node = {std::move(merged.callers)};
+  const auto is_at_odds = [&](uint64_t ticket) { return (ticket == 0) != (merged.arrival.ticket == 0); };
+  if (merged.tickets.size() != node.callers.size() || std::ranges::any_of(merged.tickets, is_at_odds)) return;
+  identify_callers(link, node);
+  std::vector<Coordinator::Entrant> entrants;
+  entrants.reserve(node.known.size());
+  for (size_t i = 0; i < node.known.size(); ++i) {
+    const auto& [entry, entrant] = node.known[i];
+    if (entry != nullptr && admit_to_gate(*entry, merged.tickets[i]))
+      entrants.emplace_back(entrant).ticket = merged.tickets[i];
   }
+  coordinator_.arrive(entrants, merged.arrival, now);
+  for (const auto& [entry, entrant] : node.known) {
+    if (entry != nullptr && entry->is_gated()) note_arrival(*entry, merged.arrival, now);
+  }
+}
+
+void Head::identify_callers(uint64_t link, Node& node) {
+  if (std::exchange(node.version, roster_.version()) == roster_.version()) return;
+  node.known.clear();
+  for (const NodeArrival::Caller& caller : node.callers) {
+    auto& [entry, entrant] = node.known.emplace_back();
+    entry = roster_.find({caller.peer, caller.process});
+    if (entry == nullptr) continue;
+    entry->node = link;
+    entrant = {entry->id, 0, coordinator_.device_number(caller.device), caller.context};
+  }
+}
+
+void Head::arrive(Roster::Entry& entry, const Arrival& arrival, Instant now) {
+  if (!admit_to_gate(entry, arrival.ticket)) return;
   coordinator_.handle(entry.id, arrival, now);
+  note_arrival(entry, arrival, now);
+}
+
+// A thread may still reach a gate while another takes the process down, or before it hears that profiling is over.
+bool Head::admit_to_gate(const Roster::Entry& entry, uint64_t ticket) {
+  if (!entry.is_gated() && ticket != 0)
+    output_.push_back({entry.address.peer, {entry.address.process, Release{ticket}}});
+  return entry.is_gated();
+}
+
+void Head::note_arrival(Roster::Entry& entry, const Arrival& arrival, Instant now) {
   if (arrival.replay != 0 || arrival.lineup != 0) return;
   const bool first = !entry.bystander;
   entry.bystander = entry.bystander.value_or(true) && arrival.bystander;
@@ -260,15 +298,35 @@ void Head::forward_decisions() {
   for (Notice& notice : decisions.notices) {
     if (!ending_) tell(notice.level, std::move(notice.text));
   }
-  if (output_.empty()) output_.reserve(decisions.messages.size());
   for (auto& [id, ruling] : decisions.messages) {
-    const auto address = roster_.address_of(id);
-    if (!address) continue;
+    const Roster::Entry* entry = roster_.find(id);
+    if (entry == nullptr) continue;
+    if (auto* release = std::get_if<Release>(&ruling); release != nullptr && entry->node != 0) {
+      forward_to_node(*entry, std::move(*release));
+      continue;
+    }
     auto& [peer, envelope] = output_.emplace_back();
-    peer = address->peer;
-    envelope.process = address->process;
+    peer = entry->address.peer;
+    envelope.process = entry->address.process;
     std::visit([&to = envelope.message]<class Kind>(Kind& each) { to.emplace<Kind>(std::move(each)); }, ruling);
   }
+}
+
+void Head::forward_to_node(const Roster::Entry& entry, Release release) {
+  const NodeRelease::Recipient recipient{entry.address.peer, entry.address.process, std::exchange(release.ticket, 0),
+                                         std::exchange(release.collect, false)};
+  const bool same_node =
+      !output_.empty() && output_.back().first == kNode && output_.back().second.process == entry.node;
+  auto* common = same_node ? &std::get<NodeRelease>(output_.back().second.message) : nullptr;
+  if (common == nullptr || common->release != release) {
+    auto& [peer, envelope] = output_.emplace_back();
+    peer = kNode;
+    envelope.process = entry.node;
+    common = &envelope.message.emplace<NodeRelease>();
+    common->release = std::move(release);
+    common->recipients.reserve(nodes_.at(entry.node).callers.size());
+  }
+  common->recipients.push_back(recipient);
 }
 
 Head::Output Head::take_output() {

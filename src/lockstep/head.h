@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
@@ -14,6 +15,8 @@ namespace prof {
 class Head {
  public:
   static constexpr int kEveryPeer = -1;
+  /// The envelope's process is the node's link.
+  static constexpr int kNode = -2;
   /// Notices go to the head's own `prof`.
   static constexpr int kOwnPeer = 0;
   using Output = std::vector<std::pair<int, Envelope>>;
@@ -28,6 +31,8 @@ class Head {
   /// so the job is ended unless it launches a kernel within the communicator timeout.
   void start_short(Instant now);
   void handle(int peer, const Envelope& envelope, Instant now);
+  /// `link` is not 0, and is the same for all of a node's messages.
+  void handle(uint64_t link, NodeArrival merged, Instant now);
 
   /// Call it at `next_deadline`, and a few times a second.
   void tick(Instant now);
@@ -39,8 +44,19 @@ class Head {
   Output take_output();
 
  private:
+  /// The callers of its last NodeArrival, and what they were at that version of the roster.
+  struct Node {
+    std::vector<NodeArrival::Caller> callers;
+    std::vector<std::pair<Roster::Entry*, Coordinator::Entrant>> known;
+    std::optional<uint64_t> version;
+  };
+
   void welcome(AgentAddress address, const Hello& hello, Instant now);
   void arrive(Roster::Entry& entry, const Arrival& arrival, Instant now);
+  void identify_callers(uint64_t link, Node& node);
+  /// False if the agent has been let through at once.
+  bool admit_to_gate(const Roster::Entry& entry, uint64_t ticket);
+  void note_arrival(Roster::Entry& entry, const Arrival& arrival, Instant now);
   void remove(Roster::Entry& entry, const ProcessGone& gone, Instant now);
   void watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now);
   void review(Instant now);
@@ -51,10 +67,12 @@ class Head {
   void end_job(std::string reason);
   std::string describe(const Roster::Entry& entry) const;
   void forward_decisions();
+  void forward_to_node(const Roster::Entry& entry, Release release);
 
   Settings settings_;
   Roster roster_;
   Coordinator coordinator_;
+  std::unordered_map<uint64_t, Node> nodes_;
   Output output_;
   bool roll_called_ = false;
   std::optional<Instant> review_at_;

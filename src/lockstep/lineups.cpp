@@ -11,21 +11,21 @@ constexpr int64_t kLongestLeadNs = 5'000'000;
 
 }  // namespace
 
-uint64_t Lineups::begin(const std::string& topic, std::set<MemberId> members) {
+uint64_t Lineups::begin(const std::string& topic, Absentees members) {
   if (timeouts_.contains(topic) && timeouts_.at(topic) >= kMostTimeouts) return 0;
   lineups_[++last_id_] = {topic, std::move(members)};
   return last_id_;
 }
 
-void Lineups::arrive(MemberId id, const Arrival& arrival, Instant now, Output& output) {
+void Lineups::arrive(MemberId id, uint64_t ticket, const Arrival& arrival, Instant now, Output& output) {
   const auto found = lineups_.find(arrival.lineup);
-  if (found == lineups_.end() || found->second.missing.erase(id) == 0) {
-    output.emplace_back(id, Release{arrival.ticket});
+  if (found == lineups_.end() || !found->second.missing.strike(id)) {
+    output.emplace_back(id, Release{ticket});
     return;
   }
   Lineup& lineup = found->second;
   if (lineup.tickets.empty()) lineup.since = now;
-  lineup.tickets[id] = arrival.ticket;
+  lineup.tickets.emplace_back(id, ticket);
   lineup.lead_ns = std::max(lineup.lead_ns, arrival.lead_ns);
   if (!lineup.missing.empty()) return;
   open(lineup, now, output);
@@ -35,8 +35,13 @@ void Lineups::arrive(MemberId id, const Arrival& arrival, Instant now, Output& o
 void Lineups::leave(MemberId id, Instant now, Output& output) {
   for (auto& [number, lineup] : lineups_) {
     // Later, the answer could reach a new process of that rank.
-    if (const auto held = lineup.tickets.extract(id)) output.emplace_back(id, Release{held.mapped()});
-    lineup.missing.erase(id);
+    auto& tickets = lineup.tickets;
+    const auto held = std::find_if(tickets.begin(), tickets.end(), [&](const auto& each) { return each.first == id; });
+    if (held != tickets.end()) {
+      output.emplace_back(id, Release{held->second});
+      tickets.erase(held);
+    }
+    lineup.missing.strike(id);
     if (lineup.missing.empty()) open(lineup, now, output);
   }
   std::erase_if(lineups_, [](const auto& entry) { return entry.second.missing.empty(); });
@@ -45,7 +50,7 @@ void Lineups::leave(MemberId id, Instant now, Output& output) {
 Instant Lineups::deadline(const Lineup& lineup, const BusyAt& busy_at) const {
   if (lineup.tickets.empty()) return Instant::max();
   Instant from = lineup.since;
-  for (const MemberId id : lineup.missing) from = std::max(from, busy_at(id));
+  for (const MemberId id : lineup.missing.list()) from = std::max(from, busy_at(id));
   return std::min(lineup.since + longest_, from + patience_);
 }
 
@@ -72,6 +77,7 @@ void Lineups::schedule(Release& release, int64_t lead_ns, Instant now) {
 void Lineups::open(const Lineup& lineup, Instant now, Output& output) {
   Release release;
   if (lineup.missing.empty()) schedule(release, lineup.lead_ns, now);
+  if (output.empty()) output.reserve(lineup.tickets.size());
   for (const auto& [id, ticket] : lineup.tickets) {
     release.ticket = ticket;
     output.emplace_back(id, release);

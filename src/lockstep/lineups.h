@@ -2,10 +2,9 @@
 
 #include <functional>
 #include <map>
-#include <set>
 #include <vector>
 
-#include "lockstep/groups.h"
+#include "lockstep/absentees.h"
 #include "model/clock.h"
 #include "model/message.h"
 
@@ -26,8 +25,8 @@ class Lineups {
   Lineups(Duration patience, Duration longest) : patience_(patience), longest_(longest) {}
 
   /// 0 if line-ups of that topic have kept timing out.
-  uint64_t begin(const std::string& topic, std::set<MemberId> members);
-  void arrive(MemberId id, const Arrival& arrival, Instant now, Output& output);
+  uint64_t begin(const std::string& topic, Absentees members);
+  void arrive(MemberId id, uint64_t ticket, const Arrival& arrival, Instant now, Output& output);
   void leave(MemberId id, Instant now, Output& output);
   void tick(Instant now, const BusyAt& busy_at, Output& output);
   std::optional<Instant> next_deadline(const BusyAt& busy_at) const;
@@ -38,8 +37,8 @@ class Lineups {
  private:
   struct Lineup {
     std::string topic;
-    std::set<MemberId> missing;
-    std::map<MemberId, uint64_t> tickets;
+    Absentees missing;
+    std::vector<std::pair<MemberId, uint64_t>> tickets;
     int64_t lead_ns = 0;
     Instant since;
   };

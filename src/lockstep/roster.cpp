@@ -59,13 +59,16 @@ Roster::Entry& Roster::admit(AgentAddress address, const Hello& hello, std::opti
   }
   count(address.peer);
   const MemberId id = helper ? next_helper_++ : rank;
-  addresses_[id] = address;
-  return entries_[address] = {id, {rank, hello.pid, hello.program, hello.host}, address};
+  Entry& entry = entries_[address] = {id, {rank, hello.pid, hello.program, hello.host}, address};
+  by_id_[id] = &entry;
+  ++version_;
+  return entry;
 }
 
 void Roster::remove(AgentAddress address) {
-  addresses_.erase(entries_.at(address).id);
+  by_id_.erase(entries_.at(address).id);
   entries_.erase(address);
+  ++version_;
 }
 
 Roster::Entry* Roster::find(AgentAddress address) {
@@ -74,13 +77,8 @@ Roster::Entry* Roster::find(AgentAddress address) {
 }
 
 const Roster::Entry* Roster::find(MemberId id) const {
-  const auto address = address_of(id);
-  return address ? &entries_.at(*address) : nullptr;
-}
-
-std::optional<AgentAddress> Roster::address_of(MemberId id) const {
-  const auto found = addresses_.find(id);
-  return found == addresses_.end() ? std::nullopt : std::optional(found->second);
+  const auto found = by_id_.find(id);
+  return found == by_id_.end() ? nullptr : found->second;
 }
 
 std::string Roster::describe_absent() const {

@@ -29,6 +29,7 @@ class Roster {
     MemberId id = 0;
     Process process;
     AgentAddress address;
+    uint64_t node = 0;  ///< If set, that link shares out the releases that it has in common with others.
     bool finished = false;
     bool dismissed = false;
     bool said_goodbye = false;
@@ -38,6 +39,7 @@ class Roster {
 
     /// It will bring no more results.
     bool over() const { return finished || said_goodbye || bystander.value_or(false); }
+    bool is_gated() const { return !said_goodbye && !dismissed; }
     bool is_rank() const { return id < kFirstHelper; }
   };
 
@@ -51,8 +53,9 @@ class Roster {
   void remove(AgentAddress address);
   Entry* find(AgentAddress address);
   const Entry* find(MemberId id) const;
-  std::optional<AgentAddress> address_of(MemberId id) const;
   const std::map<AgentAddress, Entry>& entries() const { return entries_; }
+  /// While it stays the same, so does what `find` returns.
+  uint64_t version() const { return version_; }
 
   bool complete() const { return lacking_.empty(); }
   std::string describe_absent() const;
@@ -75,7 +78,8 @@ class Roster {
   std::map<int, Peer> peers_;
   std::set<int> lacking_;  ///< The peers that have ranks to come.
   std::map<AgentAddress, Entry> entries_;
-  std::unordered_map<MemberId, AgentAddress> addresses_;
+  std::unordered_map<MemberId, const Entry*> by_id_;
+  uint64_t version_ = 0;
   std::map<int, int> peer_of_rank_;  ///< Every rank that has ever joined.
   MemberId next_helper_ = kFirstHelper;
 };

@@ -6,17 +6,14 @@
 
 namespace prof {
 
-uint64_t Series::arrive(MemberId member) {
-  const uint64_t occurrence = standings_[member].launches++;
-  lead_ = std::max(lead_, occurrence + 1);
-  return occurrence;
-}
-
-void Series::readmit(MemberId member, bool on_time) {
+bool Series::arrive(MemberId member, uint64_t occurrence, bool on_time) {
+  Standing& standing = standings_[member];
+  if (standing.launches != occurrence) return false;
+  lead_ = std::max(lead_, ++standing.launches);
   // A rank that was slow once cannot be told from one that only ever launches after its peer has.
   // It gets one more chance; after that it has to arrive in time by itself.
-  Standing& standing = standings_[member];
   if (standing.launches == lead_ && (on_time || standing.timeouts < 2)) standing.excused = false;
+  return true;
 }
 
 uint64_t Series::launches(MemberId member) const {

@@ -13,10 +13,9 @@ namespace prof {
 /// launch.
 class Series {
  public:
-  /// Counts a launch and returns its occurrence.
-  uint64_t arrive(MemberId member);
-  /// Waits for an excused member again if it has caught up. `on_time`: it would not have kept anyone waiting.
-  void readmit(MemberId member, bool on_time);
+  /// Counts the member's next launch, unless that is another occurrence. An excused member that has caught up is waited
+  /// for again. `on_time`: it would not have kept anyone waiting.
+  bool arrive(MemberId member, uint64_t occurrence, bool on_time);
   uint64_t launches(MemberId member) const;
   /// The highest number of launches that any member has made.
   uint64_t lead() const { return lead_; }

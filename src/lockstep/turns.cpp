@@ -10,14 +10,14 @@ constexpr auto kReservation = std::chrono::seconds(1);
 
 }  // namespace
 
-std::optional<Turns::Claimant> Turns::holder(const std::string& device) const {
-  const auto found = devices_.find(device);
-  return found == devices_.end() ? std::nullopt : found->second.holder;
+Turns::Device Turns::number(const std::string& uuid) {
+  const auto [entry, added] = numbers_.try_emplace(uuid, devices_.size());
+  if (added) devices_.emplace_back();
+  return entry->second;
 }
 
-Turns::Decision Turns::assign(std::string_view device, const std::vector<Claimant>& wanting, Instant now) {
-  const auto known = devices_.find(device);
-  Counters& counters = known != devices_.end() ? known->second : devices_[std::string(device)];
+Turns::Decision Turns::assign(Device device, const std::vector<Claimant>& wanting, Instant now) {
+  Counters& counters = devices_[device];
   const auto wants = [&](const std::optional<Claimant>& claimant) {
     return claimant && std::find(wanting.begin(), wanting.end(), *claimant) != wanting.end();
   };
@@ -36,16 +36,16 @@ Turns::Decision Turns::assign(std::string_view device, const std::vector<Claiman
   return {.collector = counters.holder};
 }
 
-void Turns::yielded(const std::string& device, Claimant claimant, Instant now) {
-  const auto found = devices_.find(device);
-  if (found == devices_.end() || found->second.holder != claimant) return;
-  found->second.holder.reset();
-  found->second.next_until = now + kReservation;
+void Turns::yielded(Device device, Claimant claimant, Instant now) {
+  Counters& counters = devices_[device];
+  if (counters.holder != claimant) return;
+  counters.holder.reset();
+  counters.next_until = now + kReservation;
 }
 
 void Turns::leave(MemberId member) {
-  for (const std::string& device : std::exchange(claimed_[member], {})) {
-    Counters& counters = devices_.at(device);
+  for (const Device device : std::exchange(claimed_[member], {})) {
+    Counters& counters = devices_[device];
     if (counters.next && counters.next->member == member) counters.next.reset();
     if (counters.holder && counters.holder->member == member) counters = {};
   }

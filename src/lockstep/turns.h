@@ -15,6 +15,9 @@ namespace prof {
 /// a change of hands costs a fifth of a second.
 class Turns {
  public:
+  /// A GPU, by its `number`.
+  using Device = size_t;
+
   struct Claimant {
     MemberId member = 0;
     uint32_t context = 0;
@@ -27,10 +30,11 @@ class Turns {
     std::optional<Claimant> ask_to_yield;
   };
 
-  std::optional<Claimant> holder(const std::string& device) const;
+  Device number(const std::string& uuid);
+  const std::optional<Claimant>& holder(Device device) const { return devices_[device].holder; }
   /// Picks among `wanting`, which is not empty.
-  Decision assign(std::string_view device, const std::vector<Claimant>& wanting, Instant now);
-  void yielded(const std::string& device, Claimant claimant, Instant now);
+  Decision assign(Device device, const std::vector<Claimant>& wanting, Instant now);
+  void yielded(Device device, Claimant claimant, Instant now);
   void leave(MemberId member);
 
  private:
@@ -41,12 +45,9 @@ class Turns {
     Instant next_until;
   };
 
-  struct Hash : std::hash<std::string_view> {
-    using is_transparent = void;  // NOLINT(readability-identifier-naming)
-  };
-
-  std::unordered_map<std::string, Counters, Hash, std::equal_to<>> devices_;
-  std::unordered_map<MemberId, std::set<std::string>> claimed_;
+  std::unordered_map<std::string, Device> numbers_;
+  std::vector<Counters> devices_;
+  std::unordered_map<MemberId, std::set<Device>> claimed_;
 };
 
 }  // namespace prof

@@ -93,6 +93,11 @@ PROF_LAYOUT(ClockQuery, m.asked_ns, m.head_ns, m.error_ns);
 PROF_LAYOUT(Offer, m.size_bytes);
 PROF_LAYOUT(Fetch);
 PROF_LAYOUT(Slice, m.bytes, m.left_bytes);
+PROF_LAYOUT(NodeArrival::Caller, m.peer, m.process, m.device, m.context);
+PROF_LAYOUT(NodeArrival, m.arrival, m.tickets, m.callers);
+PROF_LAYOUT(NodeRelease::Recipient, m.peer, m.process, m.ticket, m.collect);
+PROF_LAYOUT(NodeRelease, m.release, m.recipients);
+PROF_LAYOUT(NodeHeartbeat, m.peers);
 PROF_LAYOUT(Bundle::Part, m.link, m.bytes);
 PROF_LAYOUT(Bundle, m.parts);
 PROF_LAYOUT(Passage, m.run, m.meeting, m.process, m.device_uuid, m.kernel, m.gate, m.after, m.called_ns, m.ready_ns,

@@ -15,7 +15,7 @@
 namespace prof {
 
 /// Raise it with any change to this file. It is the first byte of every message.
-inline constexpr uint8_t kProtocolVersion = 4;
+inline constexpr uint8_t kProtocolVersion = 5;
 
 // ---- From an agent ----
 
@@ -56,6 +56,8 @@ struct Group {
   uint64_t communicator = 0;
   std::vector<int> seats;         ///< kPointToPoint: the peers within the communicator.
   std::vector<uint64_t> handles;  ///< kPeerMemory: what the arguments point into.
+
+  bool operator==(const Group&) const = default;
 };
 
 enum class Intent : uint8_t {
@@ -76,6 +78,8 @@ struct Stance {
   Kind kind = Kind::kNever;
   std::string obstacle;   ///< Why never, or why not further. Empty if the mode has no use for it.
   bool one_pass = false;  ///< The launch itself will do, if the rank gets the counters.
+
+  bool operator==(const Stance&) const = default;
 };
 
 /// At a gate, or at a step of the kernel replay that a gate began.
@@ -95,6 +99,8 @@ struct Arrival {
   bool lines_up = false;  ///< The launch should start at the same instant on all ranks.
   bool parts = false;     ///< The rank can wait for the others after the launch.
   int64_t lead_ns = 0;    ///< How long an answer takes to reach it.
+
+  bool operator==(const Arrival&) const = default;
 };
 
 /// Application replay: asks the agent's own `prof` what earlier runs know of a launch.
@@ -222,8 +228,45 @@ struct Slice {
   uint64_t left_bytes = 0;  ///< Offers the rest.
 };
 
+/// The arrivals of several agents of a node, where they differ in nothing but whose they are.
+struct NodeArrival {
+  struct Caller {
+    int peer = 0;
+    uint64_t process = 0;
+    std::string device;
+    uint32_t context = 0;
+
+    bool operator==(const Caller&) const = default;
+  };
+
+  Arrival arrival;  ///< With the longest lead. Its ticket says only whether they want an answer.
+  std::vector<uint64_t> tickets;
+  std::vector<Caller> callers;  ///< One for each ticket; or none, if they are those of the node's last such message.
+};
+
+/// The same the other way.
+struct NodeRelease {
+  struct Recipient {
+    int peer = 0;
+    uint64_t process = 0;
+    uint64_t ticket = 0;
+    bool collect = false;
+  };
+
+  Release release;
+  std::vector<Recipient> recipients;
+};
+
+/// The relay has heard from these.
+struct NodeHeartbeat {
+  std::vector<int> peers;
+};
+
 /// All that a node's relay has for the head, or the head for the `prof`s of that node.
 struct Bundle {
+  /// In place of a `prof`: the message is for or from several.
+  static constexpr uint64_t kWholeNode = UINT64_MAX;
+
   struct Part {
     uint64_t link = 0;  ///< The `prof`, as the relay numbers them; 0 is the relay itself.
     std::string bytes;  ///< A message, or nothing if the link has closed.
@@ -304,7 +347,7 @@ using AnyMessage =
                  Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone, PeerDone,
                  Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall, Parked, Recalled, RunEnded,
                  NextRun, CubinPart, PassFault, Disassembly, SourceFile, ClockQuery, Passage, TracePart, NcclChoice,
-                 Offer, Fetch, Slice, Bundle>;
+                 Offer, Fetch, Slice, Bundle, NodeArrival, NodeRelease, NodeHeartbeat>;
 
 /// Copying, moving and destroying so wide a variant takes thousands of functions. This way they are compiled once.
 struct Message : AnyMessage {

@@ -62,7 +62,8 @@ bool Agents::note(LinkId link, Message& message, std::string bytes) {
          !std::holds_alternative<ProcessGone>(message) && !std::holds_alternative<RunEnded>(message) &&
          !std::holds_alternative<ClockQuery>(message) && !std::holds_alternative<Disassembly>(message) &&
          !std::holds_alternative<SourceFile>(message) && !std::holds_alternative<Offer>(message) &&
-         !std::holds_alternative<Slice>(message);
+         !std::holds_alternative<Slice>(message) && !std::holds_alternative<NodeArrival>(message) &&
+         !std::holds_alternative<NodeHeartbeat>(message);
 }
 
 Envelope Agents::remove(LinkId link, ProcessGone gone) {

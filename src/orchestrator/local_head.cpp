@@ -87,6 +87,9 @@ Instant LocalHead::next_deadline() const {
 void LocalHead::deliver(int peer, Envelope envelope) {
   if (peer == Head::kEveryPeer) {
     for (int each = 0; each < admission_.joined(); ++each) deliver(each, envelope);
+  } else if (peer == Head::kNode) {
+    const LinkId link = std::exchange(envelope.process, 0);
+    meeting_.hub->send(link, encode(envelope));
   } else if (peer == Head::kOwnPeer) {
     inbox_.push_back(std::move(envelope));
   } else if (const Peer& remote = peers_.at(static_cast<size_t>(peer)); !remote.closed) {
@@ -101,8 +104,14 @@ void LocalHead::on_event(const Event& event) {
     return;
   }
   auto envelope = decode(event.bytes);
-  if (known != peer_of_link_.end()) {
-    peers_[static_cast<size_t>(known->second)].heard_at = pulse_.elapsed();
+  if (known != peer_of_link_.end()) peers_[static_cast<size_t>(known->second)].heard_at = pulse_.elapsed();
+  if (auto* merged = envelope ? std::get_if<NodeArrival>(&envelope->message) : nullptr) {
+    if (phase_ == Phase::kRunning) head_.handle(event.link, std::move(*merged), note_arrival());
+  } else if (const auto* beat = envelope ? std::get_if<NodeHeartbeat>(&envelope->message) : nullptr) {
+    for (const int peer : beat->peers) {
+      if (peer > 0 && peer < admission_.joined()) peers_[static_cast<size_t>(peer)].heard_at = pulse_.elapsed();
+    }
+  } else if (known != peer_of_link_.end()) {
     if (const auto* query = envelope ? std::get_if<ClockQuery>(&envelope->message) : nullptr)
       return deliver(known->second, {.message = ClockQuery{query->asked_ns, to_nanoseconds(Clock::now())}});
     if (!envelope || phase_ != Phase::kRunning) return;
@@ -123,6 +132,7 @@ void LocalHead::on_hello(LinkId link, const PeerHello& hello) {
   peers_.push_back({link, pulse_.elapsed()});
   if (peer != Head::kOwnPeer) peer_of_link_[link] = peer;
   if (phase_ == Phase::kRunning) return start_peer(peer);
+  if (peer != Head::kOwnPeer) deliver(peer, {.message = Heartbeat{}});  // It has been admitted.
   // The head's own hello knows how many to expect. The nodes may yet turn out to have fewer ranks each.
   const int to_come = peer == Head::kOwnPeer ? meeting_.connections + ranks_.value_or(0) : 0;
   if (const auto shortage = descriptor_shortage(to_come)) return refuse(0, *shortage);
@@ -178,11 +188,14 @@ void LocalHead::start_peer(int peer) {
 
 void LocalHead::on_arrival(int peer, const Envelope& envelope) {
   const Peer& from = peers_.at(static_cast<size_t>(peer));
-  if (from.closed || from.done) return;
+  if (!from.closed && !from.done) head_.handle(peer, envelope, note_arrival());
+}
+
+Instant LocalHead::note_arrival() {
   const Instant now = Clock::now();
-  note_traffic(envelope.message, now);
+  stay_awake(now);
   if (!peers_.front().failed) phase_deadline_ = now + from_seconds(settings_.communicator_timeout_s);
-  head_.handle(peer, envelope, now);
+  return now;
 }
 
 void LocalHead::on_message(int peer, Envelope envelope) {
@@ -243,7 +256,6 @@ void LocalHead::run_timers() {
   if (pulse_.beat(now)) {
     review_soon();
     for (int peer = 1; peer < admission_.joined(); ++peer) {
-      deliver(peer, {.message = Heartbeat{}});
       if (pulse_.elapsed() - peers_[static_cast<size_t>(peer)].heard_at <=
           from_seconds(settings_.communicator_timeout_s))
         continue;

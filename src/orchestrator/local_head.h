@@ -58,6 +58,8 @@ class LocalHead final : public Uplink {
   void on_event(const Event& event);
   void on_hello(LinkId link, const PeerHello& hello);
   void on_arrival(int peer, const Envelope& envelope);
+  /// Returns the time.
+  Instant note_arrival();
   void on_message(int peer, Envelope envelope);
   void refuse(LinkId link, const std::string& reason);
   void start();

@@ -5,6 +5,11 @@
 #include "model/codec.h"
 
 namespace prof {
+namespace {
+
+constexpr uint64_t kOwnLink = 1;
+
+}  // namespace
 
 void RemoteHead::send(const Envelope& envelope) {
   if (is_freight(envelope.message)) {
@@ -13,9 +18,21 @@ void RemoteHead::send(const Envelope& envelope) {
     if (!std::holds_alternative<Passage>(envelope.message)) offer_freight();
     return;
   }
-  backlog_.push_back(encode(envelope));
+  const Message& message = envelope.message;
+  const Instant now = Clock::now();
+  const bool is_arrival = std::holds_alternative<Arrival>(message);
+  if (is_arrival) stay_awake(now);
+  if (relayed_ || envelope.process == 0 || std::holds_alternative<Heartbeat>(message)) {
+    backlog_.push_back(encode(envelope));
+  } else {
+    combiner_.add(kOwnLink, encode(envelope), envelope, now);
+    if (!is_arrival || combiner_.due() <= now) take_combined(now);
+  }
   flush();
-  note_traffic(envelope.message);
+}
+
+void RemoteHead::take_combined(Instant now) {
+  for (Bundle::Part& part : combiner_.take(now).parts) backlog_.push_back(std::move(part.bytes));
 }
 
 void RemoteHead::offer_freight() {
@@ -28,12 +45,13 @@ void RemoteHead::flush() {
 
 std::optional<Envelope> RemoteHead::receive(Pace pace) {
   if (!loss_.empty()) return std::nullopt;
+  if (combiner_.due() && combiner_.due() <= Clock::now()) take_combined(Clock::now());
   if (pace == Pace::kThorough && pulse_.beat(Clock::now()) && backlog_.empty()) {
     ask_time();
     offer_freight();
   }
   flush();
-  while (const auto event = next_event(*link_, pace)) {
+  for (std::optional<Event> event; inbox_.empty() && (event = next_event(*link_, pace));) {
     if (event->kind == Event::Kind::kClosed) {
       // A head answers every peer that it admits, so this one may have been an earlier job's, on its way out.
       if (!answered_)
@@ -44,27 +62,37 @@ std::optional<Envelope> RemoteHead::receive(Pace pace) {
     if (is_other_version(event->bytes)) {
       return Envelope{.message = Refusal{"The head runs another release of prof. Use the same prof on every node."}};
     }
-    auto envelope = decode(event->bytes);
-    if (!envelope) continue;
-    if (const auto* answer = std::get_if<ClockQuery>(&envelope->message)) {
-      note_time(*answer);
-      if (first_queries_ > 0 && --first_queries_ > 0) ask_time();
-      if (relayed_) continue;  // Then it says nothing of the head.
-    }
-    answered_ = true;
-    heard_at_ = pulse_.elapsed();
-    note_traffic(envelope->message);
-    if (std::holds_alternative<Fetch>(envelope->message)) {
-      send({.message = freight_.take()});
-    } else if (!std::holds_alternative<Heartbeat>(envelope->message) &&
-               !std::holds_alternative<ClockQuery>(envelope->message)) {
-      return envelope;
-    }
+    if (auto envelope = decode(event->bytes)) hear(std::move(*envelope));
+  }
+  if (!inbox_.empty()) {
+    Envelope envelope = std::move(inbox_.front());
+    inbox_.pop_front();
+    return envelope;
   }
   if (pulse_.elapsed() - heard_at_ > from_seconds(timeout_s_)) {
     loss_ = fmt::format("it has been silent for {:g} s, so it is frozen or the network is cut", timeout_s_);
   }
   return std::nullopt;
+}
+
+void RemoteHead::hear(Envelope envelope) {
+  heard_at_ = pulse_.elapsed();
+  const Message& message = envelope.message;
+  if (const auto* answer = std::get_if<ClockQuery>(&message)) {
+    note_time(*answer);
+    if (first_queries_ > 0 && --first_queries_ > 0) ask_time();
+    return;  // A relay answers it whether the head has admitted us or not.
+  }
+  answered_ = true;
+  if (const auto* common = std::get_if<NodeRelease>(&message)) {
+    for (auto& [link, own] : combiner_.share_out(*common)) hear(std::move(own));
+  } else if (std::holds_alternative<Fetch>(message)) {
+    send({.message = freight_.take()});
+  } else if (!std::holds_alternative<Heartbeat>(message)) {
+    if (std::holds_alternative<Release>(message)) stay_awake(Clock::now());
+    combiner_.overhear(kOwnLink, envelope);
+    inbox_.push_back(std::move(envelope));
+  }
 }
 
 }  // namespace prof

@@ -4,12 +4,13 @@
 #include <memory>
 
 #include "communicator/communicator.h"
+#include "lockstep/combiner.h"
 #include "orchestrator/freight.h"
 #include "orchestrator/uplink.h"
 
 namespace prof {
 
-/// The head is another `prof`.
+/// The head is another `prof`. With no relay on the way, our own ranks' arrivals are combined here.
 class RemoteHead final : public Uplink {
  public:
   RemoteHead(std::unique_ptr<Link> link, double timeout_s, bool relayed = false)
@@ -18,11 +19,13 @@ class RemoteHead final : public Uplink {
   void send(const Envelope& envelope) override;
   std::optional<Envelope> receive(Pace pace) override;
   int descriptor() const override { return link_->descriptor(); }
-  Instant next_deadline() const override { return pulse_.next(); }
+  Instant next_deadline() const override { return std::min(pulse_.next(), combiner_.due().value_or(Instant::max())); }
   std::string loss() const override { return loss_; }
 
  private:
+  void take_combined(Instant now);
   void flush();
+  void hear(Envelope envelope);
   void offer_freight();
   void ask_time() { send({.message = ClockQuery{to_nanoseconds(Clock::now())}}); }
 
@@ -34,7 +37,9 @@ class RemoteHead final : public Uplink {
   bool answered_ = false;
   int first_queries_ = ClockSync::kFirstQueries;
   FreightQueue freight_;
+  Combiner combiner_;
   std::deque<std::string> backlog_;
+  std::deque<Envelope> inbox_;
   std::string loss_;
 };
 

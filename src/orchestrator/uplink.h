@@ -60,10 +60,7 @@ class Uplink {
   void note_time(const ClockQuery& query) {
     clock_.add(query.asked_ns, query.head_ns, to_nanoseconds(Clock::now()), query.error_ns);
   }
-  void note_traffic(const Message& message, Instant now = Clock::now()) {
-    if (std::holds_alternative<Arrival>(message) || std::holds_alternative<Release>(message))
-      awake_until_ = now + kVigil;
-  }
+  void stay_awake(Instant now) { awake_until_ = now + kVigil; }
 
  private:
   Instant awake_until_;

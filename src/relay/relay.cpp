@@ -16,6 +16,8 @@ using namespace std::chrono_literals;
 constexpr Duration kQueryInterval = 200ms;
 /// The link holds a thousand bundles, so a head that takes no more has been silent for a long time.
 constexpr Duration kSendTimeout = 120s;
+/// A `prof` takes the time that it is told as a sign that the head is alive.
+constexpr Duration kLongestVouch = 3 * kQueryInterval;
 constexpr int kEventsPerTurn = 64;
 
 }  // namespace
@@ -82,22 +84,29 @@ void Relay::from_head(const Event& event) {
   const auto envelope = decode(event.bytes);
   const auto* bundle = envelope ? std::get_if<Bundle>(&envelope->message) : nullptr;
   if (bundle == nullptr) return;
+  heard_at_ = Clock::now();
   for (const auto& [link, bytes] : bundle->parts) {
     if (bytes.empty()) {
       profs_->drop(link);
       if (links_.erase(link) > 0) combiner_.close(link, Clock::now());
+      continue;
+    }
+    const auto told = decode(bytes);
+    if (const auto* common = told ? std::get_if<NodeRelease>(&told->message) : nullptr) {
+      for (const auto& [own_link, own] : combiner_.share_out(*common)) tell(own_link, encode(own), own);
+    } else if (const auto* answer = told ? std::get_if<ClockQuery>(&told->message) : nullptr; answer && link == 0) {
+      note_time(*answer);
     } else {
-      profs_->send(link, bytes);
+      tell(link, bytes, told);
     }
   }
-  for (const auto& [link, bytes] : bundle->parts) {
-    const auto told = decode(bytes);
-    if (!told) continue;
-    if (const auto* answer = std::get_if<ClockQuery>(&told->message); answer != nullptr && link == 0)
-      note_time(*answer);
-    if (std::holds_alternative<Release>(told->message)) awake_until_ = Clock::now() + kVigil;
-    combiner_.overhear(link, *told);
-  }
+}
+
+void Relay::tell(LinkId link, std::string_view bytes, const std::optional<Envelope>& envelope) {
+  profs_->send(link, bytes);
+  if (!envelope) return;
+  if (std::holds_alternative<Release>(envelope->message)) awake_until_ = heard_at_ + kVigil;
+  combiner_.overhear(link, *envelope);
 }
 
 void Relay::ask_time() {
@@ -117,6 +126,7 @@ void Relay::tell_time(LinkId link, const ClockQuery& query) {
     early_queries_.emplace_back(link, query);
     return;
   }
+  if (Clock::now() > heard_at_ + kLongestVouch) return;
   const int64_t head_ns = clock_.to_remote(to_nanoseconds(Clock::now()));
   profs_->send(link, encode({.message = ClockQuery{query.asked_ns, head_ns, clock_.error_ns()}}));
 }

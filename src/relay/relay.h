@@ -24,6 +24,7 @@ class Relay {
   bool pass_on(Pace pace);
   void from_prof(Event event);
   void from_head(const Event& event);
+  void tell(LinkId link, std::string_view bytes, const std::optional<Envelope>& envelope);
   void note_time(const ClockQuery& answer);
   void tell_time(LinkId link, const ClockQuery& query);
   void ask_time();
@@ -38,6 +39,7 @@ class Relay {
   std::set<LinkId> links_;
   Instant next_query_;
   Instant awake_until_;
+  Instant heard_at_;                                                 ///< Of the head.
   Instant deserted_from_ = Clock::now() + std::chrono::seconds(10);  ///< With no links.
   bool over_ = false;
 };

@@ -1,4 +1,4 @@
-"""The profs of a node speak to the head through one relay."""
+"""The ranks of a node speak to the head as one: through a relay, or through the one prof above them."""
 
 import contextlib
 import os
@@ -6,9 +6,18 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import ONE_PASS, PROF, Job, assert_in_lockstep, free_port, placed, simulated_only, summary, wait_until
-
-pytestmark = simulated_only
+from harness import (
+    ON_GPU,
+    ONE_PASS,
+    PROF,
+    Job,
+    assert_in_lockstep,
+    free_port,
+    placed,
+    simulated_only,
+    summary,
+    wait_until,
+)
 
 WAIT = "until [ -e go ]\ndo sleep 0.05\ndone\n"
 
@@ -38,6 +47,30 @@ def connections(port):
     return sum(row[1].endswith(f":{port:04X}") and row[3] == "01" for row in rows)
 
 
+def start_two_nodes(lab, program, *options):
+    """A prof above each of two pairs of ranks."""
+    pair = 'for rank in $0; do RANK=$rank WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 "$@" & done; wait'
+    port = free_port()
+    arguments = ["-o", "report", *options, "sh", "-c", pair]
+    nodes = enumerate(["0 1", "2 3"])
+    return Job([lab.start_peer(node, 2, port, *arguments, ranks, *program) for node, ranks in nodes], 4)
+
+
+@pytest.mark.parametrize("mode", ["spread", "kernel", "application"])
+@pytest.mark.parametrize("profs", [4, 2], ids=["relay", "one prof a node"])
+def test_ranks_that_speak_as_one_each_get_their_own_result(lab, profs, mode):
+    program = lab.script(f"repeat {8 if mode == 'spread' else 1}; collective meet; sync; done")
+    # On one GPU, even a single pass takes a turn for each rank.
+    options = [*(ONE_PASS if ON_GPU else []), "--replay-mode", mode, "-c", 1]
+    job = lab.launch("tcp", 4, program, *options) if profs == 4 else start_two_nodes(lab, program, *options)
+    for process in job.processes:
+        assert "==WARNING==" not in process.finish()
+    results = lab.results()
+    assert_in_lockstep(results, range(4), "meet")
+    assert {result["replay_mode"] for result in results} == {mode}
+
+
+@simulated_only
 @pytest.mark.threads
 def test_a_node_has_one_connection_and_leaves_nothing_behind(lab):
     job, port = start_paused(lab, 6)
@@ -48,6 +81,7 @@ def test_a_node_has_one_connection_and_leaves_nothing_behind(lab):
     wait_until(lambda: not relays(lab), "the relay to end", timeout=10)
 
 
+@simulated_only
 @pytest.mark.parametrize("last", [1, 2, 3])
 def test_the_relay_outlives_whichever_prof_started_it(lab, last):
     (lab.folder / "wait").write_text(WAIT)
@@ -61,6 +95,7 @@ def test_the_relay_outlives_whichever_prof_started_it(lab, last):
     assert [result["rank"] for result in lab.results() if result["kernel"] == "pair"] == [0, last]
 
 
+@simulated_only
 def test_a_killed_relay_loses_no_result(lab):
     job, _ = start_paused(lab, 3)
     lab.await_results(3)
@@ -73,6 +108,7 @@ def test_a_killed_relay_loses_no_result(lab):
     assert summary(results, "rank", "status") == [(rank, "complete") for rank in range(3) for _ in range(2)]
 
 
+@simulated_only
 def test_a_frozen_prof_behind_a_relay_is_named_alone(lab):
     job, _ = start_paused(lab, 3, "--communicator-timeout", "5")
     job.processes[2].popen.send_signal(signal.SIGSTOP)
@@ -81,10 +117,19 @@ def test_a_frozen_prof_behind_a_relay_is_named_alone(lab):
     assert "rank 1 on" not in job.processes[0].output + job.processes[1].output
 
 
+@simulated_only
+def test_a_relay_does_not_vouch_for_a_frozen_head(lab):
+    job, _ = start_paused(lab, 3, "--communicator-timeout", "3")
+    job.processes[0].popen.send_signal(signal.SIGSTOP)
+    for peer in job.processes[1:]:
+        peer.wait_for("it has been silent for 3 s")
+
+
 def limited(option):
     return ["sh", "-c", f'ulimit {option} && exec "$@"', "sh", PROF]
 
 
+@simulated_only
 def test_a_head_short_of_descriptors_says_so_before_the_job_starts(lab):
     tcp = ["--lockstep-kernel-launch", "--communicator-tcp-port", free_port(), "touch", "started"]
     nodes = {"LOCAL_WORLD_SIZE": "2", "MASTER_ADDR": "127.0.0.1"}
@@ -95,6 +140,7 @@ def test_a_head_short_of_descriptors_says_so_before_the_job_starts(lab):
     assert not (lab.folder / "started").exists()
 
 
+@simulated_only
 def test_only_prof_gets_more_than_the_soft_limit(lab):
     shmem = ["--communicator", "shmem", "--communicator-shmem-num-peers", 200]
     assert "soft 100\n" in lab.run(*limited("-Sn 100"), *shmem, "sh", "-c", "echo soft $(ulimit -Sn)")

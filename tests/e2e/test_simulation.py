@@ -11,7 +11,7 @@ def test_ten_thousand_seeds(lab):
     output = lab.run(SIMULATION, 10000, timeout=600)
     assert "10000 seeds passed, with up to 1024 ranks" in output
     # A simulation in which nothing goes wrong would prove nothing.
-    for event in ("results", "deaths", "timeouts", "handovers", "restarts"):
+    for event in ("results", "deaths", "timeouts", "handovers", "restarts", "mergers"):
         assert int(re.search(rf"(\d+) {event}", output)[1]) > 100
 
 

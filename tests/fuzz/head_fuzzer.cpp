@@ -71,6 +71,8 @@ class Job {
       agents_[from] = {};
       send(from, Hello{.rank = choices_.flag() ? std::optional(choices_.below(4)) : std::nullopt,
                        .siblings = choices_.below(3)});
+    } else if (kind >= 40 && kind < 54) {
+      arrive_with_siblings(from);
     } else {
       send(from, kind >= 54 ? news(from, kind - 54) : arrival(from));
     }
@@ -95,6 +97,17 @@ class Job {
   };
 
   void send(AgentAddress from, Message message) { head_.handle(from.peer, {from.process, std::move(message)}, now_); }
+
+  void arrive_with_siblings(AgentAddress from) {
+    NodeArrival merged{arrival(from)};
+    for (auto& [address, agent] : agents_) {
+      if (address.peer != from.peer) continue;
+      merged.tickets.push_back(merged.arrival.ticket);
+      merged.callers.push_back({address.peer, address.process, choices_.name(), merged.arrival.context});
+      if (merged.arrival.ticket != 0) agent.tickets.insert(merged.arrival.ticket);
+    }
+    head_.handle(static_cast<uint64_t>(from.peer) + 1, std::move(merged), now_);
+  }
 
   Message news(AgentAddress from, int kind) {
     switch (kind) {
@@ -122,7 +135,7 @@ class Job {
     }
   }
 
-  Message arrival(AgentAddress from) {
+  Arrival arrival(AgentAddress from) {
     Agent& agent = agents_.at(from);
     const auto told = [&](uint64_t number) { return choices_.rarely() ? number + 1 : number; };
     Arrival made{
@@ -148,13 +161,22 @@ class Job {
 
   void read_answers() {
     for (const auto& [peer, envelope] : head_.take_output()) {
-      const auto* release = std::get_if<Release>(&envelope.message);
-      const auto found = agents_.find({peer, envelope.process});
-      if (release == nullptr || found == agents_.end()) continue;
-      Agent& agent = found->second;
-      require(agent.tickets.erase(release->ticket) > 0 || agent.leaving, "answers what was not asked, or twice");
-      if (release->replay != 0 || release->lineup != 0 || release->parting != 0) agent.plan = *release;
+      if (const auto* release = std::get_if<Release>(&envelope.message)) read({peer, envelope.process}, *release);
+      const auto* common = std::get_if<NodeRelease>(&envelope.message);
+      if (common == nullptr) continue;
+      for (Release own = common->release; const auto& recipient : common->recipients) {
+        own.ticket = recipient.ticket;
+        read({recipient.peer, recipient.process}, own);
+      }
     }
+  }
+
+  void read(AgentAddress to, const Release& release) {
+    const auto found = agents_.find(to);
+    if (found == agents_.end()) return;
+    Agent& agent = found->second;
+    require(agent.tickets.erase(release.ticket) > 0 || agent.leaving, "answers what was not asked, or twice");
+    if (release.replay != 0 || release.lineup != 0 || release.parting != 0) agent.plan = release;
   }
 
   Choices choices_;

@@ -42,7 +42,8 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
       record(envelope->message, store);
       const auto* hello = std::get_if<PeerHello>(&envelope->message);
       if (hello != nullptr && !admission.conflict(*hello)) admission.start(admission.add(*hello));
-      head.handle(0, *envelope, now);
+      const auto* merged = std::get_if<NodeArrival>(&envelope->message);
+      merged != nullptr ? head.handle(1, *merged, now) : head.handle(0, *envelope, now);
     }
     head.tick(now += std::chrono::seconds(end % 32));
     head.take_output();

@@ -34,6 +34,8 @@ int main(int argc, char** argv) {
       {Hello{}, CommunicatorJoined{7, 2, 1}, arrival({Group::Kind::kCommunicator, 7}), ProcessGone{true}, Hello{}},
       {Hello{}, CommunicatorJoined{7, 3, 0}, arrival({Group::Kind::kPointToPoint, 7, {0, 1}}),
        Heartbeat{{{"k", 3}}, {{"k", 3}}, true}},
+      {Hello{}, NodeArrival{arrival({Group::Kind::kEveryone}), {1, 2}, {{0, 1, "a"}, {0, 2, "b"}}},
+       NodeArrival{arrival({Group::Kind::kCommunicator, 7}), {3, 4}}, ProcessGone{}, NodeHeartbeat{{1}}},
       {Hello{}, MemoryExported{5}, arrival({Group::Kind::kPeerMemory, 0, {}, {5}}), arrival({})},
       {PeerHello{"host", 1, 3, {.lockstep = true}}, Notice{}, Census{{1}, {{"k"}}, {{}}}, PeerDone{}, Welcome{},
        Release{}, JobStart{}},

@@ -63,6 +63,7 @@ JobPlan plan_job(Dice& dice, std::optional<int> ranks) {
   job.passes = static_cast<uint32_t>(1 + dice.below(3));
   job.ranks_per_peer = 1 << dice.below(4);
   job.ranks_per_gpu = 1 + dice.below(2);
+  job.peers_per_node = dice.one_in(2) ? 1 + dice.below(4) : 0;
   job.settings = {.lockstep = true, .lockstep_timeout_s = job.calm || dice.one_in(2) ? 60.0 : 1.0};
   if (job.calm || dice.one_in(2)) job.settings.launch_count = job.calm ? job.kernels : 1 + dice.below(4);
 

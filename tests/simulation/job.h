@@ -50,6 +50,7 @@ struct JobPlan {
   uint32_t passes = 1;
   int ranks_per_peer = 1;
   int ranks_per_gpu = 1;
+  int peers_per_node = 0;  ///< If set, each node has a Combiner.
   std::vector<RankPlan> ranks;
 };
 

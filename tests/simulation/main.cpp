@@ -27,5 +27,6 @@ int main(int argc, char** argv) {
   }
   std::cout << count << " seeds passed, with up to " << tally.most_ranks << " ranks: " << tally.releases
             << " releases, " << tally.results << " results, " << tally.deaths << " deaths, " << tally.timeouts
-            << " timeouts, " << tally.handovers << " handovers, " << tally.restarts << " restarts\n";
+            << " timeouts, " << tally.handovers << " handovers, " << tally.restarts << " restarts, " << tally.mergers
+            << " mergers\n";
 }

@@ -1,17 +1,34 @@
 #include "world.h"
 
+#include <deque>
 #include <functional>
 #include <utility>
 
 #include "checker.h"
 #include "job.h"
 #include "ledger.h"
+#include "lockstep/combiner.h"
 #include "lockstep/head.h"
+#include "model/codec.h"
 
 namespace prof::simulation {
 namespace {
 
 using namespace std::chrono_literals;
+
+/// A rank's message, and for an arrival what the checker has to know of its group.
+struct Said {
+  Message message;
+  std::string group;
+  int group_size = 0;
+};
+
+struct Node {
+  Combiner combiner;
+  std::vector<NodeArrival::Caller> callers;
+  Instant uplink_free;
+  Instant downlink_free;
+};
 
 struct Rank {
   Ledger ledger;
@@ -25,6 +42,7 @@ struct Rank {
   Intent intent = Intent::kKeepStep;
   Instant uplink_free;  ///< Links keep order, whatever their delays.
   Instant downlink_free;
+  std::deque<Said> under_way;  ///< From its node to the head.
 };
 
 class World {
@@ -41,6 +59,8 @@ class World {
     ranks_.assign(job_.ranks.size(), Rank{Ledger(job_.passes)});
     for (int first = 0; first < size(); first += job_.ranks_per_peer) {
       head_.add_peer(peer_of(first), {.host = "node"}, std::min(job_.ranks_per_peer, size() - first));
+      if (job_.peers_per_node > 0)
+        nodes_[node_of(first)].combiner.overhear(link_of(first), {.message = JobStart{.peer = peer_of(first)}});
     }
     for (int r = 0; r < size(); ++r) {
       if (plan(r).joins) after(plan(r).start, [this, r] { send(r, Hello{.rank = r}); });
@@ -53,6 +73,10 @@ class World {
  private:
   int size() const { return static_cast<int>(job_.ranks.size()); }
   int peer_of(int r) const { return r / job_.ranks_per_peer; }
+  uint64_t link_of(int r) const { return static_cast<uint64_t>(peer_of(r)) + 1; }
+  uint64_t node_of(int r) const { return static_cast<uint64_t>(peer_of(r) / job_.peers_per_node) + 1; }
+  static uint64_t process_of(int r) { return static_cast<uint64_t>(r) + 1; }
+  static int rank_of(uint64_t process) { return static_cast<int>(process) - 1; }
   Rank& rank(int r) { return ranks_[static_cast<size_t>(r)]; }
   const RankPlan& plan(int r) const { return job_.ranks[static_cast<size_t>(r)]; }
   const Step& step(int r) { return plan(r).steps[rank(r).step]; }
@@ -97,32 +121,99 @@ class World {
     *trace_ << '\n';
   }
 
-  // ---- The head's side ----
+  // ---- A node's side ----
 
   void send(int r, Message message, std::string group = "", int group_size = 0) {
-    transmit(rank(r).uplink_free, [this, r, group_size, group = std::move(group), message = std::move(message)] {
-      log("from", r, message);
-      if (const auto* arrival = std::get_if<Arrival>(&message)) checker_.arrived(r, *arrival, group, group_size, now_);
-      if (std::holds_alternative<Hello>(message)) checker_.joined();
-      if (std::holds_alternative<Yielded>(message)) checker_.yielded(r);
-      if (std::holds_alternative<Goodbye>(message) || std::holds_alternative<ProcessGone>(message)) checker_.left(r);
-      head_.handle(peer_of(r), {static_cast<uint64_t>(r + 1), message}, now_);
-      collect_output();
+    transmit(rank(r).uplink_free, [this, r, said = Said{std::move(message), std::move(group), group_size}] {
+      const Envelope envelope{process_of(r), said.message};
+      rank(r).under_way.push_back(said);
+      if (job_.peers_per_node == 0) return reach_head(envelope);
+      Combiner& combiner = nodes_.at(node_of(r)).combiner;
+      combiner.add(link_of(r), encode(envelope), envelope, now_);
+      events_.emplace(combiner.due().value(), [this, r] { send_bundle(node_of(r)); });
     });
+  }
+
+  void send_bundle(uint64_t number) {
+    Node& node = nodes_.at(number);
+    if (!node.combiner.due() || node.combiner.due() > now_) return;
+    transmit(node.uplink_free, [this, number, bundle = node.combiner.take(now_)] {
+      for (const Bundle::Part& part : bundle.parts) {
+        const Envelope envelope = decode(part.bytes).value();
+        const auto* merged = std::get_if<NodeArrival>(&envelope.message);
+        merged != nullptr ? reach_head(number, *merged) : reach_head(envelope);
+      }
+    });
+  }
+
+  void send_down(Envelope envelope) {
+    const int r = rank_of(envelope.process);
+    const auto last_hop = [this, r](Message message) {
+      transmit(rank(r).downlink_free, [this, r, message = std::move(message)] { receive(r, message); });
+    };
+    if (job_.peers_per_node == 0) return last_hop(std::move(envelope.message));
+    transmit(nodes_.at(node_of(r)).downlink_free, [this, r, last_hop, envelope = std::move(envelope)] {
+      nodes_.at(node_of(r)).combiner.overhear(link_of(r), envelope);
+      last_hop(envelope.message);
+    });
+  }
+
+  // ---- The head's side ----
+
+  /// Tells the checker of the rank's oldest message that the head has not had, and returns it.
+  Message witness(int r) {
+    require(!rank(r).under_way.empty(), "the head got a message twice");
+    const auto [message, group, group_size] = std::move(rank(r).under_way.front());
+    rank(r).under_way.pop_front();
+    log("from", r, message);
+    if (const auto* arrival = std::get_if<Arrival>(&message)) checker_.arrived(r, *arrival, group, group_size, now_);
+    if (std::holds_alternative<Hello>(message)) checker_.joined();
+    if (std::holds_alternative<Yielded>(message)) checker_.yielded(r);
+    if (std::holds_alternative<Goodbye>(message) || std::holds_alternative<ProcessGone>(message)) checker_.left(r);
+    return message;
+  }
+
+  void reach_head(const Envelope& envelope) {
+    const int r = rank_of(envelope.process);
+    require(witness(r).index() == envelope.message.index(), "a rank's messages changed places");
+    head_.handle(peer_of(r), envelope, now_);
+    collect_output();
+  }
+
+  void reach_head(uint64_t node, const NodeArrival& merged) {
+    auto& callers = nodes_.at(node).callers;
+    if (!merged.callers.empty()) callers = merged.callers;
+    for (size_t i = 0; i < merged.tickets.size(); ++i) {
+      const Message said = witness(rank_of(callers.at(i).process));
+      Arrival own = merged.arrival;
+      own.ticket = merged.tickets[i];
+      own.device = own.ticket != 0 ? callers[i].device : device_of(rank_of(callers[i].process));
+      require(std::holds_alternative<Arrival>(said) && std::get<Arrival>(said) == own, "merging changed an arrival");
+    }
+    ++tally_.mergers;
+    head_.handle(node, merged, now_);
+    collect_output();
   }
 
   void collect_output() {
     std::vector<std::pair<int, Release>> releases;
-    for (auto& [peer, envelope] : head_.take_output()) {
-      const int r = static_cast<int>(envelope.process) - 1;
+    const auto pass_on = [&](Envelope envelope) {
+      const int r = rank_of(envelope.process);
       log("to", r, envelope.message);
       if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
         require(!job_.calm, "a calm job drew a notice");
         if (notice->text.find("timed out") != std::string::npos) ++tally_.timeouts;
       }
-      if (r < 0) continue;
       if (const auto* release = std::get_if<Release>(&envelope.message)) releases.emplace_back(r, *release);
-      transmit(rank(r).downlink_free, [this, r, message = std::move(envelope.message)] { receive(r, message); });
+      if (r >= 0) send_down(std::move(envelope));
+    };
+    for (auto& [peer, envelope] : head_.take_output()) {
+      if (peer != Head::kNode) {
+        pass_on(std::move(envelope));
+        continue;
+      }
+      for (auto& [link, own] : nodes_.at(envelope.process).combiner.share_out(std::get<NodeRelease>(envelope.message)))
+        pass_on(std::move(own));
     }
     tally_.releases += releases.size();
     checker_.released(releases, now_);
@@ -231,6 +322,7 @@ class World {
     for (int r = 0; r < size(); ++r) {
       const Ledger& ledger = rank(r).ledger;
       require(!plan(r).joins || !rank(r).running, "a rank never came to its end");
+      require(rank(r).under_way.empty(), "a message never reached the head");
       require(ledger.opened() == ledger.completed().size() + ledger.open_count(), "a result was dropped or doubled");
       require(!job_.calm || static_cast<int>(ledger.completed().size()) == job_.kernels,
               "ranks times passes launches did not complete every result");
@@ -246,6 +338,7 @@ class World {
   Tally& tally_;
   std::ostream* trace_;
   std::vector<Rank> ranks_;
+  std::map<uint64_t, Node> nodes_;
   Instant now_{1h};
   Instant checked_at_;
   std::multimap<Instant, std::function<void()>> events_;

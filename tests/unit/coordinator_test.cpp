@@ -63,6 +63,27 @@ class Gates : public testing::Test {
   std::vector<int> asked_to_yield;
 };
 
+TEST_F(Gates, ManyRanksThatAreLateForOneGateAreLetThroughTogether) {
+  start(100);
+  arrive(0, "k", true);
+  ASSERT_THAT(wait(61s), ElementsAre(0));
+  size_t at_once = 0;
+  for (int rank = 1; rank < 100; ++rank) at_once += arrive(rank, "k", true).size();
+  EXPECT_EQ(at_once, 8);
+  EXPECT_EQ(wait(kLargeJobDelay).size(), 91);
+  EXPECT_EQ(plans[99].gate, plans[0].gate);
+}
+
+TEST_F(Gates, ANodesRanksThatAreAtDifferentLaunchesGoToDifferentGates) {
+  start(3);
+  const Group all{Group::Kind::kEveryone};
+  gates.handle(1, Arrival{0, "k", all}, now);
+  const std::vector<Coordinator::Entrant> node{{0, 5, gates.device_number("0")}, {1, 6, gates.device_number("1")}};
+  gates.arrive(node, Arrival{1, "k", all, true}, now);
+  EXPECT_THAT(arrive(2, "k", true), ElementsAre(0, 2));
+  EXPECT_EQ(plans[0].ticket, 5);
+}
+
 TEST_F(Gates, ReleasesAllWithOnePlan) {
   start(2);
   EXPECT_THAT(arrive(1, "k", true), IsEmpty());

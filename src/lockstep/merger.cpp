@@ -1,0 +1,65 @@
+#include "lockstep/merger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "model/codec.h"
+
+namespace prof {
+namespace {
+
+/// Ranks that run the same program are seldom further apart than this, in arrivals that the other lacks.
+constexpr size_t kBatchesTried = 8;
+
+}  // namespace
+
+void Merger::add(AgentAddress from, Arrival arrival, Bundle::Part part) {
+  // Only a launch that is held needs its device. Otherwise the last will do, and the callers need not be sent again.
+  NodeArrival::Caller& caller = latest_.try_emplace(from, NodeArrival::Caller{from.peer, from.process}).first->second;
+  if (arrival.ticket != 0 && arrival.lineup == 0) caller = {from.peer, from.process, arrival.device, arrival.context};
+  arrival.device.clear();
+  arrival.context = 0;
+  const uint64_t ticket = std::exchange(arrival.ticket, arrival.ticket != 0 ? 1 : 0);
+  const int64_t lead_ns = std::exchange(arrival.lead_ns, 0);
+
+  size_t& index = next_batch_[from];
+  const size_t end = std::min(batches_.size(), index + kBatchesTried);
+  while (index < end && batches_[index].common != arrival) ++index;
+  if (index == end) {
+    index = batches_.size();
+    batches_.push_back({.common = std::move(arrival), .first = std::move(part)});
+  }
+  Batch& batch = batches_[index++];
+  batch.lead_ns = std::max(batch.lead_ns, lead_ns);
+  batch.callers[from] = {ticket, caller};
+}
+
+void Merger::drain(Bundle& bundle) {
+  for (Batch& batch : batches_) {
+    if (batch.callers.size() == 1) {
+      bundle.parts.push_back(std::move(batch.first));
+      continue;
+    }
+    NodeArrival merged{std::move(batch.common)};
+    merged.arrival.lead_ns = batch.lead_ns;
+    for (auto& [address, each] : batch.callers) {
+      merged.tickets.push_back(each.first);
+      merged.callers.push_back(std::move(each.second));
+    }
+    if (merged.callers == told_) {
+      merged.callers.clear();
+    } else {
+      told_ = merged.callers;
+    }
+    bundle.parts.push_back({Bundle::kWholeNode, encode({.message = std::move(merged)})});
+  }
+  batches_.clear();
+  next_batch_.clear();
+}
+
+void Merger::forget() {
+  latest_.clear();
+  told_.clear();
+}
+
+}  // namespace prof
