@@ -22,6 +22,8 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kNvdisasmTimeout = 120s;
+/// nvdisasm reads the whole module each time, which takes a second for NCCL's.
+constexpr size_t kFunctionsPerRun = 16;
 constexpr size_t kInstructionsPerMessage = 2048;
 constexpr int kMostFilesSearched = 1000000;
 
@@ -86,13 +88,11 @@ std::vector<Message> Disassembler::work() {
   std::set<std::string> paths;
   if (options_.sass) nvdisasm_ = find_nvdisasm();
   for (const auto& [module, cubin] : cubins_) {
-    std::string bytes(cubin.size_bytes, '\0');
-    if (bytes.empty() || pread(cubin.file.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) continue;
-    for (const std::string& name : cubin.functions) {
+    for (Disassembly& code : read_module(module, cubin)) {
       size_t count = 0;
-      for (Instruction& instruction : read_function(cubin, bytes, name)) {
+      for (Instruction& instruction : code.instructions) {
         if (!instruction.file.empty()) paths.insert(instruction.file);
-        if (count++ % kInstructionsPerMessage == 0) messages.emplace_back(Disassembly{{module, name}});
+        if (count++ % kInstructionsPerMessage == 0) messages.emplace_back(Disassembly{code.function});
         std::get<Disassembly>(messages.back()).instructions.push_back(std::move(instruction));
       }
     }
@@ -102,30 +102,53 @@ std::vector<Message> Disassembler::work() {
   return messages;
 }
 
-std::vector<Instruction> Disassembler::read_function(const Cubin& cubin, std::string_view bytes,
-                                                     const std::string& name) try {
-  const auto function = find_function(bytes, name);
-  if (!function) return {};
+std::vector<Disassembly> Disassembler::read_module(uint32_t module, const Cubin& cubin) {
+  std::string bytes(cubin.size_bytes, '\0');
+  if (bytes.empty() || pread(cubin.file.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) return {};
+  std::vector<Disassembly> code;
+  for (auto name = cubin.functions.begin(); name != cubin.functions.end();) {
+    std::vector<std::pair<std::string, uint64_t>> sizes;
+    std::vector<std::string> symbols;
+    for (; name != cubin.functions.end() && sizes.size() < kFunctionsPerRun; ++name) {
+      const auto function = find_function(bytes, *name);
+      if (!function) continue;
+      sizes.emplace_back(*name, function->size_bytes);
+      symbols.push_back(std::to_string(function->symbol));
+    }
+    const bool lists = nvdisasm_ && !hurried_ && !sizes.empty();
+    const auto listing = lists ? run_nvdisasm(cubin, join(symbols, ",")) : std::nullopt;
+    for (const auto& [each, size] : sizes) code.push_back({{module, each}, read_function(bytes, each, size, listing)});
+  }
+  return code;
+}
+
+std::vector<Instruction> Disassembler::read_function(std::string_view bytes, const std::string& name,
+                                                     uint64_t size_bytes,
+                                                     const std::optional<std::string>& listing) try {
   if (options_.sass && !nvdisasm_) {
     complaints_.insert(
         "nvdisasm was not found, so the source page shows offsets in place of SASS. Put it on the PATH, or set "
         "CUDA_HOME.");
   }
-  if (const auto output = nvdisasm_ && !hurried_ ? run_nvdisasm(cubin, function->symbol) : std::nullopt) {
-    if (auto instructions = read_nvdisasm(*output, name); !instructions.empty()) return instructions;
-    complaints_.insert(*nvdisasm_ + " gave no SASS for some kernels. It may be older than their compiler.");
+  if (listing) {
+    if (auto instructions = read_nvdisasm(*listing, name); !instructions.empty()) return instructions;
+    complaints_.insert(nvdisasm_.value() + " gave no SASS for some kernels. It may be older than their compiler.");
   }
-  return read_line_table(bytes, name, function->size_bytes);
+  return read_line_table(bytes, name, size_bytes);
 } catch (const std::runtime_error& error) {
-  complaints_.insert(std::string("The source page lacks some code: ") + error.what());
+  complain(error);
   return {};
 }
 
-std::optional<std::string> Disassembler::run_nvdisasm(const Cubin& cubin, uint64_t symbol) {
+void Disassembler::complain(const std::exception& error) {
+  complaints_.insert(std::string("The source page lacks some code: ") + error.what());
+}
+
+std::optional<std::string> Disassembler::run_nvdisasm(const Cubin& cubin, const std::string& symbols) try {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
   const Descriptor reader(ends[0]);
-  Program child({nvdisasm_.value(), "-c", "-g", "-hex", "-fun", std::to_string(symbol), "/dev/stdin"}, {}, mask_,
+  Program child({nvdisasm_.value(), "-c", "-g", "-hex", "-fun", symbols, "/dev/stdin"}, {}, mask_,
                 {.input_fd = cubin.file.get(), .output_fd = Descriptor(ends[1]).get()});
   std::string output;
   bool ended = false;
@@ -140,6 +163,9 @@ std::optional<std::string> Disassembler::run_nvdisasm(const Cubin& cubin, uint64
   poll_until([&] { return !child.reap() || child.exit(); }, 1s);
   if (ended) return output;
   if (!hurried_.exchange(true)) complaints_.insert("nvdisasm took too long, so some kernels have no SASS.");
+  return std::nullopt;
+} catch (const std::runtime_error& error) {
+  complain(error);
   return std::nullopt;
 }
 

@@ -45,8 +45,12 @@ class Disassembler {
   };
 
   std::vector<Message> work();
-  std::vector<Instruction> read_function(const Cubin& cubin, std::string_view bytes, const std::string& name);
-  std::optional<std::string> run_nvdisasm(const Cubin& cubin, uint64_t symbol);
+  std::vector<Disassembly> read_module(uint32_t module, const Cubin& cubin);
+  std::vector<Instruction> read_function(std::string_view bytes, const std::string& name, uint64_t size_bytes,
+                                         const std::optional<std::string>& listing);
+  /// `symbols` are joined by commas.
+  std::optional<std::string> run_nvdisasm(const Cubin& cubin, const std::string& symbols);
+  void complain(const std::exception& error);
   void embed(const std::set<std::string>& paths, std::vector<Message>& messages);
 
   CodeOptions options_;

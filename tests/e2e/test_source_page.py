@@ -45,6 +45,15 @@ def test_the_code_of_any_rank_reaches_the_report(lab, code, communicator):
     assert STATEMENT in page(lab)
 
 
+def test_one_run_of_nvdisasm_serves_a_modules_kernels(lab, code):
+    (lab.folder / "counting").write_text('#!/bin/sh\necho run >> runs\nexec nvdisasm "$@"\n')
+    (lab.folder / "counting").chmod(0o755)
+    lab.profile("launch work; launch fill", *COUNTERS, env={**code, "PROF_NVDISASM": "./counting"})
+    work, fill = (" ".join(each["sass"] for each in result["instructions"]) for result in lab.results())
+    assert ("LDG" in work, "LDG" in fill, "STG" in fill) == (True, False, True)
+    assert (lab.folder / "runs").read_text() == "run\n"
+
+
 def test_embedded_source_outlives_its_file(lab, code):
     env = moved_source(lab, code)
     assert "--import-source could not read" in lab.profile("launch work", *COUNTERS, "--import-source", "1", env=env)
