@@ -2,10 +2,20 @@
 
 import time
 
-from bed import HERE, Bed, Command
+from bed import HERE, Bed, Command, numbers
 from figures import heading, show, times_faster
 
 STEPS = 64  # Enough for two ranks that take turns on one GPU.
+
+
+def bare_counting(bed: Bed, job: Command) -> float:
+    """The seconds that CUPTI alone needs to count the instructions of one launch, as both modes must on each rank."""
+    output = bed.run(*bed.inject("bare_counting"), *job)
+    patching, reading = numbers(output, "patch")[0], numbers(output, "read")[0]
+    show("bare CUPTI, patching NCCL for one count", patching, "s")
+    show("bare CUPTI, reading that count", reading, "s")
+    show("bare CUPTI, memory for that count", numbers(output, "grown")[0] / 1024, "MiB")
+    return patching + reading
 
 
 def run(bed: Bed) -> None:
@@ -22,9 +32,11 @@ def run(bed: Bed) -> None:
 
     bare = min(seconds(job) for _ in range(2))
     show("no profiler", bare, "s")
+    counting = len(ranks) * bare_counting(bed, job)
     ours = seconds(prof, job)
     passes = bed.complete_results("ddp", len(ranks))[0]["passes_total"]
     show(f"{passes} passes on rank {' and '.join(ranks)}, by default", ours, "s")
     reruns = seconds(prof, ["--replay-mode", "application"], job)
     bed.complete_results("ddp", len(ranks))
     show("--replay-mode application", reruns, "s", f"the default is {times_faster(ours, reruns, 10)}")
+    show("no profiler, and bare counting on each rank", bare + counting, "s", times_faster(bare + counting, reruns, 10))

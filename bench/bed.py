@@ -25,10 +25,9 @@ class Bed:
     def prof(self) -> Path:
         return self.bin / "prof"
 
-    @property
-    def empty_callback(self) -> list[str]:
-        """A prefix that runs a program under a CUPTI client which does nothing."""
-        return ["env", f"CUDA_INJECTION64_PATH={self.bin.parent}/lib/prof/libempty_callback.so"]
+    def inject(self, tool: str) -> list[str]:
+        """A prefix that runs a program under one of this folder's CUPTI clients."""
+        return ["env", f"CUDA_INJECTION64_PATH={self.bin.parent}/lib/prof/lib{tool}.so"]
 
     @property
     def driver(self) -> list[Path]:

@@ -13,7 +13,7 @@ def run(bed: Bed) -> None:
     prof: Command = [bed.prof, "--communicator", "shmem"]
     commands: dict[str, Command] = {
         "no profiler": [program],
-        "an empty CUPTI callback": [*bed.empty_callback, program],
+        "an empty CUPTI callback": [*bed.inject("empty_callback"), program],
         "rejected by -k": [*prof, "-k", "regex:nccl", program],
         "rejected by --nvtx-include": [*prof, "--nvtx", "--nvtx-include", "step/", program],
         "after -c is reached": [*prof, "-c", "1", program],

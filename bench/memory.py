@@ -20,7 +20,7 @@ def run(bed: Bed) -> None:
         return [kib / 1024 for kib in numbers(bed.run(*bed.driver, *command, bed.bin / "scenario", "script"), "kib")]
 
     heading(f"A rank's resident memory after {launches:,} launches{', on the simulated driver' if bed.driver else ''}")
-    baseline = mib(bed.empty_callback)[-1]
+    baseline = mib(bed.inject("empty_callback"))[-1]
     show("an empty CUPTI callback", baseline, "MiB")
     for title, options in {"rejected by -k": ["-k", "other"], "counted by -s, in lockstep": ["-s", "99999999"]}.items():
         ours = mib([bed.prof, "--communicator", "shmem"], options)

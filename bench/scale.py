@@ -16,9 +16,9 @@ GATES = 200
 MIB = 1 << 20
 
 
-def simulate(bed: Bed, nodes: int) -> None:
-    heading(f"{8 * nodes:,} simulated ranks on {nodes:,} nodes, with a prof each")
-    output = bed.run(bed.bin / "head-cost", nodes, 8, 20)
+def simulate(bed: Bed, nodes: int, each: int) -> None:
+    heading(f"{each * nodes:,} simulated ranks on {nodes:,} nodes, with a prof each")
+    output = bed.run(bed.bin / "head-cost", nodes, each, 5 if bed.brief else 20)
     show("messages to the head, a gate", round(numbers(output, "messages")[0]), "")
     show("the head's time, a gate", numbers(output, "gate")[0], "ms")
     show("the head's time to admit them", numbers(output, "start")[0], "ms")
@@ -79,8 +79,8 @@ def profile_job(bed: Bed, nodes: list[Command], each: int) -> None:
 
 
 def run(bed: Bed) -> None:
-    for count in [32, 2048] if bed.brief else [32, 256, 2048]:
-        simulate(bed, count)
+    for shape in [(32, 8), (2048, 8)] if bed.brief else [(32, 8), (256, 8), (2048, 2), (2048, 8), (256, 64)]:
+        simulate(bed, *shape)
     with hosts(bed, 8) as nodes:
         for each in [2] if bed.brief else [2, 8, 32]:
             heading(f"{8 * each} real ranks in 8 network namespaces, with a prof each")

@@ -12,7 +12,7 @@ def run(bed: Bed) -> None:
     program: Command = [sys.executable, HERE / "training_step.py"]
     commands: dict[str, Command] = {
         "no profiler": program,
-        "an empty CUPTI callback": [*bed.empty_callback, *program],
+        "an empty CUPTI callback": [*bed.inject("empty_callback"), *program],
         "outside the selection": [bed.prof, "--communicator", "shmem", "-k", "regex:nccl", *program],
         "under --trace": [bed.prof, "--trace", "-o", "trace%p", *program],
     }
