@@ -29,6 +29,10 @@ def make_report(bed: Bed, results: int) -> Path:
             report.execute(f"CREATE TEMP TABLE one_{table} AS SELECT * FROM {table}")
             report.execute(f"{series} INSERT INTO {table} SELECT {values} FROM series CROSS JOIN one_{table}")
         report.commit()
+    # Otherwise a small report would come from the page cache, and a large one from wherever the kernel had left it.
+    with path.open("rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
     return path
 
 
@@ -48,7 +52,7 @@ def summarise(bed: Bed, results: int) -> tuple[float, float]:
 
 
 def run(bed: Bed) -> None:
-    heading(f"--print-summary per-kernel, of {KERNELS} kernels on {RANKS} ranks")
+    heading(f"--print-summary per-kernel, of {KERNELS} kernels on {RANKS} ranks, read from disk")
     small = 1000 if bed.brief else 100_000
     # For about as long as the large one takes, and on both sides of it, as machines drift.
     before = [summarise(bed, small)[0] for _ in range(1 if bed.brief else 4)]
