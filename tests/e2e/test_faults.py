@@ -219,6 +219,7 @@ def test_the_heads_rank_dies_long_before_a_collective(lab):
 
 def test_the_heads_whole_node_dies(lab):
     job = lab.job("tcp", 2, THEN_MORE, *ONE_PASS, "--lockstep-timeout", 4)
+    await_lines(job, "measured", 2)
     lab.await_results(2)
     job.processes[0].kill()
     resume(lab)
@@ -249,6 +250,7 @@ def test_the_network_is_cut(lab):
         command = [PROF, *tcp, *ONE_PASS, "-o", "report", *lab.script(THEN_MORE)]
         nodes = enumerate(["node1", "node2"])
         job = Job([lab.start(*network.on(n), *command, env=placed(r)) for r, n in nodes], 2)
+        await_lines(job, "measured", 2)
         lab.await_results(2)
         listening = network.run("node1", "ss --no-header --listening --tcp --numeric").split()
         assert listening[3:] == ["10.77.0.1:49217", "0.0.0.0:*"]
