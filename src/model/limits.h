@@ -9,6 +9,7 @@ inline constexpr size_t kMessageBytes = size_t{16} << 20;
 /// A bundle is sent as soon as it has more.
 inline constexpr size_t kBundleBytes = size_t{1} << 20;
 inline constexpr size_t kSliceBytes = size_t{64} << 10;
+inline constexpr size_t kUnwrittenRecords = 8192;
 inline constexpr size_t kNameBytes = size_t{256} << 10;
 inline constexpr size_t kNvtxNameBytes = size_t{4} << 10;
 inline constexpr size_t kNvtxDepth = 1024;

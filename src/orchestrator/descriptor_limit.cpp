@@ -25,12 +25,8 @@ void raise_descriptor_limit() {
   setrlimit(RLIMIT_NOFILE, &limit);
 }
 
-OriginalDescriptorLimit::OriginalDescriptorLimit() {
+void restore_descriptor_limit() {
   if (original_limit) setrlimit(RLIMIT_NOFILE, &*original_limit);
-}
-
-OriginalDescriptorLimit::~OriginalDescriptorLimit() {
-  if (original_limit) raise_descriptor_limit();
 }
 
 std::optional<std::string> descriptor_shortage(int connections) {

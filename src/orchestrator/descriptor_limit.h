@@ -8,14 +8,8 @@ namespace prof {
 
 /// As far as the hard limit allows.
 void raise_descriptor_limit();
-/// For a child, which may rely on the soft limit: select(2) fails beyond 1,024.
-class OriginalDescriptorLimit {
- public:
-  OriginalDescriptorLimit();
-  OriginalDescriptorLimit(const OriginalDescriptorLimit&) = delete;
-  OriginalDescriptorLimit& operator=(const OriginalDescriptorLimit&) = delete;
-  ~OriginalDescriptorLimit();
-};
+/// In a forked child, which may rely on the soft limit: select(2) fails beyond 1,024.
+void restore_descriptor_limit();
 
 /// What to tell the user if that many more connections would leave too few for the report.
 std::optional<std::string> descriptor_shortage(int connections);

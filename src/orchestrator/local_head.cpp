@@ -62,7 +62,9 @@ void LocalHead::take_events(Pace pace) {
   for (bool more = true; more;) {
     for (auto& [peer, envelope] : head_.take_output()) deliver(peer, std::move(envelope));
     if (!meeting_.hub) return;
-    for (const int peer : freight_.fetch(now)) deliver(peer, {.message = Fetch{}});
+    if (!is_freight_paused()) {
+      for (const int peer : freight_.fetch(now)) deliver(peer, {.message = Fetch{}});
+    }
     const auto event = next_event(*meeting_.hub, pace);
     if (event) on_event(*event);
     more = event && ++events < kEventsPerRound;

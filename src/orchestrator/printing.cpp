@@ -66,7 +66,6 @@ void print_results(Store& store, const Options& options, Console& console) {
 void present(Recorder::Outcome& outcome, const Options& options, Console& console) {
   for (std::string& line : describe_shortfall(outcome.store)) console.warn(std::move(line));
   const bool unsaved = !outcome.failure.empty() && outcome.path.empty();
-  if (!outcome.refusal.empty()) console.error("The report could not take " + outcome.refusal + ".");
   if (!outcome.failure.empty()) {
     const std::string saved = outcome.whole ? ". All results were saved" : ". The rest was saved";
     console.error("Cannot write the report " + outcome.failure +

@@ -1,22 +1,28 @@
 #include "orchestrator/program.h"
 
 #include <fcntl.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <array>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <sstream>
 #include <stdexcept>
 
+#include "communicator/descriptor.h"
 #include "model/launcher.h"
+#include "model/poll.h"
 #include "model/text.h"
+#include "orchestrator/descriptor_limit.h"
 
 namespace prof {
 namespace {
+
+/// After that, a program that fails to start is known by its exit status alone.
+constexpr auto kStartTimeout = std::chrono::seconds(10);
 
 std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   std::vector<char*> pointers;
@@ -41,6 +47,17 @@ std::multimap<pid_t, pid_t> children_by_parent() {
   throw std::runtime_error("Cannot start '" + name + "': " + why + ".");
 }
 
+/// In the child of a process with threads, so with system calls alone. Returns only if it fails.
+void become(const char* path, char* const* words, char* const* environment, const sigset_t& signal_mask,
+            const Program::Streams& streams) {
+  const int input = streams.null_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : streams.input_fd;
+  if (input != STDIN_FILENO && dup2(input, STDIN_FILENO) < 0) return;
+  if (streams.output_fd != STDOUT_FILENO && dup2(streams.output_fd, STDOUT_FILENO) < 0) return;
+  restore_descriptor_limit();
+  pthread_sigmask(SIG_SETMASK, &signal_mask, nullptr);
+  execve(path, words, environment);
+}
+
 }  // namespace
 
 std::optional<pid_t> Program::parent_of(pid_t pid) {
@@ -56,7 +73,8 @@ std::optional<std::string> Program::find(const std::string& name) {
   if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? std::optional(name) : std::nullopt;
   std::istringstream path(process_variable("PATH").value_or("/bin:/usr/bin") + ":");
   for (std::string folder; std::getline(path, folder, ':');) {
-    if (auto file = std::filesystem::path(folder) / name; access(file.c_str(), X_OK) == 0) return file;
+    const auto file = std::filesystem::path(folder) / name;
+    if (std::error_code ignored; access(file.c_str(), X_OK) == 0 && !is_directory(file, ignored)) return file;
   }
   return std::nullopt;
 }
@@ -77,20 +95,26 @@ Program::Program(const std::vector<std::string>& command, const std::map<std::st
   for (const auto& [name, value] : variables) environment.emplace_back(name).append("=").append(value);
 
   prctl(PR_SET_CHILD_SUBREAPER, 1);  // Ranks whose launcher has died stay our descendants.
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  posix_spawnattr_setsigmask(&attributes, &signal_mask);
-  posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK);
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  if (streams.null_input) posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  if (streams.input_fd != STDIN_FILENO) posix_spawn_file_actions_adddup2(&actions, streams.input_fd, STDIN_FILENO);
-  if (streams.output_fd != STDOUT_FILENO) posix_spawn_file_actions_adddup2(&actions, streams.output_fd, STDOUT_FILENO);
-  const int error = posix_spawnp(&pid_, command.front().c_str(), &actions, &attributes, pointers_to(command).data(),
-                                 pointers_to(environment).data());
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) cannot_start(command.front(), std::strerror(error));
+  check_exists(command.front());
+  const std::string path = find(command.front()).value_or("");
+  const std::vector<char*> words = pointers_to(command);
+  const std::vector<char*> entries = pointers_to(environment);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) cannot_start(command.front(), std::strerror(errno));
+  const Descriptor reader(ends[0]);
+  // posix_spawn cannot give the child a descriptor limit of its own.
+  if (const Descriptor writer(ends[1]); (pid_ = fork()) == 0) {
+    become(path.c_str(), words.data(), entries.data(), signal_mask, streams);
+    const int error = errno;
+    _exit(write(writer.get(), &error, sizeof error) > 0 ? 127 : 126);
+  } else if (pid_ < 0) {
+    cannot_start(command.front(), std::strerror(errno));
+  }
+  int error = 0;
+  if (wait_readable(reader.get(), Clock::now() + kStartTimeout) && read(reader.get(), &error, sizeof error) > 0) {
+    waitpid(pid_, nullptr, 0);
+    cannot_start(command.front(), std::strerror(error));
+  }
 }
 
 bool Program::reap() {

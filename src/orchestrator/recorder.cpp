@@ -37,6 +37,7 @@ void Recorder::stop() {
 void Recorder::enqueue(Item item) {
   const std::lock_guard lock(mutex_);
   queue_.push_back(std::move(item));
+  ++unwritten_;
   changed_.notify_all();
 }
 
@@ -67,6 +68,7 @@ void Recorder::work() {
     } catch (const ReportError&) {
       for (const Item& item : items) write_alone(item);
     }
+    unwritten_ -= items.size();
     move_to_destination();
     for (auto& promise : promises) promise.set_value(failure_.empty() && refused_ == 0);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <condition_variable>
 #include <future>
 #include <mutex>
@@ -10,6 +11,7 @@
 #include <vector>
 
 #include "model/clock.h"
+#include "model/limits.h"
 #include "report/report_path.h"
 #include "report/store.h"
 
@@ -33,6 +35,7 @@ class Recorder {
   void add(Notice notice) { enqueue(std::move(notice)); }
   /// One that `is_for_report`, or a Notice.
   void add(Message message);
+  bool is_behind() const { return unwritten_ > limits::kUnwrittenRecords; }
   /// Says, in time, whether what has been added so far is safe on disk.
   std::shared_future<bool> secure();
 
@@ -70,6 +73,7 @@ class Recorder {
   uint64_t refused_ = 0;
   std::string first_refusal_;
 
+  std::atomic<size_t> unwritten_ = 0;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::vector<Item> queue_;

@@ -10,7 +10,6 @@
 
 #include "filter/number_list.h"
 #include "model/shell.h"
-#include "orchestrator/descriptor_limit.h"
 #include "orchestrator/diagnosis.h"
 #include "orchestrator/import.h"
 #include "orchestrator/injection.h"
@@ -63,7 +62,6 @@ int Supervisor::run() {
 void Supervisor::start_program() {
   ended_by_us_ = false;
   kill_at_ = exit_seen_at_ = std::nullopt;
-  const OriginalDescriptorLimit limit;
   program_.emplace(options_.command.program, variables_, signals_.original_mask(),
                    Program::Streams{options_.program.null_stdin});
 }
@@ -134,6 +132,7 @@ void Supervisor::hurry_gates() {
 
 void Supervisor::supervise() {
   while (!(done_ && farewell_)) {
+    uplink_->pause_freight(recorder_->is_behind());
     hurry_gates();
     while (const auto signal = signals_.next()) on_signal(*signal);
     // Until a whole round finds nothing, neither descriptor can be trusted to wake us.
@@ -381,7 +380,10 @@ int Supervisor::conclude() {
     const bool exported = exports_.write(outcome.store, is_one_of_many ? own_suffix() : "", console_);
     if (!exported && outcome.path.empty() && !options_.prints_results) print_results(outcome.store, options_, console_);
   }
-  if (keeps_results_) has_results ? present(outcome, options_, console_) : explain_no_results();
+  const bool refused = !outcome.refusal.empty();
+  if (keeps_results_ && refused) console_.error("The report could not take " + outcome.refusal + ".");
+  if (keeps_results_ && has_results) present(outcome, options_, console_);
+  if (keeps_results_ && !has_results && !refused) explain_no_results();
   return failed ? exit.status : console_.exit_status();
 }
 

@@ -55,14 +55,18 @@ class Uplink {
   const ClockSync& clock() const { return clock_; }
   /// A gate's message has just passed, so another is likely to.
   bool is_busy_gating(Instant now) const { return now < awake_until_; }
+  /// While the report cannot keep up, other `prof`s' results wait where they were made.
+  void pause_freight(bool paused) { freight_paused_ = paused; }
 
  protected:
+  bool is_freight_paused() const { return freight_paused_; }
   void note_time(const ClockQuery& query) {
     clock_.add(query.asked_ns, query.head_ns, to_nanoseconds(Clock::now()), query.error_ns);
   }
   void stay_awake(Instant now) { awake_until_ = now + kVigil; }
 
  private:
+  bool freight_paused_ = false;
   Instant awake_until_;
   ClockSync clock_;
 };

@@ -99,6 +99,29 @@ TEST_F(HeadUnderAttack, DropsAFloodOfNonsenseAndGoesOn) {
   EXPECT_EQ(heard.size(), 2);
 }
 
+TEST_F(HeadUnderAttack, AnswersGatesButFetchesNoResultsWhileTheReportIsBehind) {
+  RemoteHead peer(connect(keys).link, 60);
+  const auto peer_hears = [&]<class Kind>(const Kind&) {
+    serve_until([&] {
+      const auto envelope = peer.receive(Pace::kThorough);
+      return envelope && std::holds_alternative<Kind>(envelope->message);
+    });
+  };
+  head->pause_freight(true);
+  peer.send({.message = PeerHello{"peer", 1, 2}});
+  peer_hears(JobStart{});
+  peer.send({1, Hello{}});
+  peer.send({.message = Result{.note = "kept back"}});
+  for (uint64_t ticket = 1; ticket <= 3; ++ticket) {
+    peer.send({1, Arrival{ticket}});
+    peer_hears(Release{});
+  }
+  EXPECT_EQ(heard.size(), 1);
+  head->pause_freight(false);
+  serve_until([&] { return !peer.receive(Pace::kThorough) && heard.size() > 1; });
+  EXPECT_EQ(await<Result>().note, "kept back");
+}
+
 class HeadThatEnds : public HeadUnderAttack {
  protected:
   void greet(const Settings& settings = {}) {
