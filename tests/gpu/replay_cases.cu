@@ -44,6 +44,11 @@ __global__ void update(uint32_t* words, uint32_t factor) {
 /// Writes far from where its argument points.
 __global__ void stray(uint32_t* words, size_t offset) { words[offset + thread_index()] += 1; }
 
+__global__ void fenced(uint32_t* words) {
+  words[thread_index()] = 1;
+  __threadfence_system();
+}
+
 __global__ void sum(const uint32_t* words, size_t count, unsigned long long* total) {
   unsigned long long own = 0;
   for (size_t i = thread_index(); i < count; i += size_t{gridDim.x} * blockDim.x) own += words[i] * (2 * i + 1);
@@ -223,6 +228,14 @@ void loop(int times) {
   buffer.print();
 }
 
+/// As many warps as examples/dispatch has.
+void fence() {
+  uint32_t* words = nullptr;
+  check(cudaMalloc(&words, 8 * 1024 * sizeof *words));
+  fenced<<<8, 1024>>>(words);
+  check(cudaDeviceSynchronize());
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -232,6 +245,8 @@ int main(int argc, char** argv) {
     in_place(number);
   } else if (name == "graph") {
     graph(number);
+  } else if (name == "fence") {
+    fence();
   } else if (name == "loop") {
     loop(number);
   } else {

@@ -138,6 +138,15 @@ def test_a_graph_with_a_loop(lab):
     ]
 
 
+def sectors_of_fences(lab):
+    """A system-wide fence in each of 256 warps. Some machines count it as a store."""
+    lab.run(PROF, "-fo", "fence", *COUNTS, CASES, "fence")
+    [result] = lab.results("fence.prof-rep")
+    sectors = result["metrics"][STORES] - 8 * 1024 * 4 // 32
+    assert sectors in {0, 256}
+    return sectors
+
+
 @pytest.mark.parametrize("mode", ["spread", "auto"])
 def test_a_dispatch_whose_work_varies(lab, mode):
     need("mpirun")
@@ -170,7 +179,7 @@ def test_a_dispatch_whose_work_varies(lab, mode):
             assert result["flagged_metrics"]
         else:
             assert result["replay_mode"] == "kernel"
-            assert result["metrics"][STORES] == 8192 * 4096 // 32 + 8 * 32  # The fence counts one for each warp.
+            assert result["metrics"][STORES] == 8192 * 4096 // 32 + sectors_of_fences(lab)
 
 
 def test_mpi_ranks_with_a_prof_each_are_not_run_again(lab):
