@@ -19,7 +19,8 @@ class ShmemLink final : public Link {
 
   bool send(std::string_view bytes, Instant deadline) override {
     if (bytes.size() > limits::kMessageBytes) return false;
-    const std::string frame = ShmemChannel::frame(bytes);
+    std::string frame;
+    ShmemChannel::append_frame(frame, bytes);
     std::string_view rest = frame;
     // Half a message would end the link, so a sender that cannot wait for the rest does not begin.
     if (channel_->room(frame.size()) < frame.size() && Clock::now() >= deadline) return false;
@@ -67,7 +68,7 @@ class ShmemHub final : public Hub {
     const auto found = links_.find(link);
     if (found == links_.end() || bytes.size() > limits::kMessageBytes) return;
     Connection& connection = found->second;
-    connection.backlog += ShmemChannel::frame(bytes);
+    ShmemChannel::append_frame(connection.backlog, bytes);
     connection.flush();
     connection.overrun = connection.overrun || connection.backlog.size() > 2 * limits::kMessageBytes;
   }

@@ -56,12 +56,10 @@ std::unique_ptr<ShmemChannel> ShmemChannel::adopt(Descriptor socket) {
   return segment->version == Segment::kVersion ? std::move(channel) : nullptr;
 }
 
-std::string ShmemChannel::frame(std::string_view message) {
+void ShmemChannel::append_frame(std::string& bytes, std::string_view message) {
   const auto length = static_cast<uint32_t>(message.size());
-  std::string bytes;
-  bytes.reserve(kHeaderBytes + message.size());
+  bytes.reserve(bytes.size() + kHeaderBytes + message.size());
   bytes.append(reinterpret_cast<const char*>(&length), kHeaderBytes).append(message);
-  return bytes;
 }
 
 size_t ShmemChannel::room(size_t wanted) {
@@ -80,6 +78,8 @@ size_t ShmemChannel::write(std::string_view bytes) {
   out_.written.store(written + count);
   if (out_.reader_asleep.load() != 0 && out_.reader_asleep.exchange(0) != 0)
     send(socket_.get(), "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
+  // The store above waits for these lines, which were last used a whole ring ago.
+  for (const size_t ahead : {64U, 128U}) __builtin_prefetch(&out_.bytes[(written + count + ahead) % Ring::kBytes], 1);
   return count;
 }
 
@@ -92,6 +92,8 @@ size_t ShmemChannel::take(size_t wanted) {
   if (count == 0) return partial_.size();
   const size_t start = read % Ring::kBytes;
   const size_t first = std::min(count, Ring::kBytes - start);
+  for (size_t ahead = 64; ahead < std::min<uint64_t>(available, 256); ahead += 64)
+    __builtin_prefetch(&in_.bytes[(read + ahead) % Ring::kBytes]);
   partial_.append(in_.bytes.data() + start, first).append(in_.bytes.data(), count - first);
   in_.read.store(read + count, std::memory_order_release);
   return partial_.size();

@@ -46,7 +46,7 @@ class ShmemChannel {
   ShmemChannel& operator=(const ShmemChannel&) = delete;
   ~ShmemChannel();
 
-  static std::string frame(std::string_view message);
+  static void append_frame(std::string& bytes, std::string_view message);
   /// Up to `wanted` bytes.
   size_t room(size_t wanted);
   /// Writes as much as fits and returns how much that was.

@@ -112,7 +112,9 @@ void Coordinator::arrive_singly(const Entrant& entrant, const Arrival& arrival, 
 }
 
 void Coordinator::hold(Gate& gate, std::span<const Entrant> entrants, const Arrival& arrival) {
-  const Arrival& shared = gate.arrivals.emplace_front(arrival);
+  const bool is_new = gate.arrivals.empty() || !is_alike(gate.arrivals.front(), arrival);
+  Arrival& shared = is_new ? gate.arrivals.emplace_front(arrival) : gate.arrivals.front();
+  shared.lead_ns = std::max(shared.lead_ns, arrival.lead_ns);
   for (const Entrant& entrant : entrants) {
     gate.waiters.push_back({entrant, &members_.at(entrant.id), &shared});
     ++gate.waiters.back().member->gates;

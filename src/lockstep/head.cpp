@@ -298,6 +298,7 @@ void Head::forward_decisions() {
   for (Notice& notice : decisions.notices) {
     if (!ending_) tell(notice.level, std::move(notice.text));
   }
+  if (output_.empty() && nodes_.empty()) output_.reserve(decisions.messages.size());
   for (auto& [id, ruling] : decisions.messages) {
     const Roster::Entry* entry = roster_.find(id);
     if (entry == nullptr) continue;

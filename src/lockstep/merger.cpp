@@ -13,25 +13,21 @@ constexpr size_t kBatchesTried = 8;
 
 }  // namespace
 
-void Merger::add(AgentAddress from, Arrival arrival, Bundle::Part part) {
+void Merger::add(AgentAddress from, const Arrival& arrival, Bundle::Part part) {
   // Only a launch that is held needs its device. Otherwise the last will do, and the callers need not be sent again.
   NodeArrival::Caller& caller = latest_.try_emplace(from, NodeArrival::Caller{from.peer, from.process}).first->second;
   if (arrival.ticket != 0 && arrival.lineup == 0) caller = {from.peer, from.process, arrival.device, arrival.context};
-  arrival.device.clear();
-  arrival.context = 0;
-  const uint64_t ticket = std::exchange(arrival.ticket, arrival.ticket != 0 ? 1 : 0);
-  const int64_t lead_ns = std::exchange(arrival.lead_ns, 0);
 
   size_t& index = next_batch_[from];
   const size_t end = std::min(batches_.size(), index + kBatchesTried);
-  while (index < end && batches_[index].common != arrival) ++index;
+  while (index < end && !is_alike(batches_[index].common, arrival)) ++index;
   if (index == end) {
     index = batches_.size();
-    batches_.push_back({.common = std::move(arrival), .first = std::move(part)});
+    batches_.push_back({.common = arrival, .first = std::move(part)});
   }
   Batch& batch = batches_[index++];
-  batch.lead_ns = std::max(batch.lead_ns, lead_ns);
-  batch.callers[from] = {ticket, caller};
+  batch.common.lead_ns = std::max(batch.common.lead_ns, arrival.lead_ns);
+  batch.callers[from] = {arrival.ticket, caller};
 }
 
 void Merger::drain(Bundle& bundle) {
@@ -41,7 +37,7 @@ void Merger::drain(Bundle& bundle) {
       continue;
     }
     NodeArrival merged{std::move(batch.common)};
-    merged.arrival.lead_ns = batch.lead_ns;
+    merged.arrival.device.clear();
     for (auto& [address, each] : batch.callers) {
       merged.tickets.push_back(each.first);
       merged.callers.push_back(std::move(each.second));

@@ -13,7 +13,7 @@ namespace prof {
 class Merger {
  public:
   /// `part` is the message as it came, which goes on if no other is like it.
-  void add(AgentAddress from, Arrival arrival, Bundle::Part part);
+  void add(AgentAddress from, const Arrival& arrival, Bundle::Part part);
   /// Appends all that was added.
   void drain(Bundle& bundle);
   /// An agent has come. Under application replay it finds a new head, which knows no callers.
@@ -22,7 +22,6 @@ class Merger {
  private:
   struct Batch {
     Arrival common;
-    int64_t lead_ns = 0;
     std::map<AgentAddress, std::pair<uint64_t, NodeArrival::Caller>> callers;  ///< With their tickets.
     Bundle::Part first;
   };

@@ -1,6 +1,20 @@
 #include "model/message.h"
 
+#include <tuple>
+#include <utility>
+
 namespace prof {
+
+bool is_alike(const Arrival& one, const Arrival& other) {
+  const auto common = [](const Arrival& arrival) {
+    // This names every field, so that a new one cannot be overlooked.
+    const auto& [ticket, kernel, group, firm, intent, ready, device, context, bystander, stance, replay, lineup,
+                 lines_up, parts, lead_ns] = arrival;
+    return std::pair(ticket != 0,
+                     std::tie(kernel, group, firm, intent, ready, bystander, stance, replay, lineup, lines_up, parts));
+  };
+  return common(one) == common(other);
+}
 
 Message::Message() = default;
 Message::Message(const Message& other) = default;

@@ -103,6 +103,9 @@ struct Arrival {
   bool operator==(const Arrival&) const = default;
 };
 
+/// Whether they differ in nothing but whose they are: the ticket's number, the device, the context and the lead.
+bool is_alike(const Arrival& one, const Arrival& other);
+
 /// Application replay: asks the agent's own `prof` what earlier runs know of a launch.
 struct Recall {
   uint64_t ticket = 0;
@@ -228,7 +231,7 @@ struct Slice {
   uint64_t left_bytes = 0;  ///< Offers the rest.
 };
 
-/// The arrivals of several agents of a node, where they differ in nothing but whose they are.
+/// The arrivals of several agents of a node, where they are alike.
 struct NodeArrival {
   struct Caller {
     int peer = 0;
@@ -239,7 +242,7 @@ struct NodeArrival {
     bool operator==(const Caller&) const = default;
   };
 
-  Arrival arrival;  ///< With the longest lead. Its ticket says only whether they want an answer.
+  Arrival arrival;  ///< Any one of them, with the longest lead.
   std::vector<uint64_t> tickets;
   std::vector<Caller> callers;  ///< One for each ticket; or none, if they are those of the node's last such message.
 };

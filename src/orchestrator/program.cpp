@@ -73,7 +73,7 @@ std::optional<std::string> Program::find(const std::string& name) {
   if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? std::optional(name) : std::nullopt;
   std::istringstream path(process_variable("PATH").value_or("/bin:/usr/bin") + ":");
   for (std::string folder; std::getline(path, folder, ':');) {
-    const auto file = std::filesystem::path(folder) / name;
+    auto file = std::filesystem::path(folder) / name;
     if (std::error_code ignored; access(file.c_str(), X_OK) == 0 && !is_directory(file, ignored)) return file;
   }
   return std::nullopt;

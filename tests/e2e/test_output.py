@@ -135,6 +135,7 @@ def test_dry_run_needs_no_peers_or_program(lab):
         ([], "No program was given"),
         (["--frobnicate", "true"], "Unknown option --frobnicate"),
         (["./absent"], "Cannot start './absent': No such file or directory"),
+        (["/dev/shm"], "Cannot start '/dev/shm': Permission denied"),
         (["-c", "-1", "true"], "-c takes a whole number"),
         (["--lockstep-timeout", "0", "true"], "--lockstep-timeout takes a number"),
         (["--communicator", "mpi", "true"], "none|shmem|tcp, not 'mpi'"),

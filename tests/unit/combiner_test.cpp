@@ -119,7 +119,7 @@ class MergingTest : public CombinerTest {
 TEST_F(MergingTest, LikeArrivalsBecomeOneWithTheLongestLead) {
   for (const uint64_t rank : {3U, 1U, 2U}) launch(rank, 5 + rank);
   const NodeArrival one = merged();
-  EXPECT_EQ(one.arrival, (Arrival{.ticket = 1, .kernel = "k", .lead_ns = 300}));
+  EXPECT_EQ(one.arrival, (Arrival{.ticket = 8, .kernel = "k", .lead_ns = 300}));
   EXPECT_EQ(one.tickets, (std::vector<uint64_t>{6, 7, 8}));
   EXPECT_EQ(one.callers, (std::vector<NodeArrival::Caller>{{11, 1, "gpu1"}, {12, 1, "gpu2"}, {13, 1, "gpu3"}}));
 }
