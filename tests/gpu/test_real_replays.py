@@ -230,8 +230,11 @@ def test_triton(lab):
     )
 
 
-def test_jax(lab):
-    results = profile(lab, [sys.executable, HERE / "jax_program.py"], "--kernel-id", "::regex:fusion:1|13")
+# XLA picks among kernels by timing them. That can change the order of a sum, which only integers ignore.
+@pytest.mark.parametrize(("dtype", "xla_flags"), [("uint32", ""), ("float32", "--xla_gpu_autotune_level=0")])
+def test_jax(lab, dtype, xla_flags):
+    lab.env["XLA_FLAGS"] = xla_flags
+    results = profile(lab, [sys.executable, HERE / "jax_program.py", dtype], "--kernel-id", "::regex:fusion:1|13")
     print(summary(results, "kernel", "workload"))
     assert set(summary(results, "status", "replay_mode")) == {("complete", "kernel")}
 
