@@ -11,6 +11,10 @@
 namespace prof {
 namespace {
 
+/// A commit costs far more than a result, and takes a core from the gates where there are few. This is also how much
+/// later a result may reach the disk.
+constexpr Duration kBetweenCommits = std::chrono::milliseconds(20);
+
 std::string describe(const std::string& path, const ReportError& cause) {
   return (path.empty() ? "to a temporary file" : path) + ": " + cause.what();
 }
@@ -38,7 +42,7 @@ void Recorder::enqueue(Item item) {
   const std::lock_guard lock(mutex_);
   queue_.push_back(std::move(item));
   ++unwritten_;
-  changed_.notify_all();
+  if (queue_.size() == 1) changed_.notify_all();
 }
 
 void Recorder::add(Message message) {
@@ -56,9 +60,11 @@ std::shared_future<bool> Recorder::secure() {
 }
 
 void Recorder::work() {
-  while (true) {
+  const auto is_urgent = [this] { return stopping_ || !promises_.empty(); };
+  for (Instant next_commit;; next_commit = Clock::now() + kBetweenCommits) {
     std::unique_lock lock(mutex_);
-    changed_.wait(lock, [&] { return stopping_ || !queue_.empty() || !promises_.empty(); });
+    changed_.wait_until(lock, next_commit, is_urgent);
+    changed_.wait(lock, [&] { return is_urgent() || !queue_.empty(); });
     if (queue_.empty() && promises_.empty()) return;
     const std::vector<Item> items = std::exchange(queue_, {});
     auto promises = std::exchange(promises_, {});

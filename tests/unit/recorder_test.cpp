@@ -34,5 +34,24 @@ TEST(Recorder, ARecordThatNoStoreTakesCostsNoOtherAndLeavesTheReportInPlace) {
   std::filesystem::remove(outcome.path);
 }
 
+TEST(Recorder, ResultsThatWaitForTheNextCommitAreOnDiskOnceSecuredOrFinished) {
+  Recorder recorder({.run = "run"});
+  const ReportPath path(testing::TempDir() + "recorder-%p", true, process_variable, "host", getpid());
+  recorder.write_to(path);
+  Result result = sample_result();
+  const auto add_three = [&] {
+    for (int i = 0; i < 3; ++i, ++result.sequence) recorder.add(result);
+  };
+  for (int added = 3; added <= 12; added += 3) {
+    add_three();
+    ASSERT_TRUE(recorder.secure().get());
+    EXPECT_EQ(Store::open(path.name()).count(), added);
+  }
+  add_three();
+  EXPECT_TRUE(recorder.finish({}).whole);
+  EXPECT_EQ(Store::open(path.name()).count(), 15);
+  std::filesystem::remove(path.name());
+}
+
 }  // namespace
 }  // namespace prof
