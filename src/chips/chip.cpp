@@ -4,29 +4,13 @@
 #include <array>
 
 #include "chips/cupti.h"
+#include "chips/unit_names.h"
 
 namespace prof {
 namespace {
 
 /// In the order of Chip::Kind.
 constexpr std::array kMetricTypes{CUPTI_METRIC_TYPE_COUNTER, CUPTI_METRIC_TYPE_RATIO, CUPTI_METRIC_TYPE_THROUGHPUT};
-
-/// CUPTI's "gpc_cycle" or "instruction" as reports name it.
-std::string short_dimension(std::string_view word) {
-  word.remove_prefix(word.rfind('_') + 1);
-  if (word == "nanosecond") return "ns";
-  if (word == "second") return "s";
-  if (word == "percent") return "%";
-  if (word == "instruction") return "inst";
-  return word == "unitless" ? "" : std::string(word);
-}
-
-std::string short_unit(std::string_view unit) {
-  const size_t slash = unit.find('/');
-  if (slash == std::string_view::npos) return short_dimension(unit);
-  const std::string rate = short_dimension(unit.substr(0, slash)) + "/" + short_unit(unit.substr(slash + 1));
-  return rate == "cycle/s" ? "hz" : rate;
-}
 
 CUptiResult add_metrics(CUpti_Profiler_Host_Object* host, std::span<const std::string> metrics) {
   auto names = c_strings(metrics);

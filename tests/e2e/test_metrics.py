@@ -61,6 +61,10 @@ def test_query_metrics(lab):
     base = {row["Metric Name"]: row for row in rows(lab, "--query-metrics", "--chips", "GH100")}
     assert (base["dram__bytes_read"]["Metric Type"], base["dram__bytes_read"]["Metric Unit"]) == ("Counter", "byte")
     assert "DRAM" in base["dram__bytes_read"]["Metric Description"]
+    assert [base[name]["Metric Unit"] for name in ("sm__ctas_active", "sm__warps_active")] == [
+        "cta*cycle",
+        "cycle*warp",
+    ]
     assert len(base) > 3000
     options = ["--query-metrics-mode", "suffix", "--metrics", "lts__t_sector_hit_rate", "--chips", "ga100,gh100"]
     assert summary(rows(lab, "--query-metrics", *options), "Chip", "Metric Name") == [

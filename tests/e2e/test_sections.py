@@ -46,7 +46,7 @@ def test_the_collective_set_takes_at_most_three_passes(lab, chip):
 def test_a_section_of_the_users_is_collected_and_kept_in_the_report(lab):
     lab.profile("launch k 7", *folder_with(lab, json.dumps(MINE)), "--set", "mine")
     assert [row[11:15] for row in lab.table()[1:]] == [
-        ["My Figures", "Blocks", "block" if lab.results()[0]["units"][BLOCKS] else "", "7"],
+        ["My Figures", "Blocks", "cta", "7"],
         ["My Figures", "Twice", "block", "14"],
     ]
     assert [row[11:13] for row in lab.table("--print-details", "body")[1:]] == [["My Figures: More", "Duration"]]

@@ -64,6 +64,10 @@ const char* unit_of(const Metric& metric) {
   if (metric.has("cycles")) return metric.has(".per_second") ? "gpc_cycle/second" : "gpc_cycle";
   if (metric.has("sectors")) return "l2_sector";
   if (metric.has("inst")) return "instruction";
+  const bool sums_over_cycles = !metric.has("per_") && !metric.has(".peak");
+  if (metric.has("__ctas_active") && sums_over_cycles) return "ctagpc_cycle";
+  if (metric.has("__warps_active") && sums_over_cycles) return "gpc_cyclewarp";
+  if (metric.has("ctas")) return "cta";
   return metric.has("warps") ? "warp" : "unitless";
 }
 
