@@ -39,7 +39,12 @@ def test_they_outlive_the_agents_leaving_cupti(lab, mode):
 
 
 def test_graph_capture_is_not_disturbed(lab):
-    assert "captured into a CUDA graph" in run_both_ways(lab, "graph")[1]
+    run_both_ways(lab, "graph")
+    # Ten launches come before the capture, and ten after the graph's one launch. The capture itself gives none.
+    results = lab.results()
+    assert [result["workload"] for result in results].count("node") == 10
+    tanh = [(result["workload"], result["status"]) for result in results if "tanh_kernel" in result["mangled"]]
+    assert tanh == [(workload, "complete") for workload in ("kernel", "node", "kernel") for _ in range(10)]
 
 
 @pytest.mark.parametrize(
