@@ -19,7 +19,7 @@ def test_a_baseline_shows_what_changed(lab):
     options = ["--metrics", f"{DURATION},{BLOCKS}", "--baseline", "before"]
     page = lab.profile("launch grown 30; launch same 5; launch new", *options)
     assert "grown (30, 1, 1)x(32, 1, 1), was (10, 1, 1)x(32, 1, 1): 2 of 2 metrics in common changed" in page
-    assert re.search(rf"{BLOCKS} +10 +30 +\+200.0%", page)
+    assert re.search(rf"{BLOCKS} +cta +10 +30 +\+200.0%", page)
     assert re.search(r"same .*: 0 of 2 .*changed", page)
     assert re.search(r"new .*: not in the baseline", page)
     assert re.search(r"gone .*: only in the baseline", page)
