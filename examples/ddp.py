@@ -3,34 +3,21 @@
 torchrun --nproc_per_node=2 ddp.py [STEPS]
 """
 
-import os
 import sys
 
 import torch
 import torch.distributed as dist
 from torch import nn
 from torch.nn.parallel import DistributedDataParallel
+from torch_job import say, start
 
 WIDTH = 512
 BATCH = 256
 
 
-def choose_device(rank: int) -> torch.device:
-    devices = torch.cuda.device_count()
-    if int(os.environ["LOCAL_WORLD_SIZE"]) > devices:
-        # NCCL refuses two ranks on one GPU, unless they seem to be on different hosts.
-        os.environ.setdefault("NCCL_HOSTID", f"rank{rank}")
-        os.environ.setdefault("NCCL_SOCKET_IFNAME", "lo")
-        os.environ.setdefault("NCCL_IB_DISABLE", "1")
-    return torch.device("cuda", int(os.environ["LOCAL_RANK"]) % devices)
-
-
 def main() -> None:
     steps = int(sys.argv[1]) if len(sys.argv) > 1 else 24
-    rank = int(os.environ["RANK"])
-    device = choose_device(rank)
-    torch.cuda.set_device(device)
-    dist.init_process_group("nccl", device_id=device)
+    rank, device = start()
 
     torch.manual_seed(0)
     layers = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.ReLU(), nn.Linear(WIDTH, 1))
@@ -46,8 +33,7 @@ def main() -> None:
             loss = nn.functional.mse_loss(model(inputs), targets)
             torch.autograd.backward(loss)
             optimizer.step()
-        sys.stdout.write(f"rank {rank} step {step} loss {loss.item():.9g}\n")
-        sys.stdout.flush()
+        say(f"rank {rank} step {step} loss {loss.item():.9g}")
     dist.destroy_process_group()
 
 
