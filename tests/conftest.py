@@ -14,6 +14,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "xdist_group: tests that share a fixture, and so a worker")
     config.addinivalue_line("markers", "alone: other tests would make a rank really late")
     config.addinivalue_line("markers", "bulk: so much data that it is too slow for CI under a sanitizer")
+    config.addinivalue_line("markers", "quick: part of gpu-test --quick, which touches every area in five minutes")
     config.addinivalue_line("markers", "threads: keeps several threads of one process busy, so CI runs it under TSan")
 
 

@@ -259,6 +259,13 @@ def summary(results, *fields):
     return [tuple(result[field] for field in fields) for result in results]
 
 
+def assert_measured(result):
+    """Every metric has a value. On the real GPU, time slices and one-block kernels rightly cost some theirs."""
+    withheld = ("the GPU ran another process", "with so few blocks", "it combines passes") if ON_GPU else ()
+    assert {name: why for name, why in result["not_measured"].items() if not why.startswith(withheld)} == {}
+    assert set(result["not_measured"]) == {name for name, value in result["metrics"].items() if value is None}
+
+
 def assert_in_lockstep(results, ranks, kernel, count=1):
     """Each rank has `count` complete results for the kernel, with a value for every metric and the same gates."""
     assert summary(results, "rank", "kernel", "status") == [
@@ -269,5 +276,5 @@ def assert_in_lockstep(results, ranks, kernel, count=1):
     assert gates == gates[:count] * len(ranks)
     assert len(set(gates)) == count
     for result in results:
-        assert None not in result["metrics"].values()
+        assert_measured(result)
         assert result["simulated"] != ON_GPU

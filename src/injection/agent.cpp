@@ -11,7 +11,9 @@
 #include "injection/kernel_cache.h"
 #include "injection/launch_blocking.h"
 #include "injection/nvtx_registry.h"
+#include "injection/nvtx_thread.h"
 #include "injection/other_tools.h"
+#include "injection/per_thread.h"
 
 namespace prof {
 namespace {
@@ -19,6 +21,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kHousekeepingInterval = 50ms;
+constexpr Duration kCoverageInterval = 5s;
 constexpr Duration kFinalDrain = 2s;
 constexpr int kDetachTries = 100;
 constexpr Duration kDetachPatience = 1ms;
@@ -219,6 +222,7 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
     if (handling != Handling::kCaptured) wake();
   } else if (kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy) {
     notice_torch_profiler(*head_);
+    per_thread<NvtxThread>().synchronised();
     context->synchronised();
     if (detach_tries_left_ > 0) try_to_detach(*context);
   } else if (kind == CallKind::kEndCapture || (kind == CallKind::kBeginCapture && !succeeded(data))) {
@@ -299,6 +303,7 @@ void Agent::housekeep() {
     const std::lock_guard working(housekeeping_);
     if (exiting_ || !check_attached()) return;
     hurry = false;
+    launches_->unheld().send_if_due();
     const bool ending = stood_down_ || head_->dismissed();
     bool ended = ending;
     for (Context* context : contexts()) {
@@ -325,6 +330,7 @@ void Agent::housekeep() {
       stand_down(error.what());
     }
     report_census(false);
+    report_coverage(false);
     report_if_finished();
   }
 }
@@ -351,10 +357,24 @@ void Agent::report_census(bool last) {
   if (auto census = launches_->screening().census().take(last)) head_->send(std::move(*census));
 }
 
+void Agent::report_coverage(bool last) {
+  if (!head_->settings().once_per_work || (!last && Clock::now() < coverage_due_)) return;
+  coverage_due_ = Clock::now() + kCoverageInterval;
+  Coverage coverage{.process = head_->process()};
+  {
+    const std::lock_guard lock(mutex_);
+    for (Context& context : contexts_) context.works().add_to(coverage);
+  }
+  has_coverage_ = has_coverage_ || !coverage.counts.empty();
+  const bool has_news =
+      std::exchange(covered_launches_, coverage.launches) != coverage.launches || !coverage.counts.empty();
+  if (has_coverage_ && has_news) head_->send(std::move(coverage));
+}
+
 void Agent::report_if_finished() {
   if (finished_ || !launches_->screening().exhausted(contexts())) return;
   for (const Context* context : contexts()) {
-    if (context->has_open_results()) return;
+    if (!context->is_settled()) return;
   }
   if (!finished_.exchange(true)) head_->send(Finished{});
 }
@@ -386,6 +406,8 @@ void Agent::on_exit() noexcept {
   try {
     for (Context* context : contexts()) context->retire();
     report_census(true);
+    report_coverage(true);
+    launches_->unheld().send_all();
     if (!stood_down_.exchange(true)) head_->send(Goodbye{head_->settings().reruns() && has_started_mpi()});
   } catch (const std::exception&) {
     return;

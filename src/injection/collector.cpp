@@ -8,6 +8,7 @@
 #include "injection/other_tools.h"
 #include "injection/pass_fault.h"
 #include "injection/refusal.h"
+#include "model/agreement.h"
 #include "model/launch_metrics.h"
 #include "model/limits.h"
 
@@ -23,6 +24,11 @@ constexpr uint32_t kCupti13 = 130000;
 constexpr int kMissesBeforeChange = 3;
 /// For how long after a probe's pass the counters are taken to be still free.
 constexpr Duration kProbeTrust = 20ms;
+/// A kernel that is shorter ends within its time slice.
+constexpr double kShortestSlicedNs = 500e3;
+/// Cycles are counted only while the context runs, but the duration goes on. The DRAM clock is otherwise constant.
+constexpr const char* kDramClock = "dram__cycles_elapsed.avg.per_second";
+constexpr double kLeastShareOfClock = 0.9;
 constexpr const char* kDiverged = "the range held other launches than in its earlier passes";
 constexpr const char* kSpoiled = "other kernels ran beside it";
 
@@ -50,6 +56,8 @@ Collector::Collector(CUcontext context, int device, HeadClient& head)
     return;
   }
   session_.emplace(context, *config_);
+  if (int khz = 0; api().cuDeviceGetAttribute(&khz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device) == CUDA_SUCCESS)
+    memory_clock_hz_ = 1e3 * khz;
   uint64_t limit =
       std::clamp<uint64_t>(limits::kBatchPasses / std::max(config_->passes(), 1U), 1, limits::kBatchLaunches);
   if (settings.filter_mode != FilterMode::kPerLaunchConfig)
@@ -57,11 +65,16 @@ Collector::Collector(CUcontext context, int device, HeadClient& head)
   spread_ = Spread(config_->passes(), settings.reruns() ? 1 : limit);
 }
 
-void Collector::open(WorkKey work, Result result) {
+void Collector::open(WorkKey work, Result result, OpenResults::Origin origin, std::optional<WorkKey> replaces) {
   add_metrics(result);
   if (config_) result.passes_total = config_->passes() + probes_->passes();
   if (config_ && result.passes_total == 0) result.status = Status::kComplete;
-  results_.open(work, std::move(result));
+  results_.open(work, std::move(result), std::move(origin), replaces);
+  forget_dropped();
+}
+
+void Collector::forget_dropped() {
+  for (const WorkKey work : results_.take_dropped()) apply(spread_.drop(work));
 }
 
 void Collector::add_metrics(Result& result) {
@@ -159,7 +172,10 @@ void Collector::try_auto_ranges(const std::function<void()>& launch) {
 bool Collector::measure(const Candidate& candidate) {
   const WorkKey work = candidate.work;
   if (!open_pass()) {
-    if (spread_.inside_batch(work)) apply(spread_.cut(work));
+    if (candidate.place && !candidate.replayed) drop_fragments(*candidate.place);
+    const Spread::Turn turn = spread_.turn_of(work, candidate.place);
+    if (turn == Spread::Turn::kWait && !candidate.replayed) return false;
+    if (turn != Spread::Turn::kBegin) apply(spread_.cut(work));
     if (spread_.mode_of(work) == RangeMode::kAuto && !candidate.may_block) {
       // Passes of the two modes do not mix, and one late peer is no reason to give up exact durations.
       if (results_.miss(work, "its gate was incomplete") < kMissesBeforeChange) return false;
@@ -171,11 +187,12 @@ bool Collector::measure(const Candidate& candidate) {
         results_.fail(work, refusal_);
         return false;
       }
-      results_.time_only(work, candidate.index, candidate.stream, refusal_);
-      return timing_only_ = true;
+      timing_only_ = results_.time_only(work, candidate.index, candidate.stream, refusal_);
+      forget_dropped();
+      return timing_only_;
     }
   }
-  if (!probing()) spread_.take(work);
+  if (!probing()) spread_.take(work, results_.contains(work));
   launches_.push_back(candidate);
   return true;
 }
@@ -206,14 +223,33 @@ bool Collector::close_probe() {
   return !results_.contains(launch.work);
 }
 
+void Collector::drop_fragments(const Place& place) {
+  if (!head_.settings().once_per_work || !place.steady || place.step->size() <= longest_step_) return;
+  longest_step_ = place.step->size();
+  const auto can_join = [&](WorkKey work) { return !results_.origin_of(work).traits.follows_unselected(); };
+  for (const WorkKey work : spread_.fragments(*place.step, can_join)) apply(spread_.cut(work));
+}
+
+std::vector<WorkKey> Collector::plan_batch(const Candidate& candidate) {
+  if (!candidate.joins_others() || spread_.mode_of(candidate.work)) return {candidate.work};
+  // With one pass nothing has to recur, so a batch takes whatever comes.
+  if (!candidate.place || config_->passes() < 2)
+    return results_.is_retake(candidate.work) ? std::vector{candidate.work} : std::vector<WorkKey>();
+  return spread_.plan(*candidate.place, [&](WorkKey work) {
+    const Spread::Use use = results_.contains(work) ? Spread::Use::kWanted : candidate.use_of(work);
+    return probe_is_due(work) ? Spread::Use::kBarred : use;
+  });
+}
+
 bool Collector::start_pass(const Candidate& candidate) {
   if (!session_ || Clock::now() < retry_at_) return false;
   const RangeMode mode =
       spread_.mode_of(candidate.work).value_or(candidate.may_block ? RangeMode::kAuto : RangeMode::kUser);
-  if (candidate.replayed && !spread_.mode_of(candidate.work)) session_->rewind();
+  // A retake may undo a pass, which takes a new object, so its ranges must have the names that a new one gives.
+  if (candidate.replayed && !spread_.mode_of(candidate.work) && !results_.is_retake(candidate.work)) session_->rewind();
   // Each run of the program takes the next pass.
   const auto cheap_pass = head_.settings().reruns() ? std::nullopt : session_->cheap_pass(mode);
-  const Spread::Pass pass = spread_.begin(candidate.work, mode, cheap_pass, !candidate.joins_others());
+  const Spread::Pass pass = spread_.begin(candidate.work, mode, cheap_pass, plan_batch(candidate));
   try {
     patiently([&] { start_session(pass, candidate.work); });
   } catch (const CuptiError& error) {
@@ -228,10 +264,9 @@ bool Collector::start_pass(const Candidate& candidate) {
   }
   if (mode == RangeMode::kAuto) {
     activity_timer::start(context_);
-  } else if (!candidate.spans) {
+  } else {
     user_timer_.emplace(candidate.stream);
   }
-  started_ = Clock::now();
   return true;
 }
 
@@ -274,7 +309,8 @@ void Collector::start_session(const Spread::Pass& pass, WorkKey work) {
     any_pass_worked_ = true;
   }
   // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
-  if (pass.mode == RangeMode::kUser) backup_.assign(image.bytes().begin(), image.bytes().end());
+  if (pass.mode == RangeMode::kUser || (pass.launches == 1 && results_.is_retake(work)))
+    backup_.assign(image.bytes().begin(), image.bytes().end());
   session_->start(pass, image);
   any_pass_worked_ = true;
 }
@@ -290,7 +326,7 @@ void Collector::refuse(const CuptiError& error) {
 
 void Collector::launch_returned(bool succeeded) {
   if (std::exchange(timing_only_, false)) return results_.timed_launch_returned();
-  if (user_timer_) user_timer_->launched();
+  if (user_timer_ && !launches_.back().spans) user_timer_->launched();
   if (succeeded) return;
   spoiled_ = true;
   failed_ = launches_.back().work;
@@ -298,7 +334,6 @@ void Collector::launch_returned(bool succeeded) {
 
 void Collector::seal(uint64_t contents) {
   const WorkKey work = launches_.front().work;
-  span_ = Clock::now() - started_;
   Result& result = results_.edit(work);
   const bool first = probing() ? result.passes_done == 0 : spread_.open_pass().value().first;
   if (first && result.contents != contents && result.progress.probes > 0 && !head_.settings().reruns()) {
@@ -312,7 +347,9 @@ void Collector::seal(uint64_t contents) {
 
 bool Collector::close_pass() {
   const bool completed = probing() ? close_probe() : close_counters();
-  if (failed_) results_.fail(*std::exchange(failed_, std::nullopt), "the launch failed");
+  if (const auto work = std::exchange(failed_, std::nullopt); work && results_.contains(*work))
+    results_.fail(*work, "the launch failed");
+  forget_dropped();
   if (head_.settings().reruns()) park(launches_.front().work);
   launches_.clear();
   user_timer_.reset();
@@ -341,10 +378,32 @@ bool Collector::close_counters() {
   notice_activity_client(head_);
   // Counters land by position, so one range too many or too few would give them to the wrong kernel.
   const bool sound = !spoiled_ && !diverged_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
-  const Spread::Outcome outcome = sound ? spread_.finish() : Spread::Outcome();
-  sound ? record(pass, outcome) : discard(pass);
+  const auto durations = take_durations();
+  if (!sound) {
+    discard(pass);
+    return false;
+  }
+  const WorkKey work = launches_.front().work;
+  const bool is_judged = launches_.size() == 1 && !backup_.empty() && results_.is_retake(work);
+  const auto verdict = is_judged ? results_.judge(work, pass.index, durations.front()) : Retake::Verdict::kKeep;
+  if (verdict != Retake::Verdict::kKeep) {
+    restore_image(pass);
+    apply(spread_.discard(verdict == Retake::Verdict::kUndo));
+    return verdict == Retake::Verdict::kGiveUp;
+  }
+  const Spread::Outcome outcome = spread_.finish();
+  record(pass, outcome, durations);
   apply(outcome);
-  return sound && outcome.retired;
+  return outcome.retired.has_value();
+}
+
+std::vector<std::optional<double>> Collector::take_durations() {
+  std::vector<std::optional<double>> durations;
+  durations.reserve(launches_.size());
+  for (const Candidate& launch : launches_)
+    durations.push_back(user_timer_ ? user_timer_->elapsed_ns()
+                                    : activity_timer::take_ns(launch.correlation_id, launch.symbol));
+  return durations;
 }
 
 void Collector::report_fault() noexcept try {
@@ -359,13 +418,16 @@ void Collector::report_fault() noexcept try {
   // The failure that led here is reported anyway.
 }
 
-void Collector::discard(const Spread::Pass& pass) {
+void Collector::restore_image(const Spread::Pass& pass) {
   if (!backup_.empty()) std::copy(backup_.begin(), backup_.end(), images_.at(pass.batch).bytes().begin());
-  session_->disable();  // Its count of ranges may be off as well.
+  session_->disable();  // It has moved on to the next pass, and its count of ranges may be off as well.
+}
+
+void Collector::discard(const Spread::Pass& pass) {
+  restore_image(pass);
   int misses = 0;
   for (const Candidate& launch : launches_) {
-    activity_timer::take_ns(launch.correlation_id, results_.at(launch.work).launch.kernel.mangled);
-    misses = results_.miss(launch.work, diverged_ ? kDiverged : kSpoiled);
+    if (results_.contains(launch.work)) misses = results_.miss(launch.work, diverged_ ? kDiverged : kSpoiled);
   }
   // It may be the earlier passes that were the odd ones, as a first step often is.
   const bool start_over =
@@ -373,23 +435,28 @@ void Collector::discard(const Spread::Pass& pass) {
   apply(spread_.discard(!backup_.empty() && !failed_ && (!start_over || head_.settings().reruns())));
 }
 
-void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome) {
+bool Collector::is_time_sliced(const Candidate& launch, const Result& result) const {
+  const std::vector<double> durations = pass_durations(result);
+  if (durations.empty() || std::ranges::max(durations) < kShortestSlicedNs) return false;
+  const Metric* clock = result.find(kDramClock);
+  const double* hertz = clock != nullptr ? std::get_if<double>(&clock->value) : nullptr;
+  return hertz != nullptr && memory_clock_hz_ > 0 ? *hertz < kLeastShareOfClock * memory_clock_hz_
+                                                  : launch.may_be_sliced;
+}
+
+void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome,
+                       std::span<const std::optional<double>> durations) {
   const Settings& settings = head_.settings();
   const bool complete = outcome.passes_done == config_->passes();
   if (!pass_failure_.empty())
     head_.tell(Notice::Level::kWarning, "A pass gave nothing: " + pass_failure_ + ". The other metrics are kept.");
   const auto image = images_.contains(pass.batch) ? images_.at(pass.batch).bytes() : std::span<uint8_t>();
-  for (size_t range = 0; range < launches_.size(); ++range) {
+  for (const size_t range : outcome.advanced) {
     const Candidate& launch = launches_[range];
+    if (!results_.contains(launch.work)) continue;  // An earlier launch of this pass has completed its stand-in.
     Result& result = results_.edit(launch.work);
     if (!pass_failure_.empty()) result.progress.failed_pass = "its pass failed (" + pass_failure_ + ")";
-    Sample sample{launch.index, pass.index};
-    if (launch.spans && pass_failure_.empty()) {
-      sample.duration_ns = 1e9 * to_seconds(span_);
-    } else {
-      sample.duration_ns = user_timer_ ? user_timer_->elapsed_ns()
-                                       : activity_timer::take_ns(launch.correlation_id, result.launch.kernel.mangled);
-    }
+    Sample sample{launch.index, pass.index, durations[range]};
     if (settings.reruns() && !complete && image.size() <= limits::kParkedImageBytes) {
       head_.send(Parked{result.slot, outcome.passes_done, {image.begin(), image.end()}});
     } else if (settings.reruns() && !complete) {
@@ -407,12 +474,16 @@ void Collector::record(const Spread::Pass& pass, const Spread::Outcome& outcome)
         value = {value.name, value.unit, {}, kNoPatchedGraphs};
       if (settings.metric_groups > 1) value.rank = head_.process().rank;
     }
-    results_.advance(launch.work, outcome.passes_done, pass.mode, sample, std::move(values));
+    results_.advance(launch.work, outcome.passes_done, pass.mode, sample, std::move(values), launch.traits);
+    result.time_sliced = is_time_sliced(launch, result);
+    results_.passed(launch.work);
   }
 }
 
 void Collector::apply(const Spread::Outcome& outcome) {
-  for (const WorkKey work : outcome.restarted) results_.restart(work);
+  for (const WorkKey work : outcome.restarted) {
+    if (results_.contains(work)) results_.restart(work);
+  }
   if (outcome.retired) images_.erase(*outcome.retired);
 }
 

@@ -19,10 +19,16 @@ struct Candidate {
   uint64_t index = 0;
   uint32_t correlation_id = 0;
   CUstream stream = nullptr;
-  bool may_block = true;  ///< Nothing that the kernel waits for depends on this thread going on.
-  bool replayed = false;  ///< Its other passes follow at once.
-  bool flush = false;     ///< The caches are flushed first.
-  bool spans = false;     ///< It begins a range, and the pass stays open for all that is launched until that ends.
+  bool may_block = true;       ///< Nothing that the kernel waits for depends on this thread going on.
+  bool replayed = false;       ///< Its other passes follow at once.
+  bool flush = false;          ///< The caches are flushed first.
+  bool spans = false;          ///< It begins a range, and the pass stays open for all that is launched until that ends.
+  uint64_t symbol = 0;         ///< The stable hash of the kernel's mangled name.
+  bool may_be_sliced = false;  ///< Another process of the job runs on this GPU.
+  Traits traits;
+  std::optional<Place> place;
+  /// For planning a batch: what a launch of other work, which has no result now, would be to it.
+  std::function<Spread::Use(WorkKey)> use_of;
 
   bool joins_others() const { return may_block && !replayed && !flush; }
 };
@@ -36,7 +42,7 @@ class Collector {
 
   OpenResults& results() { return results_; }
   /// Adds the counter metrics, which have no values yet.
-  void open(WorkKey work, Result result);
+  void open(WorkKey work, Result result, OpenResults::Origin origin, std::optional<WorkKey> replaces);
 
   /// Application replay: goes on from where an earlier run left off.
   void resume(WorkKey work, Result result, Parked counters);
@@ -54,6 +60,10 @@ class Collector {
   /// True if the launch can join the open pass.
   bool fits(WorkKey work) const { return spread_.fits(work, RangeMode::kAuto) && !spoiled_ && !probe_is_due(work); }
   bool filled() const { return spread_.filled(); }
+  /// True if the open pass expects certain launches to follow.
+  bool is_planned() const { return open_pass() == RangeMode::kAuto && spread_.is_planned(); }
+  /// Takes the results that `results()` has dropped out of their batches.
+  void forget_dropped();
 
   /// CUPTI 12.9 under driver 580 gives no auto ranges, and no error. So an old CUPTI is tried out once, on a drained
   /// context, with a kernel that `launch` runs to its end.
@@ -69,6 +79,10 @@ class Collector {
   void spare_graphs() { probes_.value().spare_graphs(); }
   /// Another kernel has run inside the open pass.
   void spoil() { spoiled_ = true; }
+  /// The range of the open pass has made its last launch.
+  void end_range() {
+    if (user_timer_) user_timer_->range_ended(context_);
+  }
   /// Before closing the pass of a range: what was launched in it. Passes with other contents do not mix.
   void seal(uint64_t contents);
   /// Returns whether results were completed.
@@ -94,12 +108,20 @@ class Collector {
   void patiently(const std::function<void()>& start);
   void start_session(const Spread::Pass& pass, WorkKey work);
   void refuse(const CuptiError& error);
+  void drop_fragments(const Place& place);
+  std::vector<WorkKey> plan_batch(const Candidate& candidate);
+  /// Of the open pass's launches, once it has stopped.
+  std::vector<std::optional<double>> take_durations();
+  void restore_image(const Spread::Pass& pass);
   void discard(const Spread::Pass& pass);
+  bool is_time_sliced(const Candidate& launch, const Result& result) const;
   void apply(const Spread::Outcome& outcome);
-  void record(const Spread::Pass& pass, const Spread::Outcome& outcome);
+  void record(const Spread::Pass& pass, const Spread::Outcome& outcome,
+              std::span<const std::optional<double>> durations);
 
   CUcontext context_;
   int device_;
+  double memory_clock_hz_ = 0;
   HeadClient& head_;
   OpenResults results_;
   std::string refusal_;  ///< Why there are no counters.
@@ -111,6 +133,7 @@ class Collector {
   std::optional<Probes> probes_;
   Instant probed_at_;
   Spread spread_;
+  size_t longest_step_ = 0;  ///< That `drop_fragments` has seen.
   std::map<Spread::BatchId, CounterImage> images_;
   std::map<WorkKey, std::string> seeds_;  ///< The images of resumed results, until their pass starts.
 
@@ -120,8 +143,6 @@ class Collector {
   std::vector<uint8_t> backup_;
   std::optional<WorkKey> failed_;
   std::string pass_failure_;  ///< If set, its launches run with no counters, and its metrics get no values.
-  Duration span_{};
-  Instant started_;
   bool spoiled_ = false;
   bool diverged_ = false;
   bool holds_graph_ = false;

@@ -16,6 +16,10 @@ using Concern = HeadClient::Concern;
 
 /// A batch closes when its next launch has not come for this long.
 constexpr Duration kBatchDeadline = 250ms;
+/// Longer where the launches to come are known: a cut there would cost those behind it their passes.
+constexpr Duration kPlannedBatchDeadline = 2s;
+/// A retake whose work has not come for this long is given up, so that profiling can end.
+constexpr Duration kRetakeDeadline = 30s;
 /// Counters that nobody asks for are still freed, for tools that cannot ask.
 constexpr Duration kIdleDeadline = 2s;
 constexpr Duration kLaneTimeout = 2s;
@@ -45,6 +49,7 @@ class Context::Access {
     context_.guarded_ = live && collector->open_pass();
     context_.active_ = context_.guarded_ || (live && collector->results().awaits_timings());
     context_.open_results_ = live ? collector->results().size() : 0;
+    if (live) context_.settled_at_ = collector->results().settled_at();
   }
 
   /// False if there is nothing to do: nothing was ever selected, or the context is gone.
@@ -86,16 +91,16 @@ bool Context::is_drained(Duration patience) {
   return drained;
 }
 
-bool Context::wait_drained(WorkKey work) {
-  const Duration allowance = patience_.allowance(work, Clock::now());
+bool Context::wait_drained(WorkKey work, Patience& patience) {
+  const Duration allowance = patience.allowance(work, Clock::now());
   const Instant start = Clock::now();
   const bool drained = is_drained(allowance);
   Timekeeper::note_drain(Clock::now() - start);
   if (drained) {
-    patience_.succeeded();
+    patience.succeeded();
     return true;
   }
-  patience_.failed(work, allowance, Clock::now());
+  patience.failed(work, allowance, Clock::now());
   return false;
 }
 
@@ -108,6 +113,7 @@ bool Context::close_pass(bool wait) {
   const auto mode = collector_->open_pass();
   if (!mode) return true;
   if (launching_ || spanning_) return false;
+  if (pass_is_span_ && !capturing()) collector_->end_range();
   // Launches in an auto range have ended by the time they return.
   if (mode == RangeMode::kUser || spoiled_) {
     if (launches_in_flight_.load() > 0) return false;
@@ -172,7 +178,7 @@ void Context::synchronised() {
   if (!active_) return;
   const Access access(*this);
   if (!access.live() || capturing()) return;
-  if (!in_lane_) close_pass(false);
+  if (!in_lane_ && !collector_->is_planned()) close_pass(false);
   collector_->results().collect_timings();
 }
 
@@ -200,11 +206,25 @@ bool Context::enter_lane() {
 
 void Context::leave_lane() { in_lane_ = at_gate_ = false; }
 
-bool Context::approach(WorkKey work) {
+void Context::separate(uint64_t signature, Fields names) {
   const Access access(*this);
+  if (!close_pass(true)) return;
+  const auto token_of = [&](const Traits& traits) { return works_.token_of(traits); };
+  for (const auto& [from, to] : collector_->results().separate(signature, names, token_of))
+    works_.move_result(from, to);
+  collector_->forget_dropped();
+}
+
+Context::Standing Context::approach(WorkKey work, const std::optional<Place>& place) {
+  const Access access(*this);
+  OpenResults& results = collector_->results();
   if (!collector_->fits(work)) close_pass(true);
+  if (collector_->open_pass() != RangeMode::kUser) results.drop_stand_in(work);
+  collector_->forget_dropped();
   at_gate_ = true;
-  return collector_->results().contains(work);
+  const bool in_batch = collector_->fits(work) && collector_->is_planned();
+  return {results.contains(work), in_batch, in_batch || (place && results.has_work_in(*place->step, true)),
+          in_batch || (place && results.has_work_in(*place->step, false))};
 }
 
 void Context::locked(const std::function<void()>& action) {
@@ -260,14 +280,20 @@ bool Context::drain(WorkKey work) {
   return wait_drained(work);
 }
 
-void Context::open(WorkKey work, const std::function<std::optional<Result>()>& make, Parked counters) {
+bool Context::drain_after_gate(WorkKey work) {
+  const Access access(*this);
+  return wait_drained(work, patience_after_gate_);
+}
+
+void Context::open(WorkKey work, const std::function<std::optional<Result>()>& make, OpenResults::Origin origin,
+                   std::optional<WorkKey> replaces, Parked counters) {
   opening_ = true;
   if (auto result = make()) {
     const Access access(*this);
     if (result->revision > 0) {
       collector_->resume(work, std::move(*result), std::move(counters));
-    } else {
-      collector_->open(work, std::move(*result));
+    } else if (!replaces || collector_->results().contains(*replaces)) {
+      collector_->open(work, std::move(*result), std::move(origin), replaces);
     }
   }
   opening_ = false;
@@ -278,7 +304,7 @@ void Context::miss(WorkKey work, const std::string& reason) {
   if (collector_->results().contains(work)) collector_->results().miss(work, reason);
 }
 
-bool Context::measure(Candidate candidate) {
+bool Context::measure(Candidate candidate, const std::string& kernel) {
   const Access access(*this);
   last_launch_ = Clock::now();
   const bool joins = candidate.joins_others() && !spoiled_ && collector_->fits(candidate.work);
@@ -293,8 +319,7 @@ bool Context::measure(Candidate candidate) {
     if (candidate.may_block) collector_->try_auto_ranges([&] { flush_caches(); });
   }
   if (collector_->lacks_auto_ranges()) candidate.may_block = false;
-  if (!collector_->results().contains(candidate.work)) return false;
-  const std::string kernel = collector_->results().at(candidate.work).launch.kernel.function;
+  if (!collector_->results().contains(candidate.work) && !(joins && collector_->is_planned())) return false;
   if (candidate.flush) flush_caches();
   if (!collector_->measure(candidate)) return false;
   any_has_measured_ = true;
@@ -371,7 +396,14 @@ bool Context::tend() {
   if (!to_watch_ && !launching_) update_watch();
   if (in_lane_) return false;
   const Duration idle = Clock::now() - last_launch_;
-  if (collector_->open_pass() == RangeMode::kUser || spoiled_ || idle > kBatchDeadline) close_pass(false);
+  if (collector_->open_pass() == RangeMode::kUser || spoiled_ ||
+      idle > (collector_->is_planned() ? kPlannedBatchDeadline : kBatchDeadline)) {
+    close_pass(false);
+  }
+  if (idle > kRetakeDeadline && !collector_->open_pass()) {
+    collector_->results().drop_retakes();
+    collector_->forget_dropped();
+  }
   collector_->results().collect_timings();
   yield_if_asked(idle > kBatchDeadline || collector_->results().size() == 0);
   if (idle > kBatchDeadline) free_borrowed_memory();

@@ -11,6 +11,7 @@
 #include "injection/launch_stats.h"
 #include "injection/snapshot.h"
 #include "injection/standstill.h"
+#include "injection/works.h"
 #include "lockstep/patience.h"
 
 namespace prof {
@@ -64,8 +65,18 @@ class Context {
   using Lane = std::unique_ptr<Context, LeaveLane>;
   /// Valid from the first `enter_lane`.
   const LaunchStats& stats() const { return stats_.value(); }
-  /// Closes an open pass that the work cannot join, and says whether the work has an unfinished result.
-  bool approach(WorkKey work);
+  Works& works() { return works_; }
+  /// Before `approach`, for a launch that has shown some of its numbers to be names.
+  void separate(uint64_t signature, Fields names);
+
+  struct Standing {
+    bool has_result = false;  ///< The work has an unfinished one.
+    bool in_batch = false;    ///< A pass is open, and the launch is its next.
+    bool mid_step = false;    ///< As in Arrival, and so is the next.
+    bool keeps_counters = false;
+  };
+  /// Closes an open pass that the work cannot join.
+  Standing approach(WorkKey work, const std::optional<Place>& place = std::nullopt);
   /// For what needs neither the counters nor a drained context.
   template <class Use>
   auto with_collector(Use use) {
@@ -77,11 +88,14 @@ class Context {
   void park(WorkKey work);
   bool has_room() const;
   bool drain(WorkKey work);
+  /// A second try, once the gate has let go the ranks that the earlier work may be waiting for.
+  bool drain_after_gate(WorkKey work);
   /// `make` may return nothing, or a result of an earlier run, to which the counters belong.
   /// Until it is done the context counts as having an open result.
-  void open(WorkKey work, const std::function<std::optional<Result>()>& make, Parked counters = {});
+  void open(WorkKey work, const std::function<std::optional<Result>()>& make, OpenResults::Origin origin,
+            std::optional<WorkKey> replaces = std::nullopt, Parked counters = {});
   /// True if the launch is measured. Otherwise it has to be admitted.
-  bool measure(Candidate candidate);
+  bool measure(Candidate candidate, const std::string& kernel);
   void miss(WorkKey work, const std::string& reason);
   /// The launch that is about to be made waits for other ranks.
   void watch(const std::string& kernel, CUstream stream);
@@ -112,6 +126,8 @@ class Context {
   /// Closes a pass that is due, and yields the counters if asked. True if it wants to be called again at once.
   bool tend();
   bool has_open_results() const { return opening_ || open_results_ > 0; }
+  /// False while a result is open, or a complete one may yet have to be measured again.
+  bool is_settled() const { return !has_open_results() && Clock::now() >= settled_at_.load(); }
   /// False if its kernels have not ended in time.
   bool await_idle(Duration patience);
   /// Closes the open pass and frees the counters. False if kernels that are still running prevent it.
@@ -129,7 +145,8 @@ class Context {
   void free_borrowed_memory();
   bool await_measured_launch(Access& access);
   bool is_drained(Duration patience);
-  bool wait_drained(WorkKey work);
+  bool wait_drained(WorkKey work) { return wait_drained(work, patience_); }
+  bool wait_drained(WorkKey work, Patience& patience);
   bool shut_out_launches(Duration patience);
   bool close_pass(bool wait);
   void update_watch();
@@ -151,12 +168,15 @@ class Context {
   std::atomic<bool> in_lane_ = false;
   std::atomic<bool> active_ = false;  ///< There is something for `synchronised` to close.
   std::atomic<size_t> open_results_ = 0;
+  std::atomic<Instant> settled_at_{};
   std::atomic<bool> opening_ = false;
   std::atomic<bool> has_stats_ = false;
   std::atomic<bool> retired_ = false;
   std::atomic<bool> spanning_ = false;  ///< The open pass is for a range that has not ended.
   std::atomic<uint64_t> span_contents_ = 0;
   std::atomic<uint64_t> lane_entries_ = 0;
+
+  Works works_;
 
   std::timed_mutex mutex_;
   std::optional<LaunchStats> stats_;
@@ -167,6 +187,7 @@ class Context {
   KernelWatch watch_;
   std::optional<std::pair<std::string, CUstream>> to_watch_;
   Patience patience_;
+  Patience patience_after_gate_ = patience_;
   std::atomic<bool> at_gate_ = false;  ///< From `approach` until the launch is made or let go.
   bool launching_ = false;
   bool spoiled_ = false;

@@ -31,21 +31,21 @@ KernelReplay::KernelReplay(HeadClient& head, Context& context, const LaunchCall&
   candidate_.may_block = call.graph == nullptr;  // Whatever it could wait for is held here too.
   candidate_.flush = head.settings().flush_caches.value_or(true);
   arrival_.group = {};
-  arrival_.lines_up = false;
+  arrival_.lines_up = arrival_.mid_step = arrival_.keeps_counters = false;
   arrival_.replay = ruling_.replay;
   arrival_.stance = {together_ ? Stance::Kind::kTogether : Stance::Kind::kAlone};
 }
 
-std::optional<uint32_t> KernelReplay::passes_done() {
+std::optional<uint64_t> KernelReplay::attempts() {
   return context_.with_collector([&](Collector& collector) {
     const OpenResults& results = collector.results();
-    return results.contains(candidate_.work) ? std::optional(results.at(candidate_.work).passes_done) : std::nullopt;
+    return results.contains(candidate_.work) ? std::optional(results.attempts(candidate_.work)) : std::nullopt;
   });
 }
 
 bool KernelReplay::step(const std::string& obstacle) {
   if (ruling_.replay == 0) return false;
-  arrival_.intent = passes_done() ? Intent::kContinue : Intent::kKeepStep;
+  arrival_.intent = attempts() ? Intent::kContinue : Intent::kKeepStep;
   arrival_.stance.obstacle = obstacle;
   const HeadClient::Busy waiting(head_, -1);
   ruling_ = head_.arrive(arrival_, [&] { context_.yield_now(); });
@@ -92,8 +92,8 @@ std::string KernelReplay::save(const Survey& survey) try {
 }
 
 void KernelReplay::start_pass() {
-  passes_before_ = ruling_.collect ? passes_done() : std::nullopt;
-  if (passes_before_) context_.measure(candidate_);
+  attempts_before_ = ruling_.collect ? attempts() : std::nullopt;
+  if (attempts_before_) context_.measure(candidate_, arrival_.kernel);
   if (together_) context_.watch(arrival_.kernel, call_.stream);
 }
 
@@ -102,14 +102,14 @@ std::string KernelReplay::end_pass(bool launched) {
   if (!launched) return "the launch failed";
   if (!context_.settle(from_seconds(std::max(head_.settings().lockstep_timeout_s, 2.0))))
     return "it did not end within --lockstep-timeout";
-  const auto passes = passes_done();
-  return passes_before_ && passes && passes <= passes_before_ ? "a pass was spoiled" : "";
+  const auto made = attempts();
+  return attempts_before_ && made && made <= attempts_before_ ? "a pass was spoiled" : "";
 }
 
 std::string KernelReplay::review(std::string obstacle) {
   // Until all have ended, a peer's kernel may yet write to this rank's memory.
   if ((together_ && !step(obstacle)) || ruling_.replay == 0 || !obstacle.empty()) return obstacle;
-  if (!together_ && !passes_done()) {
+  if (!together_ && !attempts()) {
     standstill_.loosen();  // Only others have passes left.
     return "";
   }
@@ -133,7 +133,7 @@ std::string KernelReplay::finish(bool launched) {
   while (step(obstacle)) {
     if (together_ || ruling_.collect) {
       obstacle = review(run_again());
-    } else if (passes_done() && !standstill_.tighten()) {
+    } else if (attempts() && !standstill_.tighten()) {
       obstacle = "its turn with the counters took too long to come";
     }
   }

@@ -30,7 +30,8 @@ class KernelReplay {
   bool line_up();
   /// False once the replay is over.
   bool step(const std::string& obstacle = "");
-  std::optional<uint32_t> passes_done();
+  /// The passes made so far; nothing once the result needs no more.
+  std::optional<uint64_t> attempts();
   std::string hold_still(const std::vector<Context*>& contexts);
   std::string save(const Survey& survey);
   void start_pass();
@@ -49,7 +50,7 @@ class KernelReplay {
   const bool together_;
   Release ruling_;
   Standstill standstill_;
-  std::optional<uint32_t> passes_before_;  ///< If this pass is ours to collect.
+  std::optional<uint64_t> attempts_before_;  ///< If this pass is ours to collect.
 };
 
 }  // namespace prof

@@ -111,10 +111,9 @@ bool is_program_tracing(CUcontext context) {
   return false;
 }
 
-std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol) {
+std::optional<double> take_ns(uint32_t correlation_id, uint64_t name) {
   const std::lock_guard lock(records().mutex);
   auto& durations = records().durations_ns;
-  const uint64_t name = stable_hash(symbol);
   const auto earliest = durations.lower_bound({correlation_id, name, 0});
   if (earliest == durations.upper_bound({correlation_id, name, UINT64_MAX})) return std::nullopt;
   return durations.extract(earliest).mapped();
@@ -155,6 +154,10 @@ EventTimer::EventTimer(CUstream stream)
 void EventTimer::launched() {
   PROF_CALL(cuEventRecord, after_.get(), stream_);
   launched_ = true;
+}
+
+void EventTimer::range_ended(CUcontext context) {
+  if (!std::exchange(launched_, true)) PROF_CALL(cuCtxRecordEvent, context, after_.get());
 }
 
 bool EventTimer::finished() const { return launched_ && api().cuEventQuery(after_.get()) != CUDA_ERROR_NOT_READY; }

@@ -18,8 +18,8 @@ namespace activity_timer {
 void start(CUcontext context);
 /// On a drained context.
 void stop(CUcontext context);
-/// After `stop`, and once for a launch.
-std::optional<double> take_ns(uint32_t correlation_id, const std::string& symbol);
+/// After `stop`, and once for a launch. `name` is the stable hash of the kernel's mangled name.
+std::optional<double> take_ns(uint32_t correlation_id, uint64_t name);
 
 /// One execution of a kernel node.
 struct NodeRun {
@@ -53,6 +53,8 @@ class EventTimer {
   explicit EventTimer(CUstream stream);
 
   void launched();
+  /// In place of `launched`, for a range: the time ends with all that the context has been given so far.
+  void range_ended(CUcontext context);
   bool finished() const;
   std::optional<double> elapsed_ns() const;
 

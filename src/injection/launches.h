@@ -15,6 +15,7 @@ class Launches {
   Launches(HeadClient& head, Holdings& holdings, Profiler::Contexts contexts);
 
   Screening& screening() { return profiler_.screening(); }
+  UnheldLaunches& unheld() { return profiler_.unheld(); }
   Graphs& graphs() { return graphs_; }
   Spans& spans() { return spans_; }
 

@@ -7,6 +7,8 @@
 
 #include "injection/driver_calls.h"
 #include "injection/mapping.h"
+#include "injection/nvtx_thread.h"
+#include "injection/per_thread.h"
 #include "model/text.h"
 
 #define PROF_ID(function) CUPTI_DRIVER_TRACE_CBID_##function
@@ -70,15 +72,20 @@ size_t size_at(CUdeviceptr address) {
   return base + size - address;
 }
 
-/// These libraries hand their buffers to network cards with no call that we could see, and from threads of their own.
-bool called_by_communication_library() {
+bool called_by(std::initializer_list<std::string_view> libraries) {
   std::array<void*, 24> frames{};
   const int count = backtrace(frames.data(), frames.size());
-  return std::any_of(frames.begin(), frames.begin() + count, [](void* frame) {
+  return std::any_of(frames.begin(), frames.begin() + count, [&](void* frame) {
     const std::string file(base_name(mapping_at(reinterpret_cast<uintptr_t>(frame)).path));
-    return file.starts_with("libnccl") || file.starts_with("libnvshmem");
+    return std::ranges::any_of(libraries, [&](std::string_view library) { return file.starts_with(library); });
   });
 }
+
+/// These libraries hand their buffers to network cards with no call that we could see, and from threads of their own.
+bool called_by_communication_library() { return called_by({"libnccl", "libnvshmem"}); }
+
+/// An NCCL that is linked into the program shows only by its NVTX ranges.
+bool called_by_nccl() { return per_thread<NvtxThread>().nccl().is_inside() || called_by({"libnccl"}); }
 
 }  // namespace
 
@@ -191,7 +198,8 @@ bool MemoryCalls::exposed(CUpti_CallbackId id, const void* parameters) {
     const auto& call = as<cuExternalMemoryGetMappedBuffer_params>(parameters);
     add(*call.devPtr, call.bufferDesc->size, nullptr, {.exposed = true});
   } else if (id == PROF_ID(cuMulticastCreate)) {
-    name(*as<cuMulticastCreate_params>(parameters).mcHandle, {.kind = Kind::kMulticast, .multicast = true});
+    name(*as<cuMulticastCreate_params>(parameters).mcHandle,
+         {.kind = Kind::kMulticast, .multicast = true, .is_nccls = called_by_nccl()});
   } else if (id == PROF_ID(cuMulticastBindMem)) {
     const auto& call = as<cuMulticastBindMem_params>(parameters);
     for (const Handle handle : {call.mcHandle, call.memHandle}) map_.mark(*backing_of(handle), &Backing::multicast);
@@ -217,7 +225,8 @@ std::optional<Message> MemoryCalls::shared(CUpti_CallbackId id, const void* para
   }
   if (id == PROF_ID(cuIpcOpenMemHandle) || id == PROF_ID(cuIpcOpenMemHandle_v2)) {
     const auto& call = as<cuIpcOpenMemHandle_v2_params>(parameters);
-    add(*call.pdptr, size_at(*call.pdptr), context, {Kind::kImported, hash_of(call.handle)});
+    add(*call.pdptr, size_at(*call.pdptr), context,
+        {.kind = Kind::kImported, .handle = hash_of(call.handle), .is_nccls = called_by_nccl()});
     return MemoryImported{hash_of(call.handle)};
   }
   if (id == PROF_ID(cuMemExportToShareableHandle)) {
@@ -225,7 +234,8 @@ std::optional<Message> MemoryCalls::shared(CUpti_CallbackId id, const void* para
     return MemoryExported{Group::kUnknownOwner};
   }
   if (id == PROF_ID(cuMemImportFromShareableHandle)) {
-    name(*as<cuMemImportFromShareableHandle_params>(parameters).handle, {Kind::kImported});
+    name(*as<cuMemImportFromShareableHandle_params>(parameters).handle,
+         {.kind = Kind::kImported, .is_nccls = called_by_nccl()});
     return MemoryImported{Group::kUnknownOwner};
   }
   if (id == PROF_ID(cuMemPoolExportPointer)) {

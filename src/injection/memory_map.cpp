@@ -39,8 +39,8 @@ std::map<CUdeviceptr, Region>::const_iterator MemoryMap::first_beyond(CUdevicept
 
 void MemoryMap::learn(const Backing& backing) {
   history_.exports = history_.exports || backing.exported || backing.multicast;
-  history_.imports =
-      history_.imports || backing.kind == Backing::Kind::kImported || backing.kind == Backing::Kind::kMulticast;
+  if (backing.kind == Backing::Kind::kImported || backing.kind == Backing::Kind::kMulticast)
+    (backing.is_nccls ? history_.nccl_imports : history_.imports) = true;
 }
 
 void MemoryMap::add(Region region) {

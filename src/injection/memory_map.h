@@ -27,6 +27,9 @@ struct Backing {
   bool exported = false;
   bool exposed = false;  ///< A network card, a library's own peers or another API may write it, gates or no gates.
   bool multicast = false;
+  /// NCCL imported or made it for its own transports, so the program's kernels have no address in it unless NCCL gave
+  /// them one.
+  bool is_nccls = false;
 
   bool is_shared() const { return exported || multicast || kind == Kind::kImported || kind == Kind::kMulticast; }
 };
@@ -76,7 +79,8 @@ class MemoryMap {
   /// Once true, these stay so.
   struct History {
     bool exports = false;
-    bool imports = false;
+    bool imports = false;  ///< Apart from NCCL's own.
+    bool nccl_imports = false;
     bool peer_access = false;
     const char* unsaveable = nullptr;
   };

@@ -49,6 +49,7 @@ class NcclCalls {
   void launch_begins(const Seat& seat) { launching_ = &seat; }
   void launch_ended() { launching_ = nullptr; }
 
+  bool is_inside() const { return depth_ > 0; }
   /// Empty outside NCCL.
   std::vector<NcclCall> current() const;
 

@@ -80,10 +80,12 @@ uint64_t NvtxThread::version() const {
 }
 
 uint32_t NvtxThread::next_position(uint64_t signature) {
-  if (frames_.empty()) return 0;
-  auto& launches = frames_.back().launches;
-  if (launches.size() > limits::kOpenResults) launches.clear();
-  return launches[signature]++;
+  if (frames_.empty() || frames_.back().is_loop) return 0;
+  Frame& frame = frames_.back();
+  if (frame.launches.size() > limits::kOpenResults) frame.launches.clear();
+  Repeats& repeats = frame.launches.try_emplace(signature, Repeats{0, synchronisations_}).first->second;
+  frame.is_loop = repeats.synchronisations != synchronisations_ || repeats.launches >= limits::kBatchLaunches;
+  return frame.is_loop ? 0 : repeats.launches++;
 }
 
 }  // namespace prof

@@ -24,16 +24,25 @@ class NvtxThread {
   /// Changes whenever `view` does.
   uint64_t version() const;
   /// Counts a launch in the innermost range, and returns how many with that signature came before. 0 outside ranges.
+  /// It is 0 too once the range has turned out to span a loop: a launch has repeated after a wait for the GPU, or more
+  /// often than a batch can hold.
   uint32_t next_position(uint64_t signature);
+  /// The thread has waited for the GPU.
+  void synchronised() { ++synchronisations_; }
   const NcclCalls& nccl() const { return nccl_; }
   NcclCalls& nccl() { return nccl_; }
 
  private:
+  struct Repeats {
+    uint32_t launches = 0;
+    uint64_t synchronisations = 0;  ///< The thread's, at the first of them.
+  };
   struct Frame {
     const std::string* domain = nullptr;
     int depth = 0;
     NvtxRanges::Id id = NvtxRanges::kUntracked;
-    std::unordered_map<uint64_t, uint32_t> launches;
+    std::unordered_map<uint64_t, Repeats> launches;
+    bool is_loop = false;
     uint64_t logged = 0;
   };
 
@@ -46,6 +55,7 @@ class NvtxThread {
   std::vector<Frame> frames_;  ///< Beside `stack_`.
   size_t overflow_ = 0;        ///< Ranges beyond the depth limit, which are only counted.
   uint64_t changes_ = 0;
+  uint64_t synchronisations_ = 0;
   std::vector<NvtxRange> open_;
   uint64_t open_version_ = 0;
   std::vector<NvtxRange> shared_;

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "filter/kernel_name.h"
+#include "injection/integer_arguments.h"
 #include "injection/kernel_replay.h"
 #include "injection/launch_blocking.h"
 #include "injection/nccl_calls.h"
@@ -17,6 +18,9 @@
 namespace prof {
 namespace {
 
+/// Launches repeat twice by chance, but seldom this often.
+constexpr uint64_t kLapsOfALoop = 4;
+
 /// From `before_launch` to `after_launch`.
 struct Pending {
   std::unique_ptr<KernelReplay> replay;
@@ -24,6 +28,7 @@ struct Pending {
   std::optional<NodeTiming> timing;
   Passage passage;
   Release gate;
+  std::optional<Instant> charged_from;  ///< If set, the launch's time comes off the Allowance.
 };
 
 std::vector<LaunchCall> kernels_of(const Subject& subject) {
@@ -52,6 +57,10 @@ std::string describe(const Launch& launch) {
 struct Profiler::Selected : Screened {
   const Subject& subject;
   Survey survey;
+  WorkModel::Identity identity;
+  WorkKey work = 0;  ///< The identity's, unless the result goes by the alias or by a slot.
+  Context::Standing standing;
+  std::optional<WorkKey> replaces;
   bool nccl = false;
   uint64_t slot = 0;
   Stance stance;
@@ -59,6 +68,7 @@ struct Profiler::Selected : Screened {
   std::optional<Release> gate;
 
   bool is_kernel() const { return subject.workload == Workload::kKernel || subject.workload == Workload::kNode; }
+  bool is_steady() const { return identity.place && identity.place->steady; }
   bool communicates() const { return nccl || survey.communicates(); }
   /// The kernel may wait for work that NCCL posts after the launch returns. In a graph, a node posts it.
   bool needs_proxy() const { return nccl && subject.workload == Workload::kKernel && !launch_blocking::seen_by_nccl(); }
@@ -68,8 +78,7 @@ Handling Profiler::before_launch(Context& context, const Subject& subject) {
   auto screened = screening_.screen(context, subject);
   if (!screened) return Handling::kNone;
   const bool skipped = screened->role == Screened::Role::kSkipped;
-  const bool bystander = screened->role == Screened::Role::kBystander;
-  if ((skipped || bystander) && screened->gating == Selection::Gating::kNone) return Handling::kNone;
+  if ((skipped || screened->is_bystander) && screened->gating == Selection::Gating::kNone) return Handling::kNone;
 
   Passage passage = timekeeper_.call();
   Selected selected{std::move(*screened), subject, Survey(holdings_, kernels_of(subject), context.device())};
@@ -78,12 +87,15 @@ Handling Profiler::before_launch(Context& context, const Subject& subject) {
   const std::string& kernel = selected.launch.kernel.function;
   Arrival arrival{.kernel = subject.workload == Workload::kRange ? without_digits(kernel) : kernel,
                   .context = context.id(),
-                  .bystander = bystander};
+                  .bystander = selected.is_bystander};
   find_group(selected, arrival);
+  if (!skipped) identify(context, selected);
+  const bool runs_free = once_per_work_ && selected.identity.new_names == 0 &&
+                         context.works().runs_free(selected.work, selected.is_steady()) &&
+                         !is_wanted(context, selected);
   const HeadClient::Busy busy(head_, 1);
-  if (skipped || context.capturing() || !context.enter_lane()) {
-    // Not held, but counted, so that it still pairs with the launch that another rank may be holding.
-    if (selected.gating != Selection::Gating::kNone) head_.send(std::move(arrival));
+  if (skipped || runs_free || context.capturing() || !context.enter_lane()) {
+    if (selected.gating != Selection::Gating::kNone) unheld_.add(std::move(arrival));
     return Handling::kNone;
   }
   Context::Lane lane(&context);
@@ -95,8 +107,19 @@ Handling Profiler::before_launch(Context& context, const Subject& subject) {
   }
   if (selected.gate) start_together(context, selected, handling);
   if (selected.gate && selected.gate->meeting != 0) handling = std::max(handling, Handling::kWatched);
+  if (handling == Handling::kNone) per_thread<Pending>().charged_from.reset();
   if (handling != Handling::kNone) lane.release();  // NOLINT(bugprone-unused-return-value): `after_launch` leaves it.
   return handling;
+}
+
+void Profiler::identify(Context& context, Selected& selected) const {
+  Traits& traits = selected.traits;
+  if (selected.is_kernel()) {
+    traits.numbers.push_back(
+        hash_integer_arguments(selected.subject.call, selected.launch.kernel, traits.signature, holdings_.memory));
+  }
+  selected.identity = context.works().add(selected.traits, selected.alias);
+  selected.work = selected.identity.work;
 }
 
 void Profiler::start_together(Context& context, Selected& selected, Handling handling) {
@@ -114,6 +137,7 @@ void Profiler::after_launch(Context& context, Handling handling, bool succeeded)
   Pending pending = std::move(per_thread<Pending>());
   per_thread<Pending>().timing.reset();
   per_thread<Pending>().gate = {};
+  per_thread<Pending>().charged_from.reset();
   if (handling == Handling::kReplayed) {
     note_replay(pending.work, pending.replay->finish(succeeded));
     pending.replay.reset();
@@ -124,6 +148,9 @@ void Profiler::after_launch(Context& context, Handling handling, bool succeeded)
   }
   lane.reset();  // Meanwhile, the counters can change hands.
   if (pending.gate.meeting != 0) timekeeper_.finish(std::move(pending.passage), pending.gate);
+  if (!pending.charged_from) return;
+  const std::lock_guard lock(mutex_);
+  allowance_.spend(Clock::now() - *pending.charged_from);
 }
 
 void Profiler::find_group(Selected& selected, Arrival& arrival) const {
@@ -139,11 +166,54 @@ void Profiler::find_group(Selected& selected, Arrival& arrival) const {
   arrival.group = group.value_or(Group{.kind = selected.nccl ? Group::Kind::kCommunicator : Group::Kind::kEveryone});
 }
 
+bool Profiler::has_allowance(const Selected& selected) {
+  // Who names a costly mode has chosen to pay for it.
+  const ReplayMode mode = head_.settings().replay;
+  if (!once_per_work_ || selected.is_steady() || (mode != ReplayMode::kAuto && mode != ReplayMode::kSpread))
+    return true;
+  const std::lock_guard lock(mutex_);
+  return allowance_.is_left(Clock::now());
+}
+
+bool Profiler::is_wanted(Context& context, const Selected& selected) {
+  return screening_.may_open(selected) &&
+         (!once_per_work_ || (!context.works().has_result(selected.identity.work) && has_allowance(selected)));
+}
+
+std::optional<WorkKey> Profiler::find_stale(Context& context, const Selected& selected) const {
+  if (selected.role != Screened::Role::kFull || !head_.settings().launch_count || screening_.picks_launches())
+    return std::nullopt;
+  const auto& place = selected.identity.place;
+  const auto is_stale = [&](WorkKey work) {
+    return !(place && place->step->contains(work)) &&
+           context.works().is_overtaken(work, selected.alias.value_or(selected.work));
+  };
+  return context.with_collector([&](Collector& own) { return own.results().find_stale(selected.scope, is_stale); });
+}
+
 Intent Profiler::intend(Context& context, Selected& selected) {
+  if (head_.settings().once_per_work && !once_per_work_)
+    once_per_work_ = context.with_collector([](const Collector& own) { return own.takes_passes(); });
   if (head_.settings().reruns()) return intend_by_earlier_runs(context, selected);
-  const bool may_open = screening_.may_open(selected);
-  if (context.approach(selected.work)) return Intent::kContinue;
-  if (!may_open) return Intent::kKeepStep;
+  if (const Fields names = selected.identity.new_names & ~kPredecessorField; names != 0)
+    context.separate(selected.traits.signature, names);
+  const auto is_open = [&](WorkKey work) {
+    return context.with_collector([&](Collector& own) { return own.results().contains(work); });
+  };
+  if (selected.alias && !is_open(selected.work) && is_open(*selected.alias)) selected.work = *selected.alias;
+
+  const bool wanted = is_wanted(context, selected);
+  selected.standing = context.approach(selected.work, selected.identity.place);
+  // A short job's whole step may be too short to count as steady, and its few results should still complete.
+  const auto& place = selected.identity.place;
+  if (selected.standing.has_result)
+    return (place && place->laps >= kLapsOfALoop) || has_allowance(selected) ? Intent::kContinue : Intent::kKeepStep;
+  if (!wanted) selected.replaces = find_stale(context, selected);
+  if (!wanted && !selected.replaces) return Intent::kKeepStep;
+  if (selected.replaces && selected.alias) {
+    selected.work = *selected.alias;
+    selected.standing = context.approach(selected.work, selected.identity.place);
+  }
   if (!context.has_room()) {
     head_.tell(Notice::Level::kWarning,
                fmt::format("{} results are waiting for launches to recur, so further launches open none. Select "
@@ -157,7 +227,8 @@ Intent Profiler::intend(Context& context, Selected& selected) {
 
 Intent Profiler::intend_by_earlier_runs(Context& context, Selected& selected) {
   context.approach(selected.work);
-  if (!screening_.may_open(selected)) return Intent::kKeepStep;
+  if (!is_wanted(context, selected)) return Intent::kKeepStep;
+  if (once_per_work_) context.works().note_result(selected.identity.work, std::nullopt);
   screening_.describe(context, selected.subject, selected);
   Recalled recalled =
       head_.recall({.likeness = likeness_of(selected.launch, context.device(), head_.settings().app_match),
@@ -167,7 +238,7 @@ Intent Profiler::intend_by_earlier_runs(Context& context, Selected& selected) {
   if (recalled.slot != 0 && !recalled.result) return Intent::kOpen;
   // -c counts it in every run.
   context.open(
-      selected.work, [&] { return screening_.take(selected) ? recalled.result : std::nullopt; },
+      selected.work, [&] { return screening_.take(selected) ? recalled.result : std::nullopt; }, {}, std::nullopt,
       std::move(recalled.counters));
   return recalled.result ? Intent::kContinue : Intent::kKeepStep;
 }
@@ -187,6 +258,7 @@ Stance Profiler::choose(Context& context, const Selected& selected, bool ready) 
     facts = selected.survey.facts(context.handle());
     facts.reaches_shared_memory = facts.reaches_shared_memory || (graph != nullptr && facts.imports);  // By a copy.
     const std::lock_guard lock(mutex_);
+    facts.in_steady_step = selected.is_steady();
     facts.earlier_replays = replays_;
     facts.replayed_before = replayed_.contains(selected.work);
     if (facts.replayed_before && facts.obstacle.empty()) facts.obstacle = replayed_.at(selected.work);
@@ -205,20 +277,40 @@ void Profiler::note_replay(WorkKey work, std::string obstacle) {
 
 Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival) {
   const Intent intent = arrival.intent = intend(context, selected);
-  if (intent == Intent::kKeepStep && selected.gating == Selection::Gating::kNone) return Handling::kNone;
+  if (intent == Intent::kKeepStep && selected.gating == Selection::Gating::kNone && !selected.standing.in_batch)
+    return Handling::kNone;
+  arrival.mid_step = selected.standing.mid_step;
+  arrival.keeps_counters = selected.standing.keeps_counters;
 
   arrival.ready = context.drain(selected.work);
   Timekeeper::ready(selected.passage);
   if (arrival.ready && intent == Intent::kKeepStep) context.yield_if_done();
   arrival.lines_up = selected.communicates() || !selected.is_kernel();
-  arrival.parts = !selected.needs_proxy();
+  // Work that has not ended may be waiting for what another rank of the gate launches next.
+  arrival.parts = !selected.needs_proxy() && arrival.ready;
   if (arrival.ready) selected.survey.look_closer(context.scanner().stream());
   if (intent != Intent::kContinue) selected.stance = arrival.stance = choose(context, selected, arrival.ready);
   arrival.device = context.stats().device().uuid;
-  Release release;
-  {
+  const auto arrive = [&](const Arrival& at) {
     const HeadClient::Busy waiting(head_, -1);
-    release = head_.arrive(arrival, [&] { context.yield_now(); });
+    return head_.arrive(at, [&] { context.yield_now(); });
+  };
+  unheld_.send_all();
+  Release release = arrive(arrival);
+  if (once_per_work_)
+    context.works().note_gate(selected.identity.work, release.idle && selected.gating != Selection::Gating::kNone,
+                              selected.is_steady());
+  if (intent != Intent::kKeepStep && !selected.is_steady()) per_thread<Pending>().charged_from = Clock::now();
+  const bool has_turn_due = intent == (release.open ? Intent::kOpen : Intent::kContinue);
+  if (has_turn_due && !arrival.ready && release.meeting != 0 && release.lineup == 0 && release.replay == 0 &&
+      context.drain_after_gate(selected.work)) {
+    arrival.ready = true;
+    release.collect = arrive({.kernel = arrival.kernel,
+                              .intent = Intent::kContinue,
+                              .ready = true,
+                              .device = arrival.device,
+                              .context = arrival.context})
+                          .collect;
   }
   selected.gate = release;
   selected.passage.gate = context.with_collector([&](Collector& own) {
@@ -227,9 +319,11 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
   if (intent != Intent::kOpen || !release.open) return measure(context, selected, std::move(arrival), release);
 
   std::optional<Result> opened;
-  context.open(selected.work, [&] { return opened = make_result(context, selected, release); });
-  const bool stands_in = selected.subject.workload == Workload::kGraph && !head_.settings().whole_graphs;
-  if (!opened || !stands_in || !arrival.ready || release.replay != 0)
+  context.open(
+      selected.work, [&] { return opened = make_result(context, selected, release); },
+      {selected.traits, context.works().token_of(selected.traits), selected.scope}, selected.replaces);
+  const bool times_nodes = selected.subject.workload == Workload::kGraph && !head_.settings().whole_graphs;
+  if (!opened || !times_nodes || selected.replaces || !arrival.ready || release.replay != 0)
     return measure(context, selected, std::move(arrival), release);
   context.miss(selected.work, "it served to time the graph's nodes");
   context.settle(Duration::zero());
@@ -237,21 +331,38 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
   return Handling::kTimed;
 }
 
-Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival, const Release& release) {
+Candidate Profiler::make_candidate(Context& context, const Selected& selected, const Release& release) {
   const Settings& settings = head_.settings();
   const Subject& subject = selected.subject;
-  const bool ready = arrival.ready;
   const bool as_if_replayed =
       settings.replay == ReplayMode::kKernel && selected.stance.one_pass && selected.stance.obstacle.empty();
-  const Candidate candidate{
+  const auto use_of = [&works = context.works(), once = once_per_work_.load(), steady = selected.is_steady(),
+                       opens = screening_.may_open(selected) && has_allowance(selected)](WorkKey work) {
+    if (opens && !(once && works.has_result(work))) return Spread::Use::kWanted;
+    return once && works.runs_free(work, steady) ? Spread::Use::kBarred : Spread::Use::kFiller;
+  };
+  return {
       .work = selected.work,
       .index = selected.index,
       .correlation_id = subject.correlation_id,
       .stream = subject.call.stream,
       .may_block = selected.is_kernel() && (!selected.communicates() || (release.complete && !selected.needs_proxy())),
       .flush = settings.flush_caches.value_or(as_if_replayed),
-      .spans = subject.workload == Workload::kRange};
-  bool collects = release.collect;
+      .spans = subject.workload == Workload::kRange,
+      .symbol = stable_hash(selected.launch.kernel.mangled),
+      .may_be_sliced = release.shares_gpu,
+      .traits = selected.traits,
+      .place = selected.work == selected.identity.work ? selected.identity.place : std::nullopt,
+      .use_of = use_of};
+}
+
+Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival, const Release& release) {
+  const Subject& subject = selected.subject;
+  const bool ready = arrival.ready;
+  const Candidate candidate = make_candidate(context, selected, release);
+  // The rank has the counters for as long as its pass is open, also for a launch that opens no result.
+  const auto is_in_batch = [&](const Collector& own) { return own.fits(selected.work) && candidate.joins_others(); };
+  bool collects = release.collect || (ready && selected.standing.in_batch && context.with_collector(is_in_batch));
   if (release.replay != 0) {
     auto replay = std::make_unique<KernelReplay>(head_, context, subject.call, candidate, std::move(arrival), release);
     if (replay->begin(contexts_(), selected.survey)) {
@@ -266,14 +377,17 @@ Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival
     return Handling::kNone;
   }
   auto call = Standstill::call();
-  if (!context.measure(candidate)) return Handling::kNone;
+  if (!context.measure(candidate, selected.launch.kernel.function)) return Handling::kNone;
   call.release();  // NOLINT(bugprone-unused-return-value): `after_launch` leaves it.
   return Handling::kMeasured;
 }
 
-std::optional<Result> Profiler::make_result(const Context& context, const Selected& selected, const Release& release) {
-  const auto sequence = screening_.take(selected);
+std::optional<Result> Profiler::make_result(Context& context, const Selected& selected, const Release& release) {
+  // A stand-in gets the number of the result that it replaces.
+  const auto sequence = selected.replaces ? 0 : screening_.take(selected);
   if (!sequence) return std::nullopt;
+  context.works().pin(selected.work);
+  if (once_per_work_) context.works().note_result(selected.identity.work, sequence);
   Result result{.process = head_.process(),
                 .sequence = *sequence,
                 .device = context.stats().device(),
@@ -282,6 +396,7 @@ std::optional<Result> Profiler::make_result(const Context& context, const Select
                 .simulated = api().simulated,
                 .metrics = context.stats().measure(selected.is_kernel() ? selected.subject.call : LaunchCall()),
                 .workload = selected.subject.workload,
+                .stands_for = once_per_work_ ? std::optional<uint64_t>(1) : std::nullopt,
                 .slot = selected.slot};
   result.metrics.push_back({std::string(kCommunicatesMetric), "", selected.communicates() ? 1.0 : 0.0});
   name_mode(selected, release, result);

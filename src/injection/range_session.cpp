@@ -1,5 +1,6 @@
 #include "injection/range_session.h"
 
+#include <algorithm>
 #include <bit>
 #include <utility>
 
@@ -74,7 +75,7 @@ CounterImage RangeSession::blank_image(size_t ranges) {
 void RangeSession::start(const Spread::Pass& pass, const CounterImage& image) {
   if (position_ && (cheap_pass(pass.mode) != pass.index || position_->capacity < pass.launches)) disable();
   if (!enabled()) enable();
-  if (!position_) position_ = {pass.index, pass.mode, pass.launches};
+  if (!position_) position_ = {pass.index, pass.mode, std::max(pass.launches, pass.room)};
 
   PROF_PARAMS(CUpti_RangeProfiler_SetConfig_Params, config);
   config.pRangeProfilerObject = object_;

@@ -21,7 +21,7 @@ std::vector<CUdeviceptr> words_in(std::span<const char> bytes) {
 Reach::Reach(const MemoryMap& memory, std::span<const LaunchCall> kernels, int device)
     : memory_(memory), device_(device) {
   const MemoryMap::History history = memory.history();
-  looks_ = history.exports || history.imports || history.peer_access;
+  looks_ = history.exports || history.imports || history.nccl_imports || history.peer_access;
   if (!looks_) return;
   for (const LaunchCall& kernel : kernels) {
     for (const auto bytes : kernel.argument_bytes()) look_at(bytes);

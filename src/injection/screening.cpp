@@ -22,6 +22,7 @@ namespace {
 
 struct ThreadFilters {
   KernelCache kernels;
+  CUfunction unselected = nullptr;  ///< The thread's latest launch, if the filters rejected it.
   std::optional<uint64_t> nvtx_version;
   bool nvtx_passes = false;
   std::optional<uint64_t> all_threads_version;
@@ -76,7 +77,8 @@ bool Screening::comes_early() {
 
 bool Screening::rejects_at_once(CUfunction function, const char* symbol) {
   if (!has_shortcut_ || function == nullptr) return false;
-  if (per_thread<ThreadFilters>().kernels.selected(function, symbol, selection_, census_) == nullptr) {
+  auto& filters = per_thread<ThreadFilters>();
+  if (filters.kernels.selected(function, symbol, selection_, census_) == nullptr) {
     census_.count(Hurdle::kKernelName);
   } else if (!window_.running()) {
     census_.count(Hurdle::kStopped);
@@ -85,6 +87,7 @@ bool Screening::rejects_at_once(CUfunction function, const char* symbol) {
   } else {
     return false;
   }
+  filters.unselected = function;
   return true;
 }
 
@@ -101,6 +104,7 @@ std::optional<Screened> Screening::screen(Context& context, const Subject& subje
     hurdle = cast(context, screened.value(), early);
   }
   if (hurdle) census_.count(*hurdle);
+  per_thread<ThreadFilters>().unselected = screened ? nullptr : subject.call.function;
   return screened;
 }
 
@@ -160,14 +164,37 @@ std::optional<Hurdle> Screening::filter(Context& context, const Subject& subject
   Launch& launch = sketched().launch;
   launch.nvtx_stack = nvtx.own_stack();
   launch.nccl_calls = nccl_calls_of(subject, nvtx);
-  if (subject.workload == Workload::kKernel) launch.position = nvtx.next_position(launch_signature(launch));
-  if (subject.workload == Workload::kRange) {
-    sketched().work = stable_hash(without_digits(name.function));
-  } else {
-    sketched().work = work_key(launch, subject.plan != nullptr ? subject.plan->serial << 32 | subject.node : 0);
-  }
+  add_traits(subject, sketched());
   sketched().gating = selection_.gating(nvtx.view());
   return std::nullopt;
+}
+
+void Screening::add_traits(const Subject& subject, Screened& screened) const {
+  Launch& launch = screened.launch;
+  auto& [signature, numbers] = screened.traits;
+  if (subject.workload == Workload::kRange) {
+    signature = stable_hash(without_digits(launch.kernel.function));
+    numbers = {0};
+    return add_numbers(launch.kernel.function, numbers);
+  }
+  numbers = {reinterpret_cast<uintptr_t>(per_thread<ThreadFilters>().unselected)};
+  for (const NvtxRange& range : launch.nvtx_stack) add_numbers(range.name, numbers);
+  signature = launch_signature(launch);
+  if (subject.workload == Workload::kKernel) launch.position = per_thread<NvtxThread>().next_position(signature);
+  signature = hash_pair(signature, stack_signature(launch.nvtx_stack));
+  if (subject.workload == Workload::kGraph) signature = hash_pair(signature, subject.plan->serial);
+
+  // A position tells equal launches apart before the step is known. One result for each piece of work can wait for
+  // that.
+  const uint64_t position =
+      subject.workload == Workload::kNode ? subject.plan->serial << 32 | subject.node : launch.position;
+  if (position == 0 || settings_.once_per_work) return;
+  screened.alias = hash_pair(signature, 0);
+  signature = hash_pair(signature, position);
+}
+
+bool Screening::picks_launches() const {
+  return settings_.launch_skip > 0 || settings_.skip_before_match > 0 || selection_.kernel_id.tests_invocation();
 }
 
 bool Screening::passes_nvtx() {
@@ -197,11 +224,15 @@ std::optional<Hurdle> Screening::cast(Context& context, Screened& screened, bool
   const std::lock_guard lock(mutex_);
   screened.index = launches_++;
   screened.scope = quota_.scope_of(screened.launch, device);
-  if (!rank_collects_) return as(Role::kBystander, Hurdle::kRank);
-  if (!selection_.devices.contains(device)) return as(Role::kBystander, Hurdle::kDevice);
-  if (early) return as(Role::kSkipped, Hurdle::kBeforeMatch);
-  if (screened.role == Role::kContinueOnly) return Hurdle::kInvocation;
-  if (quota_.skips(screened.scope)) return as(Role::kSkipped, Hurdle::kSkip);
+  // A bystander skips what the other ranks skip, as there is no step to keep at those launches.
+  const bool has_device = selection_.devices.contains(device);
+  screened.is_bystander = !rank_collects_ || !has_device;
+  const bool is_invocation = screened.role != Role::kContinueOnly;
+  const bool skipped = early || (has_device && is_invocation && quota_.skips(screened.scope));
+  if (screened.is_bystander)
+    return as(skipped ? Role::kSkipped : Role::kBystander, rank_collects_ ? Hurdle::kDevice : Hurdle::kRank);
+  if (skipped) return as(Role::kSkipped, early ? Hurdle::kBeforeMatch : Hurdle::kSkip);
+  if (!is_invocation) return Hurdle::kInvocation;
   return std::nullopt;
 }
 

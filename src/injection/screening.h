@@ -10,6 +10,7 @@
 #include "injection/census_taker.h"
 #include "injection/context.h"
 #include "injection/graph_plan.h"
+#include "lockstep/work_model.h"
 
 namespace prof {
 
@@ -36,9 +37,12 @@ struct Screened {
   };
 
   Launch launch;
-  WorkKey work = 0;
+  Traits traits;
+  /// The signature without the launch's position in its range or graph, if it has one there.
+  std::optional<WorkKey> alias;
   Selection::Gating gating = Selection::Gating::kNone;
   Role role = Role::kFull;
+  bool is_bystander = false;  ///< --ranks or --devices leaves it out, whether or not it is also skipped.
   Quota::Scope scope = 0;
   uint64_t index = 0;  ///< Counts the process's launches that passed the filters.
   bool has_stacks = false;
@@ -63,6 +67,8 @@ class Screening {
   void describe(const Context& context, const Subject& subject, Screened& screened);
 
   bool may_open(const Screened& screened);
+  /// Whether the user has asked for certain launches, rather than for the first that come.
+  bool picks_launches() const;
   /// The new result's number; nothing if -c has been reached meanwhile.
   std::optional<uint64_t> take(const Screened& screened);
   /// For a result that -c does not count.
@@ -77,6 +83,7 @@ class Screening {
   /// The hurdle at which the launch falls. If there is none, `screened` is filled in.
   std::optional<Hurdle> filter(Context& context, const Subject& subject, const KernelName& name, bool early,
                                std::optional<Screened>& screened);
+  void add_traits(const Subject& subject, Screened& screened) const;
   /// Gives the launch its role, and says what keeps it from a full one.
   std::optional<Hurdle> cast(Context& context, Screened& screened, bool early);
 

@@ -3,6 +3,8 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <iterator>
+#include <tuple>
 #include <utility>
 
 #include "model/text.h"
@@ -17,9 +19,18 @@ Coordinator::Coordinator(Timeouts timeouts, bool insists_on_replay)
 }
 
 void Coordinator::join(MemberId id, std::string host, Instant now) {
-  const bool added = members_.insert_or_assign(id, Member{.host = std::move(host)}).second;
+  if (const auto earlier = members_.find(id); earlier != members_.end()) {
+    // A program that met no other rank, such as one rank's preprocessing, does not begin a generation.
+    if (earlier->second.generation == generation_ && std::exchange(generation_has_met_, false)) ++generation_;
+    for (const auto& [key, series] : series_) series->forget(id);
+  }
+  const bool added = members_.insert_or_assign(id, Member{.host = std::move(host), .generation = generation_}).second;
   if (added && id < kFirstHelper) ranks_.insert(std::lower_bound(ranks_.begin(), ranks_.end(), id), id);
   if (roll_called_) recount(now);
+}
+
+void Coordinator::note_meeting(MemberId id) {
+  if (id < kFirstHelper && members_.at(id).generation == generation_) generation_has_met_ = true;
 }
 
 void Coordinator::end_roll_call(Instant now) {
@@ -60,8 +71,13 @@ std::vector<std::pair<MemberId, uint64_t>> Coordinator::drop_waiters(const std::
     for (Waiter& waiter : gate.waiters) waiter.member->gates -= drop(waiter) ? 1 : 0;
     std::erase_if(gate.waiters, [](const Waiter& waiter) { return waiter.ticket == 0; });
   }
-  std::erase_if(gates_, [](const auto& entry) { return entry.second.waiters.empty(); });
+  for (auto it = gates_.begin(); it != gates_.end();) it = it->second.waiters.empty() ? erase(it) : std::next(it);
   return dropped;
+}
+
+Coordinator::Gates::iterator Coordinator::erase(Gates::iterator gate) {
+  for (const Pair& pair : gate->second.pairs) gate_of_pair_.erase(pair.key);
+  return gates_.erase(gate);
 }
 
 void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
@@ -81,7 +97,9 @@ void Coordinator::arrive(std::span<const Entrant> entrants, const Arrival& arriv
     Member& member = members_.at(entrant.id);
     member.stall = Stall::kNone;
     member.last_kernel = arrival.kernel;
-    one_series = one_series && entrant.id < kFirstHelper;
+    one_series = one_series && entrant.id < kFirstHelper && arrival.launches <= 1 &&
+                 member.generation == members_.at(entrants.front().id).generation;
+    if (entrant.ticket != 0) turns_.note_use(entrant.device, entrant.id);
   }
   if (arrival.replay != 0) return arrive_at_step(entrants, arrival, now);
   while (one_series && !entrants.empty()) settle(count_launches(entrants, arrival, now), now);
@@ -96,17 +114,14 @@ void Coordinator::arrive_singly(const Entrant& entrant, const Arrival& arrival, 
     release(alone, now);
     return;
   }
-  if (arrival.group.kind == Group::Kind::kPointToPoint && arrival.group.seats.size() > 1) {
-    // A peer that talks to this rank alone is waiting at the gate of their pair.
-    for (const int seat : arrival.group.seats) {
-      Arrival pair = arrival;
-      pair.group.seats = {seat};
-      settle(count_launch({entrant.id}, pair, now), now);
-    }
-  }
+  if (arrival.group.kind == Group::Kind::kPointToPoint && groups_.knows(arrival.group.communicator))
+    return arrive_with_peers(entrant, arrival, now);
   const bool is_placed = arrival.group.kind != Group::Kind::kPeerMemory ||
                          (roll_called_ && unplaced_.empty() && groups_.knows_owners(arrival.group));
-  if (is_placed) return settle(count_launch(entrant, arrival, now), now);
+  if (is_placed) {
+    settle(count_launch(entrant, arrival, now), now);
+    return needs_recount_ ? settle_soon(now) : void();
+  }
   unplaced_.push_back({entrant, arrival, now});
   settle_soon(now);
 }
@@ -130,17 +145,39 @@ void Coordinator::place_arrivals(Instant now) {
   }
 }
 
+std::optional<uint64_t> Coordinator::generation_of(MemberId id, const Arrival& arrival) const {
+  return groups_.knows(arrival.group.communicator) ? std::nullopt : std::optional(members_.at(id).generation);
+}
+
+std::pair<Coordinator::GateKey, std::shared_ptr<Series>> Coordinator::next_launch(MemberId id, const std::string& group,
+                                                                                  const Arrival& arrival) {
+  std::string name = std::to_string(generation_of(id, arrival).value_or(0)) + "/" + group + "/" + arrival.kernel;
+  auto& series = series_[name];
+  if (!series) series = std::make_shared<Series>();
+  return {{std::move(name), series->launches(id)}, series};
+}
+
+void Coordinator::skip_earlier(MemberId id, const std::string& group, const Arrival& arrival) {
+  if (arrival.ticket != 0 || arrival.launches <= 1) return;
+  const auto [first, series] = next_launch(id, group, arrival);
+  series->skip(id, arrival.launches - 1);
+  const auto is_passed = [&first = first](const auto& gates) {
+    const auto next = gates.lower_bound(first);
+    return next != gates.end() && next->first.first == first.first;
+  };
+  needs_recount_ = needs_recount_ || is_passed(gates_) || is_passed(gate_of_pair_);
+}
+
 Coordinator::Gates::iterator Coordinator::count_launch(const Entrant& entrant, const Arrival& arrival, Instant now) {
+  if (arrival.launches > 1) skip_earlier(entrant.id, groups_.key(entrant.id, arrival, ranks_.size()), arrival);
   std::span<const Entrant> one(&entrant, 1);
   return count_launches(one, arrival, now);
 }
 
 Coordinator::Gates::iterator Coordinator::count_launches(std::span<const Entrant>& entrants, const Arrival& arrival,
                                                          Instant now) {
-  GateKey key{groups_.key(entrants.front().id, arrival.group, ranks_.size()) + "/" + arrival.kernel, 0};
-  auto& series = series_[key.first];
-  if (!series) series = std::make_shared<Series>();
-  key.second = series->launches(entrants.front().id);
+  const MemberId first = entrants.front().id;
+  const auto [key, series] = next_launch(first, groups_.key(first, arrival, ranks_.size()), arrival);
   auto gate = gates_.find(key);
   const bool on_time = gate != gates_.end() || key.second == series->lead();
   size_t count = 0;
@@ -151,8 +188,13 @@ Coordinator::Gates::iterator Coordinator::count_launches(std::span<const Entrant
   if (counted.front().ticket == 0) return gate;
 
   const bool created = gate == gates_.end();
-  if (created) gate = gates_.emplace(key, Gate{.series = series, .occurrence = key.second, .since = now}).first;
+  if (created) {
+    Gate fresh{.series = series, .occurrence = key.second, .generation = generation_of(first, arrival), .since = now};
+    gate = gates_.emplace(key, std::move(fresh)).first;
+  }
   hold(gate->second, counted, arrival);
+  if (arrival.group.kind == Group::Kind::kPeerMemory && groups_.resolve(first, arrival, ranks_.size()).guessed)
+    gate->second.guessed = true;
   const bool hardened = arrival.firm && !std::exchange(gate->second.firm, true);
   // Where thousands of ranks are late for a gate that has opened, each would open it again, and count the whole group.
   constexpr int kMostLateCounts = 8;
@@ -197,6 +239,7 @@ void Coordinator::handle(MemberId id, const Yielded& yielded, Instant now) {
 void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant now) {
   if (id >= kFirstHelper) return;
   groups_.add(id, joined);
+  if (joined.size > 1) note_meeting(id);
   needs_recount_ = true;  // Until then, the communicator's gates wait for the seats that they do not know.
   settle_soon(now);
 }
@@ -205,6 +248,12 @@ void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant no
   if (id < kFirstHelper) groups_.add(id, exported);
   replays_.add(id, exported);
   settle_soon(now);
+}
+
+void Coordinator::handle(MemberId id, const MemoryImported& imported, Instant /*now*/) {
+  groups_.add(id, imported);
+  note_meeting(id);
+  replays_.add(id, imported);
 }
 
 void Coordinator::note_busy(MemberId id, Instant now) { members_.at(id).busy_at = now; }
@@ -216,17 +265,28 @@ std::optional<MemberId> Coordinator::abandoned_by(MemberId id) const {
 }
 
 void Coordinator::count_missing(Gate& gate) {
-  const auto group = gate.replay != 0 ? Groups::Resolved{.members = replays_.members(gate.replay)}
-                                      : groups_.resolve(gate.waiters.front().id, gate.first().group, ranks_.size());
+  Groups::Resolved group;
+  std::vector<MemberId> awaited;
+  if (!gate.pairs.empty()) {
+    std::tie(group, awaited) = resolve_pairs(gate);
+  } else {
+    group = gate.replay != 0 ? Groups::Resolved{.members = replays_.members(gate.replay)}
+                             : groups_.resolve(gate.waiters.front().id, gate.first(), ranks_.size());
+    std::ranges::copy_if(group.members ? *group.members : ranks_, std::back_inserter(awaited),
+                         [&](MemberId id) { return gate.series->awaits(id, gate.occurrence); });
+  }
   gate.group_size = group.members ? group.members->size() : ranks_.size();
   gate.exact = group.exact;
   gate.uncounted = false;
   if (gate.handover_until) return;  // It has stopped waiting for ranks.
   gate.departed.clear();
   std::vector<MemberId> missing;
-  for (const MemberId id : group.members ? *group.members : ranks_) {
-    if (!gate.series->awaits(id, gate.occurrence)) continue;
-    if (const Member& member = members_.at(id); !member.present) {
+  for (const MemberId id : awaited) {
+    const Member& member = members_.at(id);
+    const uint64_t generation = gate.generation.value_or(member.generation);
+    if (member.generation > generation) continue;
+    // A rank that has left the previous program is probably starting this one.
+    if (!member.present && (member.generation == generation || gate.firm)) {
       gate.departed.push_back(id);
     } else if (member.stall < (gate.firm ? Stall::kFirm : Stall::kSoft)) {
       missing.push_back(id);
@@ -259,9 +319,9 @@ void Coordinator::settle(Instant now) {
   do {
     for (auto it = gates_.begin(); it != gates_.end();) {
       Gate& gate = it->second;
-      it = is_running(gate) && !gate.waiting() && release(gate, now) ? gates_.erase(it) : std::next(it);
+      it = is_running(gate) && !gate.waiting() && release(gate, now) ? erase(it) : std::next(it);
     }
-  } while (roll_called_ && open_stuck_gates());
+  } while (roll_called_ && open_stuck_gates(now));
 }
 
 void Coordinator::settle(Gates::iterator gate, Instant now) {
@@ -271,14 +331,14 @@ void Coordinator::settle(Gates::iterator gate, Instant now) {
     if (gate->second.waiting()) {
       affects_others = affects_others || gate->second.missing.all_of(is_held);
     } else if (release(gate->second, now)) {
-      gates_.erase(gate);
+      erase(gate);
     }
   }
   if (affects_others) settle_soon(now);
 }
 
 // A gate is stuck if all that it waits for are themselves held at stuck gates.
-bool Coordinator::open_stuck_gates() {
+bool Coordinator::open_stuck_gates(Instant now) {
   if (gates_.size() < 2) return false;
   std::vector<Gate*> stuck;
   for (auto& [key, gate] : gates_) {
@@ -296,6 +356,7 @@ bool Coordinator::open_stuck_gates() {
     const auto is_held = [&](MemberId id) { return members_.at(id).stuck_in == stuck_round_; };
     std::erase_if(stuck, [&](const Gate* gate) { return !gate->missing.all_of(is_held); });
   }
+  if (connect_ring(stuck, now)) return true;
   // Soft gates give way first: their ranks may then come on to the firm ones.
   if (std::any_of(stuck.begin(), stuck.end(), [](const Gate* gate) { return !gate->firm; })) {
     std::erase_if(stuck, [](const Gate* gate) { return gate->firm; });
@@ -306,14 +367,32 @@ bool Coordinator::open_stuck_gates() {
                            ". The ranks reach their kernels in different orders; select one of them with -k to "
                            "measure it in lockstep");
     }
-    for (const MemberId id : std::exchange(gate->missing, {}).list()) gate->series->excuse(id, false);
+    excuse_missing(*gate, false);
     gate->unannounced = false;
   }
   return !stuck.empty();
 }
 
+std::vector<MemberId> Coordinator::excuse_missing(Gate& gate, bool timed_out) {
+  std::vector<MemberId> ids = std::exchange(gate.missing, {}).list();
+  for (const MemberId id : ids) {
+    if (gate.pairs.empty()) gate.series->excuse(id, timed_out);
+  }
+  for (const Pair& pair : gate.pairs) {
+    for (const MemberId id : pair.group.members.value()) {
+      if (std::ranges::binary_search(ids, id) && pair.series->awaits(id, pair.key.second))
+        pair.series->excuse(id, timed_out);
+    }
+  }
+  return ids;
+}
+
 bool Coordinator::waits_firmly(const Gate& gate) const {
-  return gate.firm && !gate.missing.all_of([&](MemberId id) { return gate.series->has_timed_out(id); });
+  return gate.firm && !gate.missing.all_of([&](MemberId id) {
+    bool timed_out = false;
+    gate.for_each_series([&](const Series& series) { timed_out = timed_out || series.has_timed_out(id); });
+    return timed_out;
+  });
 }
 
 Instant Coordinator::deadline(const Gate& gate) const {
@@ -370,12 +449,12 @@ void Coordinator::time_out(Gate& gate) {
                      "only slow, or check that the filters select the same launches on every rank.",
                      describe_gate(gate), to_seconds(timeouts_.firm), describe_whereabouts(gate.missing.list()))});
   }
-  for (const MemberId id : std::exchange(gate.missing, {}).list()) {
-    gate.series->excuse(id, true);
+  for (const MemberId id : excuse_missing(gate, true)) {
     Stall& stall = members_.at(id).stall;
     stall = std::max(stall, firm ? Stall::kFirm : Stall::kSoft);
   }
-  if (std::exchange(gate.unannounced, false)) gate.series->waits_for_unannounced = false;
+  if (std::exchange(gate.unannounced, false))
+    gate.for_each_series([](Series& series) { series.waits_for_unannounced = false; });
 }
 
 Coordinator::Wanting Coordinator::find_contests(Gate& gate, bool open) const {
@@ -386,7 +465,8 @@ Coordinator::Wanting Coordinator::find_contests(Gate& gate, bool open) const {
     if (wants && !waiter.collects) wanting[waiter.device].push_back(waiter.claimant());
   }
   for (const Waiter& waiter : gate.waiters) {
-    if (waiter.collects && !wanting.empty()) wanting.erase(waiter.device);
+    const bool keeps = waiter.arrival->keeps_counters && turns_.holder(waiter.device) == waiter.claimant();
+    if ((waiter.collects || keeps) && !wanting.empty()) wanting.erase(waiter.device);
   }
   return wanting;
 }
@@ -413,8 +493,10 @@ bool Coordinator::release(Gate& gate, Instant now) {
   }
   for (Waiter& waiter : gate.waiters) waiter.collects = waiter.collects || winners.contains(waiter.claimant());
   Release plan{.open = open};
-  plan.complete = gate.exact && gate.waiters.size() == gate.group_size &&
+  plan.complete = gate.exact && !gate.guessed && gate.waiters.size() == gate.group_size &&
                   !any([](const Arrival& arrival) { return !arrival.ready; });
+  plan.idle = !any([](const Arrival& arrival) { return arrival.intent != Intent::kKeepStep || arrival.mid_step; });
+  if (gate.waiters.size() > 1) note_meeting(gate.waiters.front().id);
   if (gate.series != nullptr && open && any([](const Arrival& arrival) { return arrival.intent == Intent::kOpen; })) {
     plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
   }
@@ -430,6 +512,7 @@ bool Coordinator::release(Gate& gate, Instant now) {
     plan.ticket = waiter.ticket;
     plan.replay = replay != 0 && replays_.includes(replay, waiter.id) ? replay : 0;
     plan.collect = waiter.collects;
+    plan.shares_gpu = turns_.is_shared(waiter.device);
     output_.messages.emplace_back(waiter.id, plan);
   }
   return true;
@@ -442,6 +525,8 @@ void Coordinator::plan_replay(const Gate& gate, Release& plan) {
     parties.push_back({waiter.id, waiter.arrival, waiter.arrival->intent != Intent::kKeepStep, waiter.collects});
   if (gate.replay != 0) {
     replays_.proceed(parties, plan);
+  } else if (plan.open && gate.guessed) {
+    plan.obstacle = "it is not certain which launches of the other ranks it waits for";
   } else if (plan.open) {
     replays_.begin(parties, ranks_.size(), plan);
   }
@@ -453,13 +538,16 @@ void Coordinator::plan_replay(const Gate& gate, Release& plan) {
 void Coordinator::plan_timing(const Gate& gate, Release& plan, Instant now) {
   bool lines_up = false;
   bool parts = true;
+  bool all_ready = true;
   int64_t lead_ns = 0;
   for (const Waiter& waiter : gate.waiters) {
     lines_up = lines_up || waiter.arrival->lines_up;
     parts = parts && waiter.arrival->parts;
+    all_ready = all_ready && waiter.arrival->ready;
     lead_ns = std::max(lead_ns, waiter.arrival->lead_ns);
   }
-  if ((!lines_up && !parts) || gate.waiters.size() < 2) return;
+  // A rank that is not ready has to know that others were held, as its earlier work may have been waiting for them.
+  if ((!lines_up && !parts && all_ready) || gate.waiters.size() < 2) return;
   // A replay has steps of its own to start together at.
   if (gate.replay != 0) return lines_up ? Lineups::schedule(plan, lead_ns, now) : void();
   std::vector<MemberId> ids;

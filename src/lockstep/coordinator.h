@@ -71,7 +71,7 @@ class Coordinator {
   void handle(MemberId id, const Yielded& yielded, Instant now);
   void handle(MemberId id, const CommunicatorJoined& joined, Instant now);
   void handle(MemberId id, const MemoryExported& exported, Instant now);
-  void handle(MemberId id, const MemoryImported& imported, Instant /*now*/) { replays_.add(id, imported); }
+  void handle(MemberId id, const MemoryImported& imported, Instant now);
   /// The member is being delayed by its own agent. Soft gates do not count that time against it.
   void note_busy(MemberId id, Instant now);
 
@@ -101,6 +101,18 @@ class Coordinator {
     int gates = 0;          ///< That hold it.
     uint64_t stuck_in = 0;  ///< The last round of `open_stuck_gates` that found it held at such a gate.
     std::string last_kernel;
+    uint64_t generation = 0;  ///< See `generation_`.
+  };
+
+  using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
+
+  /// Two ranks that exchange NCCL sends and receives. The nth launch of one that names the other meets the other's nth.
+  struct Pair {
+    GateKey key;
+    std::shared_ptr<Series> series;
+    MemberId caller = 0;
+    int seat = 0;  ///< The other's rank in the communicator.
+    Groups::Resolved group;
   };
 
   struct Waiter : Entrant {
@@ -113,6 +125,10 @@ class Coordinator {
   struct Gate {
     std::shared_ptr<Series> series;  ///< A step of a replay has one to itself.
     uint64_t occurrence = 0;
+    /// Only for sends and receives, whose gate holds all the ranks that are connected through these. `series` and
+    /// `occurrence` are then those of the first.
+    std::vector<Pair> pairs;
+    std::optional<uint64_t> generation;  ///< If set, only processes of that generation are in the series.
     std::vector<Waiter> waiters;
     std::forward_list<Arrival> arrivals;  ///< Which they share.
     Absentees missing;
@@ -120,6 +136,7 @@ class Coordinator {
     size_t group_size = 0;
     bool firm = false;
     bool exact = true;
+    bool guessed = false;  ///< See Groups::Resolved.
     bool unannounced = false;
     bool uncounted = false;  ///< Who is missing is found at the next `settle`.
     Instant since;
@@ -128,6 +145,12 @@ class Coordinator {
 
     const Arrival& first() const { return *waiters.front().arrival; }
     bool waiting() const { return !missing.empty() || unannounced || uncounted; }
+    /// Each series that the gate waits in.
+    template <class Visit>
+    void for_each_series(Visit visit) const {
+      if (pairs.empty()) visit(*series);
+      for (const Pair& pair : pairs) visit(*pair.series);
+    }
   };
 
   /// A launch into peer memory. Its series depends on who owns that and on how many ranks there are, so it is not
@@ -138,15 +161,34 @@ class Coordinator {
     Instant since;
   };
 
-  using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
   using Wanting = std::map<Turns::Device, std::vector<Turns::Claimant>>;
   using Gates = std::map<GateKey, Gate>;
 
+  void note_meeting(MemberId id);
   void arrive_singly(const Entrant& entrant, const Arrival& arrival, Instant now);
   /// Counts the launches of the first entrants, as many as are at the same gate, and takes those off. Returns the gate,
   /// if it is closed.
   Gates::iterator count_launches(std::span<const Entrant>& entrants, const Arrival& arrival, Instant now);
   Gates::iterator count_launch(const Entrant& entrant, const Arrival& arrival, Instant now);
+  /// The series that the member's launch counts in, and the occurrence that it would be.
+  std::pair<GateKey, std::shared_ptr<Series>> next_launch(MemberId id, const std::string& group,
+                                                          const Arrival& arrival);
+  /// Nothing for a launch on a communicator, which itself tells one program's launches from the next one's.
+  std::optional<uint64_t> generation_of(MemberId id, const Arrival& arrival) const;
+  /// Counts all but the last of the launches that an arrival with no ticket stands for.
+  void skip_earlier(MemberId id, const std::string& group, const Arrival& arrival);
+  Gates::iterator erase(Gates::iterator gate);
+  /// Stops waiting for the missing ranks, here and at later gates of the series until they catch up.
+  std::vector<MemberId> excuse_missing(Gate& gate, bool timed_out);
+
+  // Ranks that are connected through their peers: coordinator_peers.cpp.
+  void arrive_with_peers(const Entrant& entrant, const Arrival& arrival, Instant now);
+  Gates::iterator merge(Gates::iterator one, Gates::iterator other);
+  /// The group of a gate with pairs, and who in it has yet to make their launch.
+  std::pair<Groups::Resolved, std::vector<MemberId>> resolve_pairs(Gate& gate) const;
+  /// If some of the stuck gates are those of a ring of peer-memory launches, makes one gate of them.
+  bool connect_ring(const std::vector<Gate*>& stuck, Instant now);
+
   void arrive_at_step(std::span<const Entrant> entrants, const Arrival& arrival, Instant now);
   /// Marks the waiters that have the counters and want them, and returns who wants those of the other devices.
   Wanting find_contests(Gate& gate, bool open) const;
@@ -165,7 +207,7 @@ class Coordinator {
   /// The same if only that gate has changed, in a time that does not grow with the job.
   void settle(Gates::iterator gate, Instant now);
   void hold(Gate& gate, std::span<const Entrant> entrants, const Arrival& arrival);
-  bool open_stuck_gates();
+  bool open_stuck_gates(Instant now);
   void time_out(Gate& gate);
   bool waits_firmly(const Gate& gate) const;
   Instant deadline(const Gate& gate) const;
@@ -189,6 +231,10 @@ class Coordinator {
   std::unordered_map<MemberId, Member> members_;
   std::map<std::string, std::shared_ptr<Series>> series_;
   Gates gates_;
+  std::map<GateKey, GateKey> gate_of_pair_;  ///< The closed gate that each pair belongs to.
+  /// Counts the programs that the job's ranks have run in turn, or their restarts. Launches pair only within one.
+  uint64_t generation_ = 0;
+  bool generation_has_met_ = false;  ///< Its processes have shared a gate, a communicator or memory.
   std::deque<Unplaced> unplaced_;
   Groups groups_;
   Turns turns_;

@@ -13,6 +13,12 @@ std::string list_key(std::string prefix, const std::set<int>& numbers) {
   return prefix;
 }
 
+Groups::Resolved group_of_sharers(const std::set<MemberId>& members, size_t ranks) {
+  // A kernel that only waits on its own memory looks local, and finds its partner under this key.
+  if (members.size() == ranks && *members.rbegin() < kFirstHelper) return {.key = kEveryone};
+  return {.key = list_key("memory", members), .members = std::vector<MemberId>(members.begin(), members.end())};
+}
+
 std::string communicator_key(const Group& group) { return "nccl" + std::to_string(group.communicator); }
 
 }  // namespace
@@ -31,23 +37,28 @@ bool Groups::knows_owners(const Group& group) const {
 
 void Groups::give_up_on_owners(const Group& group) { ownerless_.insert(group.handles.begin(), group.handles.end()); }
 
-std::string Groups::key(MemberId member, const Group& group, size_t ranks) const {
+std::string Groups::key(MemberId member, const Arrival& launch, size_t ranks) const {
+  const Group& group = launch.group;
   if (group.kind == Group::Kind::kCommunicator && communicators_.contains(group.communicator)) {
     return communicator_key(group);
   }
-  return resolve(member, group, ranks).key;
+  return resolve(member, launch, ranks).key;
 }
 
-Groups::Resolved Groups::resolve(MemberId member, const Group& group, size_t ranks) const {
-  switch (group.kind) {
+Groups::Resolved Groups::resolve(MemberId member, const Arrival& launch, size_t ranks) const {
+  switch (launch.group.kind) {
     case Group::Kind::kCommunicator:
     case Group::Kind::kPointToPoint:
-      return resolve_seats(member, group);
+      return resolve_seats(member, launch.group);
     case Group::Kind::kPeerMemory:
-      return resolve_memory(member, group, ranks);
+      return resolve_memory(member, launch, ranks);
     default:
       return {.key = kEveryone};
   }
+}
+
+Groups::Resolved Groups::resolve_pair(MemberId member, uint64_t communicator, int seat) const {
+  return resolve_seats(member, {Group::Kind::kPointToPoint, communicator, {seat}});
 }
 
 Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) const {
@@ -85,16 +96,43 @@ Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) cons
   return resolved;
 }
 
-Groups::Resolved Groups::resolve_memory(MemberId member, const Group& group, size_t ranks) const {
+Groups::Resolved Groups::resolve_memory(MemberId member, const Arrival& launch, size_t ranks) const {
+  const Group& group = launch.group;
+  if (const auto known = connected_.find({member, launch.kernel, group.handles}); known != connected_.end())
+    return *known->second;
   std::set<MemberId> members{member};
   for (const uint64_t handle : group.handles) {
     const auto exporter = exporters_.find(handle);
     if (exporter == exporters_.end()) return {.key = kEveryone, .exact = false};
     members.insert(exporter->second);
   }
-  // A kernel that only waits on its own memory looks local, and finds its partner under this key.
-  if (members.size() == ranks && *members.rbegin() < kFirstHelper) return {.key = kEveryone};
-  return {.key = list_key("memory", members), .members = std::vector<MemberId>(members.begin(), members.end())};
+  return group_of_sharers(members, ranks);
+}
+
+bool Groups::has_mapped(MemberId importer, MemberId owner) const {
+  const auto handles = imports_.find(importer);
+  return handles != imports_.end() && std::ranges::any_of(handles->second, [&](uint64_t handle) {
+           return exporters_.contains(handle) && exporters_.at(handle) == owner;
+         });
+}
+
+void Groups::connect(const std::map<MemberId, const Arrival*>& launches, size_t ranks) {
+  std::set<MemberId> members;
+  for (const auto& [member, launch] : launches) members.insert(member);
+  const auto names = [&](MemberId member, MemberId owner) {
+    return std::ranges::any_of(launches.at(member)->group.handles,
+                               [&](uint64_t handle) { return exporters_.at(handle) == owner; });
+  };
+  const auto group = std::make_shared<Resolved>(group_of_sharers(members, ranks));
+  for (const auto& [member, launch] : launches) {
+    for (const uint64_t handle : launch->group.handles) {
+      // An owner that could write back to this member may do so in a later launch, which would be the true partner.
+      const MemberId owner = exporters_.at(handle);
+      if (members.contains(owner) && !names(owner, member) && has_mapped(owner, member)) group->guessed = true;
+    }
+    connected_[{member, launch->kernel, launch->group.handles}] = group;
+  }
+  group->exact = !group->guessed;
 }
 
 }  // namespace prof

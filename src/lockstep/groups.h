@@ -2,8 +2,11 @@
 
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
+#include <set>
 #include <string>
+#include <tuple>
 #include <unordered_map>
 #include <unordered_set>
 #include <vector>
@@ -24,6 +27,7 @@ class Groups {
     std::optional<std::vector<MemberId>> members;  ///< Nothing: every rank. Filled only by `resolve`.
     bool exact = true;                             ///< False if the kernel may wait for others than these.
     bool unannounced = false;                      ///< Some of the communicator's ranks are not known.
+    bool guessed = false;  ///< The members were seen to wait for each other, but may not be at matching launches.
   };
 
   void add(MemberId member, const CommunicatorJoined& joined);
@@ -31,14 +35,23 @@ class Groups {
     if (exported.handle != Group::kUnknownOwner) exporters_[exported.handle] = member;
   }
 
+  void add(MemberId member, const MemoryImported& imported) { imports_[member].insert(imported.handle); }
+
+  bool knows(uint64_t communicator) const { return communicators_.contains(communicator); }
   /// False while word of who owns the group's memory may still be on its way.
   bool knows_owners(const Group& group) const;
   /// Such word will not come: the owner runs without `prof`.
   void give_up_on_owners(const Group& group);
 
   /// The `key` alone, which for a communicator costs nothing per member.
-  std::string key(MemberId member, const Group& group, size_t ranks) const;
-  Resolved resolve(MemberId member, const Group& group, size_t ranks) const;
+  std::string key(MemberId member, const Arrival& launch, size_t ranks) const;
+  Resolved resolve(MemberId member, const Arrival& launch, size_t ranks) const;
+  /// Of sends and receives on a communicator that is known: the member, and the peer with that rank in it.
+  Resolved resolve_pair(MemberId member, uint64_t communicator, int seat) const;
+
+  /// From now on these peer-memory launches, one of each member, have all those members for their group. A kernel in a
+  /// ring names only the rank that it writes to, and not the one that it waits for.
+  void connect(const std::map<MemberId, const Arrival*>& launches, size_t ranks);
 
  private:
   struct Communicator {
@@ -48,10 +61,14 @@ class Groups {
   };
 
   Resolved resolve_seats(MemberId member, const Group& group) const;
-  Resolved resolve_memory(MemberId member, const Group& group, size_t ranks) const;
+  Resolved resolve_memory(MemberId member, const Arrival& launch, size_t ranks) const;
+  bool has_mapped(MemberId importer, MemberId owner) const;
 
   std::unordered_map<uint64_t, Communicator> communicators_;
   std::unordered_map<uint64_t, MemberId> exporters_;
+  std::unordered_map<MemberId, std::set<uint64_t>> imports_;
+  /// By member, kernel and the memory that the launch points into.
+  std::map<std::tuple<MemberId, std::string, std::vector<uint64_t>>, std::shared_ptr<const Resolved>> connected_;
   std::unordered_set<uint64_t> ownerless_{Group::kUnknownOwner};
 };
 

@@ -9,6 +9,10 @@ constexpr uint64_t kCheapLinkBytes = uint64_t{2} << 30;
 /// A replay costs about ten times as much as a result in a batch. This many are over in a quarter of a minute.
 constexpr uint64_t kCheapReplays = 64;
 
+constexpr Duration kFirstAllowance = std::chrono::seconds(6);
+/// After that, one part in this many of the run's time.
+constexpr int kAllowanceDivisor = 10;
+
 std::string doubt_of_auto(const ReplayFacts& facts, const Settings& settings) {
   if (facts.prints) return "its module calls printf, and the output would repeat";
   if (facts.has_unseen_writers)
@@ -18,6 +22,7 @@ std::string doubt_of_auto(const ReplayFacts& facts, const Settings& settings) {
     return fmt::format("{} GiB on the host or on other GPUs would have to be checked after every pass",
                        facts.distant_bytes >> 30);
   }
+  if (settings.once_per_work && facts.in_steady_step) return "it recurs in every step, and batches are cheaper";
   if (!settings.launch_count && facts.replayed_before && facts.earlier_replays >= kCheapReplays) {
     return "it recurs, and with no -c batches are cheaper";
   }
@@ -25,6 +30,8 @@ std::string doubt_of_auto(const ReplayFacts& facts, const Settings& settings) {
 }
 
 }  // namespace
+
+bool Allowance::is_left(Instant now) const { return spent_ < kFirstAllowance + (now - start_) / kAllowanceDivisor; }
 
 Stance choose_stance(const ReplayFacts& facts, const Settings& settings) {
   const bool automatic = settings.replay == ReplayMode::kAuto;

@@ -16,6 +16,17 @@ bool Series::arrive(MemberId member, uint64_t occurrence, bool on_time) {
   return true;
 }
 
+void Series::skip(MemberId member, uint64_t launches) {
+  lead_ = std::max(lead_, standings_[member].launches += launches);
+}
+
+void Series::forget(MemberId member) {
+  if (standings_.erase(member) == 0) return;
+  ids_.clear();
+  lead_ = 0;
+  for (const auto& [other, standing] : standings_) lead_ = std::max(lead_, standing.launches);
+}
+
 uint64_t Series::launches(MemberId member) const {
   const auto found = standings_.find(member);
   return found != standings_.end() ? found->second.launches : 0;

@@ -16,6 +16,10 @@ class Series {
   /// Counts the member's next launch, unless that is another occurrence. An excused member that has caught up is waited
   /// for again. `on_time`: it would not have kept anyone waiting.
   bool arrive(MemberId member, uint64_t occurrence, bool on_time);
+  /// Counts launches that went ahead with no gate.
+  void skip(MemberId member, uint64_t launches);
+  /// The member's process has been replaced, and the new one counts from 0.
+  void forget(MemberId member);
   uint64_t launches(MemberId member) const;
   /// The highest number of launches that any member has made.
   uint64_t lead() const { return lead_; }

@@ -16,6 +16,13 @@ Turns::Device Turns::number(const std::string& uuid) {
   return entry->second;
 }
 
+void Turns::note_use(Device device, MemberId member) {
+  std::vector<MemberId>& users = devices_[device].users;
+  if (std::find(users.begin(), users.end(), member) != users.end()) return;
+  users.push_back(member);
+  used_[member].insert(device);
+}
+
 Turns::Decision Turns::assign(Device device, const std::vector<Claimant>& wanting, Instant now) {
   Counters& counters = devices_[device];
   const auto wants = [&](const std::optional<Claimant>& claimant) {
@@ -26,12 +33,12 @@ Turns::Decision Turns::assign(Device device, const std::vector<Claimant>& wantin
   if (counters.holder) {
     if (counters.next) return {};
     counters.next = first;
-    claimed_[first.member].emplace(device);
+    note_use(device, first.member);
     return {.ask_to_yield = counters.holder};
   }
   if (counters.next && !wants(counters.next) && now < counters.next_until) return {};
   counters.holder = wants(counters.next) ? counters.next : first;
-  claimed_[counters.holder.value().member].emplace(device);
+  note_use(device, counters.holder.value().member);
   counters.next.reset();
   return {.collector = counters.holder};
 }
@@ -44,10 +51,11 @@ void Turns::yielded(Device device, Claimant claimant, Instant now) {
 }
 
 void Turns::leave(MemberId member) {
-  for (const Device device : std::exchange(claimed_[member], {})) {
+  for (const Device device : std::exchange(used_[member], {})) {
     Counters& counters = devices_[device];
     if (counters.next && counters.next->member == member) counters.next.reset();
-    if (counters.holder && counters.holder->member == member) counters = {};
+    if (counters.holder && counters.holder->member == member) counters.holder = counters.next = std::nullopt;
+    std::erase(counters.users, member);
   }
 }
 

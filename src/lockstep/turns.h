@@ -32,6 +32,10 @@ class Turns {
 
   Device number(const std::string& uuid);
   const std::optional<Claimant>& holder(Device device) const { return devices_[device].holder; }
+  void note_use(Device device, MemberId member);
+  /// Whether several processes run on it, which the driver then time-slices.
+  bool is_shared(Device device) const { return devices_[device].users.size() > 1; }
+
   /// Picks among `wanting`, which is not empty.
   Decision assign(Device device, const std::vector<Claimant>& wanting, Instant now);
   void yielded(Device device, Claimant claimant, Instant now);
@@ -43,11 +47,12 @@ class Turns {
     /// Who the holder was asked to yield to. Without this, a busy holder would take the counters straight back.
     std::optional<Claimant> next;
     Instant next_until;
+    std::vector<MemberId> users;
   };
 
   std::unordered_map<std::string, Device> numbers_;
   std::vector<Counters> devices_;
-  std::unordered_map<MemberId, std::set<Device>> claimed_;
+  std::unordered_map<MemberId, std::set<Device>> used_;
 };
 
 }  // namespace prof

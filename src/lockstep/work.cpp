@@ -1,5 +1,6 @@
 #include "lockstep/work.h"
 
+#include <algorithm>
 #include <string>
 
 #include "model/text.h"
@@ -38,7 +39,22 @@ uint64_t launch_signature(const Launch& launch) {
 }
 
 uint64_t range_key(const NvtxRange& range) {
-  return 31 * stable_hash(range.domain) + stable_hash(without_digits(range.name));
+  return hash_pair(stable_hash(range.domain), stable_hash(without_digits(range.name)));
+}
+
+uint64_t stack_signature(std::span<const NvtxRange> stack) {
+  uint64_t signature = 0;
+  for (const NvtxRange& range : stack) signature = hash_pair(signature, range_key(range));
+  return signature;
+}
+
+void add_numbers(std::string_view name, std::vector<uint64_t>& numbers) {
+  constexpr std::string_view kDigits = "0123456789";
+  for (size_t from = 0; (from = name.find_first_of(kDigits, from)) != std::string_view::npos;) {
+    const size_t to = std::min(name.find_first_not_of(kDigits, from), name.size());
+    numbers.push_back(stable_hash(name.substr(from, to - from)));
+    from = to;
+  }
 }
 
 uint64_t likeness_of(const Launch& launch, int device, AppMatch match) {
@@ -47,15 +63,6 @@ uint64_t likeness_of(const Launch& launch, int device, AppMatch match) {
   add(key, static_cast<uint64_t>(device));
   if (match != AppMatch::kName) add(key, Launch{.grid = launch.grid, .block = launch.block}.shape());
   if (match == AppMatch::kAll) add(key, uint64_t{launch.context} << 32 | launch.stream);
-  return stable_hash(key);
-}
-
-WorkKey work_key(const Launch& launch, uint64_t origin) {
-  std::string key;
-  add(key, origin);
-  add(key, launch_signature(launch));
-  add(key, launch.position);
-  for (const NvtxRange& range : launch.nvtx_stack) add(key, range_key(range));
   return stable_hash(key);
 }
 

@@ -4,6 +4,7 @@
 #include <string>
 
 #include "metrics/rules.h"
+#include "metrics/variation.h"
 
 // The rules themselves. docs/advice.md gives their thresholds.
 namespace prof::checks {
@@ -17,7 +18,8 @@ class Readings {
     bool is_first = false;  ///< The rule had read nothing yet.
   };
 
-  explicit Readings(const Result& result) : result_(result) {}
+  /// Where the passes disagree, it has only the launch's own metrics.
+  explicit Readings(const Result& result) : result_(result), has_counters_(has_comparable_counters(result)) {}
 
   double operator[](const std::string& metric);
   std::optional<double> find(const std::string& metric) const;
@@ -25,6 +27,7 @@ class Readings {
 
  private:
   const Result& result_;
+  bool has_counters_;
   bool has_read_ = false;
 };
 

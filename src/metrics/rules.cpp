@@ -102,6 +102,8 @@ Advice lacking(const RuleInfo& rule, const std::string& metric, const Result& re
   const Metric* listed = result.find(metric);
   if (listed == nullptr)
     return {"", Advice::Kind::kLacking, "It needs more metrics: add --section " + section_with(rule, metric) + "."};
+  if (listed->measured())
+    return {"", Advice::Kind::kLacking, "It would have to compare counters from passes that disagree."};
   return {"", Advice::Kind::kLacking,
           "It needs " + metric +
               ", which was not measured: " + (listed->reason.empty() ? "passes are missing" : listed->reason) + "."};
@@ -110,7 +112,7 @@ Advice lacking(const RuleInfo& rule, const std::string& metric, const Result& re
 }  // namespace
 
 std::optional<double> checks::Readings::find(const std::string& metric) const {
-  const Metric* found = result_.find(metric);
+  const Metric* found = has_counters_ || is_launch_metric(metric) ? result_.find(metric) : nullptr;
   const double* number = found != nullptr ? std::get_if<double>(&found->value) : nullptr;
   return number != nullptr ? std::optional(*number) : std::nullopt;
 }
@@ -123,8 +125,9 @@ double checks::Readings::operator[](const std::string& metric) {
 }
 
 bool communicates(const Result& result) {
+  const Metric* flag = result.find(kCommunicatesMetric);
   return !result.launch.nccl_calls.empty() || result.launch.kernel.function.starts_with("nccl") ||
-         checks::Readings(result).find(std::string(kCommunicatesMetric)) > 0;
+         (flag != nullptr && flag->value == Metric::Value(1.0));
 }
 
 std::string_view name_of(Advice::Kind kind) {

@@ -2,12 +2,17 @@
 
 #include <algorithm>
 
+#include "model/agreement.h"
+#include "model/probe_metrics.h"
+
 namespace prof {
 namespace {
 
-constexpr double kTolerance = 0.2;
-/// Short kernels differ by this much from launch to launch while doing the same work.
-constexpr double kJitterNs = 2000;
+constexpr const char* kPassesDisagree = "it combines passes whose launches did unequal work, or waited unequally";
+constexpr const char* kTimeSliced =
+    "the GPU ran another process for part of the duration, and the counters stood still meanwhile";
+constexpr const char* kLaunchArtefact =
+    "with so few blocks, it would mostly show what any launch costs the L1 of the SMs that run none";
 
 /// Counters are scheduled first, so that each roll-up fits one pass where it can. Rates, ratios and throughputs are
 /// computed from several counters.
@@ -18,23 +23,44 @@ bool may_combine_passes(const std::string& name) {
   return suffix != ".sum" && suffix != ".avg" && suffix != ".min" && suffix != ".max";
 }
 
+bool has_withheld_mixture(const Result& result) {
+  return std::ranges::any_of(result.metrics, [](const Metric& metric) { return metric.reason == kPassesDisagree; });
+}
+
 }  // namespace
 
 std::optional<Variation> variation_of(const Result& result) {
-  std::vector<double> durations;
-  for (const Sample& sample : result.samples) {
-    if (sample.duration_ns > 0) durations.push_back(sample.duration_ns.value_or(0));
-  }
+  std::vector<double> durations = pass_durations(result);
   if (durations.size() < 2) return std::nullopt;
   std::sort(durations.begin(), durations.end());
   Variation variation{durations.front(), durations.back()};
-  const double range = variation.longest_ns - variation.shortest_ns;
-  variation.spread = range / durations[durations.size() / 2];
-  if (variation.spread <= kTolerance || range <= kJitterNs) return variation;
+  variation.spread = (variation.longest_ns - variation.shortest_ns) / durations[durations.size() / 2];
+  const bool agree = all_agree(durations);
   for (const Metric& metric : result.metrics) {
-    if (metric.measured() && may_combine_passes(metric.name)) variation.flagged.push_back(metric.name);
+    if (metric.measured() ? !agree && may_combine_passes(metric.name) : metric.reason == kPassesDisagree)
+      variation.flagged.push_back(metric.name);
   }
   return variation;
+}
+
+void withhold_unsound(Result& result) {
+  const bool agree = passes_agree(result) && !has_withheld_mixture(result);
+  std::vector<std::pair<Metric*, const char*>> unsound;
+  for (Metric& metric : result.metrics) {
+    if (!metric.measured() || is_probe_metric(metric.name)) continue;
+    if (result.time_sliced && metric.name.ends_with(".per_second")) {
+      unsound.emplace_back(&metric, kTimeSliced);
+    } else if (is_launch_artefact(metric, result)) {
+      unsound.emplace_back(&metric, kLaunchArtefact);
+    } else if (!agree && may_combine_passes(metric.name)) {
+      unsound.emplace_back(&metric, kPassesDisagree);
+    }
+  }
+  for (const auto& [metric, reason] : unsound) *metric = {metric->name, metric->unit, {}, reason, metric->rank};
+}
+
+bool has_comparable_counters(const Result& result) {
+  return all_agree(pass_durations(result)) && !has_withheld_mixture(result);
 }
 
 }  // namespace prof

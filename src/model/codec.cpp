@@ -57,14 +57,17 @@ PROF_LAYOUT(Progress, m.counter_passes, m.probes, m.span_ns, m.failed_pass);
 PROF_LAYOUT(Sampling, m.warp_interval, m.warp_buffer_bytes, m.pm_interval_ns, m.pm_buffer_bytes, m.pm_most_passes);
 PROF_LAYOUT(Result, m.run, m.process, m.sequence, m.revision, m.device, m.launch, m.gate, m.status, m.replay_mode,
             m.range_mode, m.passes_done, m.passes_total, m.simulated, m.note, m.samples, m.metrics, m.workload,
-            m.replay_reason, m.code, m.timelines, m.slot, m.contents, m.progress);
+            m.replay_reason, m.code, m.timelines, m.slot, m.contents, m.progress, m.stands_for, m.time_sliced,
+            m.announced);
+PROF_LAYOUT(Coverage::Count, m.sequence, m.launches);
+PROF_LAYOUT(Coverage, m.run, m.process, m.step_launches, m.launches, m.counts);
 PROF_LAYOUT(Expressions, m.include, m.exclude);
 PROF_LAYOUT(Settings, m.kernel_name, m.kernel_id, m.name_base, m.ranks, m.devices, m.nvtx, m.lockstep_nvtx,
             m.process_wide_stack, m.range_filter, m.profile_from_start, m.ignore_start_stop, m.native_stack,
             m.python_stack, m.native, m.python, m.skip_before_match, m.launch_skip, m.launch_count, m.filter_mode,
             m.section_metrics, m.named_metrics, m.metric_groups, m.sampling, m.replay, m.spread_because, m.flush_caches,
             m.whole_graphs, m.app_match, m.app_pairing, m.lockstep, m.kill, m.lockstep_timeout_s,
-            m.communicator_timeout_s, m.collectives, m.collective_min_bytes, m.trace);
+            m.communicator_timeout_s, m.collectives, m.collective_min_bytes, m.trace, m.once_per_work);
 PROF_LAYOUT(Hello, m.pid, m.program, m.host, m.rank, m.launch, m.siblings);
 PROF_LAYOUT(CommunicatorJoined, m.communicator, m.size, m.seat);
 PROF_LAYOUT(MemoryExported, m.handle);
@@ -72,7 +75,7 @@ PROF_LAYOUT(MemoryImported, m.handle);
 PROF_LAYOUT(Stance, m.kind, m.obstacle, m.one_pass);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
 PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander, m.stance,
-            m.replay, m.lineup, m.lines_up, m.parts, m.lead_ns);
+            m.replay, m.lineup, m.lines_up, m.parts, m.lead_ns, m.launches, m.mid_step, m.keeps_counters);
 PROF_LAYOUT(Recall, m.ticket, m.likeness, m.description, m.chip);
 PROF_LAYOUT(Parked, m.slot, m.passes, m.image);
 PROF_LAYOUT(Recalled, m.ticket, m.slot, m.result, m.counters);
@@ -84,7 +87,7 @@ PROF_LAYOUT(Finished);
 PROF_LAYOUT(Goodbye, m.started_mpi);
 PROF_LAYOUT(Welcome, m.rank, m.settings, m.now_ns);
 PROF_LAYOUT(Release, m.ticket, m.gate, m.open, m.collect, m.complete, m.replay, m.together, m.obstacle, m.meeting,
-            m.lineup, m.parting, m.at_ns, m.lead_ns);
+            m.lineup, m.parting, m.at_ns, m.lead_ns, m.idle, m.shares_gpu);
 PROF_LAYOUT(YieldRequest, m.context, m.ticket);
 PROF_LAYOUT(StandDown);
 PROF_LAYOUT(PeerHello, m.host, m.rank, m.peers, m.settings, m.report, m.report_problem);

@@ -21,6 +21,7 @@ inline constexpr size_t kCountedShapes = size_t{1} << 20;
 inline constexpr size_t kCensusNameBytes = size_t{2} << 20;
 inline constexpr size_t kCensusRanges = 512;
 inline constexpr size_t kOptionFileBytes = size_t{4} << 20;
+inline constexpr size_t kStepLaunches = 32768;
 inline constexpr size_t kOpenResults = 4096;
 inline constexpr size_t kBatchLaunches = 256;
 /// An image grows with its launches and with their passes.

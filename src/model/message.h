@@ -15,7 +15,7 @@
 namespace prof {
 
 /// Raise it with any change to this file. It is the first byte of every message.
-inline constexpr uint8_t kProtocolVersion = 5;
+inline constexpr uint8_t kProtocolVersion = 6;
 
 // ---- From an agent ----
 
@@ -99,6 +99,11 @@ struct Arrival {
   bool lines_up = false;  ///< The launch should start at the same instant on all ranks.
   bool parts = false;     ///< The rank can wait for the others after the launch.
   int64_t lead_ns = 0;    ///< How long an answer takes to reach it.
+  uint64_t launches = 1;  ///< With no ticket: how many such launches have gone ahead since the rank last said so.
+  /// The rank has unfinished results elsewhere in its step, so the group should go on meeting at this launch.
+  bool mid_step = false;
+  /// If it has the GPU's counters, it keeps them, even with nothing to measure here: a handover would cut its batch.
+  bool keeps_counters = false;
 
   bool operator==(const Arrival&) const = default;
 };
@@ -161,17 +166,19 @@ struct Welcome {
 struct Release {
   uint64_t ticket = 0;
   std::optional<uint64_t> gate;
-  bool open = false;      ///< Ranks that asked to may open a result.
-  bool collect = false;   ///< It is this rank's turn with the counters.
-  bool complete = false;  ///< The whole group was there and ready, so the launch may block.
-  uint64_t replay = 0;    ///< If set, the rank begins or goes on with that kernel replay.
-  bool together = false;  ///< All ranks of the replay restore and launch in every pass.
-  std::string obstacle;   ///< Why there is no replay, or no more.
-  int64_t meeting = 0;    ///< If set, other ranks were released too.
-  uint64_t lineup = 0;    ///< If set, the rank joins that line-up once it is set up for the launch.
-  uint64_t parting = 0;   ///< The same after the launch.
-  int64_t at_ns = 0;      ///< If set, when to go on.
-  int64_t lead_ns = 0;    ///< How long before that this was sent.
+  bool open = false;        ///< Ranks that asked to may open a result.
+  bool collect = false;     ///< It is this rank's turn with the counters.
+  bool complete = false;    ///< The whole group was there and ready, so the launch may block.
+  uint64_t replay = 0;      ///< If set, the rank begins or goes on with that kernel replay.
+  bool together = false;    ///< All ranks of the replay restore and launch in every pass.
+  std::string obstacle;     ///< Why there is no replay, or no more.
+  int64_t meeting = 0;      ///< If set, other ranks were released too.
+  uint64_t lineup = 0;      ///< If set, the rank joins that line-up once it is set up for the launch.
+  uint64_t parting = 0;     ///< The same after the launch.
+  int64_t at_ns = 0;        ///< If set, when to go on.
+  int64_t lead_ns = 0;      ///< How long before that this was sent.
+  bool idle = false;        ///< No rank at the gate has anything to measure, here or elsewhere in its step.
+  bool shares_gpu = false;  ///< Another process of the job runs on the rank's GPU.
 
   bool operator==(const Release&) const = default;
 };
@@ -350,7 +357,7 @@ using AnyMessage =
                  Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone, PeerDone,
                  Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall, Parked, Recalled, RunEnded,
                  NextRun, CubinPart, PassFault, Disassembly, SourceFile, ClockQuery, Passage, TracePart, NcclChoice,
-                 Offer, Fetch, Slice, Bundle, NodeArrival, NodeRelease, NodeHeartbeat>;
+                 Offer, Fetch, Slice, Bundle, NodeArrival, NodeRelease, NodeHeartbeat, Coverage>;
 
 /// Copying, moving and destroying so wide a variant takes thousands of functions. This way they are compiled once.
 struct Message : AnyMessage {
@@ -372,7 +379,7 @@ struct Envelope {
 inline bool is_for_report(const Message& message) {
   return std::holds_alternative<Disassembly>(message) || std::holds_alternative<SourceFile>(message) ||
          std::holds_alternative<Passage>(message) || std::holds_alternative<TracePart>(message) ||
-         std::holds_alternative<NcclChoice>(message);
+         std::holds_alternative<NcclChoice>(message) || std::holds_alternative<Coverage>(message);
 }
 
 /// Combines lambdas for std::visit.

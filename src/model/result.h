@@ -126,15 +126,34 @@ struct Result {
   std::string replay_reason;  ///< Why it has that `replay_mode`, unless that is the one that was asked for.
   std::vector<FunctionCounts> code;
   std::vector<Timeline> timelines;
+  /// The number of launches of this work, if it got one result for them all. The report fills it in from Coverage.
+  std::optional<uint64_t> stands_for;
 
   // These serve the run, and are not stored.
   uint64_t slot = 0;      ///< See Recalled.
   uint64_t contents = 0;  ///< Of a range: stands for the launches in its passes so far.
   Progress progress;
+  bool time_sliced = false;  ///< The GPU ran another process during its passes.
+  bool announced = false;    ///< An earlier revision was complete, so the user has been told of it.
 
   const Metric* find(std::string_view name) const;
   Metric* find(std::string_view name);
   bool operator==(const Result&) const = default;
+};
+
+/// Which launches a process's results stand for, where each piece of work gets one result. The counts only grow
+/// or get corrected, so a later message overrides an earlier one.
+struct Coverage {
+  struct Count {
+    uint64_t sequence = 0;  ///< Of the result.
+    uint64_t launches = 0;
+  };
+
+  std::string run;
+  Process process;
+  uint64_t step_launches = 0;  ///< The length of the longest step that the process repeats; 0 if it repeats none.
+  uint64_t launches = 0;       ///< All that were selected.
+  std::vector<Count> counts;   ///< Those that have changed.
 };
 
 }  // namespace prof

@@ -99,6 +99,8 @@ struct Settings {
   std::vector<std::string> collectives;  ///< As model/traffic.h names them.
   uint64_t collective_min_bytes = 0;
   bool trace = false;
+  /// Where a result takes several passes, each distinct piece of work gets one, and its later launches run free.
+  bool once_per_work = false;
 
   bool reruns() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
   std::vector<std::string> all_metrics() const {

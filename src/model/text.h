@@ -38,5 +38,10 @@ std::optional<int> parse_int(std::string_view text);
 
 /// FNV-1a: equal on every host and in every build, which std::hash does not promise.
 uint64_t stable_hash(std::string_view bytes);
+/// A hash of two numbers, in that order.
+constexpr uint64_t hash_pair(uint64_t first, uint64_t second) {
+  const uint64_t sum = (first ^ first >> 29) * 0x9e3779b97f4a7c15 + second;
+  return (sum ^ sum >> 32) * 0xd6e8feb86659fd93 + 1;
+}
 
 }  // namespace prof

@@ -56,6 +56,7 @@ std::string describe_selection(const Settings& settings) {
     text += fmt::format(", {} a {}", counted(*settings.launch_count, "result", "results"),
                         kScopes.at(static_cast<size_t>(settings.filter_mode)));
   }
+  if (settings.once_per_work) text += ", with one result for each piece of work if that takes several passes";
   return text;
 }
 

@@ -2,6 +2,7 @@
 
 #include "filter/selection.h"
 #include "filter/window.h"
+#include "model/text.h"
 #include "model/traffic.h"
 #include "orchestrator/collection_options.h"
 
@@ -55,7 +56,9 @@ void read_filters(Arguments& arguments, Options& options) {
   settings.collective_min_bytes = arguments.number<uint64_t>("--collective-min-bytes", 0, UINT64_MAX).value_or(0);
   settings.skip_before_match = arguments.number<uint64_t>("--launch-skip-before-match", 0, UINT64_MAX).value_or(0);
   settings.launch_skip = arguments.number<uint64_t>("--launch-skip", 0, UINT64_MAX).value_or(0);
-  settings.launch_count = arguments.number<uint64_t>("--launch-count", 1, UINT64_MAX);
+  const auto count = arguments.last("--launch-count");
+  if (count && lower_case(count->value) != "all")
+    settings.launch_count = arguments.number<uint64_t>("--launch-count", 1, UINT64_MAX);
   settings.filter_mode = arguments.choice<FilterMode>("--filter-mode").value_or(FilterMode::kGlobal);
 }
 

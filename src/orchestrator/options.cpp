@@ -4,6 +4,7 @@
 
 #include <utility>
 
+#include "filter/kernel_id.h"
 #include "filter/number_list.h"
 #include "filter/process_filter.h"
 #include "model/limits.h"
@@ -197,6 +198,8 @@ Arguments::Reasons read_task(Arguments& arguments, Options& options) {
     read_program(arguments, options);
     read_replay(arguments, options);
     read_sampling(arguments, options);
+    options.settings.once_per_work = options.settings.lockstep && !arguments.has("--launch-count") &&
+                                     !KernelId(options.settings.kernel_id).tests_invocation();
     return {"when a program is profiled", about_pages};
   }
   for (const Argument& report : arguments.all("--import")) options.imports.push_back(report.value);

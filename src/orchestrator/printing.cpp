@@ -48,9 +48,10 @@ std::optional<ReportPath> report_path(const Options& options) {
 
 std::string progress_line(const Result& result, bool name_rank) {
   return fmt::format(
-      "Profiling \"{}\" - {}: 0%....50%....100% - {}{}{}", result.launch.kernel.function, result.sequence,
+      "Profiling \"{}\" - {}: 0%....50%....100% - {}{}{}{}", result.launch.kernel.function, result.sequence,
       result.status == Status::kTimingOnly ? "timing only" : counted(result.passes_total, "pass", "passes"),
-      name_rank ? fmt::format(" (rank {})", result.process.rank) : "", result.simulated ? " [simulated]" : "");
+      name_rank ? fmt::format(" (rank {})", result.process.rank) : "", result.simulated ? " [simulated]" : "",
+      result.status == Status::kComplete && !result.note.empty() ? ": " + result.note : "");
 }
 
 void print_results(Store& store, const Options& options, Console& console) {
@@ -65,6 +66,7 @@ void print_results(Store& store, const Options& options, Console& console) {
 
 void present(Recorder::Outcome& outcome, const Options& options, Console& console) {
   for (std::string& line : describe_shortfall(outcome.store)) console.warn(std::move(line));
+  if (auto line = describe_coverage(outcome.store)) console.info(std::move(*line));
   const bool unsaved = !outcome.failure.empty() && outcome.path.empty();
   if (!outcome.failure.empty()) {
     const std::string saved = outcome.whole ? ". All results were saved" : ". The rest was saved";

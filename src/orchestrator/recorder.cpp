@@ -93,6 +93,7 @@ void Recorder::write(Store& store, std::span<const Item> items) {
       if (const auto* passage = std::get_if<Passage>(&item)) store.add(*passage);
       if (const auto* part = std::get_if<TracePart>(&item)) store.add(*part);
       if (const auto* choice = std::get_if<NcclChoice>(&item)) store.add(*choice);
+      if (const auto* coverage = std::get_if<Coverage>(&item)) store.add(*coverage);
       if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
     }
   });

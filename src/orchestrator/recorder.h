@@ -49,7 +49,8 @@ class Recorder {
   Outcome finish(const Formulas& formulas);
 
  private:
-  using Item = std::variant<Result, Notice, Disassembly, SourceFile, Passage, TracePart, NcclChoice, ReportPath>;
+  using Item =
+      std::variant<Result, Notice, Disassembly, SourceFile, Passage, TracePart, NcclChoice, Coverage, ReportPath>;
 
   void enqueue(Item item);
   void work();

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "filter/number_list.h"
+#include "metrics/variation.h"
 #include "model/shell.h"
 #include "orchestrator/diagnosis.h"
 #include "orchestrator/import.h"
@@ -206,10 +207,12 @@ void Supervisor::record(Result result) {
   result.run = job_.run;
   disassembler_.add(result);
   // The node of a graph that was measured whole was never going to have more than its duration.
-  if (result.workload != Workload::kNode || result.status != Status::kTimingOnly)
+  if (result.workload != Workload::kNode || result.status != Status::kTimingOnly) {
+    withhold_unsound(result);
     fill_rows(result, options_.collection.sections, options_.collection.known.formulas);
-  any_gated_ = any_gated_ || result.gate;
-  if (result.status == Status::kComplete || result.status == Status::kTimingOnly) {
+    withhold_unsound(result);  // A formula may combine counters that are each right.
+  }
+  if (!result.announced && (result.status == Status::kComplete || result.status == Status::kTimingOnly)) {
     console_.info(progress_line(result, peers_ > 1 || agents_.has_siblings() || result.process.rank > 0));
   }
   if (job_.merged) {
@@ -221,6 +224,12 @@ void Supervisor::record(Result result) {
     }
   }
   // Even results that the head writes: if it is lost, ours may be the only copy.
+  keep(std::move(result));
+}
+
+void Supervisor::keep(Result result) {
+  any_gated_ = any_gated_ || result.gate;
+  if (auto line = keeps_results_ ? progress_.add(result, Clock::now()) : std::nullopt) console_.info(std::move(*line));
   recorder_->add(std::move(result));
 }
 
@@ -232,6 +241,8 @@ void Supervisor::share(Message message) {
     passage->run = job_.run;
     passage->clock_error_ns = uplink_->clock().error_ns();
     for (int64_t* time_ns : {&passage->called_ns, &passage->ready_ns, &passage->started_ns}) to_job_time(*time_ns);
+  } else if (auto* coverage = std::get_if<Coverage>(&message)) {
+    coverage->run = job_.run;
   } else if (auto* part = std::get_if<TracePart>(&message)) {
     part->run = job_.run;
     for (TraceEvent& event : part->events) to_job_time(event.start_ns);
@@ -255,8 +266,7 @@ void Supervisor::from_head(Envelope envelope) {
     console_.note(notice->level);
     recorder_->add(*notice);
   } else if (auto* result = std::get_if<Result>(&envelope.message)) {
-    any_gated_ = any_gated_ || result->gate;
-    recorder_->add(std::move(*result));
+    keep(std::move(*result));
   } else if (is_for_report(envelope.message)) {
     recorder_->add(std::move(envelope.message));
   } else if (const auto* census = std::get_if<Census>(&envelope.message)) {

@@ -10,6 +10,7 @@
 #include "orchestrator/exports.h"
 #include "orchestrator/options.h"
 #include "orchestrator/program.h"
+#include "orchestrator/progress.h"
 #include "orchestrator/recorder.h"
 #include "orchestrator/signals.h"
 #include "orchestrator/targets.h"
@@ -41,6 +42,8 @@ class Supervisor {
   void from_agent(Envelope envelope);
   void from_head(Envelope envelope);
   void record(Result result);
+  /// A result of any rank, on its way to the report.
+  void keep(Result result);
   /// With the head too, if that writes our results.
   void share(Message message);
   void tell(const Notice& notice);
@@ -79,7 +82,8 @@ class Supervisor {
   bool alone_ = false;         ///< The head was lost or has left, and we stand in for it.
   bool keeps_results_ = true;  ///< They are ours to write and print, not the head's.
   uint64_t results_sent_ = 0;
-  Census census_;  ///< Of our agents, and of the peers whose results we write.
+  Census census_;
+  RunProgress progress_{options_.settings};  ///< Of our agents, and of the peers whose results we write.
   bool heard_peers_census_ = false;
   bool any_gated_ = false;
   bool has_traced_ = false;

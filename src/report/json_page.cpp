@@ -74,6 +74,7 @@ void add_passes(Json& line, const Result& result) {
   line["passes_done"] = result.passes_done;
   line["passes_total"] = result.passes_total;
   line["duration_includes_launch_overhead"] = result.range_mode == RangeMode::kUser;
+  line["stands_for"] = or_null(result.stands_for);
   line["launches"] = Json::array();
   for (const Sample& sample : result.samples) {
     line["launches"].push_back(
@@ -148,14 +149,18 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
     Json::object_t values;
     Json::object_t units;
     Json::object_t sources;
+    Json::object_t reasons;
     for (const Metric& metric : result.metrics) {
       values.emplace_back(metric.name, value_of(metric));
       units.emplace_back(metric.name, metric.unit);
       if (metric.rank) sources.emplace_back(metric.name, *metric.rank);
+      if (!metric.measured())
+        reasons.emplace_back(metric.name, metric.reason.empty() ? "passes are missing" : metric.reason);
     }
     line["metrics"] = std::move(values);
     line["units"] = std::move(units);
     line["metric_ranks"] = std::move(sources);
+    line["not_measured"] = std::move(reasons);
     line["timelines"] = map_of(result.timelines);
     line["instructions"] = list_of(view_source(result, store, texts));
     line["advice"] = Json::array();

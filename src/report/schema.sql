@@ -261,3 +261,23 @@ CREATE TABLE events (
   bytes INTEGER,
   PRIMARY KEY (track, sequence)
 ) WITHOUT ROWID;
+
+CREATE TABLE launch_counts (
+  run TEXT NOT NULL,
+  rank INTEGER NOT NULL,
+  host TEXT NOT NULL,
+  pid INTEGER NOT NULL,
+  sequence INTEGER NOT NULL,
+  launches INTEGER NOT NULL,
+  PRIMARY KEY (run, rank, host, pid, sequence)
+) WITHOUT ROWID;
+
+CREATE TABLE coverage (
+  run TEXT NOT NULL,
+  rank INTEGER NOT NULL,
+  host TEXT NOT NULL,
+  pid INTEGER NOT NULL,
+  step_launches INTEGER NOT NULL,
+  launches INTEGER NOT NULL,
+  PRIMARY KEY (run, rank, host, pid)
+) WITHOUT ROWID;

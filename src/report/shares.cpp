@@ -67,7 +67,7 @@ void join_work(std::vector<Result>& results, const Formulas& formulas) {
     if (result.status != Status::kComplete && result.note != kLacksShare) continue;
     const bool lacks = std::any_of(result.metrics.begin(), result.metrics.end(), is_left);
     result.status = lacks ? Status::kPartial : Status::kComplete;
-    result.note = lacks ? kLacksShare : "";
+    if (lacks || result.note == kLacksShare) result.note = lacks ? kLacksShare : "";
   }
 }
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "model/text.h"
 
@@ -75,11 +76,34 @@ std::vector<std::string> describe_shortfall(Store& store) {
                      : " --replay-mode application measures a launch that does not recur.";
     if (!shortfall.unrepeated_range.empty()) {
       line += " Each launch within the NVTX range \"" + shortfall.unrepeated_range +
-              "\" counts as different work; if that range spans a loop, put one around each iteration.";
+              "\" counts as different work until the host waits for the GPU; if that range spans a loop, give -c.";
     }
     lines.push_back(std::move(line));
   }
   return lines;
+}
+
+std::optional<std::string> describe_coverage(Store& store) {
+  uint64_t launches = 0;
+  std::set<uint64_t> steps;
+  for (const Coverage& coverage : store.coverages()) {
+    launches += coverage.launches;
+    if (coverage.step_launches > 0) steps.insert(coverage.step_launches);
+  }
+  if (launches == 0) return std::nullopt;
+  const uint64_t covered = std::min(store.covered_launches(), launches);
+  std::string line = "No lasting step was found among the selected launches.";
+  if (!steps.empty()) {
+    line = fmt::format("The job repeats a step of {}{}.", steps.size() > 1 ? fmt::format("{} to ", *steps.begin()) : "",
+                       counted(*steps.rbegin(), "selected launch", "selected launches"));
+  }
+  line += fmt::format(" Complete results stand for {} of the {} on all ranks.", covered,
+                      counted(launches, "launch", "launches"));
+  if (covered < launches) {
+    line += steps.empty() ? " Without a step, prof measures for only a few seconds; select the others with -k and -c."
+                          : " Launches outside the step, as in start-up, may have none; select those with -k and -c.";
+  }
+  return line;
 }
 
 }  // namespace prof

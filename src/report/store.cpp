@@ -170,6 +170,7 @@ void Store::add(const Result& result) {
                          id, fields..., name_of(result.status), name_of(result.range_mode));
   };
   add_parts(std::apply(insert, plain_fields(result)), result);
+  add_launch_count(result);
 }
 
 void Store::add(Store& other) {
@@ -183,6 +184,7 @@ void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::funct
     add_code_of(other);
     add_choices_of(other);
     add_times_of(other);
+    for (const Coverage& coverage : other.coverages()) add(coverage);
     other.for_each([&](Result& result) {
       if (keep(result)) add(result);
     });
@@ -279,6 +281,7 @@ Result Store::read_result(Query& row) {
     result.workload = known(workload_named(workload), workload);
   }
   read_parts(id, result);
+  read_launch_count(result);
   return result;
 }
 

@@ -22,7 +22,7 @@ struct RunInfo {
 /// A report: one SQLite file with one writer. docs/schema.md describes the tables. Failures throw ReportError.
 class Store {
  public:
-  static constexpr int kFormatVersion = 4;
+  static constexpr int kFormatVersion = 5;
 
   /// In an empty file that the caller has made.
   static Store create(const std::string& path);
@@ -47,6 +47,7 @@ class Store {
   void add(const Passage& passage);
   void add(const TracePart& part);
   void add(const NcclChoice& choice);
+  void add(const Coverage& coverage);
   /// Joins another report into this one.
   void add(Store& other);
   /// The same, with `runs` in place of its own, and only the results that `keep` accepts. `keep` may change them.
@@ -62,6 +63,10 @@ class Store {
   bool has_shares_to_join();
   std::vector<RunInfo> runs();
   std::vector<std::pair<std::string, Notice>> notices();
+  /// With no counts: each result has its own.
+  std::vector<Coverage> coverages();
+  /// The launches that complete results stand for.
+  uint64_t covered_launches();
   /// Every metric that some result has, by name, with the largest magnitude among its numbers.
   std::vector<Metric> largest_values();
   /// Empty if the function was not disassembled.
@@ -94,6 +99,8 @@ class Store {
   void add_parts(int64_t id, const Result& result);
   void add_launch_parts(int64_t id, const Launch& launch);
   Result read_result(Query& row);
+  void add_launch_count(const Result& result);
+  void read_launch_count(Result& result);
   void add_choices_of(Store& other);
   void add_times_of(Store& other);
   int64_t track_id(const TracePart& part, Track::Kind kind, uint32_t number);

@@ -23,11 +23,11 @@ struct Extremes {
   double sum = 0;
   size_t count = 0;
 
-  void add(const Metric& metric) {
+  void add(const Metric& metric, size_t launches) {
     if (!metric.measured()) return;
-    if (count++ == 0 || metric.value < least) least = metric.value;
+    if (std::exchange(count, count + launches) == 0 || metric.value < least) least = metric.value;
     greatest = std::max(greatest, metric.value);
-    if (const auto* number = std::get_if<double>(&metric.value)) sum += *number;
+    if (const auto* number = std::get_if<double>(&metric.value)) sum += *number * static_cast<double>(launches);
   }
 
   /// The label, the unit and the three values.
@@ -49,13 +49,14 @@ struct SummaryGroup {
   std::map<std::pair<std::string, std::string>, size_t> row_of;
 
   void add(const Result& result, const std::vector<Table>& tables) {
-    ++invocations;
-    if (result.status != Status::kComplete) ++incomplete;
+    const size_t launches = std::max<size_t>(result.stands_for.value_or(1), 1);
+    invocations += launches;
+    if (result.status != Status::kComplete) incomplete += launches;
     for (const Table& table : tables) {
       for (const auto& [label, metric] : table.rows) {
         const auto [entry, added] = row_of.try_emplace({table.title, metric->name}, rows.size());
         if (added) rows.push_back({table.title, label, metric->unit});
-        rows[entry->second].add(*metric);
+        rows[entry->second].add(*metric, launches);
       }
     }
   }

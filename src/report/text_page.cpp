@@ -79,6 +79,9 @@ std::vector<std::string> remarks_on(const Result& result) {
                        format_time(variation->longest_ns));
   }
   std::vector<std::string> lines{how};
+  if (result.stands_for)
+    lines.push_back("It stands for " + counted(*result.stands_for, "launch", "launches") + " of this work.");
+  if (result.status == Status::kComplete && !result.note.empty()) lines.push_back("Note: " + result.note + ".");
   if (!result.replay_reason.empty()) lines.push_back("Why " + result.replay_mode + ": " + result.replay_reason + ".");
   if (result.workload == Workload::kNode) lines.emplace_back("A node of a CUDA graph.");
   if (result.simulated) lines.emplace_back(kSimulatedRemark);
@@ -89,7 +92,8 @@ std::vector<std::string> remarks_on(const Result& result) {
         "The duration includes launch overhead, and so do the elapsed cycles behind rates and percentages. Counts are "
         "unaffected.");
   }
-  if (variation && !variation->flagged.empty()) {
+  const auto has_value = [&](const std::string& name) { return result.find(name)->measured(); };
+  if (variation && std::ranges::any_of(variation->flagged, has_value)) {
     lines.push_back(
         fmt::format("(~) may combine passes whose launches differed in duration by {:.0f}%.", 100 * variation->spread));
   }

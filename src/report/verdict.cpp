@@ -5,8 +5,11 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <tuple>
 
 #include "metrics/statistics.h"
+#include "model/limits.h"
+#include "model/step_model.h"
 #include "model/text.h"
 #include "report/gate_view.h"
 #include "report/lateness.h"
@@ -15,9 +18,8 @@
 namespace prof {
 namespace {
 
-constexpr size_t kLeastLaunches = 3;
-/// What a busy host's scheduler adds to an arrival by chance.
-constexpr double kLeastLatenessNs = 500e3;
+/// Ranks that share a GPU end the same collective a time slice apart.
+constexpr double kTimeSliceNs = 3e6;
 constexpr double kLeastSlowdown = 1.1;
 constexpr double kLeastSlowdownNs = 2000;
 constexpr size_t kMostFindings = 3;
@@ -26,10 +28,14 @@ constexpr size_t kMostFindings = 3;
 using Findings = std::multimap<double, std::string, std::greater<>>;
 
 struct Arrivals {
+  /// By kernel, and by place in the step: a slow data loader delays one collective of each step.
+  std::map<std::pair<std::string, WorkKey>, Lateness> by_place;
   std::map<std::string, Lateness> by_kernel;
   std::vector<double> skews;
   int64_t clock_error_ns = 0;
-  bool shares_gpu = false;
+  size_t most_on_a_gpu = 1;
+  uint64_t meetings = 0;
+  bool is_cut = false;  ///< Some process had more than are recorded.
 };
 
 /// A rank's local kernels beside the same on the median rank.
@@ -44,13 +50,28 @@ struct Pace {
 std::string in_quotes(const std::string& kernel) { return "\"" + abridged(kernel, 80) + "\""; }
 
 Arrivals read_arrivals(Store& store) {
+  // Each meeting takes its place from the sequence of its lowest rank. Two readings let the first steps have theirs.
+  std::map<std::pair<std::string, int>, StepModel> steps;
+  const auto place_of = [&](const std::vector<Passage>& meeting) {
+    uint64_t token = stable_hash(meeting.front().kernel);
+    for (const Passage& passage : meeting) token = hash_pair(token, static_cast<uint64_t>(passage.process.rank));
+    const auto place = steps[{meeting.front().run, meeting.front().process.rank}].add(token);
+    return place ? place->ahead(0) : 0;
+  };
+  store.for_each_meeting(place_of);
+
   Arrivals arrivals;
+  std::map<std::tuple<std::string, int, int>, uint64_t> recorded;
   store.for_each_meeting([&](const std::vector<Passage>& meeting) {
+    ++arrivals.meetings;
     arrivals.by_kernel[meeting.front().kernel].add(meeting);
-    std::set<std::string_view> devices;
+    arrivals.by_place[{meeting.front().kernel, place_of(meeting)}].add(meeting);
+    std::map<std::string_view, size_t> on_gpu;
     for (const Passage& passage : meeting) {
       arrivals.clock_error_ns = std::max(arrivals.clock_error_ns, passage.clock_error_ns);
-      arrivals.shares_gpu = !devices.insert(passage.device_uuid).second || arrivals.shares_gpu;
+      arrivals.most_on_a_gpu = std::max(arrivals.most_on_a_gpu, ++on_gpu[passage.device_uuid]);
+      if (++recorded[{passage.run, passage.process.rank, passage.process.pid}] == limits::kPassages)
+        arrivals.is_cut = true;
     }
   });
   for (const auto& [kernel, lateness] : arrivals.by_kernel)
@@ -58,38 +79,62 @@ Arrivals read_arrivals(Store& store) {
   return arrivals;
 }
 
-std::string describe_lateness(const Lateness::Rank& rank, const std::string& kernel) {
+std::string describe_lateness(const Lateness::Habit& habit, const std::string& kernel, bool at_one_place) {
   return fmt::format(
-      "Rank {} on {} arrives {} late at {}, and is the last in {} of {} launches. {}", rank.rank, rank.host,
-      format_time(rank.late), in_quotes(kernel), rank.times_last, rank.launches,
-      rank.called_late >= rank.late / 2
+      "Rank {} on {} arrives {} late at {}{}, in {} of {} launches, which costs the others {}. {}", habit.rank,
+      habit.host, format_time(habit.late), in_quotes(kernel), at_one_place ? " at one place in the step" : "",
+      habit.times, habit.launches, format_time(habit.total),
+      habit.called_late >= habit.late / 2
           ? "Its host makes the launch late, so look at what that process does before it."
           : "Its host is on time, but its GPU is still at earlier work: it is slower, or has more to do.");
 }
 
-/// Returns what to say if there is nothing to find.
-std::string find_late_ranks(const Arrivals& arrivals, Findings& findings) {
+void find_late_ranks(const Arrivals& arrivals, Findings& findings) {
+  const auto others = static_cast<double>(arrivals.most_on_a_gpu - 1);
+  const double least_host = others > 0 ? kTimeSliceNs : Lateness::kLeastLatenessNs;
+  const double least = std::max(least_host, others * kTimeSliceNs);
   std::map<int, std::pair<double, std::string>> worst;
+  const auto judge = [&](const Lateness& lateness, const std::string& kernel, bool at_one_place) {
+    for (const Lateness::Habit& habit : lateness.habits(least, least_host)) {
+      // A place is named only if it accounts for most of the waiting, and the kernel is not late everywhere.
+      const bool is_diluted = !at_one_place && 2 * habit.times < habit.launches;
+      const double cost = is_diluted ? habit.total / 2 : habit.total;
+      if (cost > worst[habit.rank].first) worst[habit.rank] = {cost, describe_lateness(habit, kernel, at_one_place)};
+    }
+  };
+  for (const auto& [kernel, lateness] : arrivals.by_kernel) judge(lateness, kernel, false);
+  for (const auto& [place, lateness] : arrivals.by_place) {
+    if (place.second != 0) judge(lateness, place.first, true);
+  }
+  for (auto& [rank, finding] : worst) findings.emplace(std::move(finding));
+}
+
+std::string explain_no_late_rank(const Arrivals& arrivals, bool any_gated) {
   std::optional<double> latest;
   std::pair<double, std::string> unsure;
   for (const auto& [kernel, lateness] : arrivals.by_kernel) {
     for (const Lateness::Rank& rank : lateness.ranks()) {
-      if (lateness.only_first_gates() || rank.launches < kLeastLaunches) {
-        unsure =
-            std::max(unsure, {rank.late, fmt::format(" The widest gap was {}, for rank {} on {} at {}.",
-                                                     format_time(rank.late), rank.rank, rank.host, in_quotes(kernel))});
+      if (!lateness.only_first_gates() && rank.launches >= Lateness::kLeastLaunches) {
+        latest = std::max(latest.value_or(0), rank.late);
         continue;
       }
-      latest = std::max(latest.value_or(0), rank.late);
-      const double least = std::max(kLeastLatenessNs, 4 * rank.clock_error);
-      if (rank.late < least || rank.usually_late < std::max(least, rank.late / 2)) continue;
-      worst[rank.rank] = std::max(worst[rank.rank], {rank.late, describe_lateness(rank, kernel)});
+      unsure =
+          std::max(unsure, {rank.late, fmt::format(" The widest gap was {}, for rank {} on {} at {}.",
+                                                   format_time(rank.late), rank.rank, rank.host, in_quotes(kernel))});
     }
   }
-  for (auto& [rank, finding] : worst) findings.emplace(std::move(finding));
-  if (latest) return "No rank is late time after time: the largest median delay is " + format_time(*latest) + ".";
-  if (arrivals.by_kernel.empty())
-    return "Arrivals are not known, as no launch was gated. Give --lockstep-kernel-launch, or --communicator shmem.";
+  if (latest && arrivals.is_cut)
+    return fmt::format("Only the first {} gated launches can be judged, and no rank is late in those.",
+                       limits::kPassages);
+  if (latest) {
+    return fmt::format("No rank is late time after time: the largest median delay is {}, over the {} that were gated.",
+                       format_time(*latest), counted(arrivals.meetings, "launch", "launches"));
+  }
+  if (arrivals.by_kernel.empty()) {
+    return any_gated ? "Arrivals are not known, as no two ranks met at a gate. Select launches that several ranks make."
+                     : "Arrivals are not known, as no launch was gated. Give --lockstep-kernel-launch, or "
+                       "--communicator shmem.";
+  }
   if (unsure.second.empty()) {
     return "Arrivals are not known, as prof held the ranks up unequally between the gates. Select launches that the "
            "same ranks make.";
@@ -135,17 +180,20 @@ std::vector<std::string> judge_ranks(Store& store) {
   if (store.count() == 0 && store.has_trace())
     return {"This trace shows where the time went. To find a late rank, profile a collective with -c 20 in its place."};
   if (!store.has_several_ranks()) return {"The report has one rank, so there is nothing to compare."};
-  Arrivals arrivals = read_arrivals(store);
+  const Arrivals arrivals = read_arrivals(store);
+  bool is_shared = arrivals.most_on_a_gpu > 1;
+  bool any_gated = false;
   std::map<int, Pace> paces;
   bool simulated = false;
   store.for_each_gate([&](const std::vector<Result>& results) {
     add_paces(results, paces);
-    arrivals.shares_gpu = arrivals.shares_gpu || shares_gpu(results);
+    is_shared = is_shared || shares_gpu(results);
+    any_gated = any_gated || results.front().gate;
     simulated = simulated || results.front().simulated;
   });
   Findings late;
   Findings findings;
-  const std::string about_arrivals = find_late_ranks(arrivals, late);
+  find_late_ranks(arrivals, late);
   find_slow_gpus(paces, findings);
   const bool any_slow = !findings.empty();
   findings.insert(late.begin(), late.end());
@@ -156,8 +204,14 @@ std::vector<std::string> judge_ranks(Store& store) {
   }
   if (findings.size() > kMostFindings)
     lines.push_back(fmt::format("{} more such findings cost less.", findings.size() - kMostFindings));
-  if (late.empty()) lines.push_back(about_arrivals);
-  if (arrivals.shares_gpu) {
+  if (late.empty()) lines.push_back(explain_no_late_rank(arrivals, any_gated));
+  if (arrivals.is_cut) {
+    lines.push_back(
+        fmt::format("Arrivals were recorded for the first {} gated launches of a rank, and not for later ones. "
+                    "Give -s to skip ahead, or gate fewer kernels with -k.",
+                    limits::kPassages));
+  }
+  if (is_shared) {
     lines.emplace_back("Ranks share a GPU, so their durations are time-sliced, and say nothing about a real job.");
   } else if (paces.empty()) {
     lines.emplace_back("The GPUs' speeds are not compared, as no local kernel was timed on several ranks.");

@@ -72,6 +72,7 @@ def test_each_kernel_gets_its_rule_and_no_other(kernels, kernel):
         ("bandwidth", "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum", 2**29 / 32),
     ],
 )
+@pytest.mark.quick
 def test_counts_match_hand_arithmetic(kernels, kernel, metric, by_hand):
     assert kernels[kernel]["metrics"][metric] == pytest.approx(by_hand, rel=0.01)
 
@@ -97,6 +98,7 @@ def test_a_timeline_shows_the_tail_wave(kernels):
     assert points[3 * len(points) // 4][2] < 10
 
 
+@pytest.mark.quick
 def test_the_stall_is_on_the_planted_line_and_names_the_load(planted):
     heading, *rows = planted.table("-k", "dependent", "--page", "source", "--print-source", "cuda")
     lines = [dict(zip(heading, row, strict=True)) for row in rows]

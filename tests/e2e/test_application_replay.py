@@ -11,6 +11,7 @@ from harness import (
     PROF,
     SCENARIO,
     assert_in_lockstep,
+    assert_measured,
     launches_for,
     need,
     simulated_only,
@@ -42,7 +43,7 @@ def test_the_program_runs_once_a_pass(lab, buffer):
     assert summary(results, "status", "replay_mode") == [("complete", "application")] * 2
     assert [result["metrics"]["sm__ctas_launched.sum"] for result in results] == [3, 5]
     assert [launch["pass"] for launch in results[0]["launches"]] == list(range(results[0]["passes_total"]))
-    assert None not in results[1]["metrics"].values()
+    assert_measured(results[1])
 
 
 @simulated_only
@@ -122,6 +123,7 @@ def test_relaxed_keeps_what_it_could_not_pair(lab):
     assert "run 2 of the program did not launch it" in output
 
 
+@pytest.mark.quick
 def test_a_run_that_fails_is_named_with_its_metrics(lab):
     output = replay(lab, by_run(lab, "launch a", "launch a", "exit 7"), status=7)
     line = re.search(rf'Run 3 of the program failed with status 7. It was for pass 3 of {PASSES} of "a" .*', output)[0]

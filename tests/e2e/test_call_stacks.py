@@ -40,6 +40,7 @@ def test_native_filters_in_a_run_and_on_import(lab, options, kernels):
     assert lab.kernels(*options) == kernels
 
 
+@pytest.mark.quick
 def test_a_native_stack_is_recorded_with_inlined_frames(lab):
     output = record(lab, NATIVE, "--call-stack", "-k", "stencil", "--page", "details")
     (result,) = lab.results()

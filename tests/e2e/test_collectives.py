@@ -8,6 +8,7 @@ pytestmark = pytest.mark.threads
 COLLECTIVES = "repeat 2; nccl-allreduce 1000; nccl-allreduce 8000; nccl-exchange 500 0,1; launch k; done"
 
 
+@pytest.mark.quick
 def test_a_launch_has_its_operation_and_bandwidths(lab):
     lab.job("shmem", 3, COLLECTIVES, *ONE_PASS, "--ranks", "0").succeed()
     reduce, _, exchange, local = lab.results()[:4]

@@ -29,6 +29,7 @@ def test_the_program_goes_on_without_cupti(lab, rest):
     assert detaches(lab, f"{DONE}; {rest}") in (None, 1)
 
 
+@pytest.mark.quick
 def test_other_threads_may_be_launching(lab):
     assert detaches(lab, f"{DONE}; parallel 6; repeat 150; launch k; sync; done; done; sync") in (None, 0, 1)
 

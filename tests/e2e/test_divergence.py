@@ -38,6 +38,7 @@ def test_extra_unselected_kernels_and_uneven_warm_ups(lab, communicator):
         assert_in_lockstep(of(lab.results(), kernel), [0, 1], kernel)
 
 
+@pytest.mark.quick
 def test_uneven_warm_ups_of_a_selected_kernel(lab, communicator):
     script = f"@0 repeat 3; launch k; done; repeat {3 * TWICE}; launch k; nccl-allreduce 8; sync; done"
     lab.job(communicator, 2, script, *STRICT).succeed()
@@ -96,6 +97,7 @@ def test_collectives_in_opposite_orders_on_two_streams(lab, communicator, first,
     assert {result["rank"] for result in lab.results()} >= {0, 1}
 
 
+@pytest.mark.quick
 def test_a_ring_with_transfers_in_flight_both_ways(lab, communicator):
     links = ["0,1", "1,2", "0,2"]
     forward = "; ".join(f"stream right; @{rank} nccl-exchange 8 {links[rank]}" for rank in range(3))

@@ -87,6 +87,7 @@ def test_a_rank_exits_cleanly_before_a_gate(lab, communicator):
     assert kernels(lab.results()) == BOTH_FIRST
 
 
+@pytest.mark.quick
 def test_a_rank_dies_between_the_passes_of_a_collective(lab, communicator):
     job = lab.job(
         communicator,

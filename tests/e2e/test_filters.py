@@ -63,6 +63,7 @@ def test_invocations_count_for_each_name_and_shape(lab):
     assert launch_numbers(lab) == [4, 5, 9, 10, 11]
 
 
+@pytest.mark.quick
 def test_later_invocations_complete_the_one_that_was_named(lab):
     lab.profile(f"repeat {PASSES + 5}; launch k; done", "--kernel-id", "::k:3")
     assert summary(lab.results(), "status") == [("complete",)]

@@ -1,3 +1,4 @@
+import pytest
 from harness import (
     ALL_REDUCE,
     DURATION,
@@ -19,6 +20,7 @@ def blocks(results):
     return [(result["kernel"], result["metrics"][BLOCKS]) for result in results]
 
 
+@pytest.mark.quick
 def test_each_selected_node_gets_its_counters(lab):
     assert "ok" in lab.profile(
         f"{GRAPH}; stream main; graph-launch g", "-k", "a", "--set", "basic", "--metrics", BLOCKS
@@ -38,6 +40,7 @@ def test_nodes_are_separate_work_under_spread(lab):
     assert all(launch["duration_ns"] > 0 for result in results for launch in result["launches"])
 
 
+@pytest.mark.quick
 def test_the_whole_graph(lab):
     assert "ok" in lab.profile(
         f"{GRAPH}; graph-launch g; launch plain 9", *WHOLE, "--set", "basic", "--metrics", BLOCKS

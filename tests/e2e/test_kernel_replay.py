@@ -11,6 +11,7 @@ from harness import (
     ONE_PASS,
     PASSES,
     assert_in_lockstep,
+    assert_measured,
     launches_for,
     simulated_only,
     summary,
@@ -24,6 +25,7 @@ def modes(results):
     return summary(results, "kernel", "status", "replay_mode")
 
 
+@pytest.mark.quick
 def test_each_launch_gets_all_its_passes_by_default(lab):
     assert "scenario: rank 0 ok" in lab.profile("launch a 3; launch a 3; launch b 5")
     results = lab.results()
@@ -32,7 +34,7 @@ def test_each_launch_gets_all_its_passes_by_default(lab):
         assert result["replay_reason"] == "its memory could be saved"
         assert sorted(summary(result["launches"], "launch", "pass")) == [(index, number) for number in range(PASSES)]
         assert all(launch["duration_ns"] > 0 for launch in result["launches"])
-        assert None not in result["metrics"].values()
+        assert_measured(result)
 
 
 @simulated_only
@@ -55,10 +57,11 @@ def test_one_pass_on_a_shared_gpu_is_replayed_for_the_other_rank(lab):
 
 
 def test_ranks_that_collect_nothing_replay_too(lab, communicator):
-    lab.job(communicator, 3, "collective c; collective c", "--ranks", 1).succeed()
+    lab.job(communicator, 3, "collective c; collective c", "--ranks", 1, "-c", "all").succeed()
     assert_in_lockstep(lab.results(), [1], "c", count=2)
 
 
+@pytest.mark.quick
 def test_groups_that_share_no_memory_replay_apart(lab):
     lab.job("shmem", 4, "collective c 0,1; collective d 2,3").succeed()
     assert modes(lab.results()) == [(name, "complete", "kernel") for name in "ccdd"]
@@ -110,7 +113,7 @@ def test_memory_that_others_can_write_is_never_restored(lab, memory):
     assert "scenario: rank 0 ok" in output
     assert re.search(r'"a" falls back .*(can also write|multicast)', output)
     assert modes(lab.results()) == [("before", "complete", "kernel"), ("a", "complete", "spread")]
-    assert None not in lab.results()[1]["metrics"].values()
+    assert_measured(lab.results()[1])
 
 
 def test_managed_memory_is_replayed_only_on_request(lab):
@@ -149,7 +152,7 @@ def test_flushing_adds_nothing_to_the_counts(lab):
 
 @simulated_only
 def test_a_rank_that_dies_during_a_replay_ends_the_job(lab):
-    job = lab.job("tcp", 2, "repeat 100000; collective c; done", *KERNEL)
+    job = lab.job("tcp", 2, "repeat 100000; collective c; done", *KERNEL, "-c", "all")
     lab.await_results(2)
     victim = job.processes[1]
     os.kill(int(re.search(r"Connected to process (\d+)", victim.output)[1]), signal.SIGKILL)

@@ -28,6 +28,7 @@ def assert_profiled(lab, *command):
     assert [path.name for path in lab.folder.glob("*.prof-rep*")] == ["report.prof-rep"]
 
 
+@pytest.mark.quick
 def test_prof_under_mpirun(lab):
     need("mpirun")
     assert_profiled(lab, *MPIRUN, "-n", 2, PROF, "--communicator=tcp", "--lockstep-kernel-launch", *NCCL, "-oreport")

@@ -38,6 +38,7 @@ def test_ranks_that_share_a_gpu_need_ranks_times_passes_launches(lab, communicat
     assert sorted(launch["launch"] for result in results for launch in result["launches"]) == list(range(3 * PASSES))
 
 
+@pytest.mark.quick
 def test_turns_cover_several_kernels_in_a_step(lab, communicator):
     script = f"repeat {2 * PASSES}; launch a; launch b; launch other; collective c; sync; done"
     lab.job(communicator, 2, script, "-k", "regex:^[abc]$", *SPREAD, env=lab.shared_gpu()).succeed()

@@ -95,6 +95,7 @@ def test_a_dry_run_shows_what_each_pass_holds(lab):
     assert "in 1 pass\n" in lab.ask("--dry-run", "--chips", "gh100", *ONE_PASS)
 
 
+@pytest.mark.quick
 def test_expanded_metrics_are_collected_and_shown(lab):
     metrics = r"regex:^sm__ctas_launched\.sum$,group:memory__dram_table,breakdown:gpu__dram_throughput"
     lab.profile(f"repeat {launches_for(1)}; launch k 5; done", "-c", 1, "--metrics", metrics)

@@ -101,6 +101,7 @@ def test_samples_that_cupti_cannot_place_are_not_shown_as_zero(lab):
     assert {each["stalls"] for each in late["instructions"]} == {None}
 
 
+@pytest.mark.quick
 def test_one_pass_gives_a_timeline_at_the_interval_asked_for(lab):
     lab.profile(WORK, "--metrics", SAMPLED, "--pm-sampling-interval", "1000", "--pm-sampling-max-passes", "1")
     [result] = lab.results()

@@ -42,6 +42,7 @@ def test_counts_and_numbers_in_names(lab):
     assert (lab.kernels(), blocks(lab)) == (["step 2", "step 3"], [2, 3])
 
 
+@pytest.mark.quick
 def test_passes_over_other_launches_do_not_mix(lab):
     script = f"push step; launch warm_up 50; launch a 3; pop; repeat {PASSES + 2}; push step; launch a 3; pop; done"
     lab.profile(script, *RANGE, *STEP, "-c", 1, "--set", "basic", "--metrics", BLOCKS)

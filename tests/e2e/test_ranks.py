@@ -1,5 +1,6 @@
 """Which rank is slow, and why."""
 
+import lzma
 import re
 import shutil
 import sqlite3
@@ -115,6 +116,7 @@ def test_a_slow_gpu_is_told_from_a_late_host(lab):
     assert re.match(r"Verdict: Rank 1 on .* Its host is on time, but its GPU is still at earlier work", text)
 
 
+@pytest.mark.quick
 def test_ranks_that_share_a_gpu_are_told_so(lab):
     lab.job("shmem", 2, "repeat 4; collective meet; done", *ONE_PASS, env=lab.shared_gpu()).succeed()
     assert "their durations are time-sliced" in verdict(lab)
@@ -143,6 +145,37 @@ def test_a_real_jobs_verdict_and_trace_outlast_their_release(lab):
     lab.run(PROF, "--import", ROOT / "tests/data/format4_ddp.prof-rep", "-o", "report", "--export-trace", "trace.json")
     assert "No rank is late time after time: the largest median delay is 132.68 us" in verdict(lab)
     assert (lab.folder / "trace.json").read_text().count("allreduce of 1052676 bytes on 2 ranks") >= 2 * 12
+
+
+def test_a_real_llamas_slow_loader_is_named_although_it_delays_one_all_gather_in_seven(lab):
+    packed = (ROOT / "tests/data/llama_slow_loader_counters.prof-rep.xz").read_bytes()
+    (lab.folder / "report.prof-rep").write_bytes(lzma.decompress(packed))
+    assert verdict(lab).startswith('Verdict: Rank 1 on vm arrives 41.92 ms late at "ncclDevKernel_AllGather_RING_LL"')
+    assert "at one place in the step, in 17 of 18 launches" in verdict(lab)
+    assert "Rank 0" not in verdict(lab)
+
+
+@simulated_only
+@pytest.mark.alone
+@pytest.mark.parametrize(
+    "script",
+    [
+        "repeat 10; @2 sleep 5; repeat 7; collective meet; done; done",
+        "repeat 200; collective meet; done; repeat 20; @2 sleep 5; collective meet; done",
+    ],
+)
+def test_a_rank_that_is_late_at_few_of_equal_launches_is_named(lab, script):
+    lab.job("shmem", 3, script, *ONE_PASS).succeed()
+    assert_rank_2_is_5_ms_late(lab)
+
+
+@simulated_only
+@pytest.mark.alone
+def test_a_verdict_says_that_it_does_not_cover_later_arrivals(lab):
+    script = "repeat 16400; collective meet; done; repeat 20; @1 sleep 20; collective meet; done"
+    lab.job("shmem", 2, script, *ONE_PASS).succeed()
+    assert "No rank is late time after time" not in verdict(lab)
+    assert "recorded for the first 16384 gated launches of a rank, and not for later ones" in verdict(lab)
 
 
 def test_reports_with_nothing_to_compare_say_why(lab):

@@ -77,6 +77,7 @@ def test_cupti_is_taken_on_one_rank(lab, communicator):
     assert summary(lab.results(), "rank", "status") == [(0, "complete")]
 
 
+@pytest.mark.quick
 def test_the_program_finalizes_cupti(lab):
     script = f"repeat {PASSES + 1}; launch before; done; cupti-finalize; launch after; sleep 2500"
     output = lab.profile(script, *SPREAD, status=3)

@@ -43,6 +43,7 @@ def test_the_collective_set_takes_at_most_three_passes(lab, chip):
     assert 1 <= int(re.search(r"metrics in (\d+) pass", output)[1]) <= 3
 
 
+@pytest.mark.quick
 def test_a_section_of_the_users_is_collected_and_kept_in_the_report(lab):
     lab.profile("launch k 7", *folder_with(lab, json.dumps(MINE)), "--set", "mine")
     assert [row[11:15] for row in lab.table()[1:]] == [

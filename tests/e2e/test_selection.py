@@ -52,6 +52,7 @@ def test_a_result_goes_on_only_where_the_filters_allow(lab):
     assert summary(lab.results(), "status", "passes_done") == [("partial", 1)]
 
 
+@pytest.mark.quick
 def test_streams_carry_their_nvtx_names(lab):
     lab.profile("launch a; stream 'copy in'; launch b", *ONE_PASS)
     first, second = lab.results()

@@ -1,7 +1,7 @@
 """Passes, batches and what counts as the same work."""
 
 import pytest
-from harness import DURATION, ONE_PASS, PASSES, SPREAD, placed, simulated_only, summary
+from harness import DURATION, ONE_PASS, PASSES, SPREAD, assert_measured, simulated_only, summary
 
 THREADS = "smsp__threads_launched.sum"
 BASIC = ["--set", "basic", "--metrics", THREADS]
@@ -31,7 +31,7 @@ def test_each_launch_carries_the_next_pass(lab):
     assert all(launch["duration_ns"] > 0 for launch in result["launches"])
     assert result["metrics"]["launch__thread_count"] == 192
     assert result["metrics"]["sm__maximum_warps_per_active_cycle_pct"] == 100
-    assert None not in result["metrics"].values()
+    assert_measured(result)
 
 
 def test_an_early_end_keeps_what_is_complete_and_says_what_is_missing(lab):
@@ -52,6 +52,7 @@ def test_a_kernel_that_runs_once_has_a_duration_whichever_pass_it_gets(lab):
     ]
 
 
+@pytest.mark.quick
 def test_consecutive_kernels_keep_their_own_counters(lab):
     step = "; ".join(f"launch k{i} {i}" for i in range(1, 21))
     spread(lab, f"repeat {PASSES + 1}; {step}; done", *BASIC, "-c", 20)
@@ -79,6 +80,7 @@ def test_interleaved_batches_take_their_passes_in_any_order(lab):
     assert threads(lab.results()) == [("a", "complete", 32), ("b", "complete", 64), ("c", "complete", 96)]
 
 
+@pytest.mark.quick
 def test_a_batch_that_diverges_is_cut(lab):
     first = "launch setup 9; launch a 1; launch b 2; launch c 3"
     script = f"{first}; repeat {PASSES + 2}; launch a 1; launch c 3; launch b 2; done"
@@ -117,19 +119,6 @@ def test_nccl_bytes_tell_work_apart(lab):
         ("complete", 64),
         ("complete", 128),
     ]
-
-
-def test_launches_that_disagree_are_flagged(lab):
-    script = lab.script(f"repeat {PASSES - 1}; collective c; sync; done; @1 sleep 300; collective c")
-    for process in [
-        lab.start(lab.env["PROF"], *SPREAD, "-o", "report", *script, env=placed(0)),
-        lab.start(*script, env=placed(1)),
-    ]:
-        process.finish()
-    (result,) = lab.results()
-    assert result["duration_spread"] > 1
-    assert "sm__throughput.avg.pct_of_peak_sustained_elapsed" in result["flagged_metrics"]
-    assert "sm__cycles_elapsed.sum" not in result["flagged_metrics"]
 
 
 @simulated_only

@@ -67,6 +67,7 @@ def test_kernels_and_ranges_are_on_one_clock(lab):
     assert work["start"] < kernel["start"] < kernel["start"] + kernel["duration"] < work["start"] + work["duration"]
 
 
+@pytest.mark.quick
 def test_a_job_is_traced_with_no_gates(lab, communicator):
     script = "@0 launch only; nccl-allreduce 2048; start a; start b; end a; end b; push open"
     lab.job(communicator, 2, script, "--trace", env={"NCCL_PROFILER_PLUGIN": "none"}).succeed()

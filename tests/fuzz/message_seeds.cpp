@@ -43,7 +43,7 @@ int main(int argc, char** argv) {
        Arrival{1, "k", {Group::Kind::kEveryone}, true, Intent::kOpen, true, "gpu", 0, false, {Stance::Kind::kTogether}},
        Arrival{2, "k", {}, true, Intent::kContinue, true, "gpu", 0, false, {}, 1}, EndJob{"why"}},
       {Recall{1, 2, "k", "chip"}, Parked{1, 1, "image"}, Recalled{1, 1, sample_result()}, RunEnded{}, NextRun{}},
-      {sample_result(), NcclChoice{7, "ncclAllReduce", 8, "RING", "LL"}}};
+      {sample_result(), NcclChoice{7, "ncclAllReduce", 8, "RING", "LL"}, Coverage{.launches = 9, .counts = {{0, 8}}}}};
   const std::array ranks{report_of(0), report_of(1)};
   conversations.push_back(ranks[0]);
   for (size_t part = 0; part < ranks[0].size(); ++part)

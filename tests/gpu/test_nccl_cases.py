@@ -36,6 +36,7 @@ def test_a_non_blocking_communicator(lab):
     assert labels == [("allreduce", 4 * 4096, 2)] * 2
 
 
+@pytest.mark.quick
 def test_a_local_kernel_beside_an_all_reduce_in_flight(lab):
     results = run_case(lab, "overlap", "-k", "add")
     assert summary(results, "rank", "status") == [(0, "complete"), (1, "complete")]

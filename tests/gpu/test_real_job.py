@@ -12,6 +12,7 @@ GRADIENT_BYTES = 4 * (512 * 512 + 512 + 512 + 1)
 OPTIONS = ["--communicator", "shmem", "-o", "report", "--html", "report.html"]
 
 
+@pytest.mark.quick
 def test_the_all_reduce_has_its_operation_and_bytes(lab):
     selection = ["--collective", "allreduce", "--collective-min-bytes", "1000000", "--set", "collective", "-c", "4"]
     output = lab.run(PROF, *OPTIONS, *selection, *JOB, timeout=300)

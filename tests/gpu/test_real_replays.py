@@ -17,6 +17,7 @@ from harness import (
     ROOT,
     STORES,
     assert_in_lockstep,
+    assert_measured,
     need,
     summary,
 )
@@ -63,12 +64,13 @@ def counts(result):
     return [result["metrics"][name] for name in (LOADS, STORES, INSTRUCTIONS)]
 
 
+@pytest.mark.quick
 def test_three_modes_give_identical_counts(lab):
     found = {}
     for mode in ("kernel", "spread", "application"):
         (result,) = profile(lab, [CASES, "in-place", 12], "-k", "update", "-c", 1, "--replay-mode", mode, *COUNTS)
         assert (result["status"], result["replay_mode"]) == ("complete", mode)
-        assert None not in result["metrics"].values()
+        assert_measured(result)
         found[mode] = counts(result)
     assert found["kernel"] == found["spread"] == found["application"]
     assert found["kernel"][:2] == [(8 << 20) // 32] * 2
@@ -176,7 +178,9 @@ def test_a_dispatch_whose_work_varies(lab, mode):
     assert_in_lockstep(results, [0, 1], "dispatch")
     for result in results:
         if mode == "spread":
-            assert result["flagged_metrics"]
+            # Passes of unequal work are taken again, or else the values that combine them are withheld.
+            assert result["duration_spread"] <= 0.2 or result["flagged_metrics"]
+            assert all(result["metrics"][name] is None for name in result["flagged_metrics"])
         else:
             assert result["replay_mode"] == "kernel"
             assert result["metrics"][STORES] == 8192 * 4096 // 32 + sectors_of_fences(lab)

@@ -42,6 +42,7 @@ def losses(output):
     return sorted(re.findall(r"rank \d step \d+ loss \S+", output))
 
 
+@pytest.mark.quick
 def test_one_prof_for_each_mpi_rank(lab):
     need("mpirun")
     output = lab.run(*MPIRUN, "-n", 2, PROF, "--communicator=tcp", "--lockstep-kernel-launch", "-o", "report", EXAMPLE)
@@ -84,6 +85,7 @@ def test_nccl_domain_selects_and_gates(lab):
     assert_in_lockstep(lab.results(), [0, 1], ALL_REDUCE)
 
 
+@pytest.mark.quick
 def test_sector_counts_are_exact_and_durations_match_events(lab):
     program = str(BIN / "known-kernels")
     events = {name: int(time) for name, time in re.findall(r"events (\w+) (\d+) ns", lab.run(program))}

@@ -50,10 +50,10 @@ void await(int partner, Condition condition) {
 
 }  // namespace
 
-std::map<int, CUdeviceptr> exchange_buffers(const std::string& job, int rank, const std::set<int>& partners,
-                                            CUdeviceptr own) {
+std::map<int, CUdeviceptr> exchange_buffers(const std::string& job, int rank, const std::set<int>& targets,
+                                            const std::set<int>& sources, CUdeviceptr own) {
   std::map<int, CUdeviceptr> buffers{{rank, own}};
-  if (partners.empty()) return buffers;
+  if (targets.empty() && sources.empty()) return buffers;
   const auto word_of = [](CUdeviceptr buffer, int index) {
     return buffer + sizeof(uint64_t) * static_cast<size_t>(index);
   };
@@ -61,12 +61,12 @@ std::map<int, CUdeviceptr> exchange_buffers(const std::string& job, int rank, co
   CU(cuIpcGetMemHandle, &handle, own);
   const Descriptor held = publish(file_of(job, rank), handle);
   uint64_t opened = 1;
-  for (const int partner : partners) {
+  for (const int partner : targets) {
     await(partner, [&] { return read_live(file_of(job, partner), handle); });
     CU(cuIpcOpenMemHandle, &buffers[partner], handle, CU_IPC_MEM_LAZY_ENABLE_PEER_ACCESS);
     CU(cuMemcpyHtoD, word_of(buffers[partner], rank), &opened, sizeof opened);
   }
-  for (const int partner : partners) {
+  for (const int partner : sources) {
     await(partner, [&] {
       CU(cuMemcpyDtoH, &opened, word_of(own, partner), sizeof opened);
       return opened != 0;

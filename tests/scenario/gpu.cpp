@@ -13,6 +13,20 @@ namespace {
 
 constexpr size_t kWord = sizeof(uint64_t);
 
+/// The rank that many places further on among the channel's.
+int neighbour(const Channel& channel, int rank, size_t places) {
+  const auto own = static_cast<size_t>(std::ranges::find(channel.ranks, rank) - channel.ranks.begin());
+  return channel.ranks[(own + places) % channel.ranks.size()];
+}
+
+std::vector<int> targets_of(const Channel& channel, int rank) {
+  return channel.is_ring ? std::vector{neighbour(channel, rank, 1)} : channel.ranks;
+}
+
+std::vector<int> sources_of(const Channel& channel, int rank) {
+  return channel.is_ring ? std::vector{neighbour(channel, rank, channel.ranks.size() - 1)} : channel.ranks;
+}
+
 void launch(CUfunction function, unsigned grid, unsigned block, CUstream stream, void* arguments) {
   CU(cuLaunchKernel, function, grid, 1, 1, block, 1, 1, 0, stream, &arguments, nullptr);
 }
@@ -53,25 +67,36 @@ CUcontext start_cuda(int rank, CUdevice& device) {
   return context;
 }
 
-Gpu::Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job) : rank_(rank) {
+Gpu::Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job) : rank_(rank), job_(job) {
   context_ = start_cuda(rank, device_);
   size_t size = sizeof(uint64_t) * static_cast<size_t>(world_size);
   const auto next_word = [&] { return std::exchange(size, size + 3 * kWord); };  // With room for two tallies.
   failures_offset_ = next_word();
   for (const std::string& name : inventory.local_kernels) local_[name] = {load(add_ptx(name), name), next_word()};
+  for (const std::string& name : inventory.spin_kernels) spins_[name] = {load(spin_ptx(name), name), next_word()};
   for (const std::string& name : inventory.handshakes) handshakes_[name] = {load(meet_ptx(name), name), next_word()};
   if (!handshakes_.empty()) CU(cuStreamCreate, &branch_, CU_STREAM_NON_BLOCKING);
-  std::set<int> partners;
-  for (const Channel& channel : inventory.channels) {
+  for (const Channel& channel : inventory.channels)
     channels_[channel] = {load(meet_ptx(channel.kernel), channel.kernel), next_word()};
-    if (std::binary_search(channel.ranks.begin(), channel.ranks.end(), rank)) {
-      partners.insert(channel.ranks.begin(), channel.ranks.end());
-    }
-  }
-  partners.erase(rank);
   CU(cuMemHostAlloc, reinterpret_cast<void**>(&proxy_), sizeof *proxy_, CU_MEMHOSTALLOC_DEVICEMAP);
   *proxy_ = 0;
-  buffers_ = exchange_buffers(job, rank, partners, allocate_zeroed(size));
+  buffer_bytes_ = size;
+  buffers_ = connect(false);
+}
+
+void Gpu::connect_nccl() { nccl_buffers_ = connect(true); }
+
+std::map<int, CUdeviceptr> Gpu::connect(bool nccl) const {
+  std::set<int> targets;
+  std::set<int> sources;
+  for (const auto& [channel, counter] : channels_) {
+    if (channel.is_nccl != nccl || !std::ranges::binary_search(channel.ranks, rank_)) continue;
+    for (const int rank : targets_of(channel, rank_)) targets.insert(rank);
+    for (const int rank : sources_of(channel, rank_)) sources.insert(rank);
+  }
+  targets.erase(rank_);
+  sources.erase(rank_);
+  return exchange_buffers(job_ + (nccl ? "/nccl" : ""), rank_, targets, sources, allocate_zeroed(buffer_bytes_));
 }
 
 void Gpu::make_current() const { CU(cuCtxSetCurrent, context_); }
@@ -92,6 +117,16 @@ void Gpu::add(const std::string& kernel, unsigned grid, unsigned block, CUstream
   launch(counter.function, grid, block, stream, &arguments);
 }
 
+void Gpu::spin(const std::string& kernel, uint64_t length_ns, CUstream stream) {
+  std::unique_lock lock(mutex_);
+  Counter& counter = spins_.at(kernel);
+  ++counter.expected;
+  lock.unlock();
+  SpinArguments values{buffers_.at(rank_) + counter.offset, length_ns};
+  std::array<void*, 2> arguments{&values.counter, &values.length_ns};
+  CU(cuLaunchKernel, counter.function, 1, 1, 1, 1, 1, 1, 0, stream, arguments.data(), nullptr);
+}
+
 MeetArguments Gpu::meeting(CUdeviceptr inbox, CUdeviceptr tally, uint64_t step) const {
   static const int limit_s = prof::parse_int(prof::process_variable("SCENARIO_SPIN_LIMIT").value_or("")).value_or(240);
   return {.inbox = inbox,
@@ -104,15 +139,17 @@ MeetArguments Gpu::meeting(CUdeviceptr inbox, CUdeviceptr tally, uint64_t step) 
 void Gpu::meet(const Channel& channel, CUstream stream, Proxy proxy) {
   std::unique_lock lock(mutex_);
   Counter& counter = channels_.at(channel);
-  const CUdeviceptr inbox = buffers_.at(rank_) + counter.offset;
-  MeetArguments arguments = meeting(inbox, inbox + kWord, channel.ranks.size());
+  const auto& buffers = buffers_of(channel);
+  const CUdeviceptr inbox = buffers.at(rank_) + counter.offset;
+  MeetArguments arguments = meeting(inbox, inbox + kWord, sources_of(channel, rank_).size());
   counter.expected += arguments.step;
   if (proxy != Proxy::kNone) {
     arguments.proxy = reinterpret_cast<uintptr_t>(proxy_);
     arguments.ticket = ++tickets_;
   }
   lock.unlock();
-  for (const int rank : channel.ranks) arguments.targets.at(arguments.count++) = buffers_.at(rank) + counter.offset;
+  for (const int rank : targets_of(channel, rank_))
+    arguments.targets.at(arguments.count++) = buffers.at(rank) + counter.offset;
   if (proxy == Proxy::kFirst) ++std::atomic_ref(*proxy_);
   launch(counter.function, 1, 1, stream, &arguments);
   if (proxy == Proxy::kAfter) ++std::atomic_ref(*proxy_);
@@ -176,6 +213,7 @@ Gpu::Effects Gpu::expectations() {
     for (auto& [key, counter] : counters) all[&counter.expected] = counter.expected;
   };
   add(local_);
+  add(spins_);
   add(channels_);
   add(handshakes_);
   return all;
@@ -202,10 +240,11 @@ void Gpu::verify() {
   const CUdeviceptr own = buffers_.at(rank_);
   check_word(own + failures_offset_, 0, "the number of kernels that gave up waiting");
   for (const auto& [name, counter] : local_) check_word(own + counter.offset, counter.expected, "the sum of " + name);
+  for (const auto& [name, counter] : spins_) check_word(own + counter.offset, counter.expected, "the count of " + name);
   for (const auto& [name, counter] : handshakes_)
     check_word(own + counter.offset, counter.expected, "the count of " + name);
   for (const auto& [channel, counter] : channels_)
-    check_word(own + counter.offset, counter.expected, "the count of " + channel.kernel);
+    check_word(buffers_of(channel).at(rank_) + counter.offset, counter.expected, "the count of " + channel.kernel);
 }
 
 }  // namespace scenario

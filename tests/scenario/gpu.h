@@ -16,6 +16,8 @@ namespace scenario {
 struct Channel {
   std::string kernel;
   std::vector<int> ranks;
+  bool is_ring = false;  ///< Each rank signals only the next, and waits only for the previous one.
+  bool is_nccl = false;
 
   auto operator<=>(const Channel&) const = default;
 };
@@ -23,6 +25,7 @@ struct Channel {
 /// What a script will launch. Modules are loaded ahead, because loading can wait behind a kernel that spins.
 struct Inventory {
   std::set<std::string> local_kernels;
+  std::set<std::string> spin_kernels;
   std::set<Channel> channels;
   std::set<std::string> handshakes;
 };
@@ -31,11 +34,14 @@ struct Inventory {
 class Gpu {
  public:
   Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job);
+  /// Maps the memory that NCCL's kernels signal each other in. NCCL does that itself, in a call of its own.
+  void connect_nccl();
 
   CUcontext context() const { return context_; }
   CUdevice device() const { return device_; }
   void make_current() const;
   void add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream);
+  void spin(const std::string& kernel, uint64_t length_ns, CUstream stream);
   /// Within a buffer that serves nothing else.
   void copy(size_t size_bytes, CUstream stream);
   /// With `proxy`, the kernel also needs the host's help, as NCCL's do: before its launch or only after it.
@@ -64,16 +70,25 @@ class Gpu {
 
   MeetArguments meeting(CUdeviceptr inbox, CUdeviceptr tally, uint64_t step) const;
   Effects expectations();
+  /// A new buffer of this rank's, and those of the ranks that it signals through NCCL's channels or through the others.
+  std::map<int, CUdeviceptr> connect(bool nccl) const;
+  const std::map<int, CUdeviceptr>& buffers_of(const Channel& channel) const {
+    return channel.is_nccl ? nccl_buffers_ : buffers_;
+  }
 
   int rank_;
   CUdevice device_ = 0;
   CUcontext context_ = nullptr;
+  std::string job_;
+  size_t buffer_bytes_ = 0;
   std::map<int, CUdeviceptr> buffers_;
+  std::map<int, CUdeviceptr> nccl_buffers_;
   std::map<size_t, CUdeviceptr> copy_buffers_;
   size_t failures_offset_ = 0;
   uint64_t* proxy_ = nullptr;
   std::mutex mutex_;
   std::map<std::string, Counter> local_;
+  std::map<std::string, Counter> spins_;
   std::map<Channel, Counter> channels_;
   std::map<std::string, Counter> handshakes_;
   CUstream branch_ = nullptr;

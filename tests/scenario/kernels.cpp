@@ -13,6 +13,22 @@ constexpr const char* kAddBody = R"((.param .u64 counter) {
 }
 )";
 
+constexpr const char* kSpinBody = R"((.param .u64 counter, .param .u64 length) {
+  .reg .u64 %address, %length, %start, %now;
+  .reg .pred %p;
+  ld.param.u64 %address, [counter];
+  ld.param.u64 %length, [length];
+  red.global.add.u64 [%address], 1;
+  mov.u64 %start, %globaltimer;
+$spin:
+  mov.u64 %now, %globaltimer;
+  sub.u64 %now, %now, %start;
+  setp.lt.u64 %p, %now, %length;
+  @%p bra $spin;
+  ret;
+}
+)";
+
 constexpr const char* kMeetBody = R"((.param .align 8 .b8 arguments[2112]) {
   .reg .u64 %inbox, %goal, %proxy, %ticket, %failures, %limit, %left, %cursor, %target, %seen, %start, %now;
   .reg .pred %p;
@@ -58,6 +74,7 @@ $late:
 }  // namespace
 
 std::string add_ptx(const std::string& name) { return std::string(kAddMarker) + kPreamble + name + kAddBody; }
+std::string spin_ptx(const std::string& name) { return std::string(kSpinMarker) + kPreamble + name + kSpinBody; }
 std::string meet_ptx(const std::string& name) { return std::string(kMeetMarker) + kPreamble + name + kMeetBody; }
 
 }  // namespace scenario

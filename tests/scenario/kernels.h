@@ -12,6 +12,12 @@ struct AddArguments {
   uint64_t counter = 0;
 };
 
+/// Adds 1 to the counter, and runs for that long. They are two parameters of the kernel.
+struct SpinArguments {
+  uint64_t counter = 0;
+  uint64_t length_ns = 0;
+};
+
 /// Adds 1 at every target, and `step` to `tally`. Then it waits until `inbox` holds that much and `proxy`, if set,
 /// holds `ticket`. If that takes longer than the limit it adds 1 to `failures` and ends.
 struct MeetArguments {
@@ -30,9 +36,11 @@ struct MeetArguments {
 static_assert(sizeof(MeetArguments) == 2112, "The PTX declares this size, and reads the fields by offset.");
 
 inline constexpr std::string_view kAddMarker = "// add\n";
+inline constexpr std::string_view kSpinMarker = "// spin\n";
 inline constexpr std::string_view kMeetMarker = "// meet\n";
 
 std::string add_ptx(const std::string& name);
+std::string spin_ptx(const std::string& name);
 std::string meet_ptx(const std::string& name);
 
 }  // namespace scenario

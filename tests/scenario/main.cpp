@@ -102,6 +102,7 @@ class Runner {
       nccl::init(communicator_id(ranks), static_cast<int>(ranks.size()), static_cast<int>(seat - ranks.begin()), start);
     }
     start();
+    if (!communicators_.empty()) nccl::connect([&] { gpu().connect_nccl(); });
   }
 
   void run(const Commands& commands, CUstream& stream) {
@@ -128,11 +129,12 @@ class Runner {
 
   std::optional<Channel> channel_of(const Command& command) const {
     std::string kernel;
-    if (command.verb == "collective") kernel = command.arguments[0];
+    if (command.verb == "collective" || command.verb == "ring") kernel = command.arguments[0];
     if (command.verb == "nccl-allreduce") kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL";
-    if (command.verb == "nccl-exchange") kernel = "ncclDevKernel_SendRecv";
+    if (command.verb == "nccl-exchange" || command.verb == "nccl-ring") kernel = "ncclDevKernel_SendRecv";
     if (kernel.empty()) return std::nullopt;
-    Channel channel{kernel, command.ranks(1, place_.size)};
+    Channel channel{kernel, command.ranks(1, place_.size), command.verb.ends_with("ring"),
+                    command.verb.starts_with("nccl")};
     if (command.verb == "nccl-exchange" && channel.ranks.size() != 2) command.fail("an exchange takes two ranks");
     return channel;
   }
@@ -146,10 +148,11 @@ class Runner {
     for (const Command& command : commands) {
       flags_.insert(command.verb);
       if (command.verb == "launch") inventory_.local_kernels.insert(command.arguments[0]);
+      if (command.verb == "spin") inventory_.spin_kernels.insert(command.arguments[0]);
       if (command.verb == "handshake") inventory_.handshakes.insert(command.arguments[0]);
       if (const auto channel = channel_of(command)) {
         inventory_.channels.insert(*channel);
-        if (command.verb != "collective") communicators_.insert(communicator_of(command));
+        if (channel->is_nccl) communicators_.insert(communicator_of(command));
       }
       survey(command.body);
     }
@@ -157,7 +160,7 @@ class Runner {
 
   void communicate(const Command& command, const Channel& channel, CUstream stream) {
     if (!has_rank(channel.ranks)) return;
-    if (command.verb == "collective") return gpu().meet(channel, stream, Gpu::Proxy::kNone);
+    if (!channel.is_nccl) return gpu().meet(channel, stream, Gpu::Proxy::kNone);
     const auto launch = [this, channel, stream] {
       gpu().make_current();
       const auto proxy = nccl::posts_proxy_work_first() ? Gpu::Proxy::kFirst : Gpu::Proxy::kAfter;
@@ -166,7 +169,11 @@ class Runner {
     const uint64_t id = communicator_id(communicator_of(command));
     const auto bytes = static_cast<uint64_t>(command.number(0));
     if (command.verb == "nccl-allreduce") return nccl::all_reduce(id, bytes, launch);
-    nccl::exchange(id, bytes, channel.ranks[0] + channel.ranks[1] - place_.rank, launch);
+    if (channel.is_ring)
+      return nccl::exchange(id, bytes, (place_.rank + 1) % place_.size, (place_.rank + place_.size - 1) % place_.size,
+                            launch);
+    const int peer = channel.ranks[0] + channel.ranks[1] - place_.rank;
+    nccl::exchange(id, bytes, peer, peer, launch);
   }
 
   void annotate(const Command& command) {
@@ -218,6 +225,7 @@ class Runner {
       return gpu().add(command.arguments[0], static_cast<unsigned>(command.number(1, 1)),
                        static_cast<unsigned>(command.number(2, 32)), stream);
     }
+    if (verb == "spin") gpu().spin(command.arguments[0], 1000 * static_cast<uint64_t>(command.number(1)), stream);
     if (verb == "repeat") {
       for (int left = command.number(0); left > 0; --left) run(command.body, stream);
     }

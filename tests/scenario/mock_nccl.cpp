@@ -167,6 +167,12 @@ void init(uint64_t communicator, int ranks, int seat, const std::function<void()
   nvtxRangePopPayload(domain(), &data, 1);
 }
 
+void connect(const std::function<void()>& inside) {
+  push("ncclCommInitRank");
+  inside();
+  nvtxDomainRangePop(domain());
+}
+
 void all_reduce(uint64_t communicator, uint64_t bytes, Launch launch) {
   static const uint64_t schema = register_schema(5, {kBytes});
   push("ncclAllReduce", schema, {communicator, bytes});
@@ -180,11 +186,11 @@ void all_reduce(uint64_t communicator, uint64_t bytes, Launch launch) {
   finish_call();
 }
 
-void exchange(uint64_t communicator, uint64_t bytes, int peer, Launch launch) {
+void exchange(uint64_t communicator, uint64_t bytes, int to, int from, Launch launch) {
   static const uint64_t schema = register_schema(
       9, {kBytes, {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Peer rank", .offset = offsetof(Payload, peer)}});
   group([&] {
-    for (const char* function : {"ncclSend", "ncclRecv"}) {
+    for (const auto& [function, peer] : {std::pair{"ncclSend", to}, {"ncclRecv", from}}) {
       push(function, schema, {communicator, bytes, peer});
       stop_event(start_event(communicator, {kPointToPointCallEvent}));
       nvtxDomainRangePop(domain());

@@ -19,13 +19,15 @@ void behave(Manner manner);
 
 /// Calls `inside` within the initialisation range, after the variable has been read.
 void init(uint64_t communicator, int ranks, int seat, const std::function<void()>& inside);
+/// Calls `inside` within one of NCCL's ranges, as where it sets its transports up.
+void connect(const std::function<void()>& inside);
 /// True if proxy work is posted ahead of the kernel, false if only after the launch has returned.
 bool posts_proxy_work_first();
 
 /// Of floats. It chooses TREE and LL below 4096 bytes, else RING and SIMPLE; NCCL_ALGO overrides the first.
 void all_reduce(uint64_t communicator, uint64_t bytes, Launch launch);
 /// A send and a receive in one group.
-void exchange(uint64_t communicator, uint64_t bytes, int peer, Launch launch);
+void exchange(uint64_t communicator, uint64_t bytes, int to, int from, Launch launch);
 /// The launches of its calls fall in the outermost ncclGroupEnd. They are not fused.
 void group(const std::function<void()>& calls);
 

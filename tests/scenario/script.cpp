@@ -21,7 +21,10 @@ struct Arity {
 
 const std::map<std::string, Arity>& verbs() {
   static const std::map<std::string, Arity> table{{"launch", {1, 3}},
+                                                  {"spin", {2, 2}},
                                                   {"collective", {1, 2}},
+                                                  {"ring", {1, 1}},
+                                                  {"nccl-ring", {1, 1}},
                                                   {"push", {1, 2}},
                                                   {"pop", {0, 1}},
                                                   {"start", {1, 2}},

@@ -28,6 +28,7 @@ struct Totals {
   double blocks = 0;
   double threads = 0;
   double duration_ns = 0;
+  double switched_out_ns = 0;
 };
 
 struct Range {

@@ -79,9 +79,10 @@ double value_of(const Metric& metric, const sim::Range& range) {
     const double share = 1 + static_cast<double>(metric.name.size() % 90);
     return range.groups.at(metric.last_group()).passes > 0 ? share : share / 2;  // The largest of the parts so far.
   }
-  if (metric.has(".per_second")) return 2e9;
+  const double running = 1 - totals.switched_out_ns / totals.duration_ns;  // Cycles are not counted meanwhile.
+  if (metric.has(".per_second")) return 2e9 * running;
   if (metric.has("__time")) return duration_ns;
-  if (metric.has("cycles")) return 2 * duration_ns;
+  if (metric.has("cycles")) return 2 * duration_ns * running;
   if (metric.has("ctas")) return totals.blocks / totals.passes;
   if (metric.has("bytes")) return 8 * totals.threads / totals.passes;
   return (metric.has("thread") ? totals.threads : std::ceil(totals.threads / 32)) / totals.passes;

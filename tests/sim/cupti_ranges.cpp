@@ -37,6 +37,7 @@ struct CUpti_RangeProfiler_Object {
                         runs.back().blocks += run.blocks;
                         runs.back().threads += run.threads;
                         runs.back().duration_ns += run.duration_ns;
+                        runs.back().switched_out_ns += run.switched_out_ns;
                       },
                       automatic});
   }
@@ -56,7 +57,7 @@ struct CUpti_RangeProfiler_Object {
     range.name = name;
     sim::Totals& totals = range.groups.at(groups.at(pass));
     totals = {totals.passes + 1, totals.blocks + run.blocks, totals.threads + run.threads,
-              totals.duration_ns + run.duration_ns};
+              totals.duration_ns + run.duration_ns, totals.switched_out_ns + run.switched_out_ns};
   }
 };
 

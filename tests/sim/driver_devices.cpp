@@ -88,6 +88,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
                                                  {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536},
                                                  {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
                                                  {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+                                                 {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2000000},
                                                  {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 4096},
                                                  {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
                                                  {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 49152},

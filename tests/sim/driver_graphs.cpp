@@ -11,7 +11,7 @@ struct CUgraphNode_st {
   std::vector<CUgraphNode> after;
   sim::Kernel kernel;
   CUgraph body = nullptr;
-  void* argument = nullptr;
+  std::vector<void*> arguments;
 };
 
 struct CUgraph_st {
@@ -133,7 +133,7 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
           if (observer.on_kernel) observer.on_kernel({"conditional", correlation_id, 2, 2, 1000});
           return;
         }
-        sim::KernelRun done = node.kernel.run(correlation_id);
+        sim::KernelRun done = node.kernel.run(context, correlation_id);
         done.node = reinterpret_cast<uintptr_t>(&node);
         sim::trace({context, context->resolve(stream)->id, done});
         if (observer.on_kernel) observer.on_kernel(done);
@@ -175,7 +175,11 @@ CUresult cuGraphKernelNodeGetAttribute(CUgraphNode /*node*/, CUkernelNodeAttrID 
 
 CUresult cuGraphKernelNodeGetParams(CUgraphNode node, CUDA_KERNEL_NODE_PARAMS* parameters) {
   *parameters = node->kernel.parameters;
-  node->argument = node->kernel.argument.data();
-  parameters->kernelParams = &node->argument;
+  node->arguments.clear();
+  for (size_t offset = 0, size = 0;
+       cuFuncGetParamInfo(parameters->func, node->arguments.size(), &offset, &size) == CUDA_SUCCESS;) {
+    node->arguments.push_back(&node->kernel.argument.at(offset));
+  }
+  parameters->kernelParams = node->arguments.data();
   return CUDA_SUCCESS;
 }

@@ -12,13 +12,15 @@
 #include "machine.h"
 
 struct CUmod_st {
-  enum class Kind { kAdd, kMeet, kDigest } kind;
+  enum class Kind { kAdd, kSpin, kMeet, kDigest } kind;
 };
 
 struct CUfunc_st {
   CUmodule module = nullptr;
   std::string name;
 
+  size_t arguments() const { return module->kind == CUmod_st::Kind::kSpin ? 2 : 1; }
+  /// Of each.
   size_t argument_bytes() const {
     return module->kind == CUmod_st::Kind::kMeet ? sizeof(scenario::MeetArguments) : sizeof(uint64_t);
   }
@@ -31,6 +33,9 @@ using namespace std::chrono_literals;
 /// A kernel takes 10 us, and 1 us a block, and however long it waits.
 constexpr double kBaseNs = 10000;
 constexpr double kBlockNs = 1000;
+/// A shorter wait for a peer is the host's scheduling of our threads, which a GPU would not see.
+constexpr double kShortestWaitNs = 100e6;
+constexpr double kTimeSliceNs = 2e6;
 
 std::atomic_ref<uint64_t> word_at(uint64_t address) {
   return std::atomic_ref(*reinterpret_cast<uint64_t*>(address));  // NOLINT(performance-no-int-to-ptr)
@@ -49,7 +54,7 @@ double meet(const scenario::MeetArguments& arguments) {
     ++word_at(arguments.failures);
     break;
   }
-  return waited_ns;
+  return waited_ns >= kShortestWaitNs ? waited_ns : 0;
 }
 
 /// A slow GPU.
@@ -99,10 +104,12 @@ CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_
   const uint64_t blocks = uint64_t{call.gridDimX} * call.gridDimY * call.gridDimZ;
   const uint64_t block_size = uint64_t{call.blockDimX} * call.blockDimY * call.blockDimZ;
   if (blocks == 0 || block_size == 0 || block_size > 1024) return CUDA_ERROR_INVALID_VALUE;
-  const auto* bytes = static_cast<const char*>(arguments[0]);
   sim::Kernel kernel{{function, call.gridDimX, call.gridDimY, call.gridDimZ, call.blockDimX, call.blockDimY,
-                      call.blockDimZ, call.sharedMemBytes},
-                     {bytes, bytes + function->argument_bytes()}};
+                      call.blockDimZ, call.sharedMemBytes}};
+  for (const void* argument : std::span(arguments, function->arguments())) {
+    const auto* bytes = static_cast<const char*>(argument);
+    kernel.argument.insert(kernel.argument.end(), bytes, bytes + function->argument_bytes());
+  }
   CUcontext context = sim::current_context();
   CUstream stream = context->resolve(call.hStream);
   if (stream->capture.graph != nullptr) {
@@ -112,7 +119,7 @@ CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_
   const sim::Observer observer = context->observer();
   if (observer.blocks_launches) context->synchronise();
   const uint64_t ticket = stream->enqueue([kernel, observer, correlation_id, context, stream] {
-    const sim::KernelRun run = kernel.run(correlation_id);
+    const sim::KernelRun run = kernel.run(context, correlation_id);
     sim::trace({context, stream->id, run});
     if (observer.on_kernel) observer.on_kernel(run);
   });
@@ -129,10 +136,10 @@ CUresult traced_launch(CUpti_CallbackId id, const Call& call) {
 
 }  // namespace
 
-sim::KernelRun sim::Kernel::run(uint32_t correlation_id) const {
+sim::KernelRun sim::Kernel::run(CUcontext context, uint32_t correlation_id) const {
   const uint64_t blocks = uint64_t{parameters.gridDimX} * parameters.gridDimY * parameters.gridDimZ;
   const uint64_t threads = blocks * parameters.blockDimX * parameters.blockDimY * parameters.blockDimZ;
-  scenario::MeetArguments arguments;  // The others take one address.
+  scenario::MeetArguments arguments;  // The others take an address, and a spin its length too.
   std::memcpy(static_cast<void*>(&arguments), argument.data(), argument.size());
   const CUmod_st::Kind kind = parameters.func->module->kind;
   const bool placed = is_placed(parameters.func->name);
@@ -140,25 +147,36 @@ sim::KernelRun sim::Kernel::run(uint32_t correlation_id) const {
     profiler_state().fatal_error = CUDA_ERROR_LAUNCH_TIMEOUT;
   if (kind == CUmod_st::Kind::kAdd) word_at(arguments.inbox) += threads;
   if (kind == CUmod_st::Kind::kDigest) digest(arguments.inbox, blocks);
-  const double waited_ns = kind == CUmod_st::Kind::kMeet  ? meet(arguments)
-                           : kind == CUmod_st::Kind::kAdd ? dawdle()
-                                                          : 0;
+  double duration_ns = kBaseNs + kBlockNs * static_cast<double>(blocks);
+  if (kind == CUmod_st::Kind::kAdd) duration_ns += dawdle();
+  if (kind == CUmod_st::Kind::kMeet) duration_ns += meet(arguments);
+  if (kind == CUmod_st::Kind::kSpin) {
+    ++word_at(arguments.inbox);
+    std::this_thread::sleep_for(std::chrono::nanoseconds(arguments.step));
+    duration_ns = static_cast<double>(arguments.step) + dawdle();
+  }
+  const double switched_out_ns =
+      kind == CUmod_st::Kind::kMeet && variable("PROF_SIM_FAULT") == "time-sliced" ? kTimeSliceNs : 0;
+  context->clock_ns += duration_ns + switched_out_ns;
   return {parameters.func->name.c_str(),
           correlation_id,
           static_cast<double>(blocks),
           static_cast<double>(threads),
-          kBaseNs + kBlockNs * static_cast<double>(blocks) + waited_ns,
+          duration_ns + switched_out_ns,
           0,
-          placed};
+          placed,
+          switched_out_ns};
 }
 
 CUresult cuModuleLoadData(CUmodule* module, const void* image) {
   static CUmod_st adding{CUmod_st::Kind::kAdd};
+  static CUmod_st spinning{CUmod_st::Kind::kSpin};
   static CUmod_st meeting{CUmod_st::Kind::kMeet};
   static CUmod_st digesting{CUmod_st::Kind::kDigest};
   const std::string_view ptx = static_cast<const char*>(image);
   *module = nullptr;
   if (ptx.starts_with(scenario::kAddMarker)) *module = &adding;
+  if (ptx.starts_with(scenario::kSpinMarker)) *module = &spinning;
   if (ptx.starts_with(scenario::kMeetMarker)) *module = &meeting;
   if (ptx.starts_with("// digest\n")) *module = &digesting;
   if (*module == &adding) announce_cubin();
@@ -200,9 +218,9 @@ CUresult cuFuncGetAttribute(int* value, CUfunction_attribute attribute, CUfuncti
 }
 
 CUresult cuFuncGetParamInfo(CUfunction function, size_t index, size_t* offset, size_t* size) {
-  *offset = 0;
+  *offset = index * function->argument_bytes();
   *size = function->argument_bytes();
-  return index == 0 ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+  return index < function->arguments() ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z, unsigned block_x,

@@ -1,5 +1,6 @@
 // The simulated driver: streams and events.
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <memory>
@@ -8,9 +9,26 @@
 
 struct CUevent_st {
   std::vector<std::pair<CUstream, uint64_t>> awaited;
-  std::shared_ptr<std::chrono::steady_clock::time_point> time;
+  bool has_timing = true;
+  std::shared_ptr<std::atomic<double>> time;  ///< By its context's clock.
   sim::Capture capture;
 };
+
+namespace {
+
+constexpr double kLaunchOverheadNs = 5000;
+
+void mark(CUevent_st& event, CUcontext context, CUstream stream) {
+  const auto stamp = [time = event.time, context] {
+    for (double seen = *time; !time->compare_exchange_weak(seen, std::max(seen, context->clock_ns.load()));) {
+    }
+  };
+  const bool is_idle = stream->reached(stream->last_ticket());
+  if (is_idle) stamp();
+  event.awaited.emplace_back(stream, event.has_timing && !is_idle ? stream->enqueue(stamp) : stream->last_ticket());
+}
+
+}  // namespace
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
   *stream = sim::current_context()->create_stream();
@@ -54,9 +72,9 @@ CUresult cuCtxSynchronize() {
   });
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
   if (const CUresult error = sim::profiler_state().fatal_error; error != CUDA_SUCCESS) return error;
-  *event = new CUevent_st();
+  *event = new CUevent_st{.has_timing = (flags & CU_EVENT_DISABLE_TIMING) == 0};
   return CUDA_SUCCESS;
 }
 
@@ -70,16 +88,17 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
   event->awaited.clear();
   event->capture = stream->capture;
   if (stream->capture.graph != nullptr) return CUDA_SUCCESS;
-  event->time = std::make_shared<std::chrono::steady_clock::time_point>();
-  event->awaited = {{stream, stream->enqueue([time = event->time] { *time = std::chrono::steady_clock::now(); })}};
+  event->time = std::make_shared<std::atomic<double>>();
+  mark(*event, sim::current_context(), stream);
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
   event->awaited.clear();
+  event->time = std::make_shared<std::atomic<double>>();
   for (CUstream stream : context->streams()) {
     if (stream->capture.graph != nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
-    event->awaited.emplace_back(stream, stream->last_ticket());
+    mark(*event, context, stream);
   }
   return CUDA_SUCCESS;
 }
@@ -94,6 +113,6 @@ CUresult cuEventQuery(CUevent event) {
 CUresult cuEventElapsedTime(float* milliseconds, CUevent start, CUevent end) {
   if (!start->time || !end->time) return CUDA_ERROR_INVALID_HANDLE;
   if (cuEventQuery(start) != CUDA_SUCCESS || cuEventQuery(end) != CUDA_SUCCESS) return CUDA_ERROR_NOT_READY;
-  *milliseconds = std::chrono::duration<float, std::milli>(*end->time - *start->time).count();
+  *milliseconds = static_cast<float>((*end->time - *start->time + kLaunchOverheadNs) / 1e6);
   return CUDA_SUCCESS;
 }

@@ -58,8 +58,9 @@ struct KernelRun {
   double blocks = 0;
   double threads = 0;
   double duration_ns = 0;
-  uint64_t node = 0;    ///< In a graph.
-  bool placed = false;  ///< PC sampling knows its addresses.
+  uint64_t node = 0;           ///< In a graph.
+  bool placed = false;         ///< PC sampling knows its addresses.
+  double switched_out_ns = 0;  ///< The part of the duration for which another process had the GPU.
 };
 
 /// What CUPTI is doing to the process's kernels.
@@ -74,10 +75,10 @@ ProfilerState& profiler_state();
 /// A kernel with its arguments.
 struct Kernel {
   CUDA_KERNEL_NODE_PARAMS parameters{};
-  std::vector<char> argument;
+  std::vector<char> argument;  ///< All of them, each aligned to 8 bytes.
 
   /// On the calling thread.
-  KernelRun run(uint32_t correlation_id) const;
+  KernelRun run(CUcontext context, uint32_t correlation_id) const;
 };
 
 /// CUPTI's hold on a context.
@@ -91,7 +92,8 @@ struct Observer {
 struct CUctx_st {
   uint32_t id = 0;
   int device = 0;
-  bool launch_blocking = false;  ///< CUDA_LAUNCH_BLOCKING, as it stood when the context was made.
+  bool launch_blocking = false;      ///< CUDA_LAUNCH_BLOCKING, as it stood when the context was made.
+  std::atomic<double> clock_ns = 0;  ///< The GPU's time: what the context's work has taken, with no gaps.
 
   CUstream create_stream();
   CUstream resolve(CUstream handle);

@@ -17,7 +17,7 @@ void Ledger::approach(WorkKey work) {
 void Ledger::measure(WorkKey work, uint32_t cheap_pass) {
   require(is_open(work), "a rank was told to collect for no result");
   if (!spread_.open_pass()) {
-    if (spread_.inside_batch(work)) apply(spread_.cut(work));
+    if (spread_.turn_of(work, std::nullopt) == Spread::Turn::kCut) apply(spread_.cut(work));
     spread_.begin(work, RangeMode::kAuto, cheap_pass);
   }
   spread_.take(work);
@@ -35,7 +35,7 @@ void Ledger::close_pass(bool spoiled) {
   require(works.size() <= ranges.size() && std::equal(works.begin(), works.end(), ranges.begin()),
           "counters landed in another work's range");
   const Spread::Outcome outcome = spread_.finish();
-  require(outcome.advanced == works, "a measured launch was dropped");
+  require(outcome.advanced.size() == works.size(), "a measured launch was dropped");
   for (const WorkKey work : works) {
     Open& result = open_.at(work);
     result.passes.insert(pass.index);

@@ -24,7 +24,7 @@ TEST(Spread, ABatchCompletesAfterAllPasses) {
   Spread spread(2, 8);
   EXPECT_FALSE(run_pass(spread, {1, 2, 3}).retired);
   const auto outcome = run_pass(spread, {1, 2, 3});
-  EXPECT_THAT(outcome.advanced, ElementsAre(1, 2, 3));
+  EXPECT_THAT(outcome.advanced, ElementsAre(0, 1, 2));
   EXPECT_EQ(outcome.passes_done, 2);
   EXPECT_TRUE(outcome.retired);
   EXPECT_EQ(spread.begin(1, RangeMode::kAuto, {}).launches, 3);
@@ -41,7 +41,7 @@ TEST(Spread, AShortPassRestartsOnlyTheRest) {
   Spread spread(3, 8);
   run_pass(spread, {1, 2, 3});
   const auto outcome = run_pass(spread, {1});
-  EXPECT_THAT(outcome.advanced, ElementsAre(1));
+  EXPECT_THAT(outcome.advanced, ElementsAre(0));
   EXPECT_THAT(outcome.restarted, ElementsAre(2, 3));
   EXPECT_EQ(run_pass(spread, {3, 2}).passes_done, 1);
 }
@@ -59,6 +59,33 @@ TEST(Spread, ADiscardedPassKeepsEarlierOnesOnlyIfTheImageIsIntact) {
   EXPECT_THAT(spread.discard(true).restarted, IsEmpty());
   EXPECT_EQ(spread.begin(1, RangeMode::kAuto, {}).index, 1);
   EXPECT_THAT(spread.discard(false).restarted, ElementsAre(1));
+}
+
+Place place_in(std::vector<WorkKey> works, size_t index) {
+  return {std::make_shared<Step>(Step{std::move(works)}), index};
+}
+
+TEST(Spread, APlannedBatchRunsOnThroughFillersToTheLastWantedLaunch) {
+  Spread spread(2, 8);
+  const Place place = place_in({1, 9, 1, 2, 9, 9}, 0);
+  const auto plan =
+      spread.plan(place, [](WorkKey work) { return work == 9 ? Spread::Use::kFiller : Spread::Use::kWanted; });
+  EXPECT_THAT(plan, ElementsAre(1, 9, 1, 2));
+  spread.begin(1, RangeMode::kAuto, {}, plan);
+  for (const WorkKey work : plan) spread.take(work, work != 9);
+  EXPECT_TRUE(spread.filled());
+  EXPECT_THAT(spread.finish().advanced, ElementsAre(0, 3));
+  EXPECT_EQ(spread.turn_of(1, Place{place.step, 2}), Spread::Turn::kWait);
+  EXPECT_EQ(spread.turn_of(1, place), Spread::Turn::kBegin);
+  EXPECT_EQ(spread.turn_of(2, place_in({2, 5}, 0)), Spread::Turn::kCut);
+}
+
+TEST(Spread, ADroppedResultCostsTheOthersNothingUnlessItLeadsTheBatch) {
+  Spread spread(3, 8);
+  run_pass(spread, {1, 2, 3});
+  EXPECT_THAT(spread.drop(2).restarted, IsEmpty());
+  EXPECT_THAT(run_pass(spread, {1, 2, 3}).advanced, ElementsAre(0, 2));
+  EXPECT_THAT(spread.drop(1).restarted, ElementsAre(3));
 }
 
 TEST(Patience, WaitsBrieflyAfterAFailureAndLongerLater) {

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <unordered_map>
+
+#include "model/step_model.h"
+
+namespace prof {
+
+/// Tells when work has stopped recurring, as that of a warm-up does, while other work goes on.
+class Recurrences {
+ public:
+  /// Takes a context's next selected launch. `alias` is a second key for it, which may be equal to `work`.
+  void add(WorkKey work, WorkKey alias);
+
+  /// True if `work` is long overdue, and `other` has come three times since it last did.
+  bool is_overtaken(WorkKey work, WorkKey other) const;
+
+ private:
+  struct Times {
+    std::array<uint64_t, 3> launches{};  ///< The latest first, counted from 1.
+    uint64_t longest_gap = 0;
+  };
+
+  uint64_t launches_ = 0;
+  std::unordered_map<WorkKey, Times> times_;
+};
+
+}  // namespace prof

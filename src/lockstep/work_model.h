@@ -1,0 +1,91 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "model/step_model.h"
+
+namespace prof {
+
+/// What can be seen of a launch before it runs.
+struct Traits {
+  /// Launches that differ in this are never the same work.
+  uint64_t signature = 0;
+  /// Values that may tell launches of one signature apart, or may only count them: the numbers in NVTX names, and a
+  /// hash of the scalar arguments. The first is the unselected kernel just before the launch, if any.
+  std::vector<uint64_t> numbers;
+
+  bool follows_unselected() const { return !numbers.empty() && numbers.front() != 0; }
+};
+
+/// A set of indices into Traits::numbers.
+using Fields = uint64_t;
+
+/// A kernel's predecessor tells its later launches apart, but is too weak a sign to measure a result again for.
+inline constexpr Fields kPredecessorField = 1;
+
+/// The fields in which they differ, but for kPredecessorField.
+Fields differing_fields(const Traits& one, const Traits& other);
+
+/// Decides which launches of a context are the same work, and counts them.
+///
+/// A number is taken for a counter, as in `step 17`, until one of its values comes round again, as in `layer1`. From
+/// then on each value that comes round is part of the launch's token. The StepModel then tells equal tokens apart by
+/// their place in the step.
+class WorkModel {
+ public:
+  struct Identity {
+    WorkKey work = 0;
+    std::optional<Place> place;
+    /// The numbers that this launch has shown to be names. Results of its signature may have mixed their values.
+    Fields new_names = 0;
+  };
+
+  Identity add(const Traits& traits);
+  /// The key, outside any step, of a launch with those traits. `fresh` are the fields whose values are new.
+  WorkKey token_of(const Traits& traits, Fields fresh = 0) const;
+  /// The latest launch has opened a result.
+  void pin(WorkKey work) { steps_.pin(work); }
+
+  uint64_t launches() const { return launches_; }
+  /// Launches outside the step are counted only where it is certain which work they were.
+  uint64_t launches_of(WorkKey work) const;
+  size_t longest_step() const { return steps_.longest_step(); }
+
+ private:
+  struct Number {
+    enum class Kind : uint8_t { kUndecided, kName, kCounter };
+
+    void take(uint64_t value);
+
+    Kind kind = Kind::kUndecided;
+    std::vector<uint64_t> values;
+    uint64_t latest = 0;
+    uint64_t base = 0;      ///< Of a name: the value that keeps the key which all had before.
+    bool is_fresh = false;  ///< `latest` has not come round.
+  };
+  struct Count {
+    uint64_t in_step = 0;
+    uint64_t outside = 0;
+  };
+  struct Counted {
+    uint64_t signature = 0;
+    WorkKey work = 0;
+    bool in_step = false;
+    bool counts = true;
+  };
+
+  /// Gives the launches in which the step was found, and the like ones before them, to the works at their places.
+  void recount(const Place& latest);
+
+  uint64_t launches_ = 0;
+  std::unordered_map<uint64_t, std::vector<Number>> numbers_;
+  StepModel steps_;
+  std::deque<Counted> history_;
+  std::unordered_map<WorkKey, Count> counts_;
+};
+
+}  // namespace prof
