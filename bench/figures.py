@@ -32,3 +32,11 @@ def times(value: float, baseline: float, most: float) -> str:
 
 def times_faster(value: float, baseline: float, least: float) -> str:
     return _judged(f"{baseline / value:.1f} times faster", f"at least {least:g}", baseline >= least * value)
+
+
+def at_least(value: float, least: float) -> str:
+    return f"target at least {least:g}: {'met' if value >= least else 'MISSED'}"
+
+
+def holds(claim: str, is_true: bool) -> None:
+    print(f"  {claim:46}{'yes' if is_true else 'NO':>9}", flush=True)

@@ -12,7 +12,7 @@ install(RUNTIME_DEPENDENCY_SET prof_libraries PRE_EXCLUDE_REGEXES ${system_libra
 install(DIRECTORY scripts/slurm DESTINATION share/prof USE_SOURCE_PERMISSIONS)
 install(DIRECTORY examples DESTINATION share/prof
         FILES_MATCHING PATTERN "*.py" PATTERN "*.scenario" PATTERN "*.prof-rep" PATTERN __pycache__ EXCLUDE)
-install(FILES README.md DESTINATION share/doc/prof)
+install(FILES README.md CHANGELOG.md DESTINATION share/doc/prof)
 install(DIRECTORY docs DESTINATION share/doc/prof)
 install(FILES cmake/modulefile DESTINATION share/modulefiles/prof RENAME ${PROJECT_VERSION})
 

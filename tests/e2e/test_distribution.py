@@ -1,13 +1,14 @@
 """--metric-distribution-groups."""
 
 import pytest
-from harness import PASSES, PROF, SPREAD, assert_in_lockstep, free_port, simulated_only, summary
+from harness import PASSES, PROF, SPREAD, assert_in_lockstep, assert_measured, free_port, simulated_only, summary
 
 GROUPS = ["--metric-distribution-groups", 2]
 METRICS = ["dram__bytes_read.sum", "gpu__time_duration.sum", "lts__t_sectors.sum", "sm__ctas_launched.sum"]
 FOUR_PASSES = ["--metrics", ",".join(METRICS), "--disable-extra-suffixes"]
 
 
+@pytest.mark.quick
 def test_the_default_metrics_take_fewer_passes(lab, communicator):
     lab.job(communicator, 2, "collective c", *GROUPS).succeed()
     results = lab.results()
@@ -51,4 +52,4 @@ def test_separate_reports_join_on_import(lab, lockstep):
     assert (alone["status"], [alone["metrics"][name] for name in METRICS].count(None)) == ("partial", 2)
     for result in lab.results("part0", "part1"):
         assert result["status"] == "complete"
-        assert None not in result["metrics"].values()
+        assert_measured(result)
