@@ -20,7 +20,7 @@ BATCH = 8
 WARM_UP_STEPS = 3
 
 
-class Layer(nn.Module):
+class Layer(nn.Module):  # type: ignore[misc]  # Linting does not install PyTorch.
     """This rank's heads and hidden units. An all-reduce sums the ranks' outputs of each half."""
 
     def __init__(self, ranks: int, length: int) -> None:

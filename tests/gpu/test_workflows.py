@@ -15,6 +15,7 @@ from harness import (
     STORES,
     WRAPPER,
     assert_in_lockstep,
+    assert_measured,
     need,
     summary,
 )
@@ -75,7 +76,8 @@ def test_rank_0_wrapper(lab):
     results = lab.results()
     show(results)
     assert set(summary(results, "rank", "kernel", "status")) == {(0, ALL_REDUCE, "complete")}
-    assert all(None not in result["metrics"].values() for result in results)
+    for result in results:
+        assert_measured(result)
 
 
 def test_nccl_domain_selects_and_gates(lab):
