@@ -224,7 +224,7 @@ Context::Standing Context::approach(WorkKey work, const std::optional<Place>& pl
   at_gate_ = true;
   const bool in_batch = collector_->fits(work) && collector_->is_planned();
   return {results.contains(work), in_batch, in_batch || (place && results.has_work_in(*place->step, true)),
-          in_batch || (place && results.has_work_in(*place->step, false))};
+          in_batch || (place && results.has_work_in(*place->step, false)), results.is_retake(work)};
 }
 
 void Context::locked(const std::function<void()>& action) {

@@ -72,8 +72,9 @@ class Context {
   struct Standing {
     bool has_result = false;  ///< The work has an unfinished one.
     bool in_batch = false;    ///< A pass is open, and the launch is its next.
-    bool mid_step = false;    ///< As in Arrival, and so is the next.
+    bool mid_step = false;    ///< As in Arrival, and so are the next two.
     bool keeps_counters = false;
+    bool retakes = false;
   };
   /// Closes an open pass that the work cannot join.
   Standing approach(WorkKey work, const std::optional<Place>& place = std::nullopt);

@@ -31,7 +31,7 @@ KernelReplay::KernelReplay(HeadClient& head, Context& context, const LaunchCall&
   candidate_.may_block = call.graph == nullptr;  // Whatever it could wait for is held here too.
   candidate_.flush = head.settings().flush_caches.value_or(true);
   arrival_.group = {};
-  arrival_.lines_up = arrival_.mid_step = arrival_.keeps_counters = false;
+  arrival_.lines_up = arrival_.mid_step = arrival_.keeps_counters = arrival_.retakes = false;
   arrival_.replay = ruling_.replay;
   arrival_.stance = {together_ ? Stance::Kind::kTogether : Stance::Kind::kAlone};
 }

@@ -281,6 +281,7 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
     return Handling::kNone;
   arrival.mid_step = selected.standing.mid_step;
   arrival.keeps_counters = selected.standing.keeps_counters;
+  arrival.retakes = selected.standing.retakes;
 
   arrival.ready = context.drain(selected.work);
   Timekeeper::ready(selected.passage);

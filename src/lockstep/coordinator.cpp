@@ -458,9 +458,17 @@ void Coordinator::time_out(Gate& gate) {
 }
 
 Coordinator::Wanting Coordinator::find_contests(Gate& gate, bool open) const {
+  const auto is_due = [&](const Waiter& waiter) {
+    return waiter.arrival->ready && waiter.arrival->intent == (open ? Intent::kOpen : Intent::kContinue);
+  };
+  std::set<Turns::Device> lack_passes;
+  for (const Waiter& waiter : gate.waiters) {
+    if (is_due(waiter) && !waiter.arrival->retakes && turns_.is_shared(waiter.device))
+      lack_passes.insert(waiter.device);
+  }
   Wanting wanting;
   for (Waiter& waiter : gate.waiters) {
-    const bool wants = waiter.arrival->ready && waiter.arrival->intent == (open ? Intent::kOpen : Intent::kContinue);
+    const bool wants = is_due(waiter) && !(waiter.arrival->retakes && lack_passes.contains(waiter.device));
     waiter.collects = wants && turns_.holder(waiter.device) == waiter.claimant();
     if (wants && !waiter.collects) wanting[waiter.device].push_back(waiter.claimant());
   }

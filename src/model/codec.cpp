@@ -75,7 +75,7 @@ PROF_LAYOUT(MemoryImported, m.handle);
 PROF_LAYOUT(Stance, m.kind, m.obstacle, m.one_pass);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
 PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander, m.stance,
-            m.replay, m.lineup, m.lines_up, m.parts, m.lead_ns, m.launches, m.mid_step, m.keeps_counters);
+            m.replay, m.lineup, m.lines_up, m.parts, m.lead_ns, m.launches, m.mid_step, m.keeps_counters, m.retakes);
 PROF_LAYOUT(Recall, m.ticket, m.likeness, m.description, m.chip);
 PROF_LAYOUT(Parked, m.slot, m.passes, m.image);
 PROF_LAYOUT(Recalled, m.ticket, m.slot, m.result, m.counters);

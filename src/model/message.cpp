@@ -9,9 +9,9 @@ bool is_alike(const Arrival& one, const Arrival& other) {
   const auto common = [](const Arrival& arrival) {
     // This names every field, so that a new one cannot be overlooked.
     const auto& [ticket, kernel, group, firm, intent, ready, device, context, bystander, stance, replay, lineup,
-                 lines_up, parts, lead_ns, launches, mid_step, keeps_counters] = arrival;
+                 lines_up, parts, lead_ns, launches, mid_step, keeps_counters, retakes] = arrival;
     return std::pair(ticket != 0, std::tie(kernel, group, firm, intent, ready, bystander, stance, replay, lineup,
-                                           lines_up, parts, launches, mid_step, keeps_counters));
+                                           lines_up, parts, launches, mid_step, keeps_counters, retakes));
   };
   return common(one) == common(other);
 }

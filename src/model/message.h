@@ -104,6 +104,8 @@ struct Arrival {
   bool mid_step = false;
   /// If it has the GPU's counters, it keeps them, even with nothing to measure here: a handover would cut its batch.
   bool keeps_counters = false;
+  /// The work's result is complete, and wants its passes again. Ranks on the same GPU that lack a pass come first.
+  bool retakes = false;
 
   bool operator==(const Arrival&) const = default;
 };

@@ -164,7 +164,14 @@ def test_passes_that_never_agree_give_no_combined_value_and_no_advice(lab):
     assert "(~)" not in page
 
 
-@pytest.mark.quick
+def test_a_retake_waits_until_the_ranks_that_share_the_gpu_have_their_first_passes(lab, communicator):
+    script = "; ".join(f"spin k {20 + 20 * index}" for index in range(3 * PASSES))
+    lab.job(communicator, 3, script, *SPREAD, "-c", 1, env=lab.shared_gpu()).succeed()
+    assert summary(lab.results(), "rank", "status") == [(rank, "complete") for rank in range(3)]
+    assert all(SM_BUSY in result["flagged_metrics"] for result in lab.results())
+
+
+@simulated_only  # On a GPU, scenario's all-reduce may end within its time slice. tests/gpu has NCCL's.
 def test_a_time_sliced_kernel_has_no_clock_rates(lab):
     script = f"repeat {launches_for(2)}; nccl-allreduce 4096; done"
     lab.job("shmem", 2, script, "-c", 1, env={"PROF_SIM_FAULT": "time-sliced"}).succeed()

@@ -54,6 +54,10 @@ def test_one_prof_for_each_mpi_rank(lab):
     for result in results:
         assert not result["duration_includes_launch_overhead"]
         assert summary(result["nccl"], "operation", "bytes") == [("ncclAllReduce", 1 << 20)]
+    # The ranks share the GPU, and an all-reduce of this size cannot end within one time slice on both.
+    clocks = [result["metrics"]["gpc__cycles_elapsed.avg.per_second"] for result in results]
+    assert None in clocks
+    assert all(clock is None or clock > 1.5e9 for clock in clocks)
 
 
 def test_one_prof_above_torchrun_leaves_the_losses_unchanged(lab):
