@@ -175,6 +175,7 @@ void Context::before_graph(bool launches) {
 }
 
 void Context::synchronised() {
+  waits_.fetch_add(1, std::memory_order_relaxed);
   if (!active_) return;
   const Access access(*this);
   if (!access.live() || capturing()) return;

@@ -66,6 +66,8 @@ class Context {
   /// Valid from the first `enter_lane`.
   const LaunchStats& stats() const { return stats_.value(); }
   Works& works() { return works_; }
+  /// How often the program has waited for this context's work.
+  uint64_t waits() const { return waits_.load(std::memory_order_relaxed); }
   /// Before `approach`, for a launch that has shown some of its numbers to be names.
   void separate(uint64_t signature, Fields names);
 
@@ -169,13 +171,14 @@ class Context {
   std::atomic<bool> in_lane_ = false;
   std::atomic<bool> active_ = false;  ///< There is something for `synchronised` to close.
   std::atomic<size_t> open_results_ = 0;
-  std::atomic<Instant> settled_at_{};
+  std::atomic<Instant> settled_at_ = Instant();
   std::atomic<bool> opening_ = false;
   std::atomic<bool> has_stats_ = false;
   std::atomic<bool> retired_ = false;
   std::atomic<bool> spanning_ = false;  ///< The open pass is for a range that has not ended.
   std::atomic<uint64_t> span_contents_ = 0;
   std::atomic<uint64_t> lane_entries_ = 0;
+  std::atomic<uint64_t> waits_ = 0;
 
   Works works_;
 

@@ -34,6 +34,8 @@ void OpenResults::publish(Entry& entry) {
 
 void OpenResults::open(WorkKey work, Result result, Origin origin, std::optional<WorkKey> replaces) {
   Entry entry{std::move(result), std::move(origin), replaces};
+  entry.remark = entry.result.note;
+  if (entry.result.status == Status::kPartial) entry.result.note.clear();
   if (replaces) {
     drop_stand_in(*replaces);
     stand_ins_[*replaces] = work;

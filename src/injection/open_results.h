@@ -35,7 +35,7 @@ class OpenResults {
 
   const Origin& origin_of(WorkKey work) const { return open_.at(work).origin; }
 
-  /// A stand-in names the work whose result it `replaces`.
+  /// A stand-in names the work whose result it `replaces`. The result's note is kept for when it is complete.
   void open(WorkKey work, Result result, Origin origin, std::optional<WorkKey> replaces);
   /// Takes over a result from an earlier run of the program, and gives one back for the next.
   void adopt(WorkKey work, Result result);

@@ -117,7 +117,9 @@ void Profiler::identify(Context& context, Selected& selected) const {
   if (selected.is_kernel()) {
     traits.numbers.push_back(
         hash_integer_arguments(selected.subject.call, selected.launch.kernel, traits.signature, holdings_.memory));
+    traits.trusts_arguments = head_.settings().once_per_work;
   }
+  traits.waits = context.waits();
   selected.identity = context.works().add(selected.traits, selected.alias);
   selected.work = selected.identity.work;
 }
@@ -400,6 +402,8 @@ std::optional<Result> Profiler::make_result(Context& context, const Selected& se
                 .stands_for = once_per_work_ ? std::optional<uint64_t>(1) : std::nullopt,
                 .slot = selected.slot};
   result.metrics.push_back({std::string(kCommunicatesMetric), "", selected.communicates() ? 1.0 : 0.0});
+  if (once_per_work_ && selected.identity.arguments_vary)
+    result.note = "the launches that it stands for differ in an integer argument, so their work may differ too";
   name_mode(selected, release, result);
   return result;
 }

@@ -171,7 +171,8 @@ std::optional<Hurdle> Screening::filter(Context& context, const Subject& subject
 
 void Screening::add_traits(const Subject& subject, Screened& screened) const {
   Launch& launch = screened.launch;
-  auto& [signature, numbers] = screened.traits;
+  uint64_t& signature = screened.traits.signature;
+  std::vector<uint64_t>& numbers = screened.traits.numbers;
   if (subject.workload == Workload::kRange) {
     signature = stable_hash(without_digits(launch.kernel.function));
     numbers = {0};

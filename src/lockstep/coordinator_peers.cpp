@@ -94,7 +94,7 @@ std::pair<Groups::Resolved, std::vector<MemberId>> Coordinator::resolve_pairs(Ga
   for (const Waiter& waiter : gate.waiters) held_ends += waiter.arrival->group.seats.size();
   all.exact = all.exact && held_ends == ends;
   all.members.emplace(members.begin(), members.end());
-  return {std::move(all), {awaited.begin(), awaited.end()}};
+  return {std::move(all), std::vector<MemberId>(awaited.begin(), awaited.end())};
 }
 
 // A kernel that writes to the next rank does not name the previous one, so at its first launch each rank waits at a

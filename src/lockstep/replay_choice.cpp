@@ -24,7 +24,7 @@ std::string doubt_of_auto(const ReplayFacts& facts, const Settings& settings) {
   }
   if (settings.once_per_work && facts.in_steady_step) return "it recurs in every step, and batches are cheaper";
   if (!settings.launch_count && facts.replayed_before && facts.earlier_replays >= kCheapReplays) {
-    return "it recurs, and with no -c batches are cheaper";
+    return "it recurs, and with no limit on the results batches are cheaper";
   }
   return "";
 }

@@ -13,6 +13,9 @@ namespace {
 constexpr size_t kMostFields = std::numeric_limits<Fields>::digits;
 /// More than any model has layers.
 constexpr size_t kMostNames = 256;
+/// Room for warm-ups and phases. An argument that only counts costs this many results too many.
+constexpr size_t kTrustedArguments = 4;
+constexpr size_t kLeastStepsInAnEpoch = 12;
 constexpr size_t kMostSignatures = 2 * limits::kStepLaunches;
 
 }  // namespace
@@ -25,10 +28,18 @@ Fields differing_fields(const Traits& one, const Traits& other) {
   return fields;
 }
 
-void WorkModel::Number::take(uint64_t value) {
+void WorkModel::Number::take(uint64_t value, uint64_t waits, size_t trusted) {
   if (kind == Kind::kCounter || (std::exchange(latest, value) == value && !values.empty())) return;
   is_fresh = std::ranges::find(values, value) == values.end();
-  if (!is_fresh && kind == Kind::kUndecided) {
+  is_paced = (std::exchange(waits_at_change, waits) != waits || values.empty()) && is_paced;
+  if (is_fresh && values.size() < trusted) {
+    if (values.empty()) base = value;
+    kind = Kind::kName;
+    is_fresh = false;
+    values.push_back(value);
+  } else if (!is_fresh && kind == Kind::kUndecided && is_paced && values.size() >= kLeastStepsInAnEpoch) {
+    *this = {Kind::kCounter};
+  } else if (!is_fresh && kind == Kind::kUndecided) {
     kind = Kind::kName;
     base = value;
   } else if (is_fresh && values.size() < kMostNames) {
@@ -36,6 +47,10 @@ void WorkModel::Number::take(uint64_t value) {
   } else if (is_fresh && kind == Kind::kUndecided) {
     *this = {Kind::kCounter};
   }
+}
+
+bool WorkModel::Number::is_among_first(size_t count) const {
+  return static_cast<size_t>(std::ranges::find(values, latest) - values.begin()) < std::min(count, values.size());
 }
 
 WorkKey WorkModel::token_of(const Traits& traits, Fields fresh) const {
@@ -58,9 +73,13 @@ WorkModel::Identity WorkModel::add(const Traits& traits) {
   numbers.resize(std::max(numbers.size(), std::min(traits.numbers.size(), kMostFields)));
   Identity identity;
   Fields fresh = 0;
+  uint64_t likeness = traits.signature;
   for (size_t i = 0; i < std::min(numbers.size(), traits.numbers.size()); ++i) {
-    const bool was_name = numbers[i].kind == Number::Kind::kName;
-    numbers[i].take(traits.numbers[i]);
+    const bool is_trusted = traits.trusts_arguments && i + 1 == traits.numbers.size();
+    const bool was_name = is_trusted || numbers[i].kind == Number::Kind::kName;
+    numbers[i].take(traits.numbers[i], traits.waits, is_trusted ? kTrustedArguments : 0);
+    identity.arguments_vary = is_trusted && numbers[i].is_fresh;
+    if (is_trusted && numbers[i].is_among_first(kTrustedArguments)) likeness = hash_pair(likeness, traits.numbers[i]);
     if (!was_name && numbers[i].kind == Number::Kind::kName) identity.new_names |= Fields{1} << i;
     if (numbers[i].is_fresh) fresh |= Fields{1} << i;
   }
@@ -78,7 +97,7 @@ WorkModel::Identity WorkModel::add(const Traits& traits) {
     }
     ++(identity.place ? count.in_step : count.outside);
   }
-  history_.push_back({traits.signature, identity.work, identity.place.has_value()});
+  history_.push_back({likeness, identity.work, identity.place.has_value()});
   if (history_.size() > 3 * limits::kStepLaunches) history_.pop_front();
   if (steps_.found_step()) recount(identity.place.value());
   return identity;
@@ -88,7 +107,7 @@ void WorkModel::recount(const Place& latest) {
   const size_t period = latest.step->size();
   for (size_t back = 1; back < history_.size(); ++back) {
     Counted& launch = history_[history_.size() - 1 - back];
-    if (back >= period && launch.signature != history_[history_.size() - 1 - back + period].signature) break;
+    if (back >= period && launch.likeness != history_[history_.size() - 1 - back + period].likeness) break;
     uint64_t& old_count = launch.in_step ? counts_[launch.work].in_step : counts_[launch.work].outside;
     if (std::exchange(launch.counts, true) && old_count > 0) --old_count;
     launch.work = latest.ahead(period - back % period);

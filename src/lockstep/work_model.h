@@ -17,6 +17,10 @@ struct Traits {
   /// Values that may tell launches of one signature apart, or may only count them: the numbers in NVTX names, and a
   /// hash of the scalar arguments. The first is the unselected kernel just before the launch, if any.
   std::vector<uint64_t> numbers;
+  /// The last number is that of the arguments, and a result will stand for all launches of its work. No later pass then
+  /// shows that a warm-up had other sizes, so the first few values are names from the start.
+  bool trusts_arguments = false;
+  uint64_t waits = 0;  ///< How often the host has waited for the context so far.
 
   bool follows_unselected() const { return !numbers.empty() && numbers.front() != 0; }
 };
@@ -34,7 +38,8 @@ Fields differing_fields(const Traits& one, const Traits& other);
 ///
 /// A number is taken for a counter, as in `step 17`, until one of its values comes round again, as in `layer1`. From
 /// then on each value that comes round is part of the launch's token. The StepModel then tells equal tokens apart by
-/// their place in the step.
+/// their place in the step. A step's number that restarts in each epoch is known by its many values, with a wait for
+/// the GPU between each two, and stays a counter.
 class WorkModel {
  public:
   struct Identity {
@@ -42,6 +47,7 @@ class WorkModel {
     std::optional<Place> place;
     /// The numbers that this launch has shown to be names. Results of its signature may have mixed their values.
     Fields new_names = 0;
+    bool arguments_vary = false;  ///< With `trusts_arguments`: the work holds launches with many different ones.
   };
 
   Identity add(const Traits& traits);
@@ -59,20 +65,25 @@ class WorkModel {
   struct Number {
     enum class Kind : uint8_t { kUndecided, kName, kCounter };
 
-    void take(uint64_t value);
+    /// The first `trusted` values are names at once.
+    void take(uint64_t value, uint64_t waits, size_t trusted);
+    /// Whether `latest` is one of its first values.
+    bool is_among_first(size_t count) const;
 
     Kind kind = Kind::kUndecided;
     std::vector<uint64_t> values;
     uint64_t latest = 0;
     uint64_t base = 0;      ///< Of a name: the value that keeps the key which all had before.
     bool is_fresh = false;  ///< `latest` has not come round.
+    uint64_t waits_at_change = 0;
+    bool is_paced = true;  ///< The host has waited for the GPU before each change of value.
   };
   struct Count {
     uint64_t in_step = 0;
     uint64_t outside = 0;
   };
   struct Counted {
-    uint64_t signature = 0;
+    uint64_t likeness = 0;  ///< The signature, with the arguments if they were a name from the start.
     WorkKey work = 0;
     bool in_step = false;
     bool counts = true;

@@ -8,7 +8,6 @@
 namespace prof {
 namespace {
 
-constexpr const char* kPassesDisagree = "it combines passes whose launches did unequal work, or waited unequally";
 constexpr const char* kTimeSliced =
     "the GPU ran another process for part of the duration, and the counters stood still meanwhile";
 constexpr const char* kLaunchArtefact =

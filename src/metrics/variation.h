@@ -8,6 +8,9 @@
 
 namespace prof {
 
+inline constexpr const char* kPassesDisagree =
+    "it combines passes whose launches did unequal work, or waited unequally";
+
 /// How far the launches behind one result differed. Equal launches can do unequal work, or wait for a peer.
 struct Variation {
   double shortest_ns = 0;

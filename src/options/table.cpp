@@ -39,7 +39,7 @@ constexpr OptionSpec kKernels[] = {
     {"--devices", "", "LIST", "Collect on these devices only"},
     {"--launch-skip-before-match", "", "N", "Skip this many launches of any kernel on each rank"},
     {"--launch-skip", "-s", "N", "Skip this many selected launches on each rank"},
-    {"--launch-count", "-c", "N", "Stop after this many results on each rank; all gives one for every launch, also in lockstep"},
+    {"--launch-count", "-c", "N", "Stop after this many results on each rank; all sets no limit, also in lockstep"},
     {"--filter-mode", "", "global|per-gpu|per-launch-config", "What -s and -c count separately within a rank"},
 };
 

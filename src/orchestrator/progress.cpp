@@ -34,8 +34,8 @@ std::optional<std::string> RunProgress::add(const Result& result, Instant now) {
     ++complete_;
   }
   if (result.stands_for && !std::exchange(once_per_work_, true)) {
-    return "Each distinct piece of work gets one result on each rank, and then runs free. For a result for every "
-           "launch, give -c all.";
+    return "Each distinct piece of work gets one result on each rank, and then runs free. To measure later "
+           "launches too, give -c all.";
   }
   if (now < last_line_ + kFirstInterval * std::clamp(lines_, 1, kLinesToSlowDown) ||
       passes_done_ == passes_at_last_line_)

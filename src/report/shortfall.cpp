@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "metrics/variation.h"
 #include "model/text.h"
 
 namespace prof {
@@ -80,6 +81,10 @@ std::vector<std::string> describe_shortfall(Store& store) {
     }
     lines.push_back(std::move(line));
   }
+  if (const uint64_t mixed = store.count_lacking(kPassesDisagree); mixed > 0) {
+    lines.push_back("The passes of " + counted(mixed, "result", "results") +
+                    " could not be made to agree, so the values that combine them read n/a.");
+  }
   return lines;
 }
 
@@ -92,7 +97,7 @@ std::optional<std::string> describe_coverage(Store& store) {
   }
   if (launches == 0) return std::nullopt;
   const uint64_t covered = std::min(store.covered_launches(), launches);
-  std::string line = "No lasting step was found among the selected launches.";
+  std::string line = "The selected launches were too few, or too irregular, to count as a step.";
   if (!steps.empty()) {
     line = fmt::format("The job repeats a step of {}{}.", steps.size() > 1 ? fmt::format("{} to ", *steps.begin()) : "",
                        counted(*steps.rbegin(), "selected launch", "selected launches"));
@@ -100,7 +105,7 @@ std::optional<std::string> describe_coverage(Store& store) {
   line += fmt::format(" Complete results stand for {} of the {} on all ranks.", covered,
                       counted(launches, "launch", "launches"));
   if (covered < launches) {
-    line += steps.empty() ? " Without a step, prof measures for only a few seconds; select the others with -k and -c."
+    line += steps.empty() ? " To measure the others, select them with -k and -c."
                           : " Launches outside the step, as in start-up, may have none; select those with -k and -c.";
   }
   return line;

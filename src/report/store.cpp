@@ -193,6 +193,14 @@ void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::funct
 
 uint64_t Store::count() { return static_cast<uint64_t>(database_.number("SELECT count(*) FROM results").value_or(0)); }
 
+uint64_t Store::count_lacking(std::string_view reason) {
+  const auto count = database_.number(
+      "SELECT count(DISTINCT id) FROM metric_values JOIN results ON id = result WHERE reason = ? AND status = "
+      "'complete'",
+      reason);
+  return static_cast<uint64_t>(count.value_or(0));
+}
+
 bool Store::has_shares_to_join() {
   return database_.number("SELECT 1 FROM metric_values WHERE reason = ? LIMIT 1", kLeftToOthers).has_value();
 }

@@ -54,6 +54,8 @@ class Store {
   void add(Store& other, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep);
 
   uint64_t count();
+  /// The complete results that lack some value for that reason.
+  uint64_t count_lacking(std::string_view reason);
   /// It has neither results nor a trace.
   bool empty() { return count() == 0 && !has_trace(); }
   bool has_trace();

@@ -198,6 +198,7 @@ std::vector<std::string> judge_ranks(Store& store) {
   const bool any_slow = !findings.empty();
   findings.insert(late.begin(), late.end());
 
+  const auto ran_free = [&](const Coverage& process) { return process.launches > arrivals.meetings; };
   std::vector<std::string> lines;
   for (const auto& [cost, text] : findings) {
     if (lines.size() < kMostFindings) lines.push_back(text);
@@ -210,6 +211,10 @@ std::vector<std::string> judge_ranks(Store& store) {
         fmt::format("Arrivals were recorded for the first {} gated launches of a rank, and not for later ones. "
                     "Give -s to skip ahead, or gate fewer kernels with -k.",
                     limits::kPassages));
+  } else if (arrivals.meetings > 0 && std::ranges::any_of(store.coverages(), ran_free)) {
+    lines.emplace_back(
+        "Only the launches before each piece of work had its result were gated and judged. For later ones, give -s or "
+        "-c.");
   }
   if (is_shared) {
     lines.emplace_back("Ranks share a GPU, so their durations are time-sliced, and say nothing about a real job.");

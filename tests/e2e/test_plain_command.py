@@ -41,8 +41,39 @@ def test_each_piece_of_work_gets_one_result_that_counts_its_launches(lab, commun
 
 
 @simulated_only
+@pytest.mark.parametrize(
+    ("script", "expected"),
+    [
+        ("spin gemm 20; sync; repeat 50; spin gemm 100; spin gemm 900; sync; done", {20: 1, 100: 50, 900: 50}),
+        ("spin gemm 20; repeat 100; spin gemm 900; done", {20: 1, 900: 100}),
+        ("repeat 100; spin gemm 20; done; repeat 100; spin gemm 900; done", {20: 100, 900: 100}),
+    ],
+)
+def test_a_warm_up_with_other_arguments_stands_for_no_later_launch(lab, script, expected):
+    lab.job("shmem", 1, script).succeed()
+    assert {result["metrics"][DURATION] / 1000: result["stands_for"] for result in lab.results()} == expected
+
+
+@simulated_only
+def test_a_result_says_when_its_launches_differ_in_an_argument(lab):
+    lab.job("shmem", 1, "; ".join(f"spin attention {100 + step}; sync" for step in range(60))).succeed()
+    *first, rest = lab.results()
+    assert summary(first, "stands_for", "note") == [(1, None)] * 4
+    assert (rest["status"], rest["stands_for"]) == ("complete", 56)
+    assert "differ in an integer argument" in rest["note"]
+
+
+@simulated_only
+def test_a_step_number_that_restarts_in_each_epoch_is_a_counter(lab):
+    epoch = "; ".join(f"push 'step {step}'; launch mm; nccl-allreduce 4096; sync; pop" for step in range(20))
+    lab.job("shmem", 2, f"repeat 3; {epoch}; done").succeed()
+    assert summary(lab.results(), "status", "stands_for") == [("complete", 60)] * 4
+
+
+@simulated_only
 def test_work_that_has_its_result_is_no_longer_held(lab):
-    lab.job("shmem", 2, "repeat 2000; launch k; nccl-allreduce 64; done").succeed()
+    output = lab.job("shmem", 2, "repeat 2000; launch k; nccl-allreduce 64; done").succeed()
+    assert "Only the launches before each piece of work had its result were gated and judged." in output
     assert summary(lab.results(), "stands_for") == [(2000,)] * 4
     with sqlite3.connect(lab.folder / "report.prof-rep") as report:
         assert report.execute("SELECT count(DISTINCT meeting) FROM arrivals").fetchone()[0] < 50

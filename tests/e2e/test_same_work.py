@@ -153,7 +153,8 @@ def test_a_launch_of_another_length_is_left_out(lab):
 
 
 def test_passes_that_never_agree_give_no_combined_value_and_no_advice(lab):
-    lab.profile("; ".join(f"spin k {100 * 2**power}" for power in range(PASSES)), *SPREAD, "-c", 1)
+    output = lab.profile("; ".join(f"spin k {100 * 2**power}" for power in range(PASSES)), *SPREAD, "-c", 1)
+    assert "The passes of 1 result could not be made to agree" in output
     (result,) = lab.results()
     assert (result["status"], result["metrics"][SM_BUSY]) == ("complete", None)
     assert SM_BUSY in result["flagged_metrics"]

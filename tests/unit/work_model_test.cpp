@@ -83,8 +83,7 @@ TEST(Retake, GivesUpOnWorkThatNeverAgrees) {
   Retake retake;
   retake.begin_round({{0, 0, 10e3}, {1, 1, 20e3}});
   int launches = 1;
-  for (double duration_ns = 40e3; retake.judge(0, duration_ns) != Retake::Verdict::kGiveUp; duration_ns *= 2)
-    ++launches;
+  while (retake.judge(0, 20e3 * (1 << launches)) != Retake::Verdict::kGiveUp) ++launches;
   EXPECT_EQ(launches, 9);
 }
 
