@@ -9,6 +9,7 @@
 
 #include "communicator/communicator.h"
 #include "communicator/descriptor.h"
+#include "model/settings.h"
 
 namespace prof {
 namespace {
@@ -39,7 +40,7 @@ std::string random_text() {
 }
 
 std::string read_key(const std::filesystem::path& path) {
-  const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
   struct stat status {};
   if (!file || fstat(file.get(), &status) != 0) throw_errno("cannot read " + path.string());
   if (status.st_uid != geteuid() || (status.st_mode & 077) != 0) {
@@ -81,7 +82,7 @@ bool publish_file(const std::filesystem::path& path, std::string_view text, bool
 }
 
 std::string load_secret(const Environment& environment) try {
-  if (auto secret = environment("PROF_SECRET"); secret && !secret->empty()) return *secret;
+  if (auto secret = environment(kSecretVariable); secret && !secret->empty()) return *secret;
   const auto directory = config_directory(environment);
   if (!directory) throw CommunicatorError("HOME is not set");
   const auto path = *directory / "key";

@@ -165,7 +165,8 @@ class Search {
 }  // namespace
 
 MeetingPlan plan_meeting(const std::optional<Placement>& placement, const TcpOverrides& overrides) {
-  MeetingPlan plan{.host = overrides.host.value_or(kLoopback), .ports = {overrides.port.value_or(kDefaultPort)}};
+  const int default_port = kDefaultPort + (overrides.programs_port == kDefaultPort ? 1 : 0);
+  MeetingPlan plan{.host = overrides.host.value_or(kLoopback), .ports = {overrides.port.value_or(default_port)}};
   plan.peers = overrides.peers.value_or(placement ? placement->size : 2);
   plan.job = "port " + std::to_string(plan.ports.front());
   if (!placement) return plan;
@@ -187,6 +188,7 @@ MeetingPlan plan_meeting(const std::optional<Placement>& placement, const TcpOve
   plan.ports.clear();
   for (int i = 0; i < kPortsTried; ++i)
     plan.ports.push_back(kFirstDerivedPort + static_cast<int>(hash % kDerivedPorts) + i);
+  std::erase(plan.ports, overrides.programs_port.value_or(0));
   return plan;
 }
 

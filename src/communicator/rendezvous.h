@@ -21,6 +21,7 @@ struct TcpOverrides {
   std::optional<std::string> host;
   std::optional<int> port;
   std::optional<int> peers;
+  std::optional<int> programs_port;  ///< MASTER_PORT, which is not ours to take.
 };
 
 /// Where to meet. Every `prof` of a job works out the same host, ports and job by itself.

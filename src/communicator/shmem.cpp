@@ -19,19 +19,14 @@ class ShmemLink final : public Link {
 
   bool send(std::string_view bytes, Instant deadline) override {
     if (bytes.size() > limits::kMessageBytes) return false;
-    std::string frame;
-    ShmemChannel::append_frame(frame, bytes);
-    std::string_view rest = frame;
-    // Half a message would end the link, so a sender that cannot wait for the rest does not begin.
-    if (channel_->room(frame.size()) < frame.size() && Clock::now() >= deadline) return false;
-    while (!torn_ && !channel_->closed()) {
-      rest.remove_prefix(channel_->write(rest));
-      if (rest.empty()) return true;
-      if (Clock::now() >= deadline) break;
-      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    if (!flush(deadline)) return false;
+    ShmemChannel::append_frame(unsent_, bytes);
+    // A sender that cannot wait does not begin what it cannot finish.
+    if (channel_->room(unsent_.size()) < unsent_.size() && Clock::now() >= deadline) {
+      unsent_.clear();
+      return false;
     }
-    torn_ = torn_ || rest.size() < frame.size();
-    return false;
+    return flush(deadline);
   }
 
   std::optional<Event> receive(Instant deadline) override {
@@ -53,8 +48,21 @@ class ShmemLink final : public Link {
   int descriptor() const override { return channel_->socket(); }
 
  private:
+  bool flush(Instant deadline) {
+    std::string_view rest = unsent_;
+    while (!rest.empty() && !channel_->closed()) {
+      rest.remove_prefix(channel_->write(rest));
+      if (rest.empty() || Clock::now() >= deadline) break;
+      std::this_thread::sleep_for(std::chrono::microseconds(100));
+    }
+    unsent_ = std::string(rest);
+    return unsent_.empty() && !channel_->closed();
+  }
+
   std::unique_ptr<ShmemChannel> channel_;
-  bool torn_ = false;  ///< Half a message is in the ring, so nothing can follow.
+  /// The rest of a message whose time ran out. It goes ahead of the next, so that a hub which was only stopped hears
+  /// those.
+  std::string unsent_;
 };
 
 class ShmemHub final : public Hub {

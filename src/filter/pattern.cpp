@@ -7,6 +7,8 @@
 #include <array>
 #include <stdexcept>
 
+#include "model/text.h"
+
 namespace prof {
 namespace {
 
@@ -21,28 +23,32 @@ Code compile(std::string_view expression, uint32_t options, int& error, PCRE2_SI
   return {code, pcre2_code_free};
 }
 
-int match(const Code& code, std::string_view name) {
+int match(const Code& code, std::string_view name, pcre2_match_context* limits) {
   const std::unique_ptr<pcre2_match_data, void (*)(pcre2_match_data*)> data(pcre2_match_data_create(1, nullptr),
                                                                             pcre2_match_data_free);
   if (!data) throw std::bad_alloc();
-  const int found = pcre2_match(code.get(), bytes_of(name), name.size(), 0, 0, data.get(), nullptr);
+  const int found = pcre2_match(code.get(), bytes_of(name), name.size(), 0, 0, data.get(), limits);
   if (found != PCRE2_ERROR_JIT_STACKLIMIT) return found;  // Template names can be long enough for that.
-  return pcre2_match(code.get(), bytes_of(name), name.size(), 0, PCRE2_NO_JIT, data.get(), nullptr);
+  return pcre2_match(code.get(), bytes_of(name), name.size(), 0, PCRE2_NO_JIT, data.get(), limits);
 }
 
 }  // namespace
 
 Pattern Pattern::literal(std::string text) {
   Pattern pattern;
-  pattern.literal_ = std::move(text);
+  pattern.text_ = std::move(text);
   return pattern;
 }
 
-Pattern Pattern::regex(std::string_view expression, Extent extent) {
+Pattern Pattern::regex(std::string_view expression, Extent extent, uint32_t most_steps) {
   const uint32_t options = PCRE2_DOTALL | (extent == Extent::kWhole ? PCRE2_ANCHORED | PCRE2_ENDANCHORED : 0);
   int error = 0;
   PCRE2_SIZE offset = 0;
   Pattern pattern;
+  pattern.text_ = expression;
+  pattern.limits_ = {pcre2_match_context_create(nullptr), pcre2_match_context_free};
+  if (!pattern.limits_) throw std::bad_alloc();
+  pcre2_set_match_limit(pattern.limits_.get(), most_steps);
   pattern.utf8_code_ = compile(expression, options | PCRE2_UTF, error, offset);
   pattern.code_ = compile(expression, options, error, offset);
   if (!pattern.code_) {
@@ -61,12 +67,15 @@ Pattern Pattern::from_option(std::string_view text) {
 }
 
 bool Pattern::matches(std::string_view name) const {
-  if (!code_) return name == literal_;
+  if (!code_) return name == text_;
   if (utf8_code_ && std::any_of(name.begin(), name.end(), [](char c) { return (c & 0x80) != 0; })) {
-    const int found = match(utf8_code_, name);
+    const int found = match(utf8_code_, name, limits_.get());
     if (found >= PCRE2_ERROR_NOMATCH) return found >= 0;
   }
-  return match(code_, name) >= 0;
+  const int found = match(code_, name, limits_.get());
+  if (found >= PCRE2_ERROR_NOMATCH) return found >= 0;
+  throw std::invalid_argument("The regular expression '" + text_ + "' takes too many steps on '" + abridged(name, 80) +
+                              "'. Write it without nested or adjacent repeats, such as (.*)* or .*.*");
 }
 
 std::string regex_for_literal(std::string_view text) {

@@ -1,10 +1,12 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <string_view>
 
 struct pcre2_real_code_8;
+struct pcre2_real_match_context_8;
 
 namespace prof {
 
@@ -15,14 +17,20 @@ class Pattern {
 
   static Pattern literal(std::string text);
   /// Throws std::invalid_argument, saying what is wrong and where.
-  static Pattern regex(std::string_view expression, Extent extent);
+  static Pattern regex(std::string_view expression, Extent extent, uint32_t most_steps = kStepsForOneName);
+  /// For a search of the half a million metrics' names, which are short.
+  static Pattern for_metrics(std::string_view expression) { return regex(expression, Extent::kAnywhere, 20'000); }
   /// "regex:E" matches anywhere in a name; any other text has to equal it.
   static Pattern from_option(std::string_view text);
 
+  /// Throws std::invalid_argument if the expression backtracks for more than its steps.
   bool matches(std::string_view name) const;
 
  private:
-  std::string literal_;
+  static constexpr uint32_t kStepsForOneName = 10'000'000;
+
+  std::string text_;
+  std::shared_ptr<pcre2_real_match_context_8> limits_;
   std::shared_ptr<pcre2_real_code_8> code_;       ///< Takes a byte for a character.
   std::shared_ptr<pcre2_real_code_8> utf8_code_;  ///< For names beyond ASCII. Null if the expression is not UTF-8.
 };

@@ -11,7 +11,10 @@ bool ResultFilter::passes(const Result& result) {
   ++census_.stopped.at(static_cast<size_t>(*hurdle));
   const Launch& launch = result.launch;
   Census news;
-  if (noted_.insert(stable_hash(launch.kernel.mangled)).second) news.kernels.push_back(launch.kernel);
+  if (noted_bytes_ <= limits::kCensusNameBytes && noted_.insert(stable_hash(launch.kernel.mangled)).second) {
+    census_.kernels.push_back(launch.kernel);
+    noted_bytes_ += launch.kernel.size_bytes();
+  }
   if (census_.ranges.size() < limits::kCensusRanges) {
     for (const NvtxRange& range : launch.nvtx_stack) news.ranges.push_back({range, true});
     for (const NvtxRange& range : launch.nvtx_open) news.ranges.push_back({range, false});

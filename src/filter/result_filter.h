@@ -35,6 +35,7 @@ class ResultFilter {
   std::map<std::tuple<std::string, int, std::string, int>, Counts> counts_;
   Census census_;
   std::unordered_set<uint64_t> noted_;
+  size_t noted_bytes_ = 0;
 };
 
 }  // namespace prof

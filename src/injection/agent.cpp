@@ -4,10 +4,12 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <utility>
 
 #include "injection/cubin_keeper.h"
+#include "injection/device_group.h"
 #include "injection/kernel_cache.h"
 #include "injection/launch_blocking.h"
 #include "injection/nvtx_registry.h"
@@ -102,7 +104,7 @@ void Agent::send_trace(bool last) {
       // A kernel has failed, or the driver is shutting down. What ended before that is still worth having.
     }
   }
-  tracer_->send(last);
+  tracer_->send(last ? Tracer::Occasion::kExit : Tracer::Occasion::kTimer);
 }
 
 Context* Agent::context_of(const CUpti_CallbackData& data) {
@@ -112,10 +114,11 @@ Context* Agent::context_of(const CUpti_CallbackData& data) {
   }
   if (data.context == nullptr) return nullptr;
   const std::lock_guard lock(mutex_);
-  for (Context& context : contexts_) {
-    if (context.handle() == data.context && !context.retired()) return last = &context;
-  }
-  return last = &contexts_.emplace_back(data.context, data.contextUid, *head_);
+  const auto is_it = [&](const Context& context) { return context.handle() == data.context && !context.retired(); };
+  const auto known = std::ranges::find_if(contexts_, is_it);
+  last = known != contexts_.end() ? &*known : &contexts_.emplace_back(data.context, data.contextUid, *head_);
+  per_thread<DeviceGroup>().note_context(*last);
+  return last;
 }
 
 std::vector<Context*> Agent::contexts() {
@@ -134,6 +137,8 @@ void Agent::on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data) 
   if (kind == CallKind::kLaunch && entering && lets_pass(id, data)) return;
   if (kind == CallKind::kCreateContext) {
     if (entering && makes_new_context(id, data.functionParams)) launch_blocking::hide();
+    if (entering) lifetimes_.creating(id, data.functionParams);
+    if (!entering && succeeded(data)) lifetimes_.created(id, data.functionParams);
   } else if (kind == CallKind::kChangeMemory) {
     on_memory_call(id, data);
   } else if (joined_.load(std::memory_order_acquire)) {
@@ -156,20 +161,29 @@ void Agent::on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data) 
   if (data.callbackSite == CUPTI_API_ENTER) {
     Standstill::enter_call();
     *data.correlationData = kWrites;
-    return holdings_.memory_calls.entering(id, data.functionParams);
+    if (auto news = holdings_.memory_calls.entering(id, data.functionParams); news && joined_)
+      head_->send(std::move(*news));
+    return;
   }
   const std::unique_ptr<const void, Standstill::LeaveCall> call(*data.correlationData == kWrites ? this : nullptr);
   auto news = succeeded(data) ? holdings_.memory_calls.succeeded(id, data.functionParams, data.context) : std::nullopt;
   if (news && joined_) head_->send(std::move(*news));
 }
 
-void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
-  if (kind == CallKind::kReleaseContext) {
-    Standstill::await();
-    // Here rather than in the destruction callback, which runs under the driver's locks.
-    for (Context* context : contexts()) context->wind_down(kFinalDrain);
-    return send_trace(false);
+// Here rather than in the destruction callback, which runs under the driver's locks.
+void Agent::on_context_release(CUpti_CallbackId id, const void* parameters) {
+  const auto doomed = lifetimes_.releasing(id, parameters);
+  if (!doomed) return;
+  Standstill::await();
+  send_trace(false);
+  for (Context* context : contexts()) {
+    if (*doomed == nullptr) context->wind_down(kFinalDrain);
+    if (*doomed == context->handle()) context->dismantle(kFinalDrain);
   }
+}
+
+void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
+  if (kind == CallKind::kReleaseContext) return on_context_release(id, data.functionParams);
   if (kind == CallKind::kProfilerStart) return launches_->screening().window().start();
   if (kind == CallKind::kProfilerStop) {
     launches_->screening().window().stop();
@@ -211,7 +225,11 @@ void Agent::on_launch(Context& context, CallKind kind, CUpti_CallbackId id, cons
 void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   const uint64_t trace = *data.correlationData;
   if (trace == kWrites) Standstill::leave_call();
-  if (head_->settings().trace) return;
+  if (head_->settings().trace) {
+    // The process may end with no warning, by _exit or a signal, and what it has waited for should be in the trace.
+    const bool has_waited = kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy;
+    return has_waited && tracer_ && !stood_down_ ? tracer_->send(Tracer::Occasion::kWait) : void();
+  }
   if (kind == CallKind::kChangeGraph && succeeded(data))
     launches_->graphs().succeeded(id, data.functionParams, data.context);
   Context* context = kind != CallKind::kReleaseContext ? context_of(data) : nullptr;
@@ -219,7 +237,7 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
   if (trace > kHandled) {
     const auto handling = static_cast<Handling>(trace - kHandled);
     launches_->leave(*context, handling, decode_launch(id, data.functionParams), succeeded(data));
-    if (handling != Handling::kCaptured) wake();
+    if (handling > Handling::kCaptured) wake();
   } else if (kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy) {
     notice_torch_profiler(*head_);
     per_thread<NvtxThread>().synchronised();
@@ -266,6 +284,13 @@ void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
 
 void Agent::on_range_end() {
   if (!forked_ && joined_ && head_->settings().by_range() && launches_->spans().review()) wake();
+}
+
+void Agent::on_group_end(bool begins) noexcept try {
+  const ReentryGuard guard;
+  if (!forked_ && joined_ && (!begins || (listening_ && !stood_down_))) launches_->on_group_end(begins);
+} catch (const std::exception& error) {
+  stand_down(error.what());
 }
 
 void Agent::on_communicator(const CommunicatorJoined& joined) {
@@ -325,7 +350,7 @@ void Agent::housekeep() {
       return;
     }
     try {
-      if (tracer_) tracer_->send(false);
+      if (tracer_) tracer_->send(Tracer::Occasion::kTimer);
     } catch (const std::exception& error) {
       stand_down(error.what());
     }

@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "injection/context.h"
+#include "injection/context_lifetimes.h"
 #include "injection/driver_calls.h"
 #include "injection/head_client.h"
 #include "injection/launches.h"
@@ -57,6 +58,7 @@ class Agent {
   void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
   void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data);
   void on_range_end();
+  void on_group_end(bool begins) noexcept;
   void on_communicator(const CommunicatorJoined& joined);
   void on_nccl_choice(const NcclChoice& choice);
 
@@ -79,6 +81,7 @@ class Agent {
   bool lets_pass(CUpti_CallbackId id, const CUpti_CallbackData& data);
   void on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
   void on_launch(Context& context, CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_context_release(CUpti_CallbackId id, const void* parameters);
   void on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
   void wake();
   void on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
@@ -99,6 +102,7 @@ class Agent {
   CUpti_SubscriberHandle subscriber_ = nullptr;
 
   Holdings holdings_;
+  ContextLifetimes lifetimes_;
   std::once_flag join_once_;
   std::atomic<bool> joined_ = false;  ///< Guards the next three.
   std::unique_ptr<HeadClient> head_;

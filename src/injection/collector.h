@@ -72,6 +72,10 @@ class Collector {
 
   /// Joins the open pass, or starts one on a drained context. False if the launch goes unmeasured.
   bool measure(const Candidate& candidate);
+  /// For a launch that comes some time after `measure`.
+  void restart_timer() {
+    if (user_timer_) user_timer_->restart();
+  }
   void launch_returned(bool succeeded);
   bool endangers_graphs() const { return probes_ && probes_->endangers_graphs(); }
   /// A graph is about to be launched whole.
@@ -90,11 +94,11 @@ class Collector {
   /// After a failure: if a kernel of the open pass has killed the context, says which and in what pass.
   void report_fault() noexcept;
 
+  bool probing() const { return probes_ && probes_->running() != nullptr; }
   bool holds_counters() const { return probing() || (session_ && session_->enabled()); }
   void release_counters();
 
  private:
-  bool probing() const { return probes_ && probes_->running() != nullptr; }
   bool probe_is_due(WorkKey work) const;
   void add_metrics(Result& result);
   bool start_probe(const Candidate& candidate);

@@ -25,7 +25,7 @@ constexpr Duration kIdleDeadline = 2s;
 constexpr Duration kLaneTimeout = 2s;
 /// Even an idle context takes some 50 us to say so, and a time slice if it shares its GPU.
 constexpr Duration kGlance = 10ms;
-constexpr auto kLockTimeout = 120s;
+constexpr Duration kLeastLockTimeout = 120s;
 
 /// A copy on the host saves the next replay most of its work, but may be as large as the GPU's memory.
 constexpr Duration kSnapshotDeadline = 30s;
@@ -56,8 +56,11 @@ class Context::Access {
   bool live() const { return context_.collector_ && !context_.retired_; }
   void unlock() { lock_.unlock(); }
   void relock() {
+    // Its holder may wait for a kernel, and the head lets one run for three lockstep timeouts.
+    const Duration timeout =
+        std::max(kLeastLockTimeout, from_seconds(4 * context_.head_.settings().lockstep_timeout_s));
     // By the system clock, as ThreadSanitizer does not know the call that waits by the steady one.
-    if (!lock_.try_lock_until(std::chrono::system_clock::now() + kLockTimeout)) {
+    if (!lock_.try_lock_until(std::chrono::system_clock::now() + timeout)) {
       throw std::runtime_error("a CUPTI call on another thread does not return");
     }
   }
@@ -155,6 +158,19 @@ void Context::admit_slowly() {
     }
     ++launches_in_flight_;
   } while (Standstill::is_on());
+}
+
+void Context::admit_without_calls() {
+  launches_in_flight_.fetch_add(1);
+  if (!guarded_.load()) return;
+  const std::lock_guard lock(mutex_);
+  if (!retired_ && collector_ && collector_->open_pass() && !spanning_) spoiled_ = true;
+}
+
+void Context::end_batch() {
+  if (!guarded_) return;
+  const Access access(*this);
+  if (access.live() && !capturing()) close_pass(true);
 }
 
 void Context::before_copy() {
@@ -344,6 +360,13 @@ void Context::update_watch() {
   head_.running(id_, Concern::kCommunicating, watch_.oldest());
 }
 
+void Context::launch_begins(bool as_expected) {
+  const Access access(*this);
+  if (!launching_) return;
+  spoiled_ = spoiled_ || !as_expected;
+  collector_->restart_timer();
+}
+
 void Context::launch_returned(bool succeeded) {
   const Access access(*this);
   at_gate_ = false;
@@ -355,9 +378,10 @@ void Context::launch_returned(bool succeeded) {
 
   last_launch_ = Clock::now();
   collector_->launch_returned(succeeded);
+  // A range holds nothing up once the launch has returned, however long the kernel waits. A probe still may.
+  if (!collector_->probing()) head_.ended(id_, Concern::kMeasured);
   // Waiting here for a kernel in a user range would hang NCCL, which has yet to post its proxy work.
   if (collector_->open_pass() != RangeMode::kAuto) return;
-  head_.ended(id_, Concern::kMeasured);
   if (collector_->filled() || !succeeded) close_pass(true);
 }
 
@@ -431,6 +455,15 @@ bool Context::wind_down(Duration patience) {
   free_borrowed_memory();
   snapshot_.free_host();
   return closed && release_counters(kGlance) && !collector_->results().awaits_timings();
+}
+
+void Context::dismantle(Duration patience) {
+  if (!wind_down(patience)) return;
+  const Access access(*this);
+  retire();
+  collector_.reset();
+  drain_event_.reset();
+  watch_ = {};
 }
 
 void Context::retire() {

@@ -42,6 +42,8 @@ class Context {
       admit_slowly();
     }
   }
+  /// The same where no CUDA call may be made. It spoils an open pass rather than closing it.
+  void admit_without_calls();
   void depart() { launches_in_flight_.fetch_sub(1, std::memory_order_release); }
   bool has_launches_in_flight() const { return launches_in_flight_.load() > 0; }
   void before_copy();
@@ -102,6 +104,8 @@ class Context {
   void miss(WorkKey work, const std::string& reason);
   /// The launch that is about to be made waits for other ranks.
   void watch(const std::string& kernel, CUstream stream);
+  /// The launch that `measure` was called for ahead of time comes now; or if not `as_expected`, another does.
+  void launch_begins(bool as_expected);
   /// Has to follow a launch that is measured or watched.
   void launch_returned(bool succeeded);
   /// At a gate that is waiting for the counters.
@@ -114,7 +118,9 @@ class Context {
   Snapshot& snapshot() { return snapshot_; }
   /// Waits for what has been launched, and closes the open pass. False if that takes too long.
   bool settle(Duration patience);
-  /// The same during a Standstill, for any context.
+  /// Closes the open pass, if there is one.
+  void end_batch();
+  /// The same as `settle` during a Standstill, for any context.
   bool stand_still(WorkKey work);
   /// Frees the device memory that was borrowed, unless that would mean a wait.
   void give_back_memory();
@@ -137,6 +143,8 @@ class Context {
   bool wind_down(Duration patience);
   /// The context is being destroyed. No CUDA call is made on it again.
   void retire();
+  /// The same ahead of the call that destroys it, while what the profiler holds can still be freed.
+  void dismantle(Duration patience);
   bool retired() const { return retired_; }
 
  private:

@@ -38,6 +38,7 @@ constexpr Rule kRules[] = {
     {"cuCtxDestroy", CallKind::kReleaseContext},
     {"cuDevicePrimaryCtxRelease", CallKind::kReleaseContext},
     {"cuDevicePrimaryCtxReset", CallKind::kReleaseContext},
+    {"cuMulticastBind", CallKind::kChangeMemory},
     {"cuProfilerStart", CallKind::kProfilerStart},
     {"cuProfilerStop", CallKind::kProfilerStop},
 };

@@ -45,6 +45,7 @@ void start(const std::string& socket) {
   agent = new Agent(socket);
   pthread_atfork(nullptr, nullptr, [] { agent->on_fork_child(); });
   NcclCalls::on_communicator = [](const CommunicatorJoined& joined) { agent->on_communicator(joined); };
+  NcclCalls::on_group_end = [](bool begins) { agent->on_group_end(begins); };
   NcclChoices::on_news = [](const NcclChoice& choice) { agent->on_nccl_choice(choice); };
   NvtxRanges::on_end = [] { agent->on_range_end(); };
   launch_blocking::hide();

@@ -1,27 +1,32 @@
 #include "injection/graph_plan.h"
 
 #include <algorithm>
+#include <cstring>
 #include <set>
 #include <unordered_map>
 
 namespace prof {
 namespace {
 
-constexpr CUlaunchAttributeID kNodeAttributes[] = {
-    CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW,
-    CU_LAUNCH_ATTRIBUTE_COOPERATIVE,
-    CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
-    CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE,
-    CU_LAUNCH_ATTRIBUTE_PRIORITY,
-    CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP,
-    CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
-    CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT,
+/// Those that a node shares with a launch. A driver refuses to tell one that it does not know.
+constexpr int kNodeAttributes[] = {
+    CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
+    CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, CU_LAUNCH_ATTRIBUTE_PRIORITY,
+    CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
+    CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION,
+    // By number, as older headers lack them.
+    16,  // NVLINK_UTIL_CENTRIC_SCHEDULING
+    17,  // PORTABLE_CLUSTER_SIZE_MODE
+    18,  // SHARED_MEMORY_MODE
 };
 
 /// Nothing if it is not set.
-std::optional<CUlaunchAttribute> attribute_of(CUgraphNode node, CUlaunchAttributeID id) {
-  CUlaunchAttribute attribute{.id = id};
-  if (api().cuGraphKernelNodeGetAttribute(node, id, &attribute.value) != CUDA_SUCCESS) return std::nullopt;
+std::optional<CUlaunchAttribute> attribute_of(CUgraphNode node, int id) {
+  // The enumeration of an older header may have no room for the number.
+  CUlaunchAttribute attribute{};
+  static_assert(sizeof attribute.id == sizeof id);
+  std::memcpy(&attribute.id, &id, sizeof id);
+  if (api().cuGraphKernelNodeGetAttribute(node, attribute.id, &attribute.value) != CUDA_SUCCESS) return std::nullopt;
   const auto& bytes = attribute.value.pad;
   const bool set = std::any_of(std::begin(bytes), std::end(bytes), [](char byte) { return byte != 0; });
   return set ? std::optional(attribute) : std::nullopt;
@@ -200,7 +205,7 @@ void GraphPlan::read_kernel(Node& node) {
   if (attribute_of(node.handle, CU_LAUNCH_ATTRIBUTE_DEVICE_UPDATABLE_KERNEL_NODE))
     opaque = "the GPU itself may change its nodes";
   std::vector<CUlaunchAttribute> attributes;
-  for (const CUlaunchAttributeID id : kNodeAttributes) {
+  for (const int id : kNodeAttributes) {
     if (const auto attribute = attribute_of(node.handle, id)) attributes.push_back(*attribute);
   }
   node.kernel = std::make_shared<KernelNode>(parameters, std::move(attributes));

@@ -27,8 +27,22 @@ void Graphs::captured(CUstream stream, std::vector<NcclCall> calls) {
 }
 
 void Graphs::entering(CUpti_CallbackId id, const void* parameters) {
+  if (id != CUPTI_DRIVER_TRACE_CBID_cuGraphExecDestroy) return;
   const std::lock_guard lock(mutex_);
-  if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphExecDestroy) plans_.erase(as<CUgraphExec>(parameters));
+  plans_.erase(as<CUgraphExec>(parameters));
+  last_launches_.erase(as<CUgraphExec>(parameters));
+}
+
+void Graphs::await_last_launch(CUgraphExec graph, CUstream stream) {
+  const std::lock_guard lock(mutex_);
+  if (const auto last = last_launches_.find(graph); last != last_launches_.end())
+    PROF_CALL(cuStreamWaitEvent, stream, last->second.get(), 0);
+}
+
+void Graphs::note_launch(CUgraphExec graph, CUstream stream) {
+  const std::lock_guard lock(mutex_);
+  if (!last_launches_.contains(graph)) last_launches_.emplace(graph, make_event(CU_EVENT_DISABLE_TIMING));
+  PROF_CALL(cuEventRecord, last_launches_.at(graph).get(), stream);
 }
 
 void Graphs::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
@@ -102,6 +116,9 @@ void Graphs::read(CUgraphExec executable, CUgraph graph, CUcontext context, bool
     if (!old.opaque.empty()) plan->opaque = old.opaque;
     if (!paired && plan->opaque.empty()) plan->opaque = "it was updated from a graph whose nodes are in another order";
   }
+  // A graph that went with its context may have had this handle. Its event went too, and must not be destroyed again.
+  if (auto stale = is_update ? decltype(last_launches_)::node_type() : last_launches_.extract(executable))
+    static_cast<void>(stale.mapped().release());
   plans_[executable] = std::move(plan);
 }
 

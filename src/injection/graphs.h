@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "injection/graph_plan.h"
+#include "injection/kernel_timer.h"
 #include "injection/memory_map.h"
 
 namespace prof {
@@ -19,6 +20,11 @@ class Graphs {
   void entering(CUpti_CallbackId id, const void* parameters);
   void succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context);
 
+  /// The driver runs the launches of one executable graph in turn, also on different streams. It cannot do so for a
+  /// launch that we make node by node. So each launch is noted, and the next one waits for it.
+  void await_last_launch(CUgraphExec graph, CUstream stream);
+  void note_launch(CUgraphExec graph, CUstream stream);
+
   /// Never null. A later change to the graph leaves this one as it is.
   std::shared_ptr<const GraphPlan> plan_of(CUgraphExec graph);
 
@@ -33,6 +39,7 @@ class Graphs {
   std::mutex mutex_;
   std::map<CUgraphExec, std::shared_ptr<GraphPlan>> plans_;
   std::map<CUgraphNode, std::vector<NcclCall>> nccl_calls_;
+  std::map<CUgraphExec, CudaEvent> last_launches_;
   uint64_t last_serial_ = 0;
 };
 

@@ -1,7 +1,9 @@
 #include "injection/head_client.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 #include <filesystem>
 #include <thread>
@@ -11,6 +13,7 @@
 #include "model/codec.h"
 #include "model/launcher.h"
 #include "model/poll.h"
+#include "model/processes.h"
 
 namespace prof {
 namespace {
@@ -54,11 +57,13 @@ HeadClient::HeadClient(const std::string& socket) {
   }
   process_ = {welcome->rank, hello.pid, hello.program, hello.host};
   settings_ = welcome->settings;
+  if (is_running(welcome->launcher_pid)) launcher_pid_ = welcome->launcher_pid;
   if (const int64_t own_ns = now_ns(); welcome->now_ns < asked_ns || welcome->now_ns > own_ns)
     clock_offset_ns_ = welcome->now_ns - own_ns;
   start_agent_thread("prof-link", [this] {
     try {
       listen();
+      end_with_launcher();
     } catch (const std::exception& error) {
       dismiss(error.what());
     }
@@ -66,10 +71,36 @@ HeadClient::HeadClient(const std::string& socket) {
 }
 
 void HeadClient::send(Message message) {
+  const bool is_heartbeat = std::holds_alternative<Heartbeat>(message);
+  const bool is_goodbye = std::holds_alternative<Goodbye>(message);
   const std::string bytes = encode({.message = std::move(message)});
   const std::lock_guard lock(send_mutex_);
+  // With no goodbye the rank counts as lost, so the gap shows either way.
+  if (!report_gap() && is_goodbye) return;
   const Duration patience = dismissed_ ? 1s : from_seconds(settings_.communicator_timeout_s);
-  if (!link_->send(bytes, Clock::now() + patience)) dismiss("it takes no more messages");
+  if (link_->send(bytes, Clock::now() + patience)) return;
+  constexpr const char* kFull = "it takes no more messages";
+  dismiss(kFull);
+  if (!is_heartbeat) gap_ = kFull;
+}
+
+bool HeadClient::report_gap() {
+  const char* why = gap_;
+  if (why == nullptr) return true;
+  const Notice notice{Notice::Level::kDegraded,
+                      fmt::format("Rank {} on {} gave up on its prof, as {}. Its later results are missing. Raise "
+                                  "--communicator-timeout if prof has to be stopped for so long.",
+                                  process_.rank, process_.host, why)};
+  if (!link_->send(encode({.message = notice}), Clock::now())) return false;
+  gap_ = nullptr;
+  link_->send(encode({.message = Goodbye{}}), Clock::now());  // No gate should wait for this rank.
+  return true;
+}
+
+void HeadClient::end_with_launcher() const {
+  if (launcher_pid_ == 0) return;
+  while (is_running(launcher_pid_)) std::this_thread::sleep_for(kHeartbeatInterval);
+  kill(getpid(), SIGKILL);
 }
 
 void HeadClient::tell(Notice::Level level, const std::string& text) {
@@ -218,7 +249,8 @@ void HeadClient::dismiss(const char* why) {
   const std::lock_guard lock(mutex_);
   changed_.notify_all();
   if (dismissed_.exchange(true) || why == nullptr) return;
-  // Nobody is left to say it for us.
+  gap_ = why;
+  // There may be nobody left to say it for us.
   dprintf(STDERR_FILENO,
           "==ERROR== Rank %d on %s has lost its prof: %s. The program goes on unprofiled; the report has what was "
           "measured so far.\n",

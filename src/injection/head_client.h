@@ -90,13 +90,19 @@ class HeadClient {
   void deliver(const Message& message);
   Heartbeat heartbeat();
   void dismiss(const char* why);
+  /// With `send_mutex_` held. Tells a `prof` that was only held up what it has missed. False while that cannot be sent.
+  bool report_gap();
+  /// Once `prof` has ended. A launcher kills only its own children, and this rank's peers will be gone.
+  void end_with_launcher() const;
 
   std::unique_ptr<Link> link_;
   Process process_;
   Settings settings_;
   int64_t clock_offset_ns_ = 0;
   std::atomic<int64_t> lead_ns_ = 0;
+  int launcher_pid_ = 0;
   std::mutex send_mutex_;
+  std::atomic<const char*> gap_ = nullptr;  ///< Why `prof` lacks some of our results, until it has been told.
   std::mutex reading_;
   std::atomic<int> silent_beats_ = 0;
 

@@ -81,11 +81,13 @@ std::string KernelReplay::hold_still(const std::vector<Context*>& contexts) {
 }
 
 std::string KernelReplay::save(const Survey& survey) try {
+  const bool is_asked_for = head_.settings().replay == ReplayMode::kKernel;
+  if (std::string doubt = survey.doubt_of_host_memory(is_asked_for, context_.scanner().stream()); !doubt.empty())
+    return doubt;
   Inventory memory = survey.inventory(context_.handle());
   auto& side = together_ ? memory.own : memory.open;
   side.insert(side.end(), memory.exported.begin(), memory.exported.end());
-  context_.snapshot().save({std::move(memory.own), std::move(memory.open), survey.arguments(),
-                            head_.settings().replay == ReplayMode::kKernel});
+  context_.snapshot().save({std::move(memory.own), std::move(memory.open), survey.arguments(), is_asked_for});
   return "";
 } catch (const std::exception& error) {
   return std::string("its memory could not be saved: ") + error.what();

@@ -52,6 +52,7 @@ class EventTimer {
  public:
   explicit EventTimer(CUstream stream);
 
+  void restart() { PROF_CALL(cuEventRecord, before_.get(), stream_); }
   void launched();
   /// In place of `launched`, for a range: the time ends with all that the context has been given so far.
   void range_ended(CUcontext context);

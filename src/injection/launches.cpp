@@ -1,5 +1,6 @@
 #include "injection/launches.h"
 
+#include "injection/device_group.h"
 #include "injection/node_runner.h"
 #include "injection/nvtx_thread.h"
 #include "injection/per_thread.h"
@@ -24,12 +25,28 @@ Launches::Launches(HeadClient& head, Holdings& holdings, Profiler::Contexts cont
       spans_(head.settings(), screening().window()) {}
 
 Handling Launches::enter(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
+  if (call.function != nullptr && !context.capturing() && per_thread<DeviceGroup>().is_too_late_for_calls(context))
+    return enter_without_calls(context, call, data.symbolName);
   return admitted(context, select(context, call, data));
+}
+
+Handling Launches::enter_without_calls(Context& context, const LaunchCall& call, const char* symbol) {
+  const Handling handling =
+      head_.settings().by_range() ? Handling::kNone : per_thread<DeviceGroup>().take(profiler_, context, call, symbol);
+  if (handling < Handling::kMeasured) context.admit_without_calls();
+  return handling;
+}
+
+void Launches::on_group_end(bool begins) {
+  DeviceGroup& group = per_thread<DeviceGroup>();
+  if (!begins) return group.finish(profiler_);
+  if (!head_.dismissed() && !head_.settings().by_range() && !head_.settings().trace) group.prepare(profiler_);
 }
 
 void Launches::leave(Context& context, Handling handling, const LaunchCall& call, bool succeeded) {
   if (handling < Handling::kMeasured) context.depart();
   if (handling > Handling::kCaptured) profiler_.after_launch(context, handling, succeeded);
+  if (handling == Handling::kNoted && succeeded) graphs_.note_launch(call.graph, call.stream);
   if (handling == Handling::kCaptured && succeeded)
     graphs_.captured(call.stream, per_thread<NvtxThread>().nccl().current());
 }
@@ -68,10 +85,13 @@ Handling Launches::select_graph(Context& context, const LaunchCall& call, const 
   static const auto* const name = new KernelName(plain_name("graph"));
   const auto plan = graphs_.plan_of(call.graph);
   const bool whole = head_.settings().whole_graphs;
-  if (!(whole && screening().passes(*name)) && !screening().may_select(*plan)) return Handling::kNone;
+  const bool keeps_order = !whole && plan->context == context.handle();
+  if (keeps_order) graphs_.await_last_launch(call.graph, call.stream);
+  const Handling left_alone = keeps_order && plan->opaque.empty() ? Handling::kNoted : Handling::kNone;
+  if (!(whole && screening().passes(*name)) && !screening().may_select(*plan)) return left_alone;
 
   if (!whole) {
-    if (context.capturing()) return Handling::kNone;  // Nothing can be measured until that is over.
+    if (context.capturing()) return left_alone;  // Nothing can be measured until that is over.
     NodeRunner& runner = per_thread<std::map<const Context*, NodeRunner>>()[&context];
     std::string obstacle = plan->opaque;
     if (obstacle.empty() && plan->context != context.handle()) obstacle = "it was made in another context";
@@ -80,6 +100,7 @@ Handling Launches::select_graph(Context& context, const LaunchCall& call, const 
       NodeRun run{context, *plan, call.stream, data.correlationId};
       runner.run(
           *plan, call.stream, [&](size_t node, CUstream stream) { return run_node(run, node, stream); }, data);
+      graphs_.note_launch(call.graph, call.stream);
       if (run.failure) std::rethrow_exception(run.failure);
       return Handling::kNone;
     }

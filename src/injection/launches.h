@@ -19,6 +19,9 @@ class Launches {
   Graphs& graphs() { return graphs_; }
   Spans& spans() { return spans_; }
 
+  /// As the thread's outermost ncclGroupEnd begins or ends.
+  void on_group_end(bool begins);
+
   /// From a call's entry callback. It admits the launch to the context, unless that is measured.
   Handling enter(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
   /// For kNone, the context's `depart` does as well.
@@ -34,6 +37,8 @@ class Launches {
     std::exception_ptr failure;
   };
 
+  /// For a launch that falls between those of an NCCL group on several GPUs.
+  Handling enter_without_calls(Context& context, const LaunchCall& call, const char* symbol);
   Handling select(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
   Handling select_in_range(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
   Handling select_graph(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);

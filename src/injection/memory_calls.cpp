@@ -91,7 +91,14 @@ bool called_by_nccl() { return per_thread<NvtxThread>().nccl().is_inside() || ca
 
 std::span<const CUpti_CallbackId> MemoryCalls::ids() { return kIds; }
 
-void MemoryCalls::entering(CUpti_CallbackId id, const void* parameters) {
+std::optional<Message> MemoryCalls::forget(CUdeviceptr address) {
+  const auto found = map_.find(address);
+  map_.remove(address);
+  if (!found || found->backing.handle == Group::kUnknownOwner) return std::nullopt;
+  return MemoryReleased{found->backing.handle};
+}
+
+std::optional<Message> MemoryCalls::entering(CUpti_CallbackId id, const void* parameters) {
   switch (id) {
     case PROF_ID(cuMemFree_v2):
     case PROF_ID(cuMemFreeAsync):
@@ -99,16 +106,18 @@ void MemoryCalls::entering(CUpti_CallbackId id, const void* parameters) {
     case PROF_ID(cuMemFreeHost):
     case PROF_ID(cuMemHostUnregister):
     case PROF_ID(cuIpcCloseMemHandle):
-      return map_.remove(as<CUdeviceptr>(parameters));  // Each takes the address first.
+      return forget(as<CUdeviceptr>(parameters));  // Each takes the address first.
     case PROF_ID(cuMemUnmap):
-      return map_.remove(as<cuMemUnmap_params>(parameters).ptr, as<cuMemUnmap_params>(parameters).size);
+      map_.remove(as<cuMemUnmap_params>(parameters).ptr, as<cuMemUnmap_params>(parameters).size);
+      return std::nullopt;
     default:
-      return;
+      return std::nullopt;
   }
 }
 
 std::optional<Message> MemoryCalls::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
-  if (allocated(id, parameters, context) || exposed(id, parameters)) return std::nullopt;
+  if (allocated(id, parameters, context) || exposed(id, parameters) || bound_to_multicast(id, parameters))
+    return std::nullopt;
   return shared(id, parameters, context);
 }
 
@@ -202,11 +211,10 @@ bool MemoryCalls::exposed(CUpti_CallbackId id, const void* parameters) {
          {.kind = Kind::kMulticast, .multicast = true, .is_nccls = called_by_nccl()});
   } else if (id == PROF_ID(cuMulticastBindMem)) {
     const auto& call = as<cuMulticastBindMem_params>(parameters);
-    for (const Handle handle : {call.mcHandle, call.memHandle}) map_.mark(*backing_of(handle), &Backing::multicast);
+    bind(call.mcHandle, call.memHandle);
   } else if (id == PROF_ID(cuMulticastBindAddr)) {
     const auto& call = as<cuMulticastBindAddr_params>(parameters);
-    map_.mark(*backing_of(call.mcHandle), &Backing::multicast);
-    map_.mark({call.memptr, call.size}, &Backing::multicast);
+    bind(call.mcHandle, Extent{call.memptr, call.size});
   } else if (id == PROF_ID(cuGraphicsResourceGetMappedPointer_v2)) {
     map_.note_unsaveable("mapped a graphics resource");
   } else if (id == PROF_ID(cuSurfObjectCreate)) {
@@ -217,10 +225,41 @@ bool MemoryCalls::exposed(CUpti_CallbackId id, const void* parameters) {
   return true;
 }
 
+void MemoryCalls::bind(Handle multicast, Handle memory) {
+  for (const Handle handle : {multicast, memory}) map_.mark(*backing_of(handle), &Backing::multicast);
+}
+
+void MemoryCalls::bind(Handle multicast, Extent memory) {
+  map_.mark(*backing_of(multicast), &Backing::multicast);
+  map_.mark(memory, &Backing::multicast);
+}
+
+bool MemoryCalls::bound_to_multicast(CUpti_CallbackId id, const void* parameters) {
+  // The first parameters of both calls.
+  struct Binding {
+    Handle multicast;
+    CUdevice device;
+    size_t multicast_offset;
+    uint64_t memory;  ///< A handle, or an address.
+    size_t size;      ///< With an address.
+  };
+  const char* name = nullptr;
+  if (api().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr)
+    return false;
+  if (std::string_view(name) == "cuMulticastBindMem_v2") {
+    bind(as<Binding>(parameters).multicast, Handle{as<Binding>(parameters).memory});
+  } else if (std::string_view(name) == "cuMulticastBindAddr_v2") {
+    bind(as<Binding>(parameters).multicast, Extent{as<Binding>(parameters).memory, as<Binding>(parameters).size});
+  } else {
+    return false;
+  }
+  return true;
+}
+
 std::optional<Message> MemoryCalls::shared(CUpti_CallbackId id, const void* parameters, CUcontext context) {
   if (id == PROF_ID(cuIpcGetMemHandle)) {
     const auto& call = as<cuIpcGetMemHandle_params>(parameters);
-    map_.mark({call.dptr, 1}, &Backing::exported);
+    map_.note_export(call.dptr, hash_of(*call.pHandle));
     return MemoryExported{hash_of(*call.pHandle)};
   }
   if (id == PROF_ID(cuIpcOpenMemHandle) || id == PROF_ID(cuIpcOpenMemHandle_v2)) {

@@ -15,7 +15,8 @@ class MemoryCalls {
   static std::span<const CUpti_CallbackId> ids();
 
   /// Memory is forgotten before it is freed: afterwards another thread may already have been given the address.
-  void entering(CUpti_CallbackId id, const void* parameters);
+  /// Returns what the head has to be told.
+  std::optional<Message> entering(CUpti_CallbackId id, const void* parameters);
   /// For a call that has succeeded. Returns what the head has to be told.
   std::optional<Message> succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context);
 
@@ -24,6 +25,11 @@ class MemoryCalls {
 
   bool allocated(CUpti_CallbackId id, const void* parameters, CUcontext context);
   bool exposed(CUpti_CallbackId id, const void* parameters);
+  /// The _v2 calls of CUDA 13.1, which an older build knows only by name.
+  bool bound_to_multicast(CUpti_CallbackId id, const void* parameters);
+  void bind(Handle multicast, Handle memory);
+  void bind(Handle multicast, Extent memory);
+  std::optional<Message> forget(CUdeviceptr address);
   std::optional<Message> shared(CUpti_CallbackId id, const void* parameters, CUcontext context);
   void add(CUdeviceptr base, size_t size, CUcontext context, Backing backing);
   void add_from_pool(CUdeviceptr base, size_t size, CUstream stream);

@@ -76,6 +76,13 @@ void MemoryMap::mark(Extent addresses, bool Backing::*flag) {
   }
 }
 
+void MemoryMap::note_export(CUdeviceptr address, uint64_t handle) {
+  mark({address, 1}, &Backing::exported);
+  const std::lock_guard lock(mutex_);
+  if (const auto found = first_beyond(address); found != regions_.end() && found->first <= address)
+    found->second.backing->handle = handle;
+}
+
 void MemoryMap::note_peer_access() {
   const std::lock_guard lock(mutex_);
   history_.peer_access = true;
@@ -90,7 +97,9 @@ std::optional<MemoryMap::Found> MemoryMap::find(CUdeviceptr address) const {
   const std::lock_guard lock(mutex_);
   const auto found = first_beyond(address);
   if (found == regions_.end() || found->first > address) return std::nullopt;
-  return Found{{address, found->first + found->second.size - address}, *found->second.backing};
+  return Found{{address, found->first + found->second.size - address},
+               *found->second.backing,
+               {found->first, found->second.size}};
 }
 
 MemoryMap::History MemoryMap::history() const {

@@ -23,7 +23,7 @@ struct Backing {
   };
 
   Kind kind = Kind::kDevice;
-  uint64_t handle = Group::kUnknownOwner;  ///< Of imported memory.
+  uint64_t handle = Group::kUnknownOwner;  ///< Of memory that is shared through CUDA IPC.
   bool exported = false;
   bool exposed = false;  ///< A network card, a library's own peers or another API may write it, gates or no gates.
   bool multicast = false;
@@ -66,6 +66,7 @@ class MemoryMap {
   /// Sets a flag of a backing, or of those behind some addresses.
   void mark(Backing& backing, bool Backing::*flag);
   void mark(Extent addresses, bool Backing::*flag);
+  void note_export(CUdeviceptr address, uint64_t handle);
   void note_peer_access();
   /// The process has memory that cannot be saved. `what` ends "the process has".
   void note_unsaveable(const char* what);
@@ -73,6 +74,7 @@ class MemoryMap {
   struct Found {
     Extent rest;  ///< From the address to the region's end.
     Backing backing;
+    Extent whole;
   };
   std::optional<Found> find(CUdeviceptr address) const;
 

@@ -21,16 +21,22 @@ void NcclCalls::announce(const CommunicatorJoined& joined) {
 void NcclCalls::push(std::string_view function, const PayloadFields& payload) {
   if (depth_++ == 0) launch_blocking::enter_nccl();
   if (function == "ncclGroupStart") ++group_depth_;
+  if (const auto listener = on_group_end.load(); listener && function == "ncclGroupEnd" && group_depth_ == 1)
+    listener(true);
   if (!payload.communicator || !payload.bytes || (batch_ && batch_->size() >= kMostCalls)) return;
   if (!batch_) batch_ = std::make_shared<Batch>();
   const auto communicator = static_cast<uint64_t>(*payload.communicator);
   batch_->push_back({{std::string(function), communicator, static_cast<uint64_t>(*payload.bytes),
                       payload.peer ? std::optional(static_cast<int>(*payload.peer)) : std::nullopt,
                       NvtxRegistry::instance().size_of(communicator)}});
+  static std::atomic<uint64_t> last_number = 0;
+  batch_->back().number = ++last_number;
   in_last_call_ = true;
 }
 
 void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
+  if (const auto listener = on_group_end.load(); listener && function == "ncclGroupEnd" && group_depth_ == 1)
+    listener(false);
   if (function == "ncclGroupEnd") group_depth_ = std::max(group_depth_ - 1, 0);
   const bool made = payload.communicator && payload.ranks;
   if (--depth_ == 0) {
@@ -60,6 +66,13 @@ std::vector<NcclCall> NcclCalls::calls_of(const Seat& seat) {
   }
   for (NcclCall& call : calls) call.in_mixed_group = is_mixed;
   return calls;
+}
+
+uint64_t NcclCalls::group_number() const {
+  const Batch* batch = launching_ != nullptr && launching_->batch_ ? launching_->batch_.get()
+                       : depth_ > 0                                ? batch_.get()
+                                                                   : nullptr;
+  return batch != nullptr && !batch->empty() ? batch->front().number : 0;
 }
 
 std::vector<NcclCall> NcclCalls::current() const {

@@ -37,6 +37,8 @@ class NcclCalls {
 
   /// Called by `announce`, if set.
   static inline std::atomic<void (*)(const CommunicatorJoined&)> on_communicator = nullptr;
+  /// Called, if set, as the thread's outermost ncclGroupEnd begins, and with false as it ends.
+  static inline std::atomic<void (*)(bool begins)> on_group_end = nullptr;
   /// A communicator has been made. It may be announced twice.
   static void announce(const CommunicatorJoined& joined);
 
@@ -50,6 +52,8 @@ class NcclCalls {
   void launch_ended() { launching_ = nullptr; }
 
   bool is_inside() const { return depth_ > 0; }
+  /// Equal for the launches of one group, or of one lone call. 0 outside NCCL.
+  uint64_t group_number() const;
   /// Empty outside NCCL.
   std::vector<NcclCall> current() const;
 
@@ -57,6 +61,7 @@ class NcclCalls {
   struct Queued {
     NcclCall call;
     const Seat* seat = nullptr;  ///< Only compared: it may be gone.
+    uint64_t number = 0;         ///< Counts the process's calls from 1.
   };
 
   static std::vector<NcclCall> calls_of(const Seat& seat);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <map>
 #include <utility>
 
 #include "filter/kernel_name.h"
@@ -30,6 +31,8 @@ struct Pending {
   Release gate;
   std::optional<Instant> charged_from;  ///< If set, the launch's time comes off the Allowance.
 };
+
+Pending& pending_of(const Context& context) { return per_thread<std::map<const Context*, Pending>>()[&context]; }
 
 std::vector<LaunchCall> kernels_of(const Subject& subject) {
   if (subject.workload == Workload::kRange) return {};
@@ -77,7 +80,7 @@ struct Profiler::Selected : Screened {
 Handling Profiler::before_launch(Context& context, const Subject& subject) {
   auto screened = screening_.screen(context, subject);
   if (!screened) return Handling::kNone;
-  const bool skipped = screened->role == Screened::Role::kSkipped;
+  const bool skipped = screened->role == Screened::Role::kSkipped || subject.is_only_counted;
   if ((skipped || screened->is_bystander) && screened->gating == Selection::Gating::kNone) return Handling::kNone;
 
   Passage passage = timekeeper_.call();
@@ -107,7 +110,7 @@ Handling Profiler::before_launch(Context& context, const Subject& subject) {
   }
   if (selected.gate) start_together(context, selected, handling);
   if (selected.gate && selected.gate->meeting != 0) handling = std::max(handling, Handling::kWatched);
-  if (handling == Handling::kNone) per_thread<Pending>().charged_from.reset();
+  if (handling == Handling::kNone) pending_of(context).charged_from.reset();
   if (handling != Handling::kNone) lane.release();  // NOLINT(bugprone-unused-return-value): `after_launch` leaves it.
   return handling;
 }
@@ -125,7 +128,7 @@ void Profiler::identify(Context& context, Selected& selected) const {
 }
 
 void Profiler::start_together(Context& context, Selected& selected, Handling handling) {
-  Pending& pending = per_thread<Pending>();
+  Pending& pending = pending_of(context);
   pending.gate = selected.gate.value();
   pending.passage = std::move(selected.passage);
   pending.passage.kernel = selected.launch.kernel.function;
@@ -136,10 +139,10 @@ void Profiler::start_together(Context& context, Selected& selected, Handling han
 
 void Profiler::after_launch(Context& context, Handling handling, bool succeeded) {
   Context::Lane lane(&context);
-  Pending pending = std::move(per_thread<Pending>());
-  per_thread<Pending>().timing.reset();
-  per_thread<Pending>().gate = {};
-  per_thread<Pending>().charged_from.reset();
+  Pending pending = std::move(pending_of(context));
+  pending_of(context).timing.reset();
+  pending_of(context).gate = {};
+  pending_of(context).charged_from.reset();
   if (handling == Handling::kReplayed) {
     note_replay(pending.work, pending.replay->finish(succeeded));
     pending.replay.reset();
@@ -303,7 +306,7 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
   if (once_per_work_)
     context.works().note_gate(selected.identity.work, release.idle && selected.gating != Selection::Gating::kNone,
                               selected.is_steady());
-  if (intent != Intent::kKeepStep && !selected.is_steady()) per_thread<Pending>().charged_from = Clock::now();
+  if (intent != Intent::kKeepStep && !selected.is_steady()) pending_of(context).charged_from = Clock::now();
   const bool has_turn_due = intent == (release.open ? Intent::kOpen : Intent::kContinue);
   if (has_turn_due && !arrival.ready && release.meeting != 0 && release.lineup == 0 && release.replay == 0 &&
       context.drain_after_gate(selected.work)) {
@@ -330,7 +333,7 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
     return measure(context, selected, std::move(arrival), release);
   context.miss(selected.work, "it served to time the graph's nodes");
   context.settle(Duration::zero());
-  per_thread<Pending>().timing.emplace(context, std::move(*opened), selected.subject.correlation_id);
+  pending_of(context).timing.emplace(context, std::move(*opened), selected.subject.correlation_id);
   return Handling::kTimed;
 }
 
@@ -344,19 +347,19 @@ Candidate Profiler::make_candidate(Context& context, const Selected& selected, c
     if (opens && !(once && works.has_result(work))) return Spread::Use::kWanted;
     return once && works.runs_free(work, steady) ? Spread::Use::kBarred : Spread::Use::kFiller;
   };
-  return {
-      .work = selected.work,
-      .index = selected.index,
-      .correlation_id = subject.correlation_id,
-      .stream = subject.call.stream,
-      .may_block = selected.is_kernel() && (!selected.communicates() || (release.complete && !selected.needs_proxy())),
-      .flush = settings.flush_caches.value_or(as_if_replayed),
-      .spans = subject.workload == Workload::kRange,
-      .symbol = stable_hash(selected.launch.kernel.mangled),
-      .may_be_sliced = release.shares_gpu,
-      .traits = selected.traits,
-      .place = selected.work == selected.identity.work ? selected.identity.place : std::nullopt,
-      .use_of = use_of};
+  return {.work = selected.work,
+          .index = selected.index,
+          .correlation_id = subject.correlation_id,
+          .stream = subject.call.stream,
+          .may_block = selected.is_kernel() && subject.foreseen_calls == nullptr &&
+                       (!selected.communicates() || (release.complete && !selected.needs_proxy())),
+          .flush = settings.flush_caches.value_or(as_if_replayed),
+          .spans = subject.workload == Workload::kRange,
+          .symbol = stable_hash(selected.launch.kernel.mangled),
+          .may_be_sliced = release.shares_gpu,
+          .traits = selected.traits,
+          .place = selected.work == selected.identity.work ? selected.identity.place : std::nullopt,
+          .use_of = use_of};
 }
 
 Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival, const Release& release) {
@@ -369,8 +372,8 @@ Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival
   if (release.replay != 0) {
     auto replay = std::make_unique<KernelReplay>(head_, context, subject.call, candidate, std::move(arrival), release);
     if (replay->begin(contexts_(), selected.survey)) {
-      per_thread<Pending>().replay = std::move(replay);
-      per_thread<Pending>().work = selected.work;
+      pending_of(context).replay = std::move(replay);
+      pending_of(context).work = selected.work;
       return Handling::kReplayed;
     }
     collects = replay->collects();

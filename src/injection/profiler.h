@@ -16,6 +16,7 @@ namespace prof {
 /// What was done before a launch, and so what is left to do after it.
 enum class Handling : uint8_t {
   kNone,
+  kNoted,  ///< A graph that is left alone this time, but may be run node by node another time.
   kCaptured,
   // These hold the context's lane.
   kWatched,  ///< Or it has only met other ranks.

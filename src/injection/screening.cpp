@@ -40,6 +40,7 @@ Launch sketch(const Context& context, const Subject& subject, const KernelName& 
 }
 
 std::vector<NcclCall> nccl_calls_of(const Subject& subject, const NvtxThread& nvtx) {
+  if (subject.foreseen_calls != nullptr) return *subject.foreseen_calls;
   if (subject.workload == Workload::kKernel) return nvtx.nccl().current();
   if (subject.workload == Workload::kNode) return subject.plan->nodes[subject.node].nccl_calls;
   std::vector<NcclCall> calls;

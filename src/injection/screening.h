@@ -24,6 +24,9 @@ struct Subject {
   size_t node = 0;
   CUstream graph_stream = nullptr;   ///< A node may run on a stream of ours.
   const KernelName* name = nullptr;  ///< Of a graph or range, which -k has already had its say on.
+  /// If set, the launch is yet to come, and will serve these calls. See DeviceGroup.
+  const std::vector<NcclCall>* foreseen_calls = nullptr;
+  bool is_only_counted = false;  ///< Nothing can be set up for it.
 };
 
 /// A launch that has passed the filters.

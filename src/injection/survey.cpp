@@ -4,6 +4,8 @@
 
 #include <filesystem>
 
+#include "injection/pageable_reach.h"
+
 namespace prof {
 namespace {
 
@@ -29,9 +31,21 @@ Survey::Survey(const Holdings& holdings, std::vector<LaunchCall> kernels, int de
 
 void Survey::look_closer(CUstream own_stream) {
   modules_ = holdings_.modules.state_of(kernels_);
-  std::vector<Extent> roots = modules_.constants;
-  roots.insert(roots.end(), modules_.variables.begin(), modules_.variables.end());
-  reach_.follow(roots, own_stream);
+  reach_.follow(variables(), own_stream);
+}
+
+std::vector<Extent> Survey::variables() const {
+  std::vector<Extent> all = modules_.constants;
+  all.insert(all.end(), modules_.variables.begin(), modules_.variables.end());
+  return all;
+}
+
+std::string Survey::doubt_of_host_memory(bool vouches, CUstream own_stream) const {
+  if (!reaches_pageable_memory(device_)) return "";
+  if (is_given_host_memory(holdings_.memory, kernels_)) return kReachesHostMemory;
+  const std::string doubt =
+      vouches ? "" : search_for_host_addresses(holdings_.memory, kernels_, variables(), own_stream);
+  return doubt.empty() ? "" : doubt + " (--replay-mode kernel replays it all the same)";
 }
 
 Inventory Survey::inventory(CUcontext context) const {

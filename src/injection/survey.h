@@ -32,9 +32,13 @@ class Survey {
   Inventory inventory(CUcontext context) const;
   ReplayFacts facts(CUcontext context) const;
   std::set<CUdeviceptr> arguments() const;
+  /// Why a replay might write ordinary host memory again; empty if it will not. It reads device memory, so the process
+  /// has to stand still. Where the user `vouches` for the kernels, it looks at their arguments alone.
+  std::string doubt_of_host_memory(bool vouches, CUstream own_stream) const;
 
  private:
   std::string obstacle() const;
+  std::vector<Extent> variables() const;
 
   const Holdings& holdings_;
   std::vector<LaunchCall> kernels_;

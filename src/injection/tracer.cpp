@@ -87,7 +87,9 @@ void Tracer::keep(const CUpti_Activity& activity) {
     event.track = record.streamId;
     event.start_ns = static_cast<int64_t>(record.start);
     event.duration_ns = static_cast<int64_t>(record.end - record.start);
-    if (record.start == 0 || record.end < record.start || records_.size() >= limits::kWaitingTraceEvents) {
+    if (record.start == 0 || record.end < record.start) {
+      ++unfinished_;
+    } else if (records_.size() >= limits::kWaitingTraceEvents) {
       ++dropped_;
     } else {
       records_.push_back({std::move(event), record.deviceId, record.contextId, record.correlationId});
@@ -183,7 +185,27 @@ void Tracer::follow_cupti_clock() {
   }
 }
 
-void Tracer::send(bool last) {
+void Tracer::name_tracks(TracePart& part) {
+  std::unique_lock lock(mutex_);
+  refresh_names();
+  auto streams = streams_;
+  auto contexts = contexts_;
+  lock.unlock();
+  for (auto& [key, track] : tracks_) {
+    const Track before = track;
+    if (track.kind == Track::Kind::kStream) {
+      track.name = streams[track.number].name;
+      track.context_name = contexts[track.context.value_or(0)].name;
+    } else if (std::string name = name_of_thread(track.number); !name.empty()) {
+      track.name = std::move(name);
+    }
+    if (track != before) part.tracks.push_back(track);
+    if (part.events.size() + part.tracks.size() >= kEventsPerPart) send_part(part);
+  }
+}
+
+void Tracer::send(Occasion occasion) {
+  const bool last = occasion == Occasion::kExit;
   const std::lock_guard sending(sending_);
   api().cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
   size_t lost = 0;
@@ -202,13 +224,12 @@ void Tracer::send(bool last) {
       event.bytes = traffic->bytes;
     }
   }
-  refresh_names();
-  auto streams = streams_;
-  auto contexts = contexts_;
+  const uint64_t unfinished = unfinished_;
   const uint64_t dropped = dropped_ += lost;
   const bool has_rival = has_rival_;
   lock.unlock();
 
+  const size_t known_tracks = tracks_.size();
   TracePart part;
   for (auto& [event, device, context, correlation_id] : records) {
     const Track track{.number = event.track, .device = device, .context = context};
@@ -220,25 +241,17 @@ void Tracer::send(bool last) {
     const Track track{.kind = Track::Kind::kThread, .number = range.track};
     add(std::move(range), track, part);
   }
-  for (auto& [key, track] : tracks_) {
-    const Track before = track;
-    if (track.kind == Track::Kind::kStream) {
-      track.name = streams[track.number].name;
-      track.context_name = contexts[track.context.value_or(0)].name;
-    } else if (std::string name = name_of_thread(track.number); !name.empty()) {
-      track.name = std::move(name);
-    }
-    if (track != before) part.tracks.push_back(track);
-    if (part.events.size() + part.tracks.size() >= kEventsPerPart) send_part(part);
-  }
+  if (occasion != Occasion::kWait || tracks_.size() > known_tracks) name_tracks(part);
   send_part(part);
 
   const std::string who = fmt::format("Rank {} on {}", head_.process().rank, head_.process().host);
   if (const uint64_t all = dropped + (ranges != nullptr ? ranges->dropped() : 0); last && all > 0) {
-    head_.tell(Notice::Level::kWarning,
-               fmt::format("{}: the trace lacks {} that had not ended, or came faster than they could be sent.", who,
-                           counted(all, "event", "events")));
+    head_.tell(Notice::Level::kDegraded, fmt::format("{}: the trace lacks {} that came faster than they could be sent.",
+                                                     who, counted(all, "event", "events")));
   }
+  if (last && unfinished > 0)
+    head_.tell(Notice::Level::kWarning,
+               fmt::format("{}: the trace lacks {} that had not ended.", who, counted(unfinished, "event", "events")));
   if (has_rival)
     head_.tell(Notice::Level::kWarning, who + " collects CUPTI activity records itself, and now loses them.");
 }

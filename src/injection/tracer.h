@@ -25,8 +25,13 @@ class Tracer {
   /// Before their names are forgotten.
   void forget(const void* stream_or_context);
 
-  /// Sends what has ended. At `last` the GPU should have drained.
-  void send(bool last);
+  enum class Occasion {
+    kWait,  ///< The program has just waited for the GPU, and now waits for us.
+    kTimer,
+    kExit,  ///< The GPU should have drained.
+  };
+  /// Sends what has ended.
+  void send(Occasion occasion);
 
  private:
   struct Record {
@@ -46,6 +51,8 @@ class Tracer {
   void keep(const CUpti_Activity& activity);
   void follow_cupti_clock();
   void refresh_names();
+  /// Adds the tracks whose names have changed.
+  void name_tracks(TracePart& part);
   void add(TraceEvent event, Track track, TracePart& part);
   void send_part(TracePart& part);
 
@@ -59,6 +66,7 @@ class Tracer {
   std::map<uint32_t, std::vector<NcclCall>> nccl_calls_;    ///< By correlation id.
   std::map<uint32_t, Named> streams_;
   std::map<uint32_t, Named> contexts_;
+  uint64_t unfinished_ = 0;
   uint64_t dropped_ = 0;
   bool has_rival_ = false;
 

@@ -59,6 +59,10 @@ std::optional<std::string> Admission::conflict(const PeerHello& hello) const {
   if (hellos_.empty()) return std::nullopt;
   const PeerHello& head = hellos_.front();
   const std::string both = "The head, " + describe(head) + ", and " + describe(hello);
+  if (is_stranger(hello)) {
+    return both +
+           " belong to different jobs, which have one port. Give each job its own --communicator-tcp-port, or none.";
+  }
   if (hello.peers != head.peers) {
     return both + " expect " + std::to_string(head.peers) + " and " + std::to_string(hello.peers) +
            " peers. Give every rank the same --communicator-tcp-num-peers.";
@@ -77,6 +81,22 @@ std::optional<std::string> Admission::conflict(const PeerHello& hello) const {
            " is one too many. Check --communicator-tcp-num-peers, or give this job its own --communicator-tcp-port.";
   }
   return std::nullopt;
+}
+
+bool Admission::is_stranger(const PeerHello& hello) const {
+  return !hellos_.empty() && !hello.launch.empty() && !hellos_.front().launch.empty() &&
+         hello.launch != hellos_.front().launch;
+}
+
+std::optional<std::string> Admission::doubt() const {
+  const PeerHello& head = hellos_.front();
+  const auto other =
+      std::ranges::find_if(hellos_, [&](const PeerHello& hello) { return hello.command != head.command; });
+  if (head.has_launcher || other == hellos_.end()) return std::nullopt;
+  return "The head, " + describe(head) + ", and " + describe(*other) +
+         " run different commands, or in different folders. If they belong to two jobs, the results are mixed: give "
+         "each "
+         "job its own --communicator-tcp-port.";
 }
 
 int Admission::add(PeerHello hello) {

@@ -18,6 +18,10 @@ class Admission {
 
   /// Why the newcomer does not fit with those that have joined; nothing if it does.
   std::optional<std::string> conflict(const PeerHello& hello) const;
+  /// Whether the launchers' variables show that the newcomer belongs to another job.
+  bool is_stranger(const PeerHello& hello) const;
+  /// For a job that was started by hand: why its peers may belong to two jobs. Nothing if they seem alike.
+  std::optional<std::string> doubt() const;
   /// Returns the peer's index.
   int add(PeerHello hello);
 

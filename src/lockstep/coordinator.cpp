@@ -23,6 +23,7 @@ void Coordinator::join(MemberId id, std::string host, Instant now) {
     // A program that met no other rank, such as one rank's preprocessing, does not begin a generation.
     if (earlier->second.generation == generation_ && std::exchange(generation_has_met_, false)) ++generation_;
     for (const auto& [key, series] : series_) series->forget(id);
+    groups_.release_all(id);
   }
   const bool added = members_.insert_or_assign(id, Member{.host = std::move(host), .generation = generation_}).second;
   if (added && id < kFirstHelper) ranks_.insert(std::lower_bound(ranks_.begin(), ranks_.end(), id), id);
@@ -43,11 +44,20 @@ void Coordinator::leave(MemberId id, Instant now) {
   members_.at(id).present = false;
   turns_.leave(id);
   lineups_.leave(id, now, output_.messages);
-  if (members_.at(id).gates > 0 || !unplaced_.empty()) drop_waiters({id});
+  const bool is_held = members_.at(id).gates > 0;
   for (auto& [key, gate] : gates_) {
     if (gate.missing.strike(id)) gate.departed.push_back(id);
+    if (is_held && std::ranges::count(gate.waiters, id, &Waiter::id) > 0) gate.dropped.push_back(id);
   }
+  if (is_held || !unplaced_.empty()) drop_waiters({id});
   settle_soon(now);
+}
+
+void Coordinator::note_ended(MemberId id) {
+  members_.at(id).ended = true;
+  members_.at(id).launches.clear();
+  // A rank's memory is remembered until the rank starts again, as others may yet launch a kernel into it.
+  if (id >= kFirstHelper) groups_.release_all(id);
 }
 
 void Coordinator::dismiss(const std::set<MemberId>& ids, Instant now) {
@@ -245,24 +255,20 @@ void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant 
 }
 
 void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant now) {
-  if (id < kFirstHelper) groups_.add(id, exported);
-  replays_.add(id, exported);
+  groups_.memory().add(id, exported);
   settle_soon(now);
 }
 
 void Coordinator::handle(MemberId id, const MemoryImported& imported, Instant /*now*/) {
-  groups_.add(id, imported);
+  groups_.memory().add(id, imported);
   note_meeting(id);
-  replays_.add(id, imported);
+}
+
+void Coordinator::handle(MemberId id, const MemoryReleased& released, Instant /*now*/) {
+  groups_.release(id, released.handle);
 }
 
 void Coordinator::note_busy(MemberId id, Instant now) { members_.at(id).busy_at = now; }
-
-std::optional<MemberId> Coordinator::abandoned_by(MemberId id) const {
-  const auto& needs = members_.at(id).needs;
-  const auto found = std::find_if(needs.begin(), needs.end(), [&](MemberId other) { return members_.at(other).ended; });
-  return found != needs.end() ? std::optional(*found) : std::nullopt;
-}
 
 void Coordinator::count_missing(Gate& gate) {
   Groups::Resolved group;
@@ -508,14 +514,12 @@ bool Coordinator::release(Gate& gate, Instant now) {
   if (gate.series != nullptr && open && any([](const Arrival& arrival) { return arrival.intent == Intent::kOpen; })) {
     plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
   }
-  const bool shares_memory = gate.replay == 0 || gate.first().stance.kind == Stance::Kind::kTogether;
+  note_partners(gate);
   plan_replay(gate, plan);
   plan_timing(gate, plan, now);
   const uint64_t replay = plan.replay;
   if (output_.messages.empty()) output_.messages.reserve(gate.waiters.size());
   for (const Waiter& waiter : gate.waiters) {
-    const bool communicates = waiter.arrival->group.kind != Group::Kind::kEveryone && gate.exact && shares_memory;
-    if (communicates && !gate.departed.empty()) waiter.member->needs = gate.departed;
     --waiter.member->gates;
     plan.ticket = waiter.ticket;
     plan.replay = replay != 0 && replays_.includes(replay, waiter.id) ? replay : 0;
@@ -536,7 +540,7 @@ void Coordinator::plan_replay(const Gate& gate, Release& plan) {
   } else if (plan.open && gate.guessed) {
     plan.obstacle = "it is not certain which launches of the other ranks it waits for";
   } else if (plan.open) {
-    replays_.begin(parties, ranks_.size(), plan);
+    replays_.begin(parties, ranks_.size(), groups_.memory(), plan);
   }
   if (!insists_on_replay_ || plan.obstacle.empty() || !fallbacks_.insert(gate.first().kernel).second) return;
   output_.notices.push_back({Notice::Level::kWarning, fmt::format("\"{}\" falls back from kernel replay to spread: {}.",
@@ -565,8 +569,8 @@ void Coordinator::plan_timing(const Gate& gate, Release& plan, Instant now) {
   Absentees members(std::move(ids));
   // By the clock, so that it also differs between the runs of application replay.
   plan.meeting = last_meeting_ = std::max(last_meeting_ + 1, to_nanoseconds(now));
-  if (lines_up && plan.replay == 0) plan.lineup = lineups_.begin("before " + gate.first().kernel, members);
-  if (parts) plan.parting = lineups_.begin("after " + gate.first().kernel, std::move(members));
+  if (lines_up && plan.replay == 0) plan.lineup = lineups_.begin("before " + gate.first().kernel, members, now);
+  if (parts) plan.parting = lineups_.begin("after " + gate.first().kernel, std::move(members), now);
 }
 
 // A holder that stands idle at this very gate can hand over now, and then no launch is wasted.

@@ -51,6 +51,14 @@ class Coordinator {
     Turns::Claimant claimant() const { return {id, context}; }
   };
 
+  /// The ranks that a released kernel may wait for.
+  struct Partners {
+    std::string kernel;
+    std::vector<MemberId> launched;  ///< With it, in ascending order.
+    std::vector<MemberId> departed;  ///< They had left without making their launch.
+    bool are_all = false;            ///< Its group is known, and has no others.
+  };
+
   /// With `insists_on_replay`, a launch that falls back from kernel replay is warned of.
   explicit Coordinator(Timeouts timeouts, bool insists_on_replay = false);
 
@@ -62,7 +70,7 @@ class Coordinator {
   /// keep the counters until they yield them.
   void dismiss(const std::set<MemberId>& ids, Instant now);
   /// After `leave`, if the process itself is gone.
-  void note_ended(MemberId id) { members_.at(id).ended = true; }
+  void note_ended(MemberId id);
 
   Turns::Device device_number(const std::string& uuid) { return turns_.number(uuid); }
   /// Each has come with that arrival.
@@ -72,6 +80,7 @@ class Coordinator {
   void handle(MemberId id, const CommunicatorJoined& joined, Instant now);
   void handle(MemberId id, const MemoryExported& exported, Instant now);
   void handle(MemberId id, const MemoryImported& imported, Instant now);
+  void handle(MemberId id, const MemoryReleased& released, Instant now);
   /// The member is being delayed by its own agent. Soft gates do not count that time against it.
   void note_busy(MemberId id, Instant now);
 
@@ -81,9 +90,11 @@ class Coordinator {
   std::optional<Instant> held_since() const;
   /// The kernel of the member's latest gate; empty if it has reached none.
   const std::string& last_kernel(MemberId id) const { return members_.at(id).last_kernel; }
-  /// A rank whose process has ended, and that one of the member's launches needed. Leaving alone is not enough:
-  /// a rank that is no longer profiled still launches its kernels.
-  std::optional<MemberId> abandoned_by(MemberId id) const;
+  /// A rank whose process has ended, and without whose launch the member's kernel cannot end. Leaving alone is not
+  /// enough: a rank that is no longer profiled still launches its kernels.
+  std::optional<MemberId> abandoned_by(MemberId id, const std::string& kernel) const;
+  /// Of the member's oldest launch of that kernel which may still be running. Null if it met no other rank.
+  const Partners* partners_of(MemberId id, const std::string& kernel) const;
 
   Output take_output() { return std::exchange(output_, {}); }
 
@@ -95,7 +106,7 @@ class Coordinator {
     std::string host;
     bool present = true;
     bool ended = false;
-    std::vector<MemberId> needs;  ///< Those that had left when it last launched a kernel that waits for them.
+    std::vector<std::shared_ptr<const Partners>> launches;  ///< That communicate, since its GPU was last seen idle.
     Stall stall = Stall::kNone;
     Instant busy_at;
     int gates = 0;          ///< That hold it.
@@ -133,6 +144,7 @@ class Coordinator {
     std::forward_list<Arrival> arrivals;  ///< Which they share.
     Absentees missing;
     std::vector<MemberId> departed;  ///< Of the group, and gone before reaching this gate.
+    std::vector<MemberId> dropped;   ///< Gone while it held them.
     size_t group_size = 0;
     bool firm = false;
     bool exact = true;
@@ -192,6 +204,7 @@ class Coordinator {
   void arrive_at_step(std::span<const Entrant> entrants, const Arrival& arrival, Instant now);
   /// Marks the waiters that have the counters and want them, and returns who wants those of the other devices.
   Wanting find_contests(Gate& gate, bool open) const;
+  void note_partners(const Gate& gate);
   void plan_replay(const Gate& gate, Release& plan);
   void plan_timing(const Gate& gate, Release& plan, Instant now);
   Lineups::BusyAt busy_times() const;

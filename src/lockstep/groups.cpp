@@ -30,12 +30,26 @@ void Groups::add(MemberId member, const CommunicatorJoined& joined) {
   communicator.seat_of[member] = joined.seat;
 }
 
-bool Groups::knows_owners(const Group& group) const {
-  return std::all_of(group.handles.begin(), group.handles.end(),
-                     [&](uint64_t handle) { return exporters_.contains(handle) || ownerless_.contains(handle); });
+void Groups::release(MemberId member, uint64_t handle) {
+  if (!memory_.release(member, handle)) return;
+  std::erase_if(connected_,
+                [&](const auto& entry) { return std::ranges::count(std::get<2>(entry.first), handle) > 0; });
 }
 
-void Groups::give_up_on_owners(const Group& group) { ownerless_.insert(group.handles.begin(), group.handles.end()); }
+void Groups::release_all(MemberId member) {
+  memory_.release_all(member);
+  connected_.erase(connected_.lower_bound({member, "", {}}), connected_.lower_bound({member + 1, "", {}}));
+}
+
+bool Groups::knows_owners(const Group& group) const {
+  return std::ranges::all_of(group.handles, [&](uint64_t handle) { return memory_.is_settled(handle); });
+}
+
+void Groups::give_up_on_owners(const Group& group) {
+  for (const uint64_t handle : group.handles) {
+    if (!memory_.is_settled(handle)) memory_.give_up_on_owner(handle);
+  }
+}
 
 std::string Groups::key(MemberId member, const Arrival& launch, size_t ranks) const {
   const Group& group = launch.group;
@@ -102,18 +116,11 @@ Groups::Resolved Groups::resolve_memory(MemberId member, const Arrival& launch, 
     return *known->second;
   std::set<MemberId> members{member};
   for (const uint64_t handle : group.handles) {
-    const auto exporter = exporters_.find(handle);
-    if (exporter == exporters_.end()) return {.key = kEveryone, .exact = false};
-    members.insert(exporter->second);
+    const auto owner = memory_.owner_of(handle);
+    if (!owner) return {.key = kEveryone, .exact = false};
+    members.insert(*owner);
   }
   return group_of_sharers(members, ranks);
-}
-
-bool Groups::has_mapped(MemberId importer, MemberId owner) const {
-  const auto handles = imports_.find(importer);
-  return handles != imports_.end() && std::ranges::any_of(handles->second, [&](uint64_t handle) {
-           return exporters_.contains(handle) && exporters_.at(handle) == owner;
-         });
 }
 
 void Groups::connect(const std::map<MemberId, const Arrival*>& launches, size_t ranks) {
@@ -121,14 +128,14 @@ void Groups::connect(const std::map<MemberId, const Arrival*>& launches, size_t 
   for (const auto& [member, launch] : launches) members.insert(member);
   const auto names = [&](MemberId member, MemberId owner) {
     return std::ranges::any_of(launches.at(member)->group.handles,
-                               [&](uint64_t handle) { return exporters_.at(handle) == owner; });
+                               [&](uint64_t handle) { return memory_.owner_of(handle) == owner; });
   };
   const auto group = std::make_shared<Resolved>(group_of_sharers(members, ranks));
   for (const auto& [member, launch] : launches) {
     for (const uint64_t handle : launch->group.handles) {
       // An owner that could write back to this member may do so in a later launch, which would be the true partner.
-      const MemberId owner = exporters_.at(handle);
-      if (members.contains(owner) && !names(owner, member) && has_mapped(owner, member)) group->guessed = true;
+      const MemberId owner = memory_.owner_of(handle).value_or(member);
+      if (members.contains(owner) && !names(owner, member) && memory_.has_mapped(owner, member)) group->guessed = true;
     }
     connected_[{member, launch->kernel, launch->group.handles}] = group;
   }

@@ -8,16 +8,12 @@
 #include <string>
 #include <tuple>
 #include <unordered_map>
-#include <unordered_set>
 #include <vector>
 
+#include "lockstep/shared_memory.h"
 #include "model/message.h"
 
 namespace prof {
-
-/// A process known to the head. A rank's id is its rank number; other CUDA processes have ids from kFirstHelper.
-using MemberId = int;
-inline constexpr MemberId kFirstHelper = 1 << 30;
 
 /// Turns an agent's description of a launch's group into ranks.
 class Groups {
@@ -31,11 +27,10 @@ class Groups {
   };
 
   void add(MemberId member, const CommunicatorJoined& joined);
-  void add(MemberId member, const MemoryExported& exported) {
-    if (exported.handle != Group::kUnknownOwner) exporters_[exported.handle] = member;
-  }
-
-  void add(MemberId member, const MemoryImported& imported) { imports_[member].insert(imported.handle); }
+  SharedMemory& memory() { return memory_; }
+  void release(MemberId member, uint64_t handle);
+  /// The member's process has gone.
+  void release_all(MemberId member);
 
   bool knows(uint64_t communicator) const { return communicators_.contains(communicator); }
   /// False while word of who owns the group's memory may still be on its way.
@@ -62,14 +57,11 @@ class Groups {
 
   Resolved resolve_seats(MemberId member, const Group& group) const;
   Resolved resolve_memory(MemberId member, const Arrival& launch, size_t ranks) const;
-  bool has_mapped(MemberId importer, MemberId owner) const;
 
   std::unordered_map<uint64_t, Communicator> communicators_;
-  std::unordered_map<uint64_t, MemberId> exporters_;
-  std::unordered_map<MemberId, std::set<uint64_t>> imports_;
+  SharedMemory memory_;
   /// By member, kernel and the memory that the launch points into.
   std::map<std::tuple<MemberId, std::string, std::vector<uint64_t>>, std::shared_ptr<const Resolved>> connected_;
-  std::unordered_set<uint64_t> ownerless_{Group::kUnknownOwner};
 };
 
 }  // namespace prof

@@ -24,6 +24,12 @@ Head::Head(const Settings& settings)
 
 void Head::add_peer(int peer, const PeerHello& hello, std::optional<int> ranks) {
   roster_.add_peer(peer, hello.host, hello.rank, ranks);
+  has_launcher_ = has_launcher_ || hello.has_launcher;
+}
+
+void Head::note_failure(int peer) {
+  const std::vector<int>& ranks = roster_.ranks_of(peer);
+  failed_.insert(ranks.begin(), ranks.end());
 }
 
 void Head::close_peer(int peer, const std::string& loss, Instant now) {
@@ -37,14 +43,14 @@ void Head::close_peer(int peer, const std::string& loss, Instant now) {
   }
   prof_lost_ = prof_lost_ || !loss.empty();
   if (!loss.empty() && !ending_) tell(Notice::Level::kDegraded, loss + ranks);
-  for (const AgentAddress address : agents) remove(*roster_.find(address), {.expected = true}, now);
+  for (const AgentAddress address : agents) remove(*roster_.find(address), std::nullopt, now);
   roster_.close_peer(peer);
   review(now);
 }
 
 void Head::succeed(const std::optional<Farewell>& farewell) {
   prof_lost_ = !farewell;
-  if (farewell) lost_rank_ = farewell->lost_rank;
+  if (const auto rank = farewell.value_or(Farewell{}).failed_rank) failed_.insert(*rank);
 }
 
 void Head::start_short(Instant now) { stall_deadline_ = now + from_seconds(settings_.communicator_timeout_s); }
@@ -136,7 +142,7 @@ void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
   const Roster::Entry& entry = roster_.admit(address, hello, conflict);
   coordinator_.join(entry.id, hello.host, now);
   if (!first_joined_at_) first_joined_at_ = now;
-  if (lost_rank_ == entry.id) lost_rank_.reset();  // The launcher has restarted it.
+  for (auto* ranks : {&lost_, &failed_}) ranks->erase(entry.id);  // The launcher has restarted it.
   output_.push_back({address.peer, {address.process, Welcome{entry.process.rank}}});
   if (conflict) {
     tell(Notice::Level::kWarning,
@@ -147,23 +153,38 @@ void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
   review(now);
 }
 
-void Head::remove(Roster::Entry& entry, const ProcessGone& gone, Instant now) {
-  if (gone.silent) {
+void Head::remove(Roster::Entry& entry, const std::optional<ProcessGone>& gone, Instant now) {
+  const bool is_sudden = gone && !entry.said_goodbye && entry.is_rank();
+  if (gone && gone->silent) {
     end_job(
         fmt::format("{} has been silent for {:g} s, so it is frozen or stopped. Raise --communicator-timeout if "
                     "that was meant.",
                     describe(entry), settings_.communicator_timeout_s));
-  } else if (!entry.said_goodbye && !gone.expected && !ending_ && entry.is_rank()) {
-    lost_rank_ = entry.process.rank;
+  } else if (is_sudden && gone->expected) {
+    failed_.insert(entry.id);
+  } else if (is_sudden && !ending_) {
+    lost_.insert(entry.id);
     tell(Notice::Level::kDegraded,
          describe(entry) +
              " was lost: it crashed, was killed or called _exit. Its results so far are kept; look at "
              "its own output, and at the node's log for an out-of-memory kill.");
   }
   if (!entry.said_goodbye) coordinator_.leave(entry.id, now);
-  if (!gone.expected) coordinator_.note_ended(entry.id);
+  if (gone) coordinator_.note_ended(entry.id);
   forward_decisions();
   roster_.remove(entry.address);
+}
+
+std::optional<int> Head::find_gone_partner(const Roster::Entry& entry, const RunningKernel& running) const {
+  if (running.seconds <= kOrphanLimitS) return std::nullopt;
+  if (const auto gone = coordinator_.abandoned_by(entry.id, running.kernel)) return gone;
+  const Coordinator::Partners* partners = coordinator_.partners_of(entry.id, running.kernel);
+  if (partners == nullptr || !partners->are_all) return failed_rank();
+  const auto is_partner = [&](int rank) { return std::ranges::binary_search(partners->launched, rank); };
+  if (const auto failed = std::ranges::find_if(failed_, is_partner); failed != failed_.end()) return *failed;
+  // A lost rank may have done its part first. But all began together, so the others would soon have done theirs.
+  const auto lost = std::ranges::find_if(lost_, is_partner);
+  return lost != lost_.end() && running.seconds > settings_.lockstep_timeout_s ? std::optional(*lost) : std::nullopt;
 }
 
 void Head::watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now) {
@@ -172,12 +193,12 @@ void Head::watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now)
     return fmt::format("The kernel \"{}\" on rank {} on {} has not ended after {:.0f} s", running.kernel,
                        entry.process.rank, entry.process.host, running.seconds);
   };
-  const auto gone = lost_rank_ ? lost_rank_ : coordinator_.abandoned_by(entry.id);
+  const auto gone = beat.communicating ? find_gone_partner(entry, *beat.communicating) : std::nullopt;
   const double waited_s = beat.communicating ? beat.communicating->seconds : 0;
-  if (gone && waited_s > kOrphanLimitS) {
+  if (gone) {
     end_job(fmt::format("{}, and rank {}, which it may be waiting for, has gone. Find out why that rank ended early.",
                         stuck(*beat.communicating), *gone));
-  } else if (prof_lost_ && waited_s > std::max(settings_.lockstep_timeout_s, kOrphanLimitS)) {
+  } else if (prof_lost_ && !has_launcher_ && waited_s > std::max(settings_.lockstep_timeout_s, kOrphanLimitS)) {
     end_job(stuck(*beat.communicating) +
             ". It may be waiting for a rank that went with the prof that was lost. If that rank is only slow, raise "
             "--lockstep-timeout.");
@@ -235,7 +256,7 @@ std::optional<Instant> Head::roll_deadline() const {
 
 void Head::check_start_up(Instant now) {
   const double timeout_s = settings_.communicator_timeout_s;
-  if (!launched_ && stall_deadline_ && now >= *stall_deadline_) {
+  if (!launched_ && !has_launcher_ && stall_deadline_ && now >= *stall_deadline_) {
     end_job(fmt::format(
         "The program has launched no kernel in {:g} s, and is probably waiting for the rank that never joined.",
         timeout_s));

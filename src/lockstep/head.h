@@ -1,6 +1,7 @@
 #pragma once
 
 #include <optional>
+#include <set>
 #include <unordered_map>
 #include <utility>
 #include <vector>
@@ -27,8 +28,11 @@ class Head {
   void add_peer(int peer, const PeerHello& hello, std::optional<int> ranks);
   /// The peer's `prof` has finished or, if `loss` says how, been lost. Its agents go with it.
   void close_peer(int peer, const std::string& loss, Instant now);
-  /// The job starts although a `prof` is missing. If its rank is too, the program will hang in its own start-up;
-  /// so the job is ended unless it launches a kernel within the communicator timeout.
+  /// Before `close_peer`: the peer's program has failed or been interrupted.
+  void note_failure(int peer);
+  /// The job starts although a `prof` is missing. Where ranks are started by hand, its rank is probably missing too,
+  /// and the program will hang in its own start-up; so the job is ended unless it launches a kernel within the
+  /// communicator timeout.
   void start_short(Instant now);
   void handle(int peer, const Envelope& envelope, Instant now);
   /// `link` is not 0, and is the same for all of a node's messages.
@@ -38,7 +42,7 @@ class Head {
   void tick(Instant now);
   std::optional<Instant> next_deadline() const;
   bool degraded() const { return degraded_; }
-  const std::optional<int>& lost_rank() const { return lost_rank_; }
+  std::optional<int> failed_rank() const { return failed_.empty() ? std::nullopt : std::optional(*failed_.begin()); }
   /// For a head that stands in for another: what that one said on leaving, or nothing if it was lost.
   void succeed(const std::optional<Farewell>& farewell);
   Output take_output();
@@ -57,7 +61,10 @@ class Head {
   /// False if the agent has been let through at once.
   bool admit_to_gate(const Roster::Entry& entry, uint64_t ticket);
   void note_arrival(Roster::Entry& entry, const Arrival& arrival, Instant now);
-  void remove(Roster::Entry& entry, const ProcessGone& gone, Instant now);
+  /// With no `gone`, its `prof` has left, and the process itself may still run.
+  void remove(Roster::Entry& entry, const std::optional<ProcessGone>& gone, Instant now);
+  /// A rank that has gone, and that the entry's kernel has by now waited too long for.
+  std::optional<int> find_gone_partner(const Roster::Entry& entry, const RunningKernel& running) const;
   void watch(const Roster::Entry& entry, const Heartbeat& beat, Instant now);
   void review(Instant now);
   void review_results(Instant now);
@@ -76,7 +83,9 @@ class Head {
   Output output_;
   bool roll_called_ = false;
   std::optional<Instant> review_at_;
-  std::optional<int> lost_rank_;
+  std::set<int> lost_;    ///< Ranks that ended with no goodbye, as a healthy worker does by _exit.
+  std::set<int> failed_;  ///< Ranks that are known to have failed or been interrupted.
+  bool has_launcher_ = false;
   bool prof_lost_ = false;
   std::optional<Instant> kill_at_;
   bool launched_ = false;

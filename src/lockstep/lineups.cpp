@@ -11,9 +11,14 @@ constexpr int64_t kLongestLeadNs = 5'000'000;
 
 }  // namespace
 
-uint64_t Lineups::begin(const std::string& topic, Absentees members) {
+uint64_t Lineups::begin(const std::string& topic, Absentees members, Instant now) {
+  // A rank that comes to a forgotten one goes on at once.
+  const auto is_unreached = [&](const Lineup& lineup) {
+    return lineup.tickets.empty() && now > lineup.since + longest_;
+  };
+  while (!lineups_.empty() && is_unreached(lineups_.begin()->second)) lineups_.erase(lineups_.begin());
   if (timeouts_.contains(topic) && timeouts_.at(topic) >= kMostTimeouts) return 0;
-  lineups_[++last_id_] = {topic, std::move(members)};
+  lineups_[++last_id_] = {.topic = topic, .missing = std::move(members), .since = now};
   return last_id_;
 }
 

@@ -25,7 +25,7 @@ class Lineups {
   Lineups(Duration patience, Duration longest) : patience_(patience), longest_(longest) {}
 
   /// 0 if line-ups of that topic have kept timing out.
-  uint64_t begin(const std::string& topic, Absentees members);
+  uint64_t begin(const std::string& topic, Absentees members, Instant now);
   void arrive(MemberId id, uint64_t ticket, const Arrival& arrival, Instant now, Output& output);
   void leave(MemberId id, Instant now, Output& output);
   void tick(Instant now, const BusyAt& busy_at, Output& output);
@@ -40,7 +40,7 @@ class Lineups {
     Absentees missing;
     std::vector<std::pair<MemberId, uint64_t>> tickets;
     int64_t lead_ns = 0;
-    Instant since;
+    Instant since;  ///< The first arrival or, until then, its beginning.
   };
 
   Instant deadline(const Lineup& lineup, const BusyAt& busy_at) const;

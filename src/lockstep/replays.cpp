@@ -25,15 +25,14 @@ bool any_is(std::span<const Party> parties, Kind kind) {
   return std::any_of(parties.begin(), parties.end(), [&](const Party& p) { return p.arrival->stance.kind == kind; });
 }
 
-}  // namespace
-
-bool Replays::hold_all_sharers(std::span<const Party> parties, size_t ranks) const {
+/// True if no other process can reach the memory of these, nor they any other's.
+bool hold_all_sharers(std::span<const Party> parties, size_t ranks, const SharedMemory& memory) {
   std::set<MemberId> held;
   for (const Party& party : parties) held.insert(party.id);
   const bool everyone = ranks > 1 && held.size() == ranks;
   const auto is_held = [&](MemberId id) { return held.contains(id); };
   bool found = false;
-  for (const auto& [handle, sharers] : shared_) {
+  for (const auto& [handle, sharers] : memory.by_handle()) {
     std::set<MemberId> all = sharers.exporters;
     all.insert(sharers.importers.begin(), sharers.importers.end());
     if (std::none_of(all.begin(), all.end(), is_held)) continue;
@@ -45,14 +44,16 @@ bool Replays::hold_all_sharers(std::span<const Party> parties, size_t ranks) con
   return found;
 }
 
-void Replays::begin(std::span<const Party> parties, size_t ranks, Release& plan) {
+}  // namespace
+
+void Replays::begin(std::span<const Party> parties, size_t ranks, const SharedMemory& memory, Release& plan) {
   const auto needs_more = [](const Party& p) { return p.active && !(p.collects && p.arrival->stance.one_pass); };
   if (std::none_of(parties.begin(), parties.end(), needs_more)) return;
 
   std::vector<Party> members(parties.begin(), parties.end());
   std::erase_if(members, [](const Party& party) { return !party.active; });
   const bool must = any_is(members, Kind::kTogether);
-  const bool together = (must || any_is(members, Kind::kEither)) && hold_all_sharers(parties, ranks);
+  const bool together = (must || any_is(members, Kind::kEither)) && hold_all_sharers(parties, ranks, memory);
   if (together) members.assign(parties.begin(), parties.end());
 
   if (any_is(members, Kind::kNever)) {

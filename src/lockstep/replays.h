@@ -21,11 +21,8 @@ class Replays {
     bool collects = false;
   };
 
-  void add(MemberId member, const MemoryExported& exported) { shared_[exported.handle].exporters.insert(member); }
-  void add(MemberId member, const MemoryImported& imported) { shared_[imported.handle].importers.insert(member); }
-
   /// At a gate that opens results. Fills in the plan's replay or obstacle.
-  void begin(std::span<const Party> parties, size_t ranks, Release& plan);
+  void begin(std::span<const Party> parties, size_t ranks, const SharedMemory& memory, Release& plan);
   /// At a step. The replay is over unless the plan names it.
   void proceed(std::span<const Party> parties, Release& plan);
   /// Of a replay that is not over.
@@ -33,15 +30,6 @@ class Replays {
   bool includes(uint64_t id, MemberId member) const;
 
  private:
-  struct Sharers {
-    std::set<MemberId> exporters;
-    std::set<MemberId> importers;
-  };
-
-  /// True if no other process can reach the memory of these, nor they any other's.
-  bool hold_all_sharers(std::span<const Party> parties, size_t ranks) const;
-
-  std::map<uint64_t, Sharers> shared_;
   std::map<uint64_t, std::vector<MemberId>> replays_;
   uint64_t last_id_ = 0;
 };

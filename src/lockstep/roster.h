@@ -45,6 +45,8 @@ class Roster {
 
   /// `rank` is the `prof`'s own, from its launcher. `ranks` overrides how many it is expected to bring.
   void add_peer(int peer, std::string host, std::optional<int> rank, std::optional<int> ranks);
+  /// Those that it has brought so far.
+  const std::vector<int>& ranks_of(int peer) const { return peers_.at(peer).joined; }
   /// The peer will bring no more ranks.
   void close_peer(int peer);
 

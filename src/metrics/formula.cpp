@@ -5,6 +5,8 @@
 #include <set>
 #include <stdexcept>
 
+#include "model/limits.h"
+
 namespace prof {
 namespace {
 
@@ -27,22 +29,29 @@ std::vector<std::string> Formulas::names() const {
 }
 
 std::vector<std::string> Formulas::inputs_of(const std::vector<std::string>& names) const {
-  std::vector<std::string> path;
-  std::vector<std::string> inputs;
-  for (const std::string& name : names) add_inputs({.metric = name}, path, inputs);
+  Expansion expansion;
+  for (const std::string& name : names) {
+    expansion.terms = 0;
+    add_inputs({.metric = name}, expansion);
+  }
   std::set<std::string> seen;
-  std::erase_if(inputs, [&](const std::string& name) { return !seen.insert(name).second; });
-  return inputs;
+  std::erase_if(expansion.inputs, [&](const std::string& name) { return !seen.insert(name).second; });
+  return expansion.inputs;
 }
 
-void Formulas::add_inputs(const Term& term, std::vector<std::string>& path, std::vector<std::string>& inputs) const {
-  for (const Term& operand : term.operands) add_inputs(operand, path, inputs);
+void Formulas::add_inputs(const Term& term, Expansion& expansion) const {
+  auto& [path, terms, inputs] = expansion;
+  if (++terms > limits::kFormulaTerms) {
+    throw std::invalid_argument(path.front() + " has more than " + std::to_string(limits::kFormulaTerms) +
+                                " terms, counting those of the derived metrics that it uses");
+  }
+  for (const Term& operand : term.operands) add_inputs(operand, expansion);
   if (term.metric.empty()) return;
   if (!contains(term.metric)) return inputs.push_back(term.metric);
   if (std::find(path.begin(), path.end(), term.metric) != path.end())
     throw std::invalid_argument(term.metric + " is derived from itself");
   path.push_back(term.metric);
-  add_inputs(formulas_.at(term.metric).term, path, inputs);
+  add_inputs(formulas_.at(term.metric).term, expansion);
   path.pop_back();
 }
 

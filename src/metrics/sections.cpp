@@ -7,6 +7,7 @@
 #include <set>
 
 #include "model/launch_metrics.h"
+#include "model/limits.h"
 #include "model/nearest.h"
 #include "model/probe_metrics.h"
 
@@ -139,6 +140,8 @@ void Registry::add(std::string_view text) {
             name + " needs a term under 'is', and a text for a unit");
     formulas.add(name, {formula.value("unit", ""), read_term(formula["is"], name, 0)});
   }
+  require(formulas.size() <= limits::kFormulas,
+          fmt::format("there are more than {} derived metrics", limits::kFormulas));
   formulas.inputs_of(formulas.names());
   std::erase_if(sections, [&](const Section& old) { return old.owner() == added.front().id; });
   const auto later = std::find_if(sections.begin(), sections.end(),

@@ -72,6 +72,7 @@ PROF_LAYOUT(Hello, m.pid, m.program, m.host, m.rank, m.launch, m.siblings);
 PROF_LAYOUT(CommunicatorJoined, m.communicator, m.size, m.seat);
 PROF_LAYOUT(MemoryExported, m.handle);
 PROF_LAYOUT(MemoryImported, m.handle);
+PROF_LAYOUT(MemoryReleased, m.handle);
 PROF_LAYOUT(Stance, m.kind, m.obstacle, m.one_pass);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
 PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander, m.stance,
@@ -85,12 +86,13 @@ PROF_LAYOUT(Yielded, m.device, m.context);
 PROF_LAYOUT(Launched);
 PROF_LAYOUT(Finished);
 PROF_LAYOUT(Goodbye, m.started_mpi);
-PROF_LAYOUT(Welcome, m.rank, m.settings, m.now_ns);
+PROF_LAYOUT(Welcome, m.rank, m.settings, m.now_ns, m.launcher_pid);
 PROF_LAYOUT(Release, m.ticket, m.gate, m.open, m.collect, m.complete, m.replay, m.together, m.obstacle, m.meeting,
             m.lineup, m.parting, m.at_ns, m.lead_ns, m.idle, m.shares_gpu);
 PROF_LAYOUT(YieldRequest, m.context, m.ticket);
 PROF_LAYOUT(StandDown);
-PROF_LAYOUT(PeerHello, m.host, m.rank, m.peers, m.settings, m.report, m.report_problem);
+PROF_LAYOUT(PeerHello, m.host, m.rank, m.peers, m.settings, m.report, m.report_problem, m.launch, m.has_launcher,
+            m.command);
 PROF_LAYOUT(JobStart, m.run, m.peer, m.merged, m.name_taken, m.epoch_ns);
 PROF_LAYOUT(ClockQuery, m.asked_ns, m.head_ns, m.error_ns);
 PROF_LAYOUT(Offer, m.size_bytes);
@@ -111,7 +113,8 @@ PROF_LAYOUT(TracePart, m.run, m.process, m.simulated, m.first, m.tracks, m.event
 PROF_LAYOUT(Refusal, m.reason, m.for_now);
 PROF_LAYOUT(ProcessGone, m.silent, m.expected);
 PROF_LAYOUT(PeerDone, m.failed);
-PROF_LAYOUT(Farewell, m.results_stored, m.degraded, m.lost_rank);
+PROF_LAYOUT(Stored, m.records);
+PROF_LAYOUT(Farewell, m.records_stored, m.degraded, m.failed_rank, m.job_is_over);
 PROF_LAYOUT(EndJob, m.reason);
 PROF_LAYOUT(Notice, m.level, m.text);
 PROF_LAYOUT(RunningKernel, m.kernel, m.seconds);

@@ -28,6 +28,8 @@ struct Placement {
   std::string head_host;  ///< Empty if the launcher does not say.
 
   std::string launch() const { return launcher + " " + run; }
+  /// False for ranks that were started by hand, with RANK and WORLD_SIZE.
+  bool has_launcher() const { return !launch().starts_with("torchrun :"); }
   bool single_node() const { return local_size >= size; }
   bool operator==(const Placement&) const = default;
 };

@@ -9,7 +9,15 @@ inline constexpr size_t kMessageBytes = size_t{16} << 20;
 /// A bundle is sent as soon as it has more.
 inline constexpr size_t kBundleBytes = size_t{1} << 20;
 inline constexpr size_t kSliceBytes = size_t{64} << 10;
+/// The head stops fetching its peers' results at this many. At twice as many, a `prof` lets its own agents wait too.
 inline constexpr size_t kUnwrittenRecords = 8192;
+inline constexpr size_t kUnfetchedBytes = size_t{32} << 20;
+inline constexpr size_t kUnsentMessages = 65536;
+inline constexpr size_t kUnprintedBytes = size_t{8} << 20;
+inline constexpr size_t kFormulas = 1024;
+inline constexpr size_t kFormulaTerms = 1024;
+/// Of the memory that a kernel can reach, how much is searched for addresses of ordinary host memory.
+inline constexpr size_t kSearchedBytes = size_t{256} << 20;
 inline constexpr size_t kNameBytes = size_t{256} << 10;
 inline constexpr size_t kNvtxNameBytes = size_t{4} << 10;
 inline constexpr size_t kNvtxDepth = 1024;

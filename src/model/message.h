@@ -45,6 +45,11 @@ struct MemoryImported {
   uint64_t handle = 0;
 };
 
+/// The process has freed memory that it had exported, or closed memory that it had imported.
+struct MemoryReleased {
+  uint64_t handle = 0;
+};
+
 /// The ranks that a launch has to meet, in the terms that an agent knows.
 struct Group {
   enum class Kind : uint8_t { kAlone, kEveryone, kCommunicator, kPointToPoint, kPeerMemory };
@@ -161,8 +166,9 @@ struct Goodbye {
 
 struct Welcome {
   int rank = 0;
-  Settings settings;  ///< Filled in by the agent's own `prof`, as is the next.
+  Settings settings;  ///< Filled in by the agent's own `prof`, as are the rest.
   int64_t now_ns = 0;
+  int launcher_pid = 0;  ///< If set, the job is over once both `prof` and that process have ended.
 };
 
 struct Release {
@@ -210,6 +216,9 @@ struct PeerHello {
   Settings settings;
   std::string report;          ///< -o after its macros.
   std::string report_problem;  ///< Why this `prof` could not write it.
+  std::string launch;          ///< Tells one launcher's run from another's. Empty if the job has several, or none.
+  bool has_launcher = false;   ///< Then that ends the job if a rank fails or cannot start.
+  uint64_t command = 0;        ///< A hash of the working folder and the program's command line, without their digits.
 };
 
 struct JobStart {
@@ -314,11 +323,17 @@ struct PeerDone {
   bool failed = false;
 };
 
+/// How many of the peer's results and parts of a trace the head has on disk.
+struct Stored {
+  std::optional<uint64_t> records;  ///< Nothing if the head cannot save them.
+};
+
 /// The head's last word to a peer.
 struct Farewell {
-  uint64_t results_stored = 0;
+  uint64_t records_stored = 0;  ///< As in Stored.
   bool degraded = false;
-  std::optional<int> lost_rank;
+  std::optional<int> failed_rank;
+  bool job_is_over = false;  ///< Every peer's program has ended, and its results are saved.
 };
 
 /// End the program: --kill has fired (no reason), or it cannot go on. An agent may say the latter too.
@@ -349,7 +364,7 @@ struct RunningKernel {
 };
 
 struct Heartbeat {
-  std::optional<RunningKernel> measured;       ///< The measured kernel that has run longest.
+  std::optional<RunningKernel> measured;       ///< Of the kernels that a measurement is blocking on, the longest.
   std::optional<RunningKernel> communicating;  ///< The same among selected kernels that wait for other ranks.
   bool busy = false;  ///< The agent itself is holding up a launch, so the rank is on its way to the next gate.
 };
@@ -359,7 +374,8 @@ using AnyMessage =
                  Welcome, Release, YieldRequest, StandDown, PeerHello, JobStart, Refusal, ProcessGone, PeerDone,
                  Farewell, EndJob, Notice, Heartbeat, Census, MemoryImported, Recall, Parked, Recalled, RunEnded,
                  NextRun, CubinPart, PassFault, Disassembly, SourceFile, ClockQuery, Passage, TracePart, NcclChoice,
-                 Offer, Fetch, Slice, Bundle, NodeArrival, NodeRelease, NodeHeartbeat, Coverage>;
+                 Offer, Fetch, Slice, Bundle, NodeArrival, NodeRelease, NodeHeartbeat, Coverage, MemoryReleased,
+                 Stored>;
 
 /// Copying, moving and destroying so wide a variant takes thousands of functions. This way they are compiled once.
 struct Message : AnyMessage {
@@ -382,6 +398,11 @@ inline bool is_for_report(const Message& message) {
   return std::holds_alternative<Disassembly>(message) || std::holds_alternative<SourceFile>(message) ||
          std::holds_alternative<Passage>(message) || std::holds_alternative<TracePart>(message) ||
          std::holds_alternative<NcclChoice>(message) || std::holds_alternative<Coverage>(message);
+}
+
+/// What the head confirms with Stored.
+inline bool is_measurement(const Message& message) {
+  return std::holds_alternative<Result>(message) || std::holds_alternative<TracePart>(message);
 }
 
 /// Combines lambdas for std::visit.

@@ -13,6 +13,8 @@ namespace prof {
 
 /// Names the local socket of the `prof` above a process.
 inline constexpr const char* kSocketVariable = "PROF_SOCKET";
+/// The job's secret. It is kept from the program, which may log its environment.
+inline constexpr const char* kSecretVariable = "PROF_SECRET";
 /// Reserves a slot in the environment; see injection/launch_blocking.h.
 inline constexpr const char* kNcclSlotVariable = "PROF_NCCL_SLOT";
 

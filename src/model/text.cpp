@@ -18,7 +18,15 @@ size_t printable_length(std::string_view text) {
     if ((byte(i) & 0xc0) != 0x80) return 0;
   }
   const bool c1_control = lead == 0xc2 && byte(1) < 0xa0;
-  return c1_control ? 0 : length;
+  // The marks of direction, which reorder the text around them, and the separators of lines and paragraphs.
+  const std::string_view character = text.substr(0, length);
+  const auto is_in = [&](std::string_view first, std::string_view last) {
+    return first <= character && character <= last;
+  };
+  const bool rearranges = character == "\xd8\x9c" || is_in("\xe2\x80\x8e", "\xe2\x80\x8f") ||
+                          is_in("\xe2\x80\xa8", "\xe2\x80\xae") ||
+                          is_in("\xe2\x81\xa6", "\xe2\x81\xa9");  // NOLINT(misc-misleading-bidirectional)
+  return c1_control || rearranges ? 0 : length;
 }
 
 constexpr std::string_view kSpaces[] = {" ", "\t", "\r", "\n", "\u00a0", "\u200b", "\u3000", "\ufeff"};

@@ -1,14 +1,17 @@
 #include "options/text_file.h"
 
+#include <fcntl.h>
 #include <fmt/format.h>
 #include <iconv.h>
+#include <poll.h>
 
+#include <array>
 #include <cerrno>
-#include <cstdio>
 #include <cstring>
-#include <memory>
 #include <stdexcept>
 
+#include "model/clock.h"
+#include "model/descriptor.h"
 #include "model/limits.h"
 #include "model/text.h"
 
@@ -50,13 +53,24 @@ std::vector<Line> split_lines(std::string bytes, const std::string& path) {
 }
 
 std::vector<Line> read_lines(const std::string& path, const std::string& kind) {
-  const std::unique_ptr<FILE, int (*)(FILE*)> file(std::fopen(path.c_str(), "re"), std::fclose);
-  std::string bytes(limits::kOptionFileBytes + 1, '\0');
-  if (file) bytes.resize(std::fread(bytes.data(), 1, bytes.size(), file.get()));
-  const bool failed = !file || std::ferror(file.get()) != 0;
-  if (!failed && bytes.size() <= limits::kOptionFileBytes) return split_lines(std::move(bytes), path);
-  throw std::invalid_argument(
-      fmt::format("Cannot read the {} {}: {}.", kind, path, failed ? std::strerror(errno) : "it is larger than 4 MiB"));
+  const auto refusal = [&](const char* why) {
+    return std::invalid_argument(fmt::format("Cannot read the {} {}: {}.", kind, path, why));
+  };
+  // It may be a pipe, as the shell's <(...) is, and nobody may ever write to that.
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!file) throw refusal(std::strerror(errno));
+  const Instant deadline = Clock::now() + std::chrono::seconds(5);
+  std::string bytes;
+  for (std::array<char, 65536> chunk{}; bytes.size() <= limits::kOptionFileBytes;) {
+    pollfd source{file.get(), POLLIN, 0};
+    if (poll(&source, 1, milliseconds_until(deadline)) <= 0)
+      throw refusal("it is a pipe or device that did not end within 5 s");
+    const ssize_t count = read(source.fd, chunk.data(), chunk.size());
+    if (count < 0) throw refusal(std::strerror(errno));
+    if (count == 0) return split_lines(std::move(bytes), path);
+    bytes.append(chunk.data(), static_cast<size_t>(count));
+  }
+  throw refusal("it is larger than 4 MiB");
 }
 
 }  // namespace prof

@@ -5,12 +5,13 @@
 
 namespace prof {
 
-Agents::Agents(Console& console, const Settings& settings, std::string own_launch, Admit admit)
+Agents::Agents(Console& console, const Settings& settings, std::string own_launch, int launcher_pid, Admit admit)
     : console_(console),
       settings_(settings),
       admit_(std::move(admit)),
       timeout_(from_seconds(settings.communicator_timeout_s)),
       own_launch_(std::move(own_launch)),
+      launcher_pid_(launcher_pid),
       socket_(unique_shmem_name()),
       hub_(listen_shmem(socket_)) {}
 
@@ -18,11 +19,11 @@ std::optional<Envelope> Agents::receive(Pace pace) {
   if (pace == Pace::kThorough && pulse_.beat(Clock::now())) {
     for (auto& [link, agent] : agents_) {
       hub_->send(link, encode({.message = Heartbeat{}}));
-      if (!agent.welcomed) agent.heard_at = pulse_.elapsed();  // Its heartbeat starts with the welcome.
+      if (!agent.welcomed || paused_) agent.heard_at = pulse_.elapsed();  // Its heartbeat starts with the welcome.
       if (pulse_.elapsed() - agent.heard_at > timeout_) return remove(link, {.silent = true});
     }
   }
-  auto event = next_event(*hub_, pace);
+  auto event = paused_ ? std::nullopt : next_event(*hub_, pace);
   if (!event) return std::nullopt;
   if (event->kind == Event::Kind::kClosed && agents_.contains(event->link)) return remove(event->link, {});
   if (is_other_version(event->bytes) && !agents_.contains(event->link)) hub_->drop(event->link);
@@ -45,6 +46,7 @@ bool Agents::note(LinkId link, Message& message, std::string bytes) {
     if (hello->launch == own_launch_) hello->siblings = 1;  // The launcher's other ranks are not below us.
     has_siblings_ =
         has_siblings_ || hello->siblings > 1 || (hello->rank > 0 && hello->launch != own_launch_) || !agents_.empty();
+    ++admitted_;
     agents_[link] = {*hello, pulse_.elapsed()};
     console_.info("Connected to process " + std::to_string(hello->pid) + " (" + hello->program + ")");
     return true;
@@ -81,6 +83,7 @@ void Agents::send(Envelope envelope) {
   if (auto* welcome = std::get_if<Welcome>(&envelope.message)) {
     welcome->settings = settings_;
     welcome->now_ns = to_nanoseconds(Clock::now());
+    welcome->launcher_pid = launcher_pid_;
     agent.hello.rank = welcome->rank;
     agent.welcomed = true;
   }

@@ -19,12 +19,17 @@ class Agents {
   using Admit = std::function<bool(const Hello&)>;
 
   /// `own_launch` is that of the launcher above this `prof`, if there is one. A process that `admit` turns down runs
-  /// unprofiled, and is never heard of.
-  Agents(Console& console, const Settings& settings, std::string own_launch, Admit admit);
+  /// unprofiled, and is never heard of. For `launcher_pid`, see Welcome.
+  Agents(Console& console, const Settings& settings, std::string own_launch, int launcher_pid, Admit admit);
 
   const std::string& socket() const { return socket_; }
-  int descriptor() const { return hub_->descriptor(); }
-  Instant next_deadline() const { return pulse_.next(); }
+  int descriptor() const { return paused_ ? -1 : hub_->descriptor(); }
+  Instant next_deadline() const { return paused_ ? Clock::now() + std::chrono::milliseconds(5) : pulse_.next(); }
+  /// While paused, they get heartbeats but are not listened to. Each waits once its link is full.
+  void pause(bool paused) { paused_ = paused; }
+  bool is_paused() const { return paused_; }
+  /// How many processes have been admitted.
+  uint64_t admitted() const { return admitted_; }
   bool empty() const { return agents_.empty(); }
   /// True once an agent has spoken of other ranks.
   bool has_siblings() const { return has_siblings_; }
@@ -52,11 +57,14 @@ class Agents {
   Admit admit_;
   Duration timeout_;
   std::string own_launch_;
+  int launcher_pid_;
   std::string socket_;
   std::unique_ptr<Hub> hub_;
   std::map<LinkId, Agent> agents_;
   Pulse pulse_;
+  uint64_t admitted_ = 0;
   bool has_siblings_ = false;
+  bool paused_ = false;
 };
 
 }  // namespace prof

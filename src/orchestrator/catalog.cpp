@@ -97,7 +97,7 @@ std::vector<const Chip*> Catalog::all() {
 }
 
 Chip::Names Catalog::matching(std::string_view expression) {
-  const Pattern pattern = Pattern::regex(expression, Pattern::Extent::kAnywhere);
+  const Pattern pattern = Pattern::for_metrics(expression);
   Chip::Names names;
   const auto add_matches = [&](const Chip::Names& candidates) {
     const size_t before = names.size();

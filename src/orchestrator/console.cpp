@@ -1,24 +1,19 @@
 #include "orchestrator/console.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
 #include <iostream>
 
 #include "model/text.h"
+#include "orchestrator/log_file.h"
 
 namespace prof {
 
 void Console::direct_to(const std::string& destination) {
   destination_ = destination;
   if (destination == "stdout") return;
-  if (destination != "stderr") {
-    // Appending, so that ranks which share a log do not write over each other.
-    log_ = Descriptor(open(destination.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_APPEND | O_CLOEXEC, 0666));
-    if (!log_) throw std::runtime_error("Cannot write the log file " + destination + ": " + std::strerror(errno) + ".");
-  }
+  if (destination != "stderr") log_ = open_log_file(destination);
   fd_ = log_ ? log_.get() : STDERR_FILENO;
 }
 
@@ -26,11 +21,18 @@ void Console::say(const Notice& notice) {
   note(notice.level);
   const bool is_error = notice.level > Notice::Level::kWarning;
   const char* prefix = notice.level == Notice::Level::kInfo ? "==PROF== " : "==WARNING== ";
-  // In one write, so that the lines of several ranks do not mix. A closed output is no reason to stop profiling.
   const std::string line = (is_error ? "==ERROR== " : prefix) + printable(notice.text) + "\n";
-  const auto write_to = [&](int fd) { [[maybe_unused]] const ssize_t written = write(fd, line.data(), line.size()); };
+  const auto write_to = [&](int fd) { writer_ ? writer_->add(fd, line) : write_line(fd, line); };
   if (!quiet_) write_to(fd_);
   if (is_error && (quiet_ || fd_ == log_.get())) write_to(STDERR_FILENO);
+}
+
+void Console::insist(const std::string& text) { write_line(STDERR_FILENO, "==PROF== " + printable(text) + "\n"); }
+
+void Console::catch_up() {
+  const uint64_t dropped = writer_ ? writer_->dropped() : 0;
+  writer_.reset();
+  if (dropped > 0) warn(counted(dropped, "line was", "lines were") + " left out, as the output was not being read.");
 }
 
 std::ostream& Console::results() {

@@ -1,10 +1,12 @@
 #pragma once
 
 #include <fstream>
+#include <optional>
 #include <string>
 
-#include "communicator/descriptor.h"
+#include "model/descriptor.h"
 #include "model/message.h"
+#include "orchestrator/line_writer.h"
 
 namespace prof {
 
@@ -22,10 +24,18 @@ class Console {
   /// Only errors are said, on standard error.
   void be_quiet() { quiet_ = true; }
 
+  /// From now on no line waits for its reader. Call it after Signals has been made, as it starts a thread.
+  void stop_waiting() { writer_.emplace(); }
+  /// Waits until all lines have been written, and has later ones wait again.
+  void catch_up();
+
   void say(const Notice& notice);
   void info(std::string text) { say({Notice::Level::kInfo, std::move(text)}); }
   void warn(std::string text) { say({Notice::Level::kWarning, std::move(text)}); }
   void error(std::string text) { say({Notice::Level::kError, std::move(text)}); }
+
+  /// On standard error, whatever --quiet and --log-file say.
+  static void insist(const std::string& text);
 
   std::ostream& results();
   /// Throws std::runtime_error if they could not all be written.
@@ -40,6 +50,7 @@ class Console {
   std::string destination_ = "stdout";
   Descriptor log_;
   std::ofstream log_stream_;
+  std::optional<LineWriter> writer_;
   int fd_ = STDOUT_FILENO;
   bool quiet_ = false;
   Notice::Level worst_ = Notice::Level::kInfo;

@@ -24,6 +24,7 @@ class FreightQueue {
   /// Nothing if there is no freight, or the head already knows of it.
   std::optional<Offer> offer();
   Slice take();
+  uint64_t size_bytes() const { return left_bytes_; }
 
  private:
   std::deque<std::string> frames_;

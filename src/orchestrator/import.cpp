@@ -36,24 +36,28 @@ std::string save(Store& store, const ReportPath& path) {
   std::string draft;
   try {
     draft = path.with_suffix(".draft" + std::to_string(getpid())).claim();
-    Store::create(draft).add(store);
+    store.save_as(draft);
     std::string claimed = path.claim();
     std::filesystem::rename(draft, claimed);
     return claimed;
   } catch (const ReportError& error) {
-    unlink(draft.c_str());
+    Store::remove(draft);
     throw std::runtime_error("Cannot write the report " + path.name() + ": " + error.what() + ".");
   }
 }
 
 }  // namespace
 
-Store open_report(const std::string& name) {
+std::string report_file(const std::string& name) {
   const size_t stem = name.size() - ReportPath::ncu_extension(name).size();
   const std::string extended = name.substr(0, stem) + std::string(ReportPath::kExtension);
   std::error_code ignored;
   const bool shortened = !std::filesystem::is_regular_file(name, ignored) && std::filesystem::exists(extended, ignored);
-  return reading(name, [&] { return Store::open(shortened ? extended : name); });
+  return shortened ? extended : name;
+}
+
+Store open_report(const std::string& name) {
+  return reading(name, [&] { return Store::open(report_file(name)); });
 }
 
 void import_reports(const Options& options, Console& console) {

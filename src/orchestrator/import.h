@@ -5,7 +5,9 @@
 
 namespace prof {
 
-/// The name given to -o finds the report too, also with ncu's ending. Throws std::runtime_error.
+/// The name given to -o finds the report too, also with ncu's ending.
+std::string report_file(const std::string& name);
+/// Throws std::runtime_error.
 Store open_report(const std::string& name);
 
 /// --import: prints the reports as one, and with -o writes them as one.

@@ -3,8 +3,12 @@
 #include <poll.h>
 
 #include <array>
+#include <filesystem>
 #include <thread>
 
+#include "lockstep/work.h"
+#include "model/shell.h"
+#include "model/text.h"
 #include "orchestrator/descriptor_limit.h"
 #include "orchestrator/relay_starter.h"
 #include "orchestrator/remote_head.h"
@@ -39,7 +43,15 @@ std::optional<Message> await_answer(Joining& joining, Signals& signals, const st
 PeerHello introduce(const Options& options, int peers) {
   PeerHello hello{.host = host_name(), .peers = peers, .settings = options.settings};
   // Peers from several launches each have a rank 0.
-  if (const auto placement = detect_placement(); placement && peers <= placement->size) hello.rank = placement->rank;
+  const auto placement = detect_placement();
+  if (placement && peers <= placement->size) {
+    hello.rank = placement->rank;
+    hello.launch = placement->launch();
+  }
+  hello.has_launcher = placement && placement->has_launcher();
+  std::error_code ignored;
+  hello.command = stable_hash(
+      without_digits(std::filesystem::current_path(ignored).string() + shell_line(options.command.program)));
   return hello;
 }
 

@@ -75,8 +75,8 @@ Chip::Names queried_names(const Chip& chip, const Options& options) {
     std::set<std::string> wanted;
     for (const Argument& item : items) {
       const auto expression = after_prefix(item, kRegexPrefix);
-      const Pattern pattern = expression ? Pattern::regex(*expression, Pattern::Extent::kAnywhere)
-                                         : Pattern::literal(item.value.substr(0, item.value.find('.')));
+      const Pattern pattern =
+          expression ? Pattern::for_metrics(*expression) : Pattern::literal(item.value.substr(0, item.value.find('.')));
       std::copy_if(names.begin(), names.end(), std::inserter(wanted, wanted.end()),
                    [&](const std::string& name) { return pattern.matches(name); });
     }

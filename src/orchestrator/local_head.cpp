@@ -128,7 +128,7 @@ void LocalHead::on_event(const Event& event) {
 
 void LocalHead::on_hello(LinkId link, const PeerHello& hello) {
   if (phase_ == Phase::kRefusing) return refuse(link, refusal_);
-  if (const auto conflict = admission_.conflict(hello)) return refuse(link, *conflict);
+  if (const auto conflict = admission_.conflict(hello)) return on_misfit(link, hello, *conflict);
   if (phase_ == Phase::kOver) return;  // Unanswered, it looks for the next head when we have gone.
   const int peer = admission_.add(hello);
   peers_.push_back({link, pulse_.elapsed()});
@@ -141,13 +141,30 @@ void LocalHead::on_hello(LinkId link, const PeerHello& hello) {
   if (admission_.full()) start();
 }
 
+void LocalHead::on_misfit(LinkId link, const PeerHello& hello, const std::string& conflict) {
+  if (admission_.is_stranger(hello)) return static_cast<void>(turn_away(link, conflict));
+  if (phase_ != Phase::kRunning) return refuse(link, conflict);
+  if (turn_away(link, conflict) || std::exchange(warned_of_twin_, true)) return;
+  deliver(Head::kEveryPeer,
+          {.message =
+               Notice{Notice::Level::kWarning,
+                      "Another prof came with this job's id, and was turned away. If two jobs have that id, this run "
+                      "may mix ranks of both. " +
+                          conflict}});
+}
+
+bool LocalHead::turn_away(LinkId link, const std::string& reason) {
+  // Jobs that are started by hand, one after another, meet at the same port.
+  const bool ending = std::any_of(peers_.begin(), peers_.end(), [](const Peer& peer) { return peer.done; });
+  meeting_.hub->send(link, encode({.message = Refusal{reason, ending}}));
+  meeting_.hub->drop(link);
+  return ending;
+}
+
 // Before the job starts, one misfit stops all: the others would hang without it. Later, it alone is turned away.
 void LocalHead::refuse(LinkId link, const std::string& reason) {
   if (link != 0) {
-    // Jobs that are started by hand, one after another, meet at the same port.
-    const bool ending = std::any_of(peers_.begin(), peers_.end(), [](const Peer& peer) { return peer.done; });
-    meeting_.hub->send(link, encode({.message = Refusal{reason, ending}}));
-    meeting_.hub->drop(link);
+    turn_away(link, reason);
     ++refused_;
   }
   if (phase_ != Phase::kGathering) return;
@@ -174,6 +191,8 @@ void LocalHead::start() {
     head_.start_short(Clock::now());
     deliver(Head::kEveryPeer, {.message = Notice{Notice::Level::kDegraded, shortage}});
   }
+  if (const auto doubt = admission_.doubt())
+    deliver(Head::kOwnPeer, {.message = Notice{Notice::Level::kWarning, *doubt}});
   for (int peer = 0; peer < admission_.joined(); ++peer) start_peer(peer);
 }
 
@@ -213,6 +232,7 @@ void LocalHead::on_message(int peer, Envelope envelope) {
     review_soon();
     from.done = true;
     from.failed = done->failed;
+    if (done->failed) head_.note_failure(peer);
     head_.close_peer(peer, "", Clock::now());
     if (peer == Head::kOwnPeer && done->failed) phase_deadline_ = Clock::now() + kFailureLinger;
   } else if (const auto* ended = std::get_if<RunEnded>(&envelope.message)) {
@@ -223,8 +243,9 @@ void LocalHead::on_message(int peer, Envelope envelope) {
     degraded_ = degraded_ || notice->level == Notice::Level::kDegraded;
     erred_ = erred_ || notice->level == Notice::Level::kError;
     if (peer != Head::kOwnPeer) inbox_.push_back({kPrintedElsewhere, *notice});
-  } else if (std::holds_alternative<Result>(envelope.message)) {
-    ++from.results;
+  } else if (is_measurement(envelope.message) && peer != Head::kOwnPeer) {
+    ++from.records;
+    unconfirmed_.insert(peer);
     inbox_.push_back({0, std::move(envelope.message)});
   } else if (std::holds_alternative<Census>(envelope.message) || is_for_report(envelope.message)) {
     if (peer != Head::kOwnPeer) inbox_.push_back({0, std::move(envelope.message)});
@@ -257,6 +278,7 @@ void LocalHead::run_timers() {
   }
   if (pulse_.beat(now)) {
     review_soon();
+    confirm_results();
     for (int peer = 1; peer < admission_.joined(); ++peer) {
       if (pulse_.elapsed() - peers_[static_cast<size_t>(peer)].heard_at <=
           from_seconds(settings_.communicator_timeout_s))
@@ -272,6 +294,17 @@ void LocalHead::run_timers() {
     phase_ = Phase::kOver;
     inbox_.push_back({.message = Refusal{refusal_}});
   }
+}
+
+void LocalHead::confirm_results() {
+  if (confirmed_.valid() && confirmed_.wait_for(0s) != std::future_status::ready) return;
+  for (const auto& [peer, records] : std::exchange(confirming_, {}))
+    deliver(peer, {.message = Stored{confirmed_.get() ? std::optional(records) : std::nullopt}});
+  // Only while the inbox is empty has every record that we have counted been handed out.
+  if (unconfirmed_.empty() || !inbox_.empty()) return;
+  for (const int peer : std::exchange(unconfirmed_, {}))
+    confirming_.emplace_back(peer, peers_[static_cast<size_t>(peer)].records);
+  confirmed_ = secure_results_();
 }
 
 // The ranks need each other, so the job runs again on all peers or on none.
@@ -304,6 +337,7 @@ void LocalHead::say_farewells() {
   const auto over = [](const Peer& peer) { return peer.done || peer.closed; };
   const bool overdue = Clock::now() >= phase_deadline_;
   const bool leaving = peers_.front().done && (overdue || std::all_of(peers_.begin(), peers_.end(), over));
+  const bool all_done = admission_.full() && std::ranges::all_of(peers_, &Peer::done);
   const bool degraded = degraded_ || head_.degraded();
   const bool failing = degraded || erred_;
   std::shared_future<bool> secured;
@@ -323,9 +357,10 @@ void LocalHead::say_farewells() {
       review_soon();
       continue;
     }
-    const uint64_t stored = known && peer.secured.get() ? peer.results : 0;
-    const Envelope farewell{.message = Farewell{stored, degraded, head_.lost_rank()}};
-    if (leaving && peer.done && index != Head::kOwnPeer) {
+    const bool stored = known && peer.secured.get();
+    const Envelope farewell{.message =
+                                Farewell{stored ? peer.records : 0, degraded, head_.failed_rank(), all_done && stored}};
+    if (leaving && failing && peer.done && index != Head::kOwnPeer) {
       last_words_.emplace_back(peer.link, encode(farewell));
     } else {
       deliver(index, farewell);

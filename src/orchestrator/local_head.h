@@ -3,6 +3,7 @@
 #include <deque>
 #include <functional>
 #include <future>
+#include <set>
 #include <unordered_map>
 #include <vector>
 
@@ -36,6 +37,7 @@ class LocalHead final : public Uplink {
   int descriptor() const override { return meeting_.hub ? meeting_.hub->descriptor() : -1; }
   Instant next_deadline() const override;
   std::string loss() const override { return {}; }
+  uint64_t unfetched_bytes() const override { return 0; }
 
  private:
   enum class Phase { kGathering, kRefusing, kRunning, kOver };
@@ -43,7 +45,7 @@ class LocalHead final : public Uplink {
   struct Peer {
     LinkId link = 0;
     Duration heard_at{};
-    uint64_t results = 0;
+    uint64_t records = 0;  ///< As in Stored.
     bool done = false;
     bool failed = false;
     bool closed = false;
@@ -62,12 +64,17 @@ class LocalHead final : public Uplink {
   Instant note_arrival();
   void on_message(int peer, Envelope envelope);
   void refuse(LinkId link, const std::string& reason);
+  /// Without stopping the job. True if this job is ending, so that the newcomer may be the next one's.
+  bool turn_away(LinkId link, const std::string& reason);
+  void on_misfit(LinkId link, const PeerHello& hello, const std::string& conflict);
   void start();
   void expect_ranks_of(int peer);
   void start_peer(int peer);
   void lose(int peer, const std::string& how);
   void run_timers();
   void review_soon();
+  /// Tells the peers which of their results are on disk.
+  void confirm_results();
   void decide_next_run();
   void say_farewells();
   void deliver(int peer, Envelope envelope);
@@ -83,6 +90,9 @@ class LocalHead final : public Uplink {
   std::vector<Peer> peers_;
   std::unordered_map<LinkId, int> peer_of_link_;
   FreightYard freight_;
+  std::set<int> unconfirmed_;  ///< The peers that have sent records since the last confirmation began.
+  std::vector<std::pair<int, uint64_t>> confirming_;  ///< Peers and their records, of which `confirmed_` will tell.
+  std::shared_future<bool> confirmed_;
   std::deque<Envelope> inbox_;
   Pulse pulse_;
   Instant phase_deadline_;
@@ -90,6 +100,7 @@ class LocalHead final : public Uplink {
   int refused_ = 0;
   bool degraded_ = false;
   bool erred_ = false;
+  bool warned_of_twin_ = false;
   /// When to look next at which peers are done, which takes as long as there are peers.
   Instant review_at_ = Instant::max();
   bool busy_ = false;  ///< The last round took events, and what follows from them may be waiting.

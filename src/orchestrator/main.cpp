@@ -20,7 +20,8 @@ bool speaks_for_job(const Options& options) {
 }
 
 void remark_on_options(const Options& options, Console& console) {
-  if (options.config_file) console.info("Config file: " + shell_line({*options.config_file}));
+  if (options.config_file && !options.config_hides_itself)
+    console.info("Config file: " + shell_line({*options.config_file}));
   for (const std::string& warning : options.warnings) console.warn(warning);
   const std::string extension(ReportPath::ncu_extension(options.report.value_or("")));
   if (extension.empty()) return;
@@ -34,6 +35,7 @@ int run(const std::vector<std::string>& arguments, Console& console) {
     std::cout << options.help;
     return 0;
   }
+  if (options.config_hides_itself) Console::insist("Config file: " + shell_line({options.config_file.value_or("")}));
   set_up_console(options, console);
   const bool profiles = options.mode == Mode::kLaunchAndAttach && !options.doctor;
   if ((profiles && !options.settings.trace) || options.listing.metrics) plan_metrics(options);

@@ -8,9 +8,11 @@
 #include "filter/number_list.h"
 #include "filter/process_filter.h"
 #include "model/limits.h"
+#include "model/text.h"
 #include "options/manuals.h"
 #include "orchestrator/collection_options.h"
 #include "orchestrator/filter_options.h"
+#include "orchestrator/found_config.h"
 #include "orchestrator/replay_options.h"
 #include "orchestrator/source_options.h"
 
@@ -36,6 +38,10 @@ Arguments gather_arguments(Options& options) {
   }
   std::vector<Argument> given;
   if (options.config_file) given = read_config(read_lines(*options.config_file, "config file"), options.mode);
+  if (options.config_file && !typed.has("--config-file-path") && options.config_file->find('/') == std::string::npos) {
+    confine_to_folder(given);
+    options.config_hides_itself = hides_itself(given);
+  }
   if (given.empty()) options.config_file.reset();
   given.insert(given.end(), options.command.arguments.begin(), options.command.arguments.end());
   Arguments arguments(std::move(given));
@@ -68,6 +74,12 @@ void read_communicator(Arguments& arguments, Options& options) {
     options.shmem_peers = std::exchange(options.tcp.peers, {});
   if (kind != CommunicatorKind::kTcp && (options.tcp.host || options.tcp.port || options.tcp.peers)) {
     options.warnings.emplace_back("The --communicator-tcp options have no effect without --communicator tcp.");
+  }
+  options.tcp.programs_port = parse_int(process_variable("MASTER_PORT").value_or(""));
+  if (kind == CommunicatorKind::kTcp && options.tcp.port && options.tcp.port == options.tcp.programs_port) {
+    throw std::invalid_argument(
+        "--communicator-tcp-port is equal to MASTER_PORT, which the program needs for itself. "
+        "Give another port, or none: prof then derives one from the job.");
   }
   if (kind != CommunicatorKind::kShmem && std::exchange(options.shmem_peers, {})) {
     options.warnings.emplace_back("--communicator-shmem-num-peers has no effect without --communicator shmem.");

@@ -50,6 +50,7 @@ struct Options {
   std::vector<std::string> words;          ///< As given, for the report.
   CommandLine command;                     ///< Without the config file's options.
   std::optional<std::string> config_file;  ///< If one has added options.
+  bool config_hides_itself = false;        ///< See found_config.h.
   Mode mode = Mode::kLaunchAndAttach;
 
   std::vector<std::string> imports;

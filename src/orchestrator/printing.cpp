@@ -20,7 +20,8 @@ std::string log_path(const Options& options) {
           .first_free();
   std::error_code ignored;
   const auto is_log = [&](const std::string& other) { return std::filesystem::equivalent(path, other, ignored); };
-  if (path.ends_with(ReportPath::kExtension) || std::any_of(options.imports.begin(), options.imports.end(), is_log)) {
+  if (path.ends_with(ReportPath::kExtension) || is_log(options.baseline.value_or("")) ||
+      std::any_of(options.imports.begin(), options.imports.end(), is_log)) {
     throw std::invalid_argument("--log-file would overwrite the report " + path + ". Give it another name.");
   }
   return path;
@@ -43,7 +44,10 @@ std::string planned_report_name(const Options& options) {
 
 std::optional<ReportPath> report_path(const Options& options) {
   if (!options.report) return std::nullopt;
-  return ReportPath(*options.report, options.force, process_variable, host_name(), getpid());
+  ReportPath path(*options.report, options.force, process_variable, host_name(), getpid());
+  if (options.baseline && path.replaces(report_file(*options.baseline)))
+    throw std::invalid_argument("-o would replace the baseline, " + path.name() + ". Give -o another name.");
+  return path;
 }
 
 std::string progress_line(const Result& result, bool name_rank) {

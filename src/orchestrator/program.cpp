@@ -8,14 +8,14 @@
 #include <array>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <sstream>
 #include <stdexcept>
 
 #include "communicator/descriptor.h"
 #include "model/launcher.h"
 #include "model/poll.h"
-#include "model/text.h"
+#include "model/processes.h"
+#include "model/settings.h"
 #include "orchestrator/descriptor_limit.h"
 
 namespace prof {
@@ -32,17 +32,6 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   return pointers;
 }
 
-std::multimap<pid_t, pid_t> children_by_parent() {
-  std::multimap<pid_t, pid_t> children;
-  std::error_code ignored;
-  for (const auto& entry : std::filesystem::directory_iterator("/proc", ignored)) {
-    const auto pid = parse_int(entry.path().filename().string());
-    if (const auto parent = pid ? Program::parent_of(*pid) : std::nullopt; pid && parent)
-      children.emplace(*parent, *pid);
-  }
-  return children;
-}
-
 [[noreturn]] void cannot_start(const std::string& name, const std::string& why) {
   throw std::runtime_error("Cannot start '" + name + "': " + why + ".");
 }
@@ -53,6 +42,7 @@ void become(const char* path, char* const* words, char* const* environment, cons
   const int input = streams.null_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : streams.input_fd;
   if (input != STDIN_FILENO && dup2(input, STDIN_FILENO) < 0) return;
   if (streams.output_fd != STDOUT_FILENO && dup2(streams.output_fd, STDOUT_FILENO) < 0) return;
+  if (streams.ends_with_us) prctl(PR_SET_PDEATHSIG, SIGTERM);
   restore_descriptor_limit();
   pthread_sigmask(SIG_SETMASK, &signal_mask, nullptr);
   execve(path, words, environment);
@@ -60,14 +50,7 @@ void become(const char* path, char* const* words, char* const* environment, cons
 
 }  // namespace
 
-std::optional<pid_t> Program::parent_of(pid_t pid) {
-  std::string status;
-  std::getline(std::ifstream("/proc/" + std::to_string(pid) + "/stat"), status, '\0');
-  std::istringstream fields(status.substr(status.rfind(')') + 1));  // After the name, which may hold anything.
-  char state = 0;
-  pid_t parent = 0;
-  return fields >> state >> parent ? std::optional(parent) : std::nullopt;
-}
+void Program::adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
 std::optional<std::string> Program::find(const std::string& name) {
   if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? std::optional(name) : std::nullopt;
@@ -90,11 +73,11 @@ Program::Program(const std::vector<std::string>& command, const std::map<std::st
                  const sigset_t& signal_mask, const Streams& streams) {
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
-    if (!variables.contains(std::string(*entry, std::strcspn(*entry, "=")))) environment.emplace_back(*entry);
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    if (!variables.contains(name) && name != kSecretVariable) environment.emplace_back(*entry);
   }
   for (const auto& [name, value] : variables) environment.emplace_back(name).append("=").append(value);
 
-  prctl(PR_SET_CHILD_SUBREAPER, 1);  // Ranks whose launcher has died stay our descendants.
   check_exists(command.front());
   const std::string path = find(command.front()).value_or("");
   const std::vector<char*> words = pointers_to(command);
@@ -132,12 +115,7 @@ void Program::signal_first(int number) const {
 }
 
 void Program::signal_all(int number) {
-  const auto children = children_by_parent();
-  std::vector<pid_t> family{getpid()};
-  for (size_t i = 0; i < family.size() && i <= children.size(); ++i) {
-    for (auto [child, end] = children.equal_range(family[i]); child != end; ++child) family.push_back(child->second);
-  }
-  for (size_t i = 1; i < family.size(); ++i) kill(family[i], number);
+  for (const pid_t process : descendants_of(getpid())) kill(process, number);
 }
 
 }  // namespace prof

@@ -22,20 +22,23 @@ class Program {
     bool null_input = false;
     int input_fd = 0;
     int output_fd = 1;
+    bool ends_with_us = false;  ///< It gets SIGTERM if this process is killed.
   };
 
-  /// Of any process that exists.
-  static std::optional<pid_t> parent_of(pid_t pid);
   /// The executable's path, as the shell would find it.
   static std::optional<std::string> find(const std::string& name);
   /// Throws std::runtime_error if there is no such executable.
   static void check_exists(const std::string& name);
 
-  /// Starts it with our environment plus `variables`. Throws std::runtime_error.
+  /// Starts it with our environment, less the secret, plus `variables`. Throws std::runtime_error.
   Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
           const sigset_t& signal_mask, const Streams& streams);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
+
+  /// From now on, ranks whose launcher has died stay our descendants. So would a relay, so call it after the
+  /// rendezvous.
+  static void adopt_orphans();
 
   pid_t pid() const { return pid_; }
   /// Collects processes that have ended. True if any is still running.

@@ -3,9 +3,11 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
 #include "model/text.h"
+#include "report/live_copy.h"
 #include "report/shares.h"
 
 namespace prof {
@@ -39,9 +41,11 @@ void Recorder::stop() {
 }
 
 void Recorder::enqueue(Item item) {
+  constexpr size_t kEventsInARecord = 16;
+  const auto* part = std::get_if<TracePart>(&item);
   const std::lock_guard lock(mutex_);
+  added_ += 1 + (part != nullptr ? part->events.size() / kEventsInARecord : 0);
   queue_.push_back(std::move(item));
-  ++unwritten_;
   if (queue_.size() == 1) changed_.notify_all();
 }
 
@@ -59,6 +63,11 @@ std::shared_future<bool> Recorder::secure() {
   return promises_.emplace_back().get_future();
 }
 
+std::optional<Notice> Recorder::take_notice() {
+  const std::lock_guard lock(mutex_);
+  return std::exchange(notice_, std::nullopt);
+}
+
 void Recorder::work() {
   const auto is_urgent = [this] { return stopping_ || !promises_.empty(); };
   for (Instant next_commit;; next_commit = Clock::now() + kBetweenCommits) {
@@ -68,15 +77,13 @@ void Recorder::work() {
     if (queue_.empty() && promises_.empty()) return;
     const std::vector<Item> items = std::exchange(queue_, {});
     auto promises = std::exchange(promises_, {});
+    const uint64_t added = added_;
     lock.unlock();
-    try {
-      if (!items.empty()) write(store_.value(), items);
-    } catch (const ReportError&) {
-      for (const Item& item : items) write_alone(item);
-    }
-    unwritten_ -= items.size();
+    if (!items.empty()) save(items);
     move_to_destination();
-    for (auto& promise : promises) promise.set_value(failure_.empty() && refused_ == 0);
+    written_ = added;
+    for (auto& promise : promises)
+      promise.set_value((failure_.empty() || !path_.empty()) && !unreadable_ && refused_ == 0);
   }
 }
 
@@ -99,25 +106,26 @@ void Recorder::write(Store& store, std::span<const Item> items) {
   });
 }
 
-void Recorder::write_alone(const Item& item) {
+void Recorder::save(std::span<const Item> items) {
   try {
-    try {
-      write(store_.value(), {&item, 1});
-    } catch (const ReportError& error) {
-      if (in_memory_ || !is_storable(item)) throw;
-      move_to_memory(error);
-      write(store_.value(), {&item, 1});
-    }
+    write(store_.value(), items);
   } catch (const ReportError& error) {
-    if (refused_++ == 0) first_refusal_ = error.what();
+    if (!in_memory_ && are_storable(items)) {
+      fall_back(error);
+      save(items);
+    } else if (items.size() > 1) {
+      for (const Item& item : items) save({&item, 1});
+    } else if (refused_++ == 0) {
+      first_refusal_ = error.what();
+    }
   }
 }
 
-bool Recorder::is_storable(const Item& item) {
+bool Recorder::are_storable(std::span<const Item> items) {
   try {
     Store trial = Store::in_memory();
     trial.add(run_);
-    write(trial, {&item, 1});
+    write(trial, items);
     return true;
   } catch (const ReportError&) {
     return false;
@@ -131,11 +139,44 @@ void Recorder::move_to_destination() {
     move_to(*destination_);
   } catch (const ReportError& error) {
     failure_ = describe(destination_.value().name(), error);
+    move_to_spare_file();
+    announce_failure();
   }
   destination_.reset();
 }
 
-void Recorder::move_to_memory(const ReportError& cause) {
+void Recorder::fall_back(const ReportError& cause) {
+  const bool is_report = !path_.empty() && failure_.empty();
+  if (is_report) {
+    abandoned_ = path_;
+    failure_ = describe(path_, cause);
+  }
+  const std::string spare = is_report ? "" : path_;
+  if (!is_report || !move_to_spare_file()) move_to_memory();
+  if (!unreadable_) Store::remove(spare);
+  // With no report, memory serves as well as a temporary file.
+  if (unreadable_ && failure_.empty()) failure_ = describe("", cause);
+  if (!failure_.empty()) announce_failure();
+}
+
+void Recorder::announce_failure() {
+  const std::string whither = path_.empty() ? "are held in memory until the run ends" : "go to " + path_;
+  const std::lock_guard lock(mutex_);
+  notice_ = {Notice::Level::kWarning,
+             "Cannot write the report " + failure_ + ". All results, earlier ones too, now " + whither + "."};
+}
+
+bool Recorder::move_to_spare_file() try {
+  const auto folder = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };
+  store_.value().sort_in_memory();
+  move_to(ReportPath("%q{TMPDIR}/prof-%h-%p", false, folder, host_name(), getpid()).as_private());
+  return true;
+} catch (const ReportError& error) {
+  spare_failure_ = error.what();
+  return false;
+}
+
+void Recorder::move_to_memory() {
   Store rescue = Store::in_memory();
   try {
     store_.value().sort_in_memory();
@@ -143,8 +184,6 @@ void Recorder::move_to_memory(const ReportError& cause) {
   } catch (const ReportError&) {
     unreadable_ = true;
   }
-  // Memory serves as well as a temporary file.
-  if (failure_.empty() && (unreadable_ || !path_.empty())) failure_ = describe(path_, cause);
   store_.emplace(std::move(rescue));
   in_memory_ = true;
   path_.clear();
@@ -160,25 +199,46 @@ void Recorder::move_to(const ReportPath& path) {
     in_memory_ = false;
     path_ = claimed;
   } catch (const ReportError&) {
-    unlink(claimed.c_str());
+    Store::remove(claimed);
     throw;
   }
 }
 
+void Recorder::move_back() {
+  std::string draft;
+  try {
+    draft = ReportPath(
+                "%q{REPORT}.draft%p", false, [&](const std::string&) { return abandoned_; }, "", getpid())
+                .claim();
+    store_.value().save_as(draft);
+    unlink(journal_of(abandoned_).c_str());
+    if (rename(draft.c_str(), abandoned_.c_str()) != 0) throw ReportError(std::strerror(errno));
+  } catch (const ReportError&) {
+    return Store::remove(draft);
+  }
+  Store::remove(std::exchange(path_, abandoned_));
+  failure_.clear();
+}
+
 Recorder::Outcome Recorder::finish(const Formulas& formulas) {
   stop();
-  try {
-    join_shares(store_.value(), formulas);
-  } catch (const ReportError& error) {
-    if (failure_.empty()) failure_ = describe(path_, error);
-  }
-  if (unreadable_) failure_ += "; the results that it already held could not be read back";
-  if (!failure_.empty()) {
+  for (bool joined = false; !joined;) {
     try {
-      const auto temporary = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };
-      move_to(ReportPath("%q{TMPDIR}/prof-%h-%p", false, temporary, host_name(), getpid()));
+      join_shares(store_.value(), formulas);
+      if (!path_.empty()) store_.value().finish_writing();
+      joined = true;
     } catch (const ReportError& error) {
-      failure_ += std::string("; nor can the temporary folder be written: ") + error.what();
+      if (in_memory_) throw;
+      fall_back(error);
+    }
+  }
+  if (!abandoned_.empty() && !unreadable_) move_back();
+  if (unreadable_) failure_ += "; the results that it already held could not be read back";
+  if (!failure_.empty() && path_.empty()) {
+    if (move_to_spare_file()) {
+      store_.value().finish_writing();
+    } else {
+      failure_ += "; nor can the temporary folder be written: " + spare_failure_;
     }
   }
   const std::string refusal = refused_ > 0 ? counted(refused_, "record", "records") + ": " + first_refusal_ : "";

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "model/codec.h"
+#include "model/limits.h"
 
 namespace prof {
 namespace {
@@ -41,6 +42,9 @@ void RemoteHead::offer_freight() {
 
 void RemoteHead::flush() {
   while (!backlog_.empty() && link_->send(backlog_.front(), Clock::now())) backlog_.pop_front();
+  if (backlog_.size() <= limits::kUnsentMessages) return;
+  loss_ = "it takes no more messages, so it is frozen or the network is cut";
+  backlog_.clear();
 }
 
 std::optional<Envelope> RemoteHead::receive(Pace pace) {

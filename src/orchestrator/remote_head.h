@@ -21,6 +21,7 @@ class RemoteHead final : public Uplink {
   int descriptor() const override { return link_->descriptor(); }
   Instant next_deadline() const override { return std::min(pulse_.next(), combiner_.due().value_or(Instant::max())); }
   std::string loss() const override { return loss_; }
+  uint64_t unfetched_bytes() const override { return freight_.size_bytes(); }
 
  private:
   void take_combined(Instant now);

@@ -1,67 +1,39 @@
 #include "orchestrator/replay_options.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
-#include <fstream>
+#include <utility>
 
 #include "model/limits.h"
+#include "model/processes.h"
 #include "model/shell.h"
-#include "orchestrator/program.h"
 
 namespace prof {
 namespace {
 
-/// Reads up to the first of them.
-bool mentions(const std::string& path, const std::vector<std::string_view>& words) {
-  constexpr size_t kBlockBytes = size_t{1} << 20;
-  constexpr size_t kOverlap = 64;
-  constexpr int kMostBlocks = 64;  // The dynamic symbols come early, and an argument may be a large data file.
-  std::error_code ignored;
-  if (!std::filesystem::is_regular_file(path, ignored)) return false;
-  std::ifstream file(path, std::ios::binary);
-  std::string text(kOverlap + kBlockBytes, '\0');
-  for (int block = 0; block < kMostBlocks && file; ++block) {
-    std::copy_n(text.end() - kOverlap, kOverlap, text.begin());
-    file.read(&text[kOverlap], kBlockBytes);
-    const std::string_view read(text.data(), kOverlap + static_cast<size_t>(file.gcount()));
-    if (std::any_of(words.begin(), words.end(), [&](auto word) { return read.find(word) != std::string_view::npos; }))
-      return true;
-  }
-  return false;
-}
-
-/// Why the program could not start a second time below the launcher that started us. Empty if it can.
-std::string bar_to_rerun(const Options& options) {
-  const auto uses = [&](const std::vector<std::string_view>& words) {
-    const auto& program = options.command.program;
-    return !program.empty() &&
-           (mentions(Program::find(program.front()).value_or(""), words) ||
-            std::any_of(program.begin() + 1, program.end(), [&](const auto& word) { return mentions(word, words); }));
-  };
-  if (is_in_mpi_step() && uses({"MPI_Init", "mpi_init_", "libmpi.so", "libmpich", "mpi4py"})) {
-    return "a rank cannot call MPI_Init twice in one job step";
-  }
-  if (process_variable("TORCHELASTIC_USE_AGENT_STORE") == "True" && uses({"import torch", "from torch", "libtorch"})) {
-    return "a rank cannot join torchrun's store twice";
-  }
-  return "";
-}
-
-void keep_to_one_run(Options& options) {
-  Settings& settings = options.settings;
-  const std::string bar = bar_to_rerun(options);
-  if (bar.empty()) return;
-  const ReplayMode instead = settings.by_range() ? ReplayMode::kRange : ReplayMode::kSpread;
-  options.warnings.push_back(fmt::format(
-      "--replay-mode {} falls back to {}: {}. To run the job once a pass, put prof in front of the launcher: {}",
-      name_of(settings.replay), name_of(instead), bar, command_above_launcher(options)));
-  settings.replay = instead;
-  settings.spread_because = bar;
+/// Whether the process, or one between it and this `prof`, has loaded an MPI library.
+bool has_loaded_mpi(pid_t pid) {
+  return std::ranges::any_of(ancestry_of(pid, getpid()), [](pid_t each) {
+    return read_proc_file(each, "maps").find("/libmpi") != std::string::npos;
+  });
 }
 
 }  // namespace
+
+std::string bar_to_rerun(pid_t pid) {
+  return is_in_mpi_step() && has_loaded_mpi(pid) ? "a rank cannot call MPI_Init twice in one job step" : "";
+}
+
+std::string keep_to_one_run(const Options& options, const std::string& bar, Settings& settings) {
+  const ReplayMode asked =
+      std::exchange(settings.replay, settings.by_range() ? ReplayMode::kRange : ReplayMode::kSpread);
+  settings.spread_because = bar;
+  return fmt::format(
+      "--replay-mode {} falls back to {}: {}. To run the job once a pass, put prof in front of the launcher: {}",
+      name_of(asked), name_of(settings.replay), bar, command_above_launcher(options));
+}
 
 std::string command_above_launcher(const Options& options) {
   const Placement place = detect_placement().value_or(Placement{});
@@ -107,7 +79,8 @@ void read_replay(Arguments& arguments, Options& options) {
     settings.collectives.clear();
     settings.collective_min_bytes = 0;
   }
-  if (settings.reruns()) keep_to_one_run(options);
+  if (settings.reruns() && process_variable("TORCHELASTIC_USE_AGENT_STORE") == "True")
+    options.warnings.push_back(keep_to_one_run(options, "a rank cannot join torchrun's store twice", settings));
 }
 
 }  // namespace prof

@@ -15,7 +15,7 @@ std::vector<std::string> stored_matches(const Argument& item, const std::vector<
     item.refuse("breakdown: does not work with --import. Name the metrics, or use regex:.");
   std::optional<Pattern> pattern;
   if (const auto expression = after_prefix(item, kRegexPrefix)) {
-    attribute_errors(item.origin, [&] { pattern = Pattern::regex(*expression, Pattern::Extent::kAnywhere); });
+    attribute_errors(item.origin, [&] { pattern = Pattern::for_metrics(*expression); });
   }
   const std::vector<std::string> names = group_members(item).value_or(std::vector{item.value});
   const auto is_stored = [&](const std::string& name) {

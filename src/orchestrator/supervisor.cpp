@@ -5,19 +5,18 @@
 #include <poll.h>
 
 #include <array>
-#include <cstring>
 #include <utility>
 
-#include "filter/number_list.h"
 #include "metrics/variation.h"
+#include "model/limits.h"
 #include "model/shell.h"
-#include "orchestrator/diagnosis.h"
 #include "orchestrator/import.h"
 #include "orchestrator/injection.h"
 #include "orchestrator/joining.h"
 #include "orchestrator/local_head.h"
 #include "orchestrator/metric_plan.h"
 #include "orchestrator/printing.h"
+#include "orchestrator/replay_options.h"
 
 namespace prof {
 namespace {
@@ -38,13 +37,19 @@ constexpr int kMessagesPerRound = 256;
 Supervisor::Supervisor(const Options& options, Console& console)
     : options_(options),
       console_(console),
+      settings_(options.settings),
       placement_(detect_placement()),
+      launcher_(LauncherProcess::find()),
       path_(report_path(options)),
       exports_(options),
       targets_(options.program),
-      agents_(console, options.settings, placement_ ? placement_->launch() : "",
+      agents_(console, settings_, placement_ ? placement_->launch() : "",
+              launcher_ && launcher_->leaves_orphans() ? launcher_->pid() : 0,
               [this](const Hello& hello) { return targets_.admit(hello, program_ ? program_->pid() : 0); }),
-      disassembler_(options.code, signals_.original_mask()) {}
+      disassembler_(options.code, signals_.original_mask()) {
+  if (!path_ || !placement_ || placement_->size == 1 || options.communicator == CommunicatorKind::kTcp) return;
+  path_ = path_->for_writer(lone_writer_.emplace(*placement_));
+}
 
 int Supervisor::run() {
   Program::check_exists(options_.command.program.front());
@@ -55,6 +60,8 @@ int Supervisor::run() {
   variables_ = injection_variables(options_, agents_.socket());
   if (options_.settings.reruns()) replay_.emplace(options_);
   if (!join()) return stop_signal_ != 0 ? 128 + stop_signal_ : kExitError;
+  console_.stop_waiting();
+  Program::adopt_orphans();
   start_program();
   supervise();
   return conclude();
@@ -64,7 +71,8 @@ void Supervisor::start_program() {
   ended_by_us_ = false;
   kill_at_ = exit_seen_at_ = std::nullopt;
   program_.emplace(options_.command.program, variables_, signals_.original_mask(),
-                   Program::Streams{options_.program.null_stdin});
+                   Program::Streams{.null_input = options_.program.null_stdin,
+                                    .ends_with_us = launcher_ && launcher_->leaves_orphans()});
 }
 
 bool Supervisor::join() {
@@ -85,7 +93,8 @@ bool Supervisor::join() {
 
 void Supervisor::start_recording(const JobStart& start) {
   job_ = start;
-  recorder_.emplace(RunInfo{start.run, PROF_VERSION, "prof " + shell_line(options_.words),
+  if (lone_writer_) job_.run = lone_writer_->mark(job_.run);
+  recorder_.emplace(RunInfo{job_.run, PROF_VERSION, "prof " + shell_line(options_.words),
                             fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))), options_.collection.sections});
   keeps_results_ = !start.merged;
   if (path_ && keeps_results_) recorder_->write_to(start.name_taken || alone_ ? own_path() : *path_);
@@ -133,7 +142,7 @@ void Supervisor::hurry_gates() {
 
 void Supervisor::supervise() {
   while (!(done_ && farewell_)) {
-    uplink_->pause_freight(recorder_->is_behind());
+    follow_saving();
     hurry_gates();
     while (const auto signal = signals_.next()) on_signal(*signal);
     // Until a whole round finds nothing, neither descriptor can be trusted to wake us.
@@ -148,8 +157,10 @@ void Supervisor::supervise() {
     if (farewell_) {
       keep_unconfirmed_results();
       if (!done_) go_on_alone();
-    } else if (!done_ && (disassembler_.started() || (between_runs_ && (alone_ || stop_signal_ != 0)))) {
+    } else if (!done_ &&
+               (done_at_record_ || disassembler_.started() || (between_runs_ && (alone_ || stop_signal_ != 0)))) {
       say_done();
+      if (!done_ && done_at_record_) wait(Clock::now() + 2ms);
     } else if (!done_ && !between_runs_ && program_is_over()) {
       between_runs_ = offer_another_run();
       if (!between_runs_) say_done();
@@ -159,12 +170,25 @@ void Supervisor::supervise() {
   }
 }
 
+void Supervisor::follow_saving() {
+  if (const auto notice = recorder_->take_notice()) tell(*notice);
+  const uint64_t written = recorder_->written();
+  uplink_->pause_freight(recorder_->added() - written > limits::kUnwrittenRecords);
+  agents_.pause(recorder_->added() - written > 2 * limits::kUnwrittenRecords);
+  announcements_.print_up_to({keeps_results_ && written >= path_recorded_at_ ? written : 0, records_stored_}, console_);
+}
+
 void Supervisor::say_done() {
-  auto code = disassembler_.finish();
-  if (!code) return;
-  for (Message& message : *code) share(std::move(message));
+  if (!done_at_record_) {
+    auto code = disassembler_.finish();
+    if (!code) return;
+    for (Message& message : *code) share(std::move(message));
+    done_at_record_ = recorder_->added();
+  }
+  // Once all have said it, one may exit with a status that has the launcher kill the rest.
+  if (keeps_results_ && job_.peer != 0 && recorder_->written() < done_at_record_) return;
   done_ = true;
-  if (job_.merged && results_sent_ == 0) uplink_->send({.message = census_});
+  if (job_.merged && records_sent_ == 0) uplink_->send({.message = census_});
   uplink_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
 }
 
@@ -188,7 +212,16 @@ bool Supervisor::offer_another_run() {
   return true;
 }
 
+void Supervisor::check_rerun(const Hello& hello) {
+  const std::string bar = replay_ && agents_.admitted() == 1 ? bar_to_rerun(hello.pid) : "";
+  if (bar.empty()) return;
+  replay_.reset();
+  const std::string warning = keep_to_one_run(options_, bar, settings_);
+  if (job_.peer == 0) console_.warn(warning);
+}
+
 void Supervisor::from_agent(Envelope envelope) {
+  if (const auto* hello = std::get_if<Hello>(&envelope.message)) check_rerun(*hello);
   if (auto answer = replay_ ? replay_->hear(envelope) : std::nullopt) return agents_.send(std::move(*answer));
   if (std::holds_alternative<Parked>(envelope.message)) return;
   if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
@@ -212,19 +245,27 @@ void Supervisor::record(Result result) {
     fill_rows(result, options_.collection.sections, options_.collection.known.formulas);
     withhold_unsound(result);  // A formula may combine counters that are each right.
   }
-  if (!result.announced && (result.status == Status::kComplete || result.status == Status::kTimingOnly)) {
-    console_.info(progress_line(result, peers_ > 1 || agents_.has_siblings() || result.process.rank > 0));
-  }
-  if (job_.merged) {
-    ++results_sent_;
-    if (alone_) {
-      keep_unconfirmed_results();
-    } else {
-      uplink_->send({.message = result});
-    }
-  }
+  std::string line;
+  if (!result.announced && (result.status == Status::kComplete || result.status == Status::kTimingOnly))
+    line = progress_line(result, peers_ > 1 || agents_.has_siblings() || result.process.rank > 0);
+  if (job_.merged) send_for_report(result);
   // Even results that the head writes: if it is lost, ours may be the only copy.
   keep(std::move(result));
+  if (!line.empty())
+    announcements_.add({recorder_->added(), job_.merged ? records_sent_ : UINT64_MAX}, std::move(line));
+}
+
+void Supervisor::send_for_report(const Message& message) {
+  if (is_measurement(message)) ++records_sent_;
+  if (alone_) return keep_unconfirmed_results();
+  if (uplink_->unfetched_bytes() <= limits::kUnfetchedBytes) return uplink_->send({.message = message});
+  job_.merged = false;
+  keep_own_results();
+  const Notice notice{Notice::Level::kDegraded,
+                      describe_self() + " keeps its results itself, as the head does not fetch them fast enough" +
+                          (path_ ? ". Join its report to the head's with --import." : ".")};
+  tell(notice);
+  uplink_->send({.message = notice});
 }
 
 void Supervisor::keep(Result result) {
@@ -246,10 +287,8 @@ void Supervisor::share(Message message) {
   } else if (auto* part = std::get_if<TracePart>(&message)) {
     part->run = job_.run;
     for (TraceEvent& event : part->events) to_job_time(event.start_ns);
-    has_traced_ = true;
-    if (job_.merged && alone_) keep_unconfirmed_results();
   }
-  if (job_.merged && !alone_) uplink_->send({.message = message});
+  if (job_.merged) send_for_report(message);
   recorder_->add(std::move(message));
 }
 
@@ -272,6 +311,9 @@ void Supervisor::from_head(Envelope envelope) {
   } else if (const auto* census = std::get_if<Census>(&envelope.message)) {
     census_.add(*census);
     heard_peers_census_ = true;
+  } else if (const auto* stored = std::get_if<Stored>(&envelope.message)) {
+    records_stored_ = stored->records.value_or(records_stored_);
+    if (!stored->records) keep_own_results();
   } else if (const auto* farewell = std::get_if<Farewell>(&envelope.message)) {
     farewell_ = true;
     if (!alone_) last_farewell_ = *farewell;
@@ -300,10 +342,13 @@ void Supervisor::from_head(Envelope envelope) {
 }
 
 void Supervisor::keep_unconfirmed_results() {
-  const uint64_t confirmed = last_farewell_ ? last_farewell_->results_stored : 0;
-  const bool lost_trace = has_traced_ && job_.merged && (!last_farewell_ || !done_);
-  if ((results_sent_ <= confirmed && !lost_trace) || std::exchange(keeps_results_, true) || !path_) return;
+  if (records_sent_ > last_farewell_.value_or(Farewell{}).records_stored) keep_own_results();
+}
+
+void Supervisor::keep_own_results() {
+  if (std::exchange(keeps_results_, true) || !path_) return;
   recorder_->write_to(own_path());
+  path_recorded_at_ = recorder_->added();
 }
 
 void Supervisor::go_on_alone() {
@@ -357,6 +402,10 @@ bool Supervisor::program_is_over() {
     exit_seen_at_ = now;
     if (kill_at_) end_program(SIGTERM, kOwnGrace);  // A shell that dies leaves its children behind.
   }
+  if (agents_.is_paused() && exit_seen_at_) {
+    exit_seen_at_ = now;  // Their last messages are still in their links.
+    return false;
+  }
   if (kill_at_) {
     if (running && now >= *kill_at_) Program::signal_all(SIGKILL);
     // A process stuck in the driver may not die even now.
@@ -366,51 +415,6 @@ bool Supervisor::program_is_over() {
   // Ranks that outlive a launcher which succeeded were put in the background on purpose.
   const bool awaited = running && program_->exit()->status == 0;
   return agents_.empty() || (!awaited && now >= *exit_seen_at_ + kStragglerGrace);
-}
-
-int Supervisor::conclude() {
-  Recorder::Outcome outcome = recorder_->finish(options_.collection.known.formulas);
-  signals_.restore();
-  const Program::Exit exit = program_->exit().value_or(Program::Exit{128 + SIGKILL, SIGKILL});
-  const bool failed = exit.status != 0 && !ended_by_us_;
-  const bool reported = failed && options_.program.check_exit_code;
-  if (reported && exit.signal != 0) {
-    console_.error(fmt::format("The application was killed by signal {} ({}).", exit.signal, strsignal(exit.signal)));
-  } else if (reported) {
-    console_.error(fmt::format("The application returned an error code ({}).", exit.status));
-  }
-  const bool has_results = !outcome.store.empty();
-  if (keeps_results_ && has_results && !any_gated_ && !alone_ && !options_.settings.lockstep_nvtx.include.empty()) {
-    console_.warn(
-        "No launch was gated, as none was inside --lockstep-nvtx-include. A push/pop range needs a / after its name.");
-  }
-  if (keeps_results_ && has_results) {
-    // Several profs with results of their own must not write one file.
-    const bool is_one_of_many = job_.peer != 0 || (placement_ && placement_->rank != 0);
-    const bool exported = exports_.write(outcome.store, is_one_of_many ? own_suffix() : "", console_);
-    if (!exported && outcome.path.empty() && !options_.prints_results) print_results(outcome.store, options_, console_);
-  }
-  const bool refused = !outcome.refusal.empty();
-  if (keeps_results_ && refused) console_.error("The report could not take " + outcome.refusal + ".");
-  if (keeps_results_ && has_results) present(outcome, options_, console_);
-  if (keeps_results_ && !has_results && !refused) explain_no_results();
-  return failed ? exit.status : console_.exit_status();
-}
-
-void Supervisor::explain_no_results() {
-  if (options_.settings.trace) return console_.warn("Nothing was traced: no process that was asked for used CUDA.");
-  const NumberList ranks(options_.settings.ranks);
-  const bool one_rank = placement_ && !agents_.has_siblings() && !heard_peers_census_;
-  if (one_rank && !ranks.contains(placement_->rank) && ranks.least() < placement_->size) {
-    return console_.info(describe_self() + " has no results, as --ranks leaves it out.");
-  }
-  console_.warn("No kernels were profiled.");
-  if (const auto& names = targets_.left_out(); !names.empty()) {
-    console_.warn("--target-processes or its filter left out processes that used CUDA: " +
-                  shell_line({names.begin(), names.end()}));
-  }
-  for (std::string& line : explain_no_match(census_, options_.settings, options_.command))
-    console_.warn(std::move(line));
 }
 
 }  // namespace prof

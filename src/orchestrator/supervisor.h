@@ -4,10 +4,12 @@
 #include <optional>
 
 #include "orchestrator/agents.h"
+#include "orchestrator/announcements.h"
 #include "orchestrator/application_replay.h"
 #include "orchestrator/console.h"
 #include "orchestrator/disassembler.h"
 #include "orchestrator/exports.h"
+#include "orchestrator/launcher_process.h"
 #include "orchestrator/options.h"
 #include "orchestrator/program.h"
 #include "orchestrator/progress.h"
@@ -49,6 +51,13 @@ class Supervisor {
   void tell(const Notice& notice);
   void go_on_alone();
   void keep_unconfirmed_results();
+  /// From now on, and for all results so far.
+  void keep_own_results();
+  void send_for_report(const Message& message);
+  /// Announces the results that have been saved, and holds back those that cannot be yet.
+  void follow_saving();
+  /// Before the first process has its settings.
+  void check_rerun(const Hello& hello);
 
   void on_signal(const Signals::Received& signal);
   void end_job(bool stuck);
@@ -58,12 +67,20 @@ class Supervisor {
   bool offer_another_run();
   /// Once the code is ready. Until then it has to be called again.
   void say_done();
+
+  // The end of the run: supervisor_end.cpp.
   int conclude();
+  void present_results(Recorder::Outcome& outcome);
+  /// The status that our own notices call for, once that cannot make the launcher kill ranks which are still at work.
+  int await_own_status(bool results_are_whole);
   void explain_no_results();
 
   const Options& options_;
   Console& console_;
+  Settings settings_;  ///< The options', unless application replay has had to fall back.
   std::optional<Placement> placement_;
+  std::optional<LauncherProcess> launcher_;
+  std::optional<LoneWriter> lone_writer_;
   std::optional<ReportPath> path_;
   Exports exports_;
   Signals signals_;
@@ -81,16 +98,19 @@ class Supervisor {
   std::string head_host_;
   bool alone_ = false;         ///< The head was lost or has left, and we stand in for it.
   bool keeps_results_ = true;  ///< They are ours to write and print, not the head's.
-  uint64_t results_sent_ = 0;
+  uint64_t records_sent_ = 0;  ///< As in Stored, and so is the next.
+  uint64_t records_stored_ = 0;
+  uint64_t path_recorded_at_ = 0;  ///< Until the Recorder has got this far, it has not begun our report.
+  Announcements announcements_;
   Census census_;
   RunProgress progress_{options_.settings};  ///< Of our agents, and of the peers whose results we write.
   bool heard_peers_census_ = false;
   bool any_gated_ = false;
-  bool has_traced_ = false;
   std::optional<Farewell> last_farewell_;  ///< From the real head.
   bool farewell_ = false;
   bool between_runs_ = false;
   bool done_ = false;
+  std::optional<uint64_t> done_at_record_;  ///< The last that the Recorder got before the program was over.
 
   int stop_signal_ = 0;
   bool ended_by_us_ = false;

@@ -5,13 +5,12 @@
 #include <filesystem>
 #include <fstream>
 
+#include "model/processes.h"
 #include "model/text.h"
-#include "orchestrator/program.h"
 
 namespace prof {
 namespace {
 
-constexpr size_t kMostAncestors = 256;
 constexpr size_t kMostNamed = 8;
 
 /// Its executable's, the one that it was started by, which may be a link, and the kernel's, which is a script's own.
@@ -28,9 +27,7 @@ ProcessFilter::Names names_of(int pid) {
 
 std::vector<ProcessFilter::Names> lineage_of(int pid) {
   std::vector<ProcessFilter::Names> lineage;
-  for (; pid > 1 && pid != getpid() && lineage.size() < kMostAncestors; pid = Program::parent_of(pid).value_or(0)) {
-    lineage.push_back(names_of(pid));
-  }
+  for (const pid_t each : ancestry_of(pid, getpid())) lineage.push_back(names_of(each));
   return lineage;
 }
 

@@ -51,6 +51,9 @@ class Uplink {
   /// Why the head can no longer be reached; empty while it can.
   virtual std::string loss() const = 0;
 
+  /// How much for the report the head has yet to fetch.
+  virtual uint64_t unfetched_bytes() const = 0;
+
   /// The head's steady clock.
   const ClockSync& clock() const { return clock_; }
   /// A gate's message has just passed, so another is likely to.

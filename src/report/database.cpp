@@ -1,6 +1,8 @@
 #include "report/database.h"
 
+#include <fcntl.h>
 #include <sqlite3.h>
+#include <unistd.h>
 
 #include <cmath>
 #include <utility>
@@ -11,10 +13,22 @@ namespace {
 constexpr int kBusyTimeoutMs = 10000;
 
 void check(sqlite3* database, int status) {
+  if (status == SQLITE_NOTADB || status == SQLITE_CORRUPT) throw DamagedReport(sqlite3_errmsg(database));
   if (status != SQLITE_OK) throw ReportError(sqlite3_errmsg(database));
 }
 
 }  // namespace
+
+bool has_file_locks(const std::string& path) {
+  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  if (file < 0) return true;
+  struct flock question {
+    .l_type = F_RDLCK
+  };
+  const bool answered = fcntl(file, F_GETLK, &question) == 0;
+  close(file);
+  return answered;
+}
 
 Query::Query(Query&& other) noexcept
     : statement_(std::exchange(other.statement_, nullptr)), parameter_(other.parameter_), column_(other.column_) {}
@@ -66,7 +80,8 @@ Database::Database(const std::string& path) : handle_(nullptr, sqlite3_close_v2)
   // A path such as "file:x" or ":memory:" is still a path.
   const std::string name = path.empty() || path.starts_with('/') ? path : "./" + path;
   // Even a reader asks for write access: it may have to roll back what a killed writer left. SQLite falls back.
-  const int status = sqlite3_open_v2(name.c_str(), &handle, SQLITE_OPEN_READWRITE, nullptr);
+  const int status =
+      sqlite3_open_v2(name.c_str(), &handle, SQLITE_OPEN_READWRITE, has_file_locks(name) ? nullptr : "unix-none");
   handle_.reset(handle);
   check(handle, status);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);

@@ -20,6 +20,14 @@ struct ReportError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+/// The file is no database, or a corrupt one.
+struct DamagedReport : ReportError {
+  using ReportError::ReportError;
+};
+
+/// False on a file system that has none, such as Lustre mounted with noflock.
+bool has_file_locks(const std::string& path);
+
 /// One run of a prepared statement. Values are always bound, never spliced into SQL.
 class Query {
  public:

@@ -44,6 +44,7 @@ bool write_column(hid_t group, const char* name, const Hdf5Column& column) {
 
 bool prof_add_hdf5_column(const char* path, bool is_new, const char* table, const char* name,
                           const Hdf5Column* column) {
+  H5dont_atexit();  // After a failed write, the library crashes as it tries to close the file once more.
   H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr);
   const Handle file(is_new ? H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, H5P_DEFAULT)
                            : H5Fopen(path, H5F_ACC_RDWR, H5P_DEFAULT));

@@ -1,6 +1,7 @@
 #include "report/report_path.h"
 
 #include <fcntl.h>
+#include <fmt/format.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -10,8 +11,10 @@
 #include <filesystem>
 #include <stdexcept>
 
-#include "report/database.h"
+#include "model/text.h"
+#include "report/live_copy.h"
 #include "report/macros.h"
+#include "report/store.h"
 
 namespace prof {
 namespace {
@@ -26,7 +29,32 @@ std::string identity_of(const std::string& path) {
          std::to_string(status.st_mtim.tv_nsec);
 }
 
+/// Equal in the reports of one job.
+std::string job_of(const std::string& run) { return run.substr(0, run.find('.')); }
+
+/// False if the file has changed, or another rank is about to replace it.
+bool remove_unchanged(const std::string& path, const std::string& identity) {
+  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+  const bool contested = file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  const bool removes = !contested && !identity.empty() && identity_of(path) == identity;
+  if (removes) Store::remove(path);
+  if (file >= 0) close(file);
+  return removes;
+}
+
 }  // namespace
+
+LoneWriter::LoneWriter(const Placement& placement)
+    : job_(fmt::format("{:016x}", stable_hash(placement.launch()))), rank_(placement.rank), ranks_(placement.size) {}
+
+std::string LoneWriter::mark(const std::string& run) const { return fmt::format("{}.{}.{}", job_, rank_, run); }
+
+// Ranks that are started by hand have one job id in every run. Each then replaces the report that it wrote last time.
+bool LoneWriter::is_siblings(const std::string& run) const {
+  const std::vector<std::string> parts = split_list(run, '.');
+  const int rank = parts.size() == 3 && parts[0] == job_ ? parse_int(parts[1]).value_or(rank_) : rank_;
+  return rank != rank_ && rank < ranks_;
+}
 
 ReportPath::ReportPath(std::string_view pattern, bool force, const Environment& environment, const std::string& host,
                        int pid)
@@ -53,8 +81,28 @@ std::string_view ReportPath::ncu_extension(std::string_view name) {
 ReportPath ReportPath::with_suffix(const std::string& suffix) const {
   ReportPath path = *this;
   path.after_ += suffix;
+  path.own_part_.reset();
   path.old_report_ = identity_of(path.candidate(0));
   return path;
+}
+
+ReportPath ReportPath::for_writer(const LoneWriter& writer) const {
+  if (numbered_) return *this;
+  ReportPath path = *this;
+  path.writer_ = writer;
+  path.own_part_ = std::make_shared<ReportPath>(path.with_suffix(writer.suffix()));
+  return writer.is_siblings(Store::run_in(candidate(0))) ? *path.own_part_ : path;
+}
+
+ReportPath ReportPath::as_private() const {
+  ReportPath path = *this;
+  path.mode_ = 0600;
+  return path;
+}
+
+bool ReportPath::replaces(const std::string& file) const {
+  std::error_code ignored;
+  return force_ && !numbered_ && std::filesystem::equivalent(candidate(0), file, ignored);
 }
 
 std::string ReportPath::candidate(int attempt) const {
@@ -81,25 +129,33 @@ std::string ReportPath::problem() const {
                     : "The report " + path + " cannot be written: " + std::strerror(error) + ". Give -o another path.";
 }
 
-// Ranks with no communicator may all be given one name. Only the first replaces the old report.
 void ReportPath::remove_old_report() const {
-  const std::string path = candidate(0);
-  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  const bool contested = file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
-  if (!contested && !old_report_.empty() && identity_of(path) == old_report_) unlink(path.c_str());
-  if (file >= 0) close(file);
+  if (old_report_.empty()) return;
+  const std::filesystem::path path = candidate(0);
+  const std::string job = job_of(Store::run_in(path));
+  if (!remove_unchanged(path, old_report_) || job.empty()) return;
+  const std::string prefix = path.stem().string() + ".rank";
+  std::error_code ignored;
+  for (const auto& part : std::filesystem::directory_iterator(std::filesystem::absolute(path).parent_path(), ignored)) {
+    if (!part.path().filename().string().starts_with(prefix) || part.path().extension() != kExtension) continue;
+    const std::string identity = identity_of(part.path());
+    const std::string run = Store::run_in(part.path());
+    if (job_of(run) == job && !(writer_ && writer_->is_siblings(run))) remove_unchanged(part.path(), identity);
+  }
 }
 
 std::string ReportPath::claim() const {
   if (force_ && !numbered_) remove_old_report();
   for (int attempt = 0;; ++attempt) {
     std::string path = candidate(attempt);
-    const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+    const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_);
     if (file >= 0) {
       close(file);
+      unlink(journal_of(path).c_str());  // A crashed run's would be rolled back into the new report.
       return path;
     }
     if (errno != EEXIST) throw ReportError(std::strerror(errno));
+    if (own_part_) return own_part_->claim();
   }
 }
 

@@ -1,16 +1,14 @@
 #include "report/store.h"
 
-#include <fcntl.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
 #include <span>
 
-#include "model/launcher.h"
+#include "report/live_copy.h"
 
 namespace prof {
 namespace {
@@ -50,40 +48,37 @@ T known(std::optional<T> value, const std::string& text) {
 }  // namespace
 
 Store Store::create(const std::string& path) {
-  Store store(path);
+  Store store{Database(path)};
+  store.database_.execute("PRAGMA journal_mode = TRUNCATE");
   store.create_tables();
   return store;
 }
 
 // SQLite's own temporary databases put off their writes, and cannot be read once the disk is full.
 Store Store::temporary() {
-  for (const std::string& folder : {process_variable("TMPDIR").value_or("/var/tmp"), std::string("/tmp")}) {
-    std::string path = folder + "/prof-XXXXXX";
-    const int file = mkostemp(path.data(), O_CLOEXEC);
-    if (file < 0) continue;
-    close(file);
-    try {
-      Store store(path);
-      store.database_.execute("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF");
-      unlink(path.c_str());
-      store.create_tables();
-      return store;
-    } catch (const ReportError&) {
-      unlink(path.c_str());
-    }
+  const std::string path = make_temporary_file();
+  if (path.empty()) return in_memory();
+  try {
+    Store store{Database(path)};
+    store.database_.execute("PRAGMA journal_mode = MEMORY; PRAGMA synchronous = OFF");
+    unlink(path.c_str());
+    store.create_tables();
+    return store;
+  } catch (const ReportError&) {
+    unlink(path.c_str());
+    return in_memory();
   }
-  return in_memory();
 }
 
 Store Store::in_memory() {
-  Store store("");
+  Store store{Database("")};
   store.database_.execute("PRAGMA cache_spill = OFF; PRAGMA journal_mode = MEMORY");
   store.sort_in_memory();
   store.create_tables();
   return store;
 }
 
-// The journal stays the default: a write-ahead log needs shared memory, which NFS and Lustre do not give.
+// The journal stays a rollback journal: a write-ahead log needs shared memory, which NFS and Lustre do not give.
 void Store::create_tables() {
   database_.execute("PRAGMA foreign_keys = ON");
   transaction([&] {
@@ -94,17 +89,11 @@ void Store::create_tables() {
   });
 }
 
-Store Store::open(const std::string& path) {
+Store Store::open(const std::string& path) try {
   if (access(path.c_str(), R_OK) != 0) throw ReportError(std::strerror(errno));
   if (!std::filesystem::is_regular_file(path)) throw ReportError("it is not a regular file");
-  Store store(path);
-  std::optional<int64_t> application;
-  try {
-    application = store.database_.number("PRAGMA application_id");
-  } catch (const ReportError& error) {
-    throw ReportError(std::string("it is damaged, or not a prof report (") + error.what() + ")");
-  }
-  if (application != kApplicationId) throw ReportError("it is not a prof report");
+  Store store(open_for_reading(path));
+  if (store.database_.number("PRAGMA application_id") != kApplicationId) throw ReportError("it is not a prof report");
   const int64_t version = store.database_.number("PRAGMA user_version").value_or(0);
   if (version < 1 || version > kFormatVersion) {
     throw ReportError("it has format version " + std::to_string(version) + " and this prof reads versions up to " +
@@ -116,7 +105,33 @@ Store Store::open(const std::string& path) {
   if (version < kFormatVersion) store.sort_in_memory();
   for (const char* upgrade : std::span(kUpgrades).subspan(static_cast<size_t>(version) - 1))
     store.database_.execute(upgrade);
+  // At the start of another transaction, SQLite would take the journal of a new report with this name for its own.
+  store.database_.execute("BEGIN; SELECT count(*) FROM runs");
   return store;
+} catch (const DamagedReport& error) {
+  throw ReportError(std::string("it is damaged, or not a prof report (") + error.what() + ")");
+}
+
+std::string Store::run_in(const std::string& path) try {
+  if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return "";
+  Database database = open_for_reading(path);
+  std::string run;
+  if (Query row = database.query("SELECT iif(count(*) = 1, min(run), '') FROM runs"); row.next()) row.read(run);
+  return run;
+} catch (const ReportError&) {
+  return "";
+}
+
+void Store::remove(const std::string& path) {
+  if (path.empty()) return;
+  unlink(journal_of(path).c_str());
+  unlink(path.c_str());
+}
+
+void Store::save_as(const std::string& path) {
+  Store copy = create(path);
+  copy.add(*this);
+  copy.finish_writing();
 }
 
 void Store::transaction(const std::function<void()>& changes) {

@@ -24,7 +24,8 @@ class Store {
  public:
   static constexpr int kFormatVersion = 5;
 
-  /// In an empty file that the caller has made.
+  /// In an empty file that the caller has made. Until `finish_writing`, a journal beside it tells readers to take a
+  /// copy.
   static Store create(const std::string& path);
   /// In a file with no name, or in memory if no temporary folder takes one.
   static Store temporary();
@@ -32,6 +33,14 @@ class Store {
   static Store in_memory();
   /// A report of an earlier format can be read, but not added to.
   static Store open(const std::string& path);
+  /// The id of the report's run. Empty if it has several, or cannot be read.
+  static std::string run_in(const std::string& path);
+  /// With its journal.
+  static void remove(const std::string& path);
+
+  /// Writes a finished copy into an empty file that the caller has made.
+  void save_as(const std::string& path);
+  void finish_writing() { database_.execute("PRAGMA journal_mode = DELETE"); }
 
   /// From now on, sorting and temporary tables need no disk. The first call drops any temporary tables.
   void sort_in_memory() { database_.execute("PRAGMA temp_store = MEMORY"); }
@@ -95,7 +104,7 @@ class Store {
   Database& database() { return database_; }
 
  private:
-  explicit Store(const std::string& path) : database_(path) {}
+  explicit Store(Database database) : database_(std::move(database)) {}
   void create_tables();
   int64_t metric_id(const Metric& metric);
   void add_parts(int64_t id, const Result& result);

@@ -155,7 +155,7 @@ void Gpu::meet(const Channel& channel, CUstream stream, Proxy proxy) {
   if (proxy == Proxy::kAfter) ++std::atomic_ref(*proxy_);
 }
 
-void Gpu::meet_across_devices(const std::string& kernel) {
+void Gpu::meet_across_devices(const std::string& kernel, const std::function<void(const Launches&)>& make_launches) {
   struct Side {
     CUcontext context = nullptr;
     CUfunction function = nullptr;
@@ -173,13 +173,14 @@ void Gpu::meet_across_devices(const std::string& kernel) {
       sides[i].inbox = allocate_zeroed(2 * kWord);
     }
   }
-  for (const Side& side : sides) {
+  const auto launch_on = [&](const Side& side) {
     MeetArguments arguments = meeting(side.inbox, side.inbox + kWord, 2);
     arguments.count = 2;
     arguments.targets = {sides[0].inbox, sides[1].inbox};
     CU(cuCtxSetCurrent, side.context);
     launch(side.function, 1, 1, nullptr, &arguments);
-  }
+  };
+  make_launches({[&] { launch_on(sides[0]); }, [&] { launch_on(sides[1]); }});
   CU(cuCtxSynchronize);
   make_current();
   CU(cuCtxSynchronize);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -48,7 +49,9 @@ class Gpu {
   enum class Proxy { kNone, kFirst, kAfter };
   void meet(const Channel& channel, CUstream stream, Proxy proxy);
   /// From one thread, two kernels that wait for each other on this device and the next.
-  void meet_across_devices(const std::string& kernel);
+  /// `make_launches` is given the two launches, and has to make them in that order.
+  using Launches = std::array<std::function<void()>, 2>;
+  void meet_across_devices(const std::string& kernel, const std::function<void(const Launches&)>& make_launches);
 
   /// Two kernels that wait for each other: one on the stream, and one on a branch from it.
   void handshake(const std::string& kernel, CUstream stream);

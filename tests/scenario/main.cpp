@@ -31,6 +31,8 @@ namespace {
 
 using Commands = std::vector<Command>;
 
+constexpr const char* kAllReduce = "ncclDevKernel_AllReduce_Sum_f32_RING_LL";
+
 nvtxDomainHandle_t domain_at(const Command& command, size_t index) {
   return index < command.arguments.size() ? nvtxDomainCreateA(command.arguments[index].c_str()) : nullptr;
 }
@@ -130,7 +132,7 @@ class Runner {
   std::optional<Channel> channel_of(const Command& command) const {
     std::string kernel;
     if (command.verb == "collective" || command.verb == "ring") kernel = command.arguments[0];
-    if (command.verb == "nccl-allreduce") kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL";
+    if (command.verb == "nccl-allreduce") kernel = kAllReduce;
     if (command.verb == "nccl-exchange" || command.verb == "nccl-ring") kernel = "ncclDevKernel_SendRecv";
     if (kernel.empty()) return std::nullopt;
     Channel channel{kernel, command.ranks(1, place_.size), command.verb.ends_with("ring"),
@@ -198,6 +200,21 @@ class Runner {
     return stream;
   }
 
+  void use_two_devices(const Command& command) {
+    const bool is_nccl = command.verb.starts_with("nccl");
+    gpu().meet_across_devices(is_nccl ? kAllReduce : command.arguments[0], [&](const Gpu::Launches& launches) {
+      if (is_nccl) return nccl::all_reduce_on_two_devices(static_cast<uint64_t>(command.number(0)), launches);
+      for (const auto& launch : launches) launch();
+    });
+  }
+
+  /// As a library does that borrows the program's context.
+  void retain_and_release() {
+    CUcontext context = nullptr;
+    CU(cuDevicePrimaryCtxRetain, &context, gpu().device());
+    CU(cuDevicePrimaryCtxRelease, gpu().device());
+  }
+
   void capture(const Command& command) {
     capturing_ = true;
     graphs_.capture(gpu(), command.arguments[0], command.verb != "graph",
@@ -242,7 +259,8 @@ class Runner {
     if (verb == "name-thread")
       nvtxNameOsThreadA(static_cast<uint32_t>(prof::thread_id()), command.arguments[0].c_str());
     if (verb == "copy") gpu().copy(static_cast<size_t>(command.number(0)), stream);
-    if (verb == "two-devices") gpu().meet_across_devices(command.arguments[0]);
+    if (verb.ends_with("two-devices")) use_two_devices(command);
+    if (verb == "retain-release") retain_and_release();
     if (verb == "sleep") std::this_thread::sleep_for(std::chrono::milliseconds(command.number(0)));
     if (verb == "say") std::cout << command.arguments[0] + "\n" << std::flush;
     if (verb == "profiler-start") CU(cuProfilerStart);

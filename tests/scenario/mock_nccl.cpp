@@ -11,6 +11,7 @@
 #include <utility>
 #include <vector>
 
+#include "driver.h"
 #include "model/launcher.h"
 
 namespace scenario::nccl {
@@ -196,6 +197,25 @@ void exchange(uint64_t communicator, uint64_t bytes, int to, int from, Launch la
       nvtxDomainRangePop(domain());
     }
     queued.emplace_back([communicator, launch = std::move(launch)] { run_kernel(communicator, launch); });
+  });
+}
+
+void all_reduce_on_two_devices(uint64_t bytes, const std::array<Launch, 2>& launches) {
+  // The plugin's contexts are kept by id here, so the two seats get an id each.
+  constexpr std::array<uint64_t, 2> kSeats{2001, 2002};
+  static const auto forbid_calls = reinterpret_cast<void (*)(bool)>(driver_function("profSimulatedGroup"));
+  if (static bool is_first = true; std::exchange(is_first, false)) {
+    for (const uint64_t seat : kSeats) init(seat, 2, static_cast<int>(seat - kSeats[0]), [] {});
+  }
+  group([&] {
+    all_reduce(kSeats[0], bytes, [&] {
+      launches[0]();
+      forbid_calls(true);
+    });
+    all_reduce(kSeats[1], bytes, [&] {
+      launches[1]();
+      forbid_calls(false);
+    });
   });
 }
 

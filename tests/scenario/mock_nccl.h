@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
 
@@ -28,6 +29,9 @@ bool posts_proxy_work_first();
 void all_reduce(uint64_t communicator, uint64_t bytes, Launch launch);
 /// A send and a receive in one group.
 void exchange(uint64_t communicator, uint64_t bytes, int to, int from, Launch launch);
+/// One group with an all-reduce for each of two GPUs of this process. Between their launches NCCL forbids CUDA calls,
+/// and the simulated driver is told so.
+void all_reduce_on_two_devices(uint64_t bytes, const std::array<Launch, 2>& launches);
 /// The launches of its calls fall in the outermost ncclGroupEnd. They are not fused.
 void group(const std::function<void()>& calls);
 

@@ -1,5 +1,8 @@
 #include "oddities.h"
 
+#include <array>
+#include <cstring>
+
 namespace scenario {
 namespace {
 
@@ -53,6 +56,8 @@ Oddities::Counter Oddities::prepare(const std::string& way, const std::string& k
   } else if (void* pinned = nullptr; way == "pinned") {
     CU(cuMemHostAlloc, &pinned, sizeof(uint64_t), CU_MEMHOSTALLOC_DEVICEMAP);
     counter.written = reinterpret_cast<uintptr_t>(pinned);
+  } else if (way == "pageable") {
+    counter.written = reinterpret_cast<uintptr_t>(&host_counters_.emplace_back());
   } else if (way == "managed") {
     CU(cuMemAllocManaged, &counter.written, sizeof(uint64_t), CU_MEM_ATTACH_GLOBAL);
   } else if (way == "pool") {
@@ -66,12 +71,19 @@ Oddities::Counter Oddities::prepare(const std::string& way, const std::string& k
   const unsigned yes = 1;
   if (way == "network") CU(cuPointerSetAttribute, &yes, CU_POINTER_ATTRIBUTE_SYNC_MEMOPS, counter.written);
   if (way == "multicast") CU(cuMulticastBindAddr, 0, 0, counter.written, sizeof(uint64_t), 0);
+  if (way == "multicast-v2") {
+    using Bind = CUresult (*)(CUmemGenericAllocationHandle, CUdevice, size_t, CUdeviceptr, size_t, unsigned long long);
+    check(reinterpret_cast<Bind>(driver_function("cuMulticastBindAddr_v2"))(0, device, 0, counter.written,
+                                                                            sizeof(uint64_t), 0),
+          "cuMulticastBindAddr_v2");
+  }
   return counter;
 }
 
 bool Oddities::launch(const std::string& way, const std::string& kernel, CUdevice device, CUstream stream) {
-  static const std::set<std::string> ways{"cooperative", "cluster", "per-thread", "context", "aliased",
-                                          "pinned",      "managed", "pool",       "network", "multicast"};
+  static const std::set<std::string> ways{"cooperative",  "cluster",  "per-thread", "context", "aliased",
+                                          "pinned",       "managed",  "pool",       "network", "multicast",
+                                          "multicast-v2", "pageable", "hinted"};
   if (!ways.contains(way)) return false;
   if (!counters_.contains({way, kernel})) counters_[{way, kernel}] = prepare(way, kernel, device);
   Counter& counter = counters_.at({way, kernel});
@@ -83,6 +95,15 @@ bool Oddities::launch(const std::string& way, const std::string& kernel, CUdevic
   } else if (way == "cluster") {
     CUlaunchAttribute cluster{.id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, .value = {.clusterDim = {2, 1, 1}}};
     const CUlaunchConfig config{kGrid, 1, 1, kBlock, 1, 1, 0, stream, &cluster, 1};
+    CU(cuLaunchKernelEx, &config, counter.function, &argument, nullptr);
+  } else if (way == "hinted") {
+    // The preferred size of a cluster, and scheduling for NVLink, which CUDA 12.9's header lacks.
+    std::array<CUlaunchAttribute, 2> hints{
+        {{.id = CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION, .value = {.clusterDim = {2, 1, 1}}},
+         {.value = {.cooperative = 1}}}};
+    const int nvlink_scheduling = 16;
+    std::memcpy(&hints[1].id, &nvlink_scheduling, sizeof nvlink_scheduling);
+    const CUlaunchConfig config{kGrid, 1, 1, kBlock, 1, 1, 0, stream, hints.data(), hints.size()};
     CU(cuLaunchKernelEx, &config, counter.function, &argument, nullptr);
   } else {
     const auto entry = reinterpret_cast<decltype(&cuLaunchKernel)>(

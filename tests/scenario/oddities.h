@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "gpu.h"
 
 namespace scenario {
@@ -21,9 +23,10 @@ class Oddities {
     uint64_t expected = 0;
   };
 
-  static Counter prepare(const std::string& way, const std::string& kernel, CUdevice device);
+  Counter prepare(const std::string& way, const std::string& kernel, CUdevice device);
 
   std::map<std::pair<std::string, std::string>, Counter> counters_;
+  std::deque<uint64_t> host_counters_;
 };
 
 }  // namespace scenario

@@ -42,6 +42,8 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"fork", {0, 0}},
                                                   {"run", {1, 64}},
                                                   {"two-devices", {1, 1}},
+                                                  {"nccl-two-devices", {1, 1}},
+                                                  {"retain-release", {0, 0}},
                                                   {"nccl-allreduce", {1, 2}},
                                                   {"nccl-exchange", {2, 2}},
                                                   {"nccl-first", {0, 0}},

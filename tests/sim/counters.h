@@ -12,8 +12,6 @@ namespace sim {
 
 /// True if PROF_SIM_FAULT names it.
 bool has_fault(const char* fault);
-/// Tests count the costly calls in PROF_SIM_LOG.
-void log_call(const char* call);
 /// Holds the device's counters while it lives. Invalid if they are taken, by this process too.
 prof::Descriptor claim_counters(int device);
 /// Hands a finished kernel to the activity API, if that is listening to the context.

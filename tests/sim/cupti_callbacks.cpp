@@ -3,7 +3,6 @@
 #include <atomic>
 #include <chrono>
 #include <cstring>
-#include <fstream>
 #include <map>
 #include <set>
 #include <utility>
@@ -14,7 +13,7 @@ namespace {
 
 std::atomic<CUpti_CallbackFunc> subscriber = nullptr;
 void* subscriber_data = nullptr;
-std::array<std::array<std::atomic<bool>, CUPTI_DRIVER_TRACE_CBID_SIZE>, 2> enabled{};
+std::array<std::array<std::atomic<bool>, sim::kBindAddressV2 + 1>, 2> enabled{};
 
 auto& switches(CUpti_CallbackDomain domain) { return enabled[domain == CUPTI_CB_DOMAIN_RESOURCE ? 1 : 0]; }
 
@@ -85,11 +84,6 @@ void record_work(const sim::Traced& work) {
 }  // namespace
 
 bool sim::has_fault(const char* fault) { return variable("PROF_SIM_FAULT") == fault; }
-
-void sim::log_call(const char* call) {
-  if (const std::string path = variable("PROF_SIM_LOG"); !path.empty())
-    std::ofstream(path, std::ios::app) << call << '\n';
-}
 
 void sim::record_activity(CUcontext context, const KernelRun& run) {
   const std::lock_guard lock(activity().mutex);
@@ -170,7 +164,10 @@ CUptiResult cuptiGetCallbackName(CUpti_CallbackDomain /*domain*/, uint32_t id, c
                                                                        SIM_NAMED(cuStreamBeginCaptureToGraph),
                                                                        SIM_NAMED(cuStreamEndCapture),
                                                                        SIM_NAMED(cuProfilerStart),
-                                                                       SIM_NAMED(cuProfilerStop)};
+                                                                       SIM_NAMED(cuProfilerStop),
+                                                                       SIM_NAMED(cuCtxDestroy_v2),
+                                                                       SIM_NAMED(cuDevicePrimaryCtxRelease_v2),
+                                                                       {sim::kBindAddressV2, "cuMulticastBindAddr_v2"}};
   if (!names->contains(id)) return CUPTI_ERROR_INVALID_PARAMETER;
   *name = names->at(id);
   return CUPTI_SUCCESS;

@@ -77,12 +77,14 @@ prof::Descriptor sim::claim_counters(int device) {
 }
 
 CUptiResult cuptiRangeProfilerEnable(CUpti_RangeProfiler_Enable_Params* request) {
+  sim::await_all_devices_in_group();
   sim::log_call("enable");
   request->pRangeProfilerObject = new CUpti_RangeProfiler_Object{.context = request->ctx};
   return CUPTI_SUCCESS;
 }
 
 CUptiResult cuptiRangeProfilerDisable(CUpti_RangeProfiler_Disable_Params* request) {
+  sim::await_all_devices_in_group();
   request->pRangeProfilerObject->stop_observing();
   delete request->pRangeProfilerObject;
   return CUPTI_SUCCESS;
@@ -115,6 +117,7 @@ CUptiResult cuptiRangeProfilerSetConfig(CUpti_RangeProfiler_SetConfig_Params* re
 }
 
 CUptiResult cuptiRangeProfilerStart(CUpti_RangeProfiler_Start_Params* request) {
+  sim::await_all_devices_in_group();
   CUpti_RangeProfiler_Object& object = *request->pRangeProfilerObject;
   if (!object.counters) object.counters = sim::claim_counters(object.context->device);
   if (!object.counters) return CUPTI_ERROR_HARDWARE_BUSY;
@@ -142,6 +145,7 @@ CUptiResult cuptiRangeProfilerPopRange(CUpti_RangeProfiler_PopRange_Params* requ
 }
 
 CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* request) {
+  sim::await_all_devices_in_group();
   CUpti_RangeProfiler_Object& object = *request->pRangeProfilerObject;
   object.stop_observing();
   dawdle_if_slow();

@@ -17,6 +17,8 @@ namespace {
 
 constexpr int kMostDevices = 8;
 std::array<std::atomic<CUcontext>, kMostDevices> primary_contexts{};
+std::array<std::atomic<int>, kMostDevices> primary_retains{};
+thread_local bool is_between_group_launches = false;
 
 int device_count() { return std::clamp(std::atoi(sim::variable("PROF_SIM_DEVICES").c_str()), 1, kMostDevices); }
 
@@ -30,12 +32,22 @@ void inject() {
 }
 
 CUcontext make_context(CUdevice device, int id) {
-  auto* made = new CUctx_st();
+  // They stay reachable, for the leak checker.
+  static std::mutex mutex;
+  static auto* const all = new std::deque<CUctx_st>();
+  const std::lock_guard lock(mutex);
+  auto* made = &all->emplace_back();
   made->id = static_cast<uint32_t>(id);
   made->device = device;
   made->launch_blocking = sim::variable("CUDA_LAUNCH_BLOCKING") == "1";
   made->create_stream();
   return made;
+}
+
+void destroy(CUcontext context) {
+  context->synchronise();
+  sim::announce(CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING, context);
+  if (sim::current_context() == context) sim::current_context() = nullptr;
 }
 
 /// The contexts that cuCtxPushCurrent has covered. An array, so that it still exists in exit handlers.
@@ -46,6 +58,15 @@ thread_local size_t covered_count = 0;
 
 /// The agent marks its results as simulated when it finds this.
 extern "C" void profSimulatedDriver() {}
+
+/// For scenario's NCCL, which says when it forbids CUDA calls.
+extern "C" void profSimulatedGroup(bool is_between_launches) { is_between_group_launches = is_between_launches; }
+
+void sim::await_all_devices_in_group() {
+  for (CUcontext context : primary_contexts) {
+    if (is_between_group_launches && context != nullptr) context->synchronise();
+  }
+}
 
 CUresult cuInit(unsigned /*flags*/) {
   static std::once_flag once;
@@ -81,20 +102,22 @@ CUresult cuDeviceGetUuid(CUuuid* uuid, CUdevice device) {
 }
 
 CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice /*device*/) {
-  const std::map<CUdevice_attribute, int> hopper{{CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
-                                                 {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
-                                                 {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
-                                                 {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
-                                                 {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536},
-                                                 {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
-                                                 {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
-                                                 {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2000000},
-                                                 {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 4096},
-                                                 {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
-                                                 {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 49152},
-                                                 {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 233472},
-                                                 {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 232448},
-                                                 {CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, 1024}};
+  const std::map<CUdevice_attribute, int> hopper{
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 9},
+      {CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 0},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_BLOCK, 1024},
+      {CU_DEVICE_ATTRIBUTE_MAX_THREADS_PER_MULTIPROCESSOR, 2048},
+      {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_BLOCK, 65536},
+      {CU_DEVICE_ATTRIBUTE_MAX_REGISTERS_PER_MULTIPROCESSOR, 65536},
+      {CU_DEVICE_ATTRIBUTE_WARP_SIZE, 32},
+      {CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, sim::reaches_pageable_memory() ? 1 : 0},
+      {CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, 2000000},
+      {CU_DEVICE_ATTRIBUTE_L2_CACHE_SIZE, 4096},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 132},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK, 49152},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR, 233472},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 232448},
+      {CU_DEVICE_ATTRIBUTE_RESERVED_SHARED_MEMORY_PER_BLOCK, 1024}};
   if (!hopper.contains(attribute)) return CUDA_ERROR_INVALID_VALUE;
   *value = hopper.at(attribute);
   return CUDA_SUCCESS;
@@ -111,9 +134,27 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
   const cuDevicePrimaryCtxRetain_params parameters{context, device};
   return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain, &parameters, [&](uint32_t) {
     auto& primary = primary_contexts[static_cast<size_t>(device)];
+    ++primary_retains[static_cast<size_t>(device)];
     if ((*context = primary) != nullptr) return CUDA_SUCCESS;
     *context = primary = make_context(device, device + 1);
     sim::announce(CUPTI_CBID_RESOURCE_CONTEXT_CREATED, *context);
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuDevicePrimaryCtxRelease(CUdevice device) {
+  return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRelease_v2, &device, [&](uint32_t) {
+    const auto index = static_cast<size_t>(device);
+    if (--primary_retains.at(index) == 0) destroy(primary_contexts[index].exchange(nullptr));
+    return CUDA_SUCCESS;
+  });
+}
+
+CUresult cuCtxDestroy(CUcontext context) {
+  const cuCtxDestroy_v2_params parameters{context};
+  return sim::traced(CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy_v2, &parameters, [&](uint32_t) {
+    if (sim::current_context() == context) cuCtxPopCurrent(&context);
+    destroy(context);
     return CUDA_SUCCESS;
   });
 }

@@ -20,6 +20,7 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
   CUgraph graph = nullptr;
+  std::pair<CUstream, uint64_t> last_launch;  ///< The next one waits for it, on any stream.
 };
 
 namespace {
@@ -124,22 +125,26 @@ CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
     CUcontext context = sim::current_context();
     const sim::Observer observer = context->observer();
     if (observer.blocks_launches) return CUDA_ERROR_UNKNOWN;  // An auto range cannot take a graph.
-    context->resolve(stream)->enqueue([=, graph = chosen->graph] {
-      bool first = true;
-      run(graph, [&](const CUgraphNode_st& node) {
-        if (!std::exchange(first, false) && sim::profiler_state().patching) return;  // As the real CUPTI has it.
-        if (node.body != nullptr) {
-          // The driver's own kernels, which the counters see and the activity records do not.
-          if (observer.on_kernel) observer.on_kernel({"conditional", correlation_id, 2, 2, 1000});
-          return;
-        }
-        sim::KernelRun done = node.kernel.run(context, correlation_id);
-        done.node = reinterpret_cast<uintptr_t>(&node);
-        sim::trace({context, context->resolve(stream)->id, done});
-        if (observer.on_kernel) observer.on_kernel(done);
-        if (const auto listener = sim::node_listener.load()) listener(context, done);
-      });
-    });
+    chosen->last_launch = {context->resolve(stream),
+                           context->resolve(stream)->enqueue([=, graph = chosen->graph, last = chosen->last_launch] {
+                             if (last.first != nullptr) last.first->wait(last.second);
+                             bool first = true;
+                             run(graph, [&](const CUgraphNode_st& node) {
+                               if (!std::exchange(first, false) && sim::profiler_state().patching)
+                                 return;  // As the real CUPTI has it.
+                               if (node.body != nullptr) {
+                                 // The driver's own kernels, which the counters see and the activity records do not.
+                                 if (observer.on_kernel)
+                                   observer.on_kernel({"conditional", correlation_id, 2, 2, 1000});
+                                 return;
+                               }
+                               sim::KernelRun done = node.kernel.run(context, correlation_id);
+                               done.node = reinterpret_cast<uintptr_t>(&node);
+                               sim::trace({context, context->resolve(stream)->id, done});
+                               if (observer.on_kernel) observer.on_kernel(done);
+                               if (const auto listener = sim::node_listener.load()) listener(context, done);
+                             });
+                           })};
     return CUDA_SUCCESS;
   });
 }
@@ -168,8 +173,11 @@ CUresult cuGraphNodeGetType(CUgraphNode node, CUgraphNodeType* type) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuGraphKernelNodeGetAttribute(CUgraphNode /*node*/, CUkernelNodeAttrID /*id*/, CUkernelNodeAttrValue* value) {
+CUresult cuGraphKernelNodeGetAttribute(CUgraphNode node, CUkernelNodeAttrID id, CUkernelNodeAttrValue* value) {
   std::fill(std::begin(value->pad), std::end(value->pad), 0);
+  for (const CUlaunchAttribute& attribute : node->kernel.attributes) {
+    if (attribute.id == id) *value = attribute.value;
+  }
   return CUDA_SUCCESS;
 }
 

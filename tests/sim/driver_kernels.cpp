@@ -110,12 +110,15 @@ CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_
     const auto* bytes = static_cast<const char*>(argument);
     kernel.argument.insert(kernel.argument.end(), bytes, bytes + function->argument_bytes());
   }
+  if constexpr (requires { call.attrs; }) kernel.attributes.assign(call.attrs, call.attrs + call.numAttrs);
   CUcontext context = sim::current_context();
   CUstream stream = context->resolve(call.hStream);
   if (stream->capture.graph != nullptr) {
     sim::capture_kernel(stream, std::move(kernel));
     return CUDA_SUCCESS;
   }
+  for (const CUlaunchAttribute& attribute : kernel.attributes)
+    sim::log_call("attribute-" + std::to_string(attribute.id));
   const sim::Observer observer = context->observer();
   if (observer.blocks_launches) context->synchronise();
   const uint64_t ticket = stream->enqueue([kernel, observer, correlation_id, context, stream] {
@@ -145,7 +148,11 @@ sim::KernelRun sim::Kernel::run(CUcontext context, uint32_t correlation_id) cons
   const bool placed = is_placed(parameters.func->name);
   if (profiler_state().patching && variable("PROF_SIM_FAULT") == "watchdog")
     profiler_state().fatal_error = CUDA_ERROR_LAUNCH_TIMEOUT;
-  if (kind == CUmod_st::Kind::kAdd) word_at(arguments.inbox) += threads;
+  if (kind == CUmod_st::Kind::kAdd && !reaches_pageable_memory() && !is_allocated(arguments.inbox)) {
+    profiler_state().fatal_error = CUDA_ERROR_ILLEGAL_ADDRESS;
+  } else if (kind == CUmod_st::Kind::kAdd) {
+    word_at(arguments.inbox) += threads;
+  }
   if (kind == CUmod_st::Kind::kDigest) digest(arguments.inbox, blocks);
   double duration_ns = kBaseNs + kBlockNs * static_cast<double>(blocks);
   if (kind == CUmod_st::Kind::kAdd) duration_ns += dawdle();

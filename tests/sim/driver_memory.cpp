@@ -94,7 +94,10 @@ CUresult copy(CUpti_CallbackId id, const std::function<void()>& work) {
 
 }  // namespace
 
+bool sim::is_allocated(CUdeviceptr address) { return find(address).has_value(); }
+
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
+  sim::await_all_devices_in_group();
   const cuMemAlloc_v2_params parameters{address, size};
   return allocate(CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2, &parameters, address, size);
 }
@@ -165,6 +168,20 @@ CUresult cuMulticastBindAddr(CUmemGenericAllocationHandle group, size_t offset, 
                              unsigned long long flags) {
   const cuMulticastBindAddr_params parameters{group, offset, address, size, flags};
   return announce(CUPTI_DRIVER_TRACE_CBID_cuMulticastBindAddr, &parameters);
+}
+
+// NOLINTNEXTLINE(readability-identifier-naming): cuda.h declares it from CUDA 13.1 on.
+extern "C" CUresult cuMulticastBindAddr_v2(CUmemGenericAllocationHandle group, CUdevice device, size_t offset,
+                                           CUdeviceptr address, size_t size, unsigned long long flags) {
+  const struct {
+    CUmemGenericAllocationHandle group;
+    CUdevice device;
+    size_t offset;
+    CUdeviceptr address;
+    size_t size;
+    unsigned long long flags;
+  } parameters{group, device, offset, address, size, flags};
+  return announce(sim::kBindAddressV2, &parameters);
 }
 
 CUresult cuPointerSetAttribute(const void* value, CUpointer_attribute attribute, CUdeviceptr address) {

@@ -6,6 +6,7 @@
 #include <atomic>
 #include <csignal>
 #include <cstdlib>
+#include <fstream>
 #include <thread>
 
 CUstream_st::CUstream_st(uint32_t number) : id(number) {
@@ -106,6 +107,13 @@ std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
 }
+
+void log_call(const std::string& call) {
+  if (const std::string path = variable("PROF_SIM_LOG"); !path.empty())
+    std::ofstream(path, std::ios::app) << call << '\n';
+}
+
+bool reaches_pageable_memory() { return variable("PROF_SIM_FAULT") != "no-pageable"; }
 
 std::string device_identity(int device) {
   const std::string shared = variable("PROF_SIM_GPU");

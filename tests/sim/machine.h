@@ -76,6 +76,7 @@ ProfilerState& profiler_state();
 struct Kernel {
   CUDA_KERNEL_NODE_PARAMS parameters{};
   std::vector<char> argument;  ///< All of them, each aligned to 8 bytes.
+  std::vector<CUlaunchAttribute> attributes;
 
   /// On the calling thread.
   KernelRun run(CUcontext context, uint32_t correlation_id) const;
@@ -113,6 +114,16 @@ namespace sim {
 
 CUcontext& current_context();
 std::string variable(const char* name);
+/// Appends a line to the file that PROF_SIM_LOG names.
+void log_call(const std::string& call);
+/// Whether the address is in memory that came from the driver.
+bool is_allocated(CUdeviceptr address);
+/// As a GPU with HMM does, unless PROF_SIM_FAULT is `no-pageable`.
+bool reaches_pageable_memory();
+/// For a call that may wait for every GPU of the process. It does so between the launches of an NCCL group.
+void await_all_devices_in_group();
+/// The callback ids of CUDA 13.1's calls that this build's headers may lack.
+inline constexpr CUpti_CallbackId kBindAddressV2 = CUPTI_DRIVER_TRACE_CBID_SIZE + 1;
 /// Equal in processes that share the GPU: those with the same PROF_SIM_GPU.
 std::string device_identity(int device);
 

@@ -152,9 +152,9 @@ TEST_F(Gates, OpensAtOnceWhenThePeerLeaves) {
   gates.leave(1, now);
   EXPECT_THAT(released(), ElementsAre(0));
   EXPECT_FALSE(plans[0].complete);
-  EXPECT_FALSE(gates.abandoned_by(0));
+  EXPECT_FALSE(gates.abandoned_by(0, "k"));
   gates.note_ended(1);
-  EXPECT_EQ(gates.abandoned_by(0), 1);
+  EXPECT_EQ(gates.abandoned_by(0, "k"), 1);
   EXPECT_THAT(notices.at(0).text, HasSubstr("rank 1 on node1 has left"));
 }
 

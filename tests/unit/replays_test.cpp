@@ -12,46 +12,46 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 using StanceKind = Stance::Kind;
 
-Release begin_replay(Replays& replays, const std::map<MemberId, Stance>& stances, size_t ranks) {
+Release begin_replay(const SharedMemory& memory, const std::map<MemberId, Stance>& stances, size_t ranks) {
   std::deque<Arrival> arrivals;
   std::vector<Replays::Party> parties;
   parties.reserve(stances.size());
   for (const auto& [id, stance] : stances)
     parties.push_back({id, &arrivals.emplace_back(Arrival{.stance = stance}), true, true});
   Release plan;
-  replays.begin(parties, ranks, plan);
+  Replays().begin(parties, ranks, memory, plan);
   return plan;
 }
 
 TEST(Replays, EveryImporterAndExporterHasToBeHeld) {
   const Stance together{StanceKind::kTogether};
-  Replays replays;
-  replays.add(0, MemoryExported{7});
-  replays.add(1, MemoryImported{7});
-  EXPECT_TRUE(begin_replay(replays, {{0, together}, {1, together}}, 4).together);
-  replays.add(2, MemoryImported{7});
-  EXPECT_THAT(begin_replay(replays, {{0, together}, {1, together}}, 4).obstacle, HasSubstr("not held"));
-  replays.add(1, MemoryImported{8});  // From a process that runs without prof.
-  EXPECT_EQ(begin_replay(replays, {{0, together}, {1, together}, {2, together}}, 3).replay, 0);
+  SharedMemory memory;
+  memory.add(0, MemoryExported{7});
+  memory.add(1, MemoryImported{7});
+  EXPECT_TRUE(begin_replay(memory, {{0, together}, {1, together}}, 4).together);
+  memory.add(2, MemoryImported{7});
+  EXPECT_THAT(begin_replay(memory, {{0, together}, {1, together}}, 4).obstacle, HasSubstr("not held"));
+  memory.add(1, MemoryImported{8});  // From a process that runs without prof.
+  EXPECT_EQ(begin_replay(memory, {{0, together}, {1, together}, {2, together}}, 3).replay, 0);
 }
 
 TEST(Replays, MemoryWhoseSharersAreNotKnownNeedsEveryRank) {
   const Stance together{StanceKind::kTogether};
-  Replays replays;
+  SharedMemory memory;
   for (const MemberId id : {0, 1}) {
-    replays.add(id, MemoryExported{Group::kUnknownOwner});
-    replays.add(id, MemoryImported{Group::kUnknownOwner});
+    memory.add(id, MemoryExported{Group::kUnknownOwner});
+    memory.add(id, MemoryImported{Group::kUnknownOwner});
   }
-  EXPECT_EQ(begin_replay(replays, {{0, together}, {1, together}}, 3).replay, 0);
-  EXPECT_TRUE(begin_replay(replays, {{0, together}, {1, together}}, 2).together);
-  const Release alone = begin_replay(replays, {{0, {StanceKind::kEither}}}, 2);
+  EXPECT_EQ(begin_replay(memory, {{0, together}, {1, together}}, 3).replay, 0);
+  EXPECT_TRUE(begin_replay(memory, {{0, together}, {1, together}}, 2).together);
+  const Release alone = begin_replay(memory, {{0, {StanceKind::kEither}}}, 2);
   EXPECT_NE(alone.replay, 0);
   EXPECT_FALSE(alone.together);
 }
 
 TEST(Replays, OneObstacleStopsAllAndNamesItsRank) {
-  Replays replays;
-  EXPECT_EQ(begin_replay(replays, {{0, {StanceKind::kAlone}}, {1, {.obstacle = "no"}}}, 2).obstacle, "on rank 1, no");
+  SharedMemory memory;
+  EXPECT_EQ(begin_replay(memory, {{0, {StanceKind::kAlone}}, {1, {.obstacle = "no"}}}, 2).obstacle, "on rank 1, no");
 }
 
 TEST(ReplayChoice, AutoAsksForMoreThanKernel) {

@@ -47,7 +47,7 @@ struct LineupsTest : testing::Test {
 };
 
 TEST_F(LineupsTest, AllGoAtAnInstantThatReachesTheFarthest) {
-  const uint64_t lineup = lineups.begin("k", both);
+  const uint64_t lineup = lineups.begin("k", both, Instant{});
   EXPECT_THAT(arrive(1, lineup, Instant{1s}), testing::IsEmpty());
   const auto released = arrive(0, lineup, Instant{2s});
   ASSERT_EQ(released.size(), 2);
@@ -55,7 +55,7 @@ TEST_F(LineupsTest, AllGoAtAnInstantThatReachesTheFarthest) {
 }
 
 TEST_F(LineupsTest, WaitForABusyRankButNotForEver) {
-  arrive(0, lineups.begin("k", both), Instant{1s});
+  arrive(0, lineups.begin("k", both, Instant{}), Instant{1s});
   EXPECT_EQ(lineups.next_deadline(busy), Instant{3s});
   busy_at = Instant{30s};
   EXPECT_EQ(lineups.next_deadline(busy), Instant{32s});
@@ -67,7 +67,7 @@ TEST_F(LineupsTest, WaitForABusyRankButNotForEver) {
 }
 
 TEST_F(LineupsTest, ARankThatLeavesIsAnsweredThenAndNotLater) {
-  const uint64_t lineup = lineups.begin("k", both);
+  const uint64_t lineup = lineups.begin("k", both, Instant{});
   arrive(0, lineup, Instant{1s});
   lineups.leave(0, Instant{1s}, output);
   EXPECT_THAT(releases(), testing::ElementsAre(Release{1}));
@@ -76,14 +76,14 @@ TEST_F(LineupsTest, ARankThatLeavesIsAnsweredThenAndNotLater) {
 
 TEST_F(LineupsTest, AKernelWhoseLineupsTimeOutGetsNoMore) {
   for (int round = 0; round < 3; ++round) {
-    const uint64_t lineup = lineups.begin("k", both);
+    const uint64_t lineup = lineups.begin("k", both, Instant{});
     arrive(0, lineup, Instant{1s});
     lineups.tick(Instant{3s}, busy, output);
     EXPECT_THAT(releases(), testing::ElementsAre(Release{1}));
     EXPECT_THAT(arrive(1, lineup, Instant{4s}), testing::ElementsAre(Release{1}));
   }
-  EXPECT_EQ(lineups.begin("k", both), 0);
-  EXPECT_NE(lineups.begin("other", both), 0);
+  EXPECT_EQ(lineups.begin("k", both, Instant{}), 0);
+  EXPECT_NE(lineups.begin("other", both, Instant{}), 0);
 }
 
 TEST(Traffic, FollowsTheFormulasOfNcclTests) {
