@@ -10,6 +10,12 @@ target_link_libraries(sim_cupti PRIVATE sim_driver prof_communicator)
 set_target_properties(sim_cupti PROPERTIES OUTPUT_NAME cupti SOVERSION ${PROF_CUDA_MAJOR})
 set_target_properties(sim_driver sim_cupti PROPERTIES
                       CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sim)
+add_library(file_faults MODULE sim/file_faults.cpp)
+target_link_libraries(file_faults PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(file_faults PRIVATE -fno-sanitize=all)
+target_link_options(file_faults PRIVATE -fno-sanitize=all)
+set_target_properties(file_faults PROPERTIES
+                      CXX_VISIBILITY_PRESET default LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/sim)
 add_executable(list-metrics sim/list_metrics.cpp)
 target_link_libraries(list-metrics PRIVATE cuda_headers ${NVPERF_LIBRARY})
 target_compile_options(list-metrics PRIVATE -fno-sanitize=all)

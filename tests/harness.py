@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import os
+import re
 import shutil
 import signal
 import socket
@@ -62,6 +63,27 @@ def apart(seconds):
     if subprocess.run([*prefix, "true"], check=False).returncode != 0:
         lack("setting a process's clock needs root and time namespaces")
     return prefix
+
+
+def pids_named(name, folder):
+    """The live processes of that name whose HOME is the folder, as that of a test's processes is."""
+    found = []
+    for pid in filter(str.isdigit, os.listdir("/proc")):
+        with contextlib.suppress(OSError):
+            is_ours = f"HOME={folder}".encode() in Path("/proc", pid, "environ").read_bytes().split(b"\0")
+            if is_ours and Path("/proc", pid, "comm").read_text() == name + "\n":
+                found.append(int(pid))
+    return found
+
+
+def rank_of(pid):
+    found = re.search(rb"(?:^|\0)(?:OMPI_COMM_WORLD_)?RANK=(\d+)", Path(f"/proc/{pid}/environ").read_bytes())
+    return int(found[1])
+
+
+def pause_until(name):
+    """A scenario line that holds a rank until the test makes a file of that name."""
+    return f"run sh -c 'for i in $(seq 1200);do [ -e {name} ] && break;sleep 0.05;done'"
 
 
 def launches_for(ranks, passes=PASSES):
@@ -183,6 +205,21 @@ class Lab:
     def shared_gpu(self):
         """Variables that put this test's processes on one simulated GPU, and no other test's."""
         return {"PROF_SIM_GPU": str(hash(self.folder))}
+
+    def file_faults(self, *faults):
+        """Variables for tests/sim/file_faults.cpp. With "DISK_FULL", `fill_disk` takes effect."""
+        variables = {f"PROF_SIM_{name}": str(self.folder / "full") for name in faults}
+        checks = self.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
+        return {**variables, "LD_PRELOAD": str(BIN.parent / "lib/sim/libfile_faults.so"), "ASAN_OPTIONS": checks}
+
+    def fill_disk(self):
+        (self.folder / "full").touch()
+
+    def spare_folder(self):
+        """Makes a TMPDIR for this test's processes."""
+        (self.folder / "spare").mkdir()
+        self.env["TMPDIR"] = str(self.folder / "spare")
+        return self.folder / "spare"
 
     def script(self, text, name="script.txt"):
         (self.folder / name).write_text(text.replace("; ", "\n") + "\n")

@@ -47,7 +47,8 @@ void Coordinator::leave(MemberId id, Instant now) {
   const bool is_held = members_.at(id).gates > 0;
   for (auto& [key, gate] : gates_) {
     if (gate.missing.strike(id)) gate.departed.push_back(id);
-    if (is_held && std::ranges::count(gate.waiters, id, &Waiter::id) > 0) gate.dropped.push_back(id);
+    if (is_held && std::ranges::count(gate.waiters, id, &Waiter::id) > 0)
+      dropped_[{gate.series, gate.occurrence}].push_back(id);
   }
   if (is_held || !unplaced_.empty()) drop_waiters({id});
   settle_soon(now);

@@ -144,7 +144,6 @@ class Coordinator {
     std::forward_list<Arrival> arrivals;  ///< Which they share.
     Absentees missing;
     std::vector<MemberId> departed;  ///< Of the group, and gone before reaching this gate.
-    std::vector<MemberId> dropped;   ///< Gone while it held them.
     size_t group_size = 0;
     bool firm = false;
     bool exact = true;
@@ -248,6 +247,9 @@ class Coordinator {
   /// Counts the programs that the job's ranks have run in turn, or their restarts. Launches pair only within one.
   uint64_t generation_ = 0;
   bool generation_has_met_ = false;  ///< Its processes have shared a gate, a communicator or memory.
+  /// By series and occurrence: the members that left while a gate held them, so that their launch was counted but not
+  /// made.
+  std::map<std::pair<std::shared_ptr<Series>, uint64_t>, std::vector<MemberId>> dropped_;
   std::deque<Unplaced> unplaced_;
   Groups groups_;
   Turns turns_;

@@ -75,13 +75,12 @@ void Query::get(Metric::Value& value) const {
   }
 }
 
-Database::Database(const std::string& path) : handle_(nullptr, sqlite3_close_v2) {
+Database::Database(const std::string& path, bool read_only) : handle_(nullptr, sqlite3_close_v2) {
   sqlite3* handle = nullptr;
   // A path such as "file:x" or ":memory:" is still a path.
   const std::string name = path.empty() || path.starts_with('/') ? path : "./" + path;
-  // Even a reader asks for write access: it may have to roll back what a killed writer left. SQLite falls back.
-  const int status =
-      sqlite3_open_v2(name.c_str(), &handle, SQLITE_OPEN_READWRITE, has_file_locks(name) ? nullptr : "unix-none");
+  const int status = sqlite3_open_v2(name.c_str(), &handle, read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE,
+                                     has_file_locks(name) ? nullptr : "unix-none");
   handle_.reset(handle);
   check(handle, status);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);

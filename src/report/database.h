@@ -82,7 +82,7 @@ class Query {
 class Database {
  public:
   /// The file has to exist. An empty path makes a private temporary database.
-  explicit Database(const std::string& path);
+  explicit Database(const std::string& path, bool read_only = false);
 
   void execute(const char* sql);
 

@@ -3,8 +3,10 @@
 #include <dlfcn.h>
 #include <fmt/format.h>
 
+#include <cerrno>
 #include <cmath>
 #include <deque>
+#include <fstream>
 #include <utility>
 
 namespace prof {
@@ -56,7 +58,11 @@ bool Hdf5Export::write(Store& store, const std::string& path) const {
     }
     if (type.empty()) add(name + "_text", fmt::format("iif(typeof({0}) = 'text', {0}, NULL)", name), std::string());
   }
-  return written;
+  if (written) return true;
+  // HDF5 does not keep errno. A write of our own meets the same cause.
+  errno = EIO;
+  std::ofstream(path, std::ios::app) << std::string(size_t{1} << 20, '\0') << std::flush;
+  return false;
 }
 
 }  // namespace prof

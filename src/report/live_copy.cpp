@@ -49,10 +49,10 @@ std::string journal_bytes(const std::string& report) {
   return bytes.str();
 }
 
-/// With a shared lock. Nothing if there are no locks, or a crash has to be undone in a folder that is read-only.
+/// With a shared lock. Nothing if there are no locks, or a crash has left a commit to undo.
 std::optional<Database> lock_in_place(const std::string& report) try {
   if (!has_file_locks(report)) return std::nullopt;
-  Database database(report);
+  Database database(report, true);
   database.execute("BEGIN");
   database.execute(kFirstRead);
   return database;
@@ -93,12 +93,12 @@ Database open_for_reading(const std::string& report) {
   const std::string file =
       std::filesystem::canonical(report, ignored);  // SQLite keeps the journal beside the real file.
   if (!std::filesystem::is_regular_file(journal_of(file), ignored) || std::filesystem::is_empty(file, ignored))
-    return Database(report);
+    return Database(report, true);
   const TemporaryCopy copy;
   if (const auto lock = lock_in_place(file); !lock) {
     copy_unlocked(file, copy);
   } else if (!copy.fill_from(file)) {
-    return Database(report);  // A writer that this holds up goes on in another file.
+    return Database(report, true);  // A writer that this holds up goes on in another file.
   }
   Database database(copy.path);
   database.execute(kFirstRead);  // That rolls the journal back.

@@ -5,7 +5,7 @@
 #include "report/database.h"
 
 // A report has a journal beside it while its run goes on, and after a crash. A reader then works on a copy: its lock
-// would keep the writer from committing, and undoing a crash's half-written commit needs a file that it may change.
+// would keep the writer from committing, and undoing a crash's half-written commit changes the file.
 namespace prof {
 
 std::string journal_of(const std::string& report);

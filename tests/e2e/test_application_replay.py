@@ -1,5 +1,6 @@
 import re
 import shlex
+import sys
 
 import pytest
 from harness import (
@@ -72,15 +73,28 @@ def test_prof_above_mpirun_and_below_it(lab):
 def test_an_mpi_program_below_its_launcher_gets_spread_and_the_command(lab):
     need("mpirun")
     lab.script(f"repeat {launches_for(2)}; collective c; done")
-    (lab.folder / "app.sh").write_text(f"# It would call MPI_Init.\nexec {SCENARIO} script.txt\n")
+    (lab.folder / "app.py").write_text(
+        f"import ctypes, subprocess\nctypes.CDLL('libmpi.so.40')\nsubprocess.run([{SCENARIO!r}, 'script.txt'], check=True)"
+    )
     options = ["--lockstep-kernel-launch", "--communicator", "tcp", *APPLICATION, "-c", 1, "-f", "-o", "report"]
-    output = lab.run(*MPIRUN, "-n", 2, PROF, *options, "sh", "app.sh")
+    output = lab.run(*MPIRUN, "-n", 2, PROF, *options, sys.executable, "app.py")
     assert summary(lab.results(), "status", "replay_mode") == [("complete", "spread")] * 2
     assert "MPI_Init" in lab.results()[0]["replay_reason"]
     advised = shlex.split(re.search(r"in front of the launcher: prof (.*)", output)[1])
     at = advised.index("mpirun")
     lab.run(PROF, *advised[:at], *MPIRUN, *advised[at + 1 :])
     assert summary(lab.results(), "status", "replay_mode") == [("complete", "application")] * 2
+
+
+@simulated_only
+def test_no_program_below_torchrun_is_run_again(lab):
+    need("torchrun")
+    program = lab.script(f"say once; repeat {PASSES}; collective c; done")
+    options = ["--lockstep-kernel-launch", *APPLICATION, "-c", 1, "-o", "report"]
+    output = lab.run("torchrun", "--standalone", "--nproc_per_node=2", "--no-python", PROF, *options, *program)
+    assert output.count("once\n") == 2
+    assert "cannot join torchrun's store twice" in output
+    assert summary(lab.results(), "status", "replay_mode") == [("complete", "spread")] * 2
 
 
 @simulated_only

@@ -21,6 +21,7 @@ from harness import (
     launches_for,
     need,
     need_namespaces,
+    pause_until,
     placed,
     simulated_only,
     summary,
@@ -63,7 +64,7 @@ def finish_degraded(job, failed_status=None):
 FIRST = f"repeat {launches_for(2, 1)}; launch first; sync; done"
 BOTH_FIRST = [(0, "first"), (1, "first")]
 # A rank stays here until the test calls `resume`.
-PAUSE = "run sh -c 'for i in $(seq 1200);do [ -e resume ] && break;sleep 0.05;done'"
+PAUSE = pause_until("resume")
 
 
 def resume(lab):
@@ -138,11 +139,10 @@ def test_a_rank_dies_or_freezes_at_its_exit(lab, communicator, ending, status, w
     assert kernels(lab.results()) == BOTH_FIRST
 
 
-def test_a_measured_kernel_that_never_ends_ends_the_job(lab, communicator):
-    """Rank 1 measures nothing. If it held a shared GPU's counters, rank 0's kernel would run unmeasured."""
-    script = "@0 launch first; @1 sleep 50000; collective c; sync"
-    job = lab.job(communicator, 2, script, *ONE_PASS, "--lockstep-timeout", 3, env=lab.shared_gpu())
-    assert re.search(rf'kernel "c" on rank 0 on {HOST} has not ended after 15 s.*range', finish_degraded(job))
+def test_a_measured_kernel_that_never_ends_ends_the_job(lab):
+    """Its launch blocks under measurement, so the kernel that it waits for is never launched."""
+    output = lab.profile("launch first; sync; handshake c; sync", *ONE_PASS, "--lockstep-timeout", 3, status=3)
+    assert re.search(rf'kernel "c" on rank 0 on {HOST} has not ended after 15 s.*range', output)
     assert kernels(lab.results()) == [(0, "first")]
 
 

@@ -1,12 +1,11 @@
 """The ranks of a node speak to the head as one: through a relay, or through the one prof above them."""
 
-import contextlib
 import os
 import signal
 from pathlib import Path
 
 import pytest
-from harness import (
+from harness import pids_named, (
     ON_GPU,
     ONE_PASS,
     PROF,
@@ -34,12 +33,7 @@ def start_paused(lab, ranks, *options):
 
 
 def relays(lab):
-    found = []
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (process / "exe").readlink().name == "prof-relay" and (process / "cwd").readlink() == lab.folder:
-                found.append(int(process.name))
-    return found
+    return pids_named("prof-relay", lab.folder)
 
 
 def connections(port):

@@ -1,0 +1,115 @@
+"""Kills, stops and fills the disk of a job's processes at random moments.
+
+PROF_TEST_SEEDS=FIRST-LAST chooses the seeds. A seed fixes the layout, the faults and their moments, but not the
+scheduling.
+"""
+
+import contextlib
+import os
+import random
+import re
+import signal
+import time
+
+import pytest
+from harness import (
+    MPIRUN,
+    ONE_PASS,
+    PROF,
+    SANITIZED,
+    free_port,
+    need,
+    pids_named,
+    rank_of,
+    simulated_only,
+    wait_until,
+)
+
+RANKS = 3
+STEPS = 40
+SCRIPT = f"say running; repeat {STEPS}; launch k; collective c; sync; sleep 20; done; @0 sleep 300; @0 say checkpoint"
+# Whether a prof, relay or head is stopped for longer than this is part of the seed. A rank is stopped for less, as one
+# that stays silent for so long is taken for frozen.
+TIMEOUT_S = 4
+FIRST, LAST = map(int, os.environ.get("PROF_TEST_SEEDS", "1-4" if SANITIZED else "1-20").split("-"))
+
+
+def start(lab, by_hand, names):
+    options = ["-o", names, *ONE_PASS, "--communicator-timeout", TIMEOUT_S, "--lockstep-timeout", 2 * TIMEOUT_S]
+    command = [*options, *lab.script(SCRIPT)]
+    env = lab.file_faults("DISK_FULL")
+    if not by_hand:
+        need("mpirun")
+        return [lab.start(*MPIRUN, "-n", RANKS, PROF, "--lockstep-kernel-launch", *command, env=env)]
+    port = free_port()
+    return [lab.start_peer(rank, RANKS, port, *command, env=env) for rank in range(RANKS)]
+
+
+def find_victims(lab):
+    victims = {f"rank {rank_of(pid)}": pid for pid in pids_named("scenario", lab.folder)}
+    victims |= {"head" if rank_of(pid) == 0 else f"peer {rank_of(pid)}": pid for pid in pids_named("prof", lab.folder)}
+    return victims | {"relay": pid for pid in pids_named("prof-relay", lab.folder)}
+
+
+def plan_faults(chance):
+    """Each is a moment, a victim and a signal, or None for a full disk."""
+    events = []
+    for victim in chance.sample(["rank 0", "rank 2", "head", "peer 1", "peer 2", "relay", "disk"], chance.randint(1, 2)):
+        moment = chance.uniform(0, 1.5)
+        if victim == "disk":
+            events.append((moment, victim, None))
+        elif chance.random() < 0.5:
+            events.append((moment, victim, signal.SIGKILL))
+        else:
+            is_long = not victim.startswith("rank") and chance.random() < 0.3
+            length = TIMEOUT_S + 2 if is_long else chance.uniform(0.05, 1)
+            events += [(moment, victim, signal.SIGSTOP), (moment + length, victim, signal.SIGCONT)]
+    return sorted(events)
+
+
+@simulated_only
+@pytest.mark.parametrize("seed", range(FIRST, LAST + 1))
+def test_the_promises_hold(lab, seed):
+    chance = random.Random(seed)
+    by_hand = chance.random() < 0.5
+    names = chance.choice(["report", "report", "report%p"])
+    events = plan_faults(chance)
+    print(f"by hand: {by_hand}, -o {names}, {events}")
+    spare = lab.spare_folder()
+    processes = start(lab, by_hand, names)
+
+    def output():
+        return "".join(process.output for process in processes)
+
+    wait_until(lambda: output().count("running\n") == RANKS, "the ranks")
+    victims = {}
+    with contextlib.suppress(OSError, TypeError):  # On a busy machine, some may have ended already.
+        victims = find_victims(lab)
+    began = time.monotonic()
+    for moment, victim, blow in events:
+        time.sleep(max(0, began + moment - time.monotonic()))
+        if blow is None:
+            lab.fill_disk()
+        elif victim in victims:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(victims[victim], blow)
+    wait_until(lambda: all(process.popen.poll() is not None for process in processes), "the job to end", 45)
+
+    killed = {victim for _, victim, blow in events if blow == signal.SIGKILL}
+    # To mpirun, a prof is the rank.
+    lost_a_rank = any(victim.startswith("rank") or not (by_hand or victim == "relay") for victim in killed)
+    if not (by_hand and lost_a_rank and killed - {"rank 0", "rank 2"}):  # Else nothing may be left to end some rank.
+        wait_until(lambda: not pids_named("scenario", lab.folder), "the ranks to end", 30)
+    print(output())
+    if not lost_a_rank:
+        assert (output().count(" ok\n"), output().count("checkpoint\n")) == (RANKS, 1)
+
+    reports = [*lab.folder.glob("*.prof-rep"), *spare.glob("*.prof-rep")]
+    # A prof that is killed as it makes a report may leave that empty.
+    readable = [report for report in reports if not killed or lab.start(PROF, "-i", report, "--page", "session").popen.wait(60) == 0]
+    saved = [result for result in (lab.results(*readable) if readable else []) if result["status"] == "complete"]
+    announced = re.findall(r'Profiling "(\w)" - (\d+):.*\(rank (\d)\)', output())
+    numbered = {(r["kernel"], str(r["launches"][0]["launch"]), str(r["rank"])) for r in saved}
+    assert set(announced) <= numbered
+    if all(process.popen.returncode == 0 for process in processes):
+        assert len(saved) == RANKS * STEPS * 2
