@@ -91,7 +91,10 @@ void Exports::check() const {
 }
 
 bool Exports::write_file(Store& store, const std::string& option, const std::string& path) const {
-  if (hdf5_ && option == "--export-hdf5") return hdf5_->write(store, path);
+  if (hdf5_ && option == "--export-hdf5") {
+    hdf5_->write(store, path);
+    return true;
+  }
   std::ofstream out(path);
   option == "--html" ? write_html(store, options_.style, command_for, out) : write_perfetto(store, out);
   out.close();

@@ -5,8 +5,8 @@
 
 #include <cerrno>
 #include <cmath>
+#include <cstring>
 #include <deque>
-#include <fstream>
 #include <utility>
 
 namespace prof {
@@ -28,16 +28,15 @@ Hdf5Export::Hdf5Export(const std::string& library) {
     throw std::runtime_error(std::string("--export-hdf5 needs the HDF5 library: ") + dlerror() + ".");
 }
 
-bool Hdf5Export::write(Store& store, const std::string& path) const {
+void Hdf5Export::write(Store& store, const std::string& path) const {
   // The statements are prepared by their addresses, so they have to outlive the copy. Its names are all our own.
   std::deque<std::string> statements;
   Store copy = Store::temporary();
   copy.add(store);
   bool is_new = true;
-  bool written = true;
   for (Query columns = copy.database().query("SELECT t.name, c.name, c.type, c.[notnull] OR c.pk FROM sqlite_master t, "
                                              "pragma_table_info(t.name) c WHERE t.type = 'table'");
-       written && columns.next();) {
+       columns.next();) {
     std::string table;
     std::string name;
     std::string type;
@@ -47,7 +46,9 @@ bool Hdf5Export::write(Store& store, const std::string& path) const {
       // Out of an index, a column would come in another order than the others.
       statements.push_back(fmt::format("SELECT {} FROM {} NOT INDEXED", expression, table));
       const Hdf5Column column = read_column(copy.database().query(statements.back().c_str()), missing);
-      written = written && add_(path.c_str(), std::exchange(is_new, false), table.c_str(), as.c_str(), &column);
+      errno = EIO;
+      if (!add_(path.c_str(), std::exchange(is_new, false), table.c_str(), as.c_str(), &column))
+        throw ReportError(std::strerror(errno));
     };
     if (type == "TEXT") {
       add(name, name, std::string());
@@ -58,11 +59,6 @@ bool Hdf5Export::write(Store& store, const std::string& path) const {
     }
     if (type.empty()) add(name + "_text", fmt::format("iif(typeof({0}) = 'text', {0}, NULL)", name), std::string());
   }
-  if (written) return true;
-  // HDF5 does not keep errno. A write of our own meets the same cause.
-  errno = EIO;
-  std::ofstream(path, std::ios::app) << std::string(size_t{1} << 20, '\0') << std::flush;
-  return false;
 }
 
 }  // namespace prof

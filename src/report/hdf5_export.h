@@ -12,8 +12,8 @@ class Hdf5Export {
   /// Throws std::runtime_error if the library cannot be loaded.
   explicit Hdf5Export(const std::string& library);
 
-  /// Every table as a group, with a dataset for each column. False if the file cannot be written.
-  bool write(Store& store, const std::string& path) const;
+  /// Every table as a group, with a dataset for each column. Throws ReportError.
+  void write(Store& store, const std::string& path) const;
 
  private:
   decltype(&prof_add_hdf5_column) add_ = nullptr;

@@ -73,9 +73,8 @@ def test_prof_above_mpirun_and_below_it(lab):
 def test_an_mpi_program_below_its_launcher_gets_spread_and_the_command(lab):
     need("mpirun")
     lab.script(f"repeat {launches_for(2)}; collective c; done")
-    (lab.folder / "app.py").write_text(
-        f"import ctypes, subprocess\nctypes.CDLL('libmpi.so.40')\nsubprocess.run([{SCENARIO!r}, 'script.txt'], check=True)"
-    )
+    run = f"subprocess.run([{SCENARIO!r}, 'script.txt'], check=True)"
+    (lab.folder / "app.py").write_text(f"import ctypes, subprocess\nctypes.CDLL('libmpi.so.40')\n{run}")
     options = ["--lockstep-kernel-launch", "--communicator", "tcp", *APPLICATION, "-c", 1, "-f", "-o", "report"]
     output = lab.run(*MPIRUN, "-n", 2, PROF, *options, sys.executable, "app.py")
     assert summary(lab.results(), "status", "replay_mode") == [("complete", "spread")] * 2

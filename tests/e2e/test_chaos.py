@@ -27,6 +27,7 @@ from harness import (
 
 RANKS = 3
 STEPS = 40
+VICTIMS = ["rank 0", "rank 2", "head", "peer 1", "peer 2", "relay", "disk"]
 SCRIPT = f"say running; repeat {STEPS}; launch k; collective c; sync; sleep 20; done; @0 sleep 300; @0 say checkpoint"
 # Whether a prof, relay or head is stopped for longer than this is part of the seed. A rank is stopped for less, as one
 # that stays silent for so long is taken for frozen.
@@ -48,13 +49,15 @@ def start(lab, by_hand, names):
 def find_victims(lab):
     victims = {f"rank {rank_of(pid)}": pid for pid in pids_named("scenario", lab.folder)}
     victims |= {"head" if rank_of(pid) == 0 else f"peer {rank_of(pid)}": pid for pid in pids_named("prof", lab.folder)}
-    return victims | {"relay": pid for pid in pids_named("prof-relay", lab.folder)}
+    return victims | dict(zip(["relay"], pids_named("prof-relay", lab.folder), strict=False))
 
 
 def plan_faults(chance):
     """Each is a moment, a victim and a signal, or None for a full disk."""
     events = []
-    for victim in chance.sample(["rank 0", "rank 2", "head", "peer 1", "peer 2", "relay", "disk"], chance.randint(1, 2)):
+    for victim in chance.sample(
+        ["rank 0", "rank 2", "head", "peer 1", "peer 2", "relay", "disk"], chance.randint(1, 2)
+    ):
         moment = chance.uniform(0, 1.5)
         if victim == "disk":
             events.append((moment, victim, None))
@@ -65,6 +68,15 @@ def plan_faults(chance):
             length = TIMEOUT_S + 2 if is_long else chance.uniform(0.05, 1)
             events += [(moment, victim, signal.SIGSTOP), (moment + length, victim, signal.SIGCONT)]
     return sorted(events)
+
+
+def end_unprofiled_ranks(lab):
+    """A rank that has lost its prof waits for a dead peer as it does without prof: until its user ends it."""
+    deadline = time.monotonic() + 2 * TIMEOUT_S + 4
+    wait_until(lambda: not pids_named("scenario", lab.folder) or time.monotonic() > deadline, "the ranks to end")
+    for pid in pids_named("scenario", lab.folder):
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
 
 
 @simulated_only
@@ -93,20 +105,26 @@ def test_the_promises_hold(lab, seed):
         elif victim in victims:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(victims[victim], blow)
-    wait_until(lambda: all(process.popen.poll() is not None for process in processes), "the job to end", 45)
-
     killed = {victim for _, victim, blow in events if blow == signal.SIGKILL}
+    killed_a_rank = any(victim.startswith("rank") for victim in killed)
+    if by_hand and killed_a_rank and any(not victim.startswith(("rank", "disk")) for _, victim, _ in events):
+        end_unprofiled_ranks(lab)
+    wait_until(lambda: all(process.popen.poll() is not None for process in processes), "the job to end", 45)
+    wait_until(lambda: not pids_named("scenario", lab.folder), "the ranks to end", 30)
+
     # To mpirun, a prof is the rank.
-    lost_a_rank = any(victim.startswith("rank") or not (by_hand or victim == "relay") for victim in killed)
-    if not (by_hand and lost_a_rank and killed - {"rank 0", "rank 2"}):  # Else nothing may be left to end some rank.
-        wait_until(lambda: not pids_named("scenario", lab.folder), "the ranks to end", 30)
+    lost_a_rank = killed_a_rank or (not by_hand and killed - {"relay"})
     print(output())
     if not lost_a_rank:
         assert (output().count(" ok\n"), output().count("checkpoint\n")) == (RANKS, 1)
 
     reports = [*lab.folder.glob("*.prof-rep"), *spare.glob("*.prof-rep")]
     # A prof that is killed as it makes a report may leave that empty.
-    readable = [report for report in reports if not killed or lab.start(PROF, "-i", report, "--page", "session").popen.wait(60) == 0]
+    readable = [
+        report
+        for report in reports
+        if not killed or lab.start(PROF, "-i", report, "--page", "session").popen.wait(60) == 0
+    ]
     saved = [result for result in (lab.results(*readable) if readable else []) if result["status"] == "complete"]
     announced = re.findall(r'Profiling "(\w)" - (\d+):.*\(rank (\d)\)', output())
     numbered = {(r["kernel"], str(r["launches"][0]["launch"]), str(r["rank"])) for r in saved}

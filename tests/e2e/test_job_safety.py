@@ -36,7 +36,11 @@ def run_python(lab, code, *options):
     """With `gpu`, a driver_api.Gpu that has the kernel `add`."""
     if SANITIZED:
         pytest.skip("Python is not built with the sanitizer")
-    program = [sys.executable, "-c", f"from ctypes import *\nimport driver_api\ngpu = driver_api.Gpu(['add'], False)\n{code}"]
+    program = [
+        sys.executable,
+        "-c",
+        f"from ctypes import *\nimport driver_api\ngpu = driver_api.Gpu(['add'], False)\n{code}",
+    ]
     return lab.run(PROF, "-o", "report", *options, *program, env={"PYTHONPATH": str(ROOT / "tests/stacks")})
 
 

@@ -5,13 +5,14 @@ import signal
 from pathlib import Path
 
 import pytest
-from harness import pids_named, (
+from harness import (
     ON_GPU,
     ONE_PASS,
     PROF,
     Job,
     assert_in_lockstep,
     free_port,
+    pids_named,
     placed,
     simulated_only,
     summary,

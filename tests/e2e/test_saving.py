@@ -29,7 +29,9 @@ from harness import (
 pytestmark = simulated_only
 
 RECORDED = ROOT / "examples/allreduce.prof-rep"
-TWO_PARTS = f"repeat 300; launch a; done; sync; {pause_until('go')}; repeat 300; launch b; done; sync; {pause_until('end')}"
+TWO_PARTS = (
+    f"repeat 300; launch a; done; sync; {pause_until('go')}; repeat 300; launch b; done; sync; {pause_until('end')}"
+)
 
 
 def start_first_part(lab, env=None):
@@ -190,7 +192,9 @@ def test_a_crashed_report_opens_in_a_read_only_folder(lab):
     (lab.folder / "old").mkdir()
     crash_in_a_commit(lab.folder / "old/report.prof-rep")
     read_only = ["unshare", "--mount", "sh", "-c", 'mount --bind -o ro old old && exec "$@"', "sh"]
-    assert lab.run(*read_only, PROF, "--import", "old/report", "--json") == lab.run(PROF, "--import", RECORDED, "--json")
+    assert lab.run(*read_only, PROF, "--import", "old/report", "--json") == lab.run(
+        PROF, "--import", RECORDED, "--json"
+    )
 
 
 def test_a_file_system_with_no_locks_serves_runs_and_readers(lab):
@@ -205,8 +209,17 @@ def test_a_file_system_with_no_locks_serves_runs_and_readers(lab):
 @pytest.mark.parametrize("size", ["4k", "64k", "200k"])
 def test_an_hdf5_export_on_a_full_disk_says_so(lab, size):
     need_namespaces()
-    small = ["unshare", "--mount", "sh", "-c", f'mkdir disk && mount -t tmpfs -o size={size} disk disk && exec "$@"', "sh"]
-    output = lab.run(*small, PROF, "-i", ROOT / "tests/data/format5_stencil.prof-rep", "--export-hdf5", "disk/r.h5", status=1)
+    small = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        f'mkdir disk && mount -t tmpfs -o size={size} disk disk && exec "$@"',
+        "sh",
+    ]
+    output = lab.run(
+        *small, PROF, "-i", ROOT / "tests/data/format5_stencil.prof-rep", "--export-hdf5", "disk/r.h5", status=1
+    )
     assert output == "==ERROR== --export-hdf5 cannot write disk/r.h5: No space left on device.\n"
 
 

@@ -63,6 +63,7 @@ class Job {
     const AgentAddress from{choices_.below(kPeers), choices_.below<uint64_t>(2) + 1};
     const int kind = choices_.below(64);
     if (kind == 1) {
+      if (choices_.flag()) head_.note_failure(from.peer);
       head_.close_peer(from.peer, choices_.flag() ? "lost" : "", now_);
       std::erase_if(agents_, [&](const auto& agent) { return agent.first.peer == from.peer; });
     } else if (kind > 1 && kind < 6) {
@@ -118,6 +119,7 @@ class Job {
       case 2:
         return MemoryImported{choices_.below<uint64_t>(3)};
       case 3:
+        return MemoryReleased{choices_.below<uint64_t>(3)};
       case 4:
         return Yielded{choices_.name(), choices_.below<uint32_t>(2)};
       case 5:

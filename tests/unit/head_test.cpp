@@ -74,5 +74,33 @@ TEST_F(TwoRanks, ARankThatCollectsOnOneOfItsDevicesIsNoBystander) {
   EXPECT_EQ(sent<StandDown>(), 0);
 }
 
+/// Both ranks launch a collective, and rank 1 then goes without a goodbye.
+class AfterACollective : public TwoRanks {
+ protected:
+  AfterACollective() {
+    start({.lockstep = true});
+    for (const int rank : {0, 1}) say(rank, CommunicatorJoined{9, 2, rank});
+    for (const int rank : {0, 1})
+      say(rank, Arrival{.ticket = ++tickets, .kernel = "c", .group = {Group::Kind::kCommunicator, 9}, .ready = true});
+  }
+
+  int ends_after(double seconds) {
+    say(0, Heartbeat{.communicating = RunningKernel{"c", seconds}});
+    return sent<EndJob>();
+  }
+};
+
+TEST_F(AfterACollective, ARankThatMayHaveDoneItsPartIsGivenTheLockstepTimeout) {
+  say(1, ProcessGone{});
+  EXPECT_EQ(ends_after(59), 0);
+  EXPECT_EQ(ends_after(61), 1);
+}
+
+TEST_F(AfterACollective, ARankThatWasInterruptedIsNot) {
+  say(1, ProcessGone{.expected = true});
+  EXPECT_EQ(ends_after(1), 0);
+  EXPECT_EQ(ends_after(3), 1);
+}
+
 }  // namespace
 }  // namespace prof

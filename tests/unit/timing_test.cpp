@@ -86,6 +86,14 @@ TEST_F(LineupsTest, AKernelWhoseLineupsTimeOutGetsNoMore) {
   EXPECT_NE(lineups.begin("other", both, Instant{}), 0);
 }
 
+TEST_F(LineupsTest, OneThatNoRankReachesIsForgotten) {
+  const uint64_t unreached = lineups.begin("k", both, Instant{});
+  const uint64_t recent = lineups.begin("k", both, Instant{30s});
+  lineups.begin("k", both, Instant{61s});
+  EXPECT_THAT(arrive(0, unreached, Instant{62s}), testing::ElementsAre(Release{1}));
+  EXPECT_THAT(arrive(0, recent, Instant{62s}), testing::IsEmpty());
+}
+
 TEST(Traffic, FollowsTheFormulasOfNcclTests) {
   for (const auto& [operation, bytes, bus_bytes] : {std::tuple{"ncclAllReduce", 800, 1400},
                                                     {"ncclAllGather", 6400, 5600},
