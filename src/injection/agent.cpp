@@ -176,6 +176,7 @@ void Agent::on_context_release(CUpti_CallbackId id, const void* parameters) {
   if (!doomed) return;
   Standstill::await();
   send_trace(false);
+  launches_->graphs().forget_launches(*doomed);
   for (Context* context : contexts()) {
     if (*doomed == nullptr) context->wind_down(kFinalDrain);
     if (*doomed == context->handle()) context->dismantle(kFinalDrain);

@@ -41,8 +41,15 @@ void Graphs::await_last_launch(CUgraphExec graph, CUstream stream) {
 
 void Graphs::note_launch(CUgraphExec graph, CUstream stream) {
   const std::lock_guard lock(mutex_);
+  if (!plans_.contains(graph)) return;  // Another thread has destroyed it.
   if (!last_launches_.contains(graph)) last_launches_.emplace(graph, make_event(CU_EVENT_DISABLE_TIMING));
   PROF_CALL(cuEventRecord, last_launches_.at(graph).get(), stream);
+}
+
+void Graphs::forget_launches(CUcontext context) {
+  const std::lock_guard lock(mutex_);
+  std::erase_if(last_launches_,
+                [&](const auto& last) { return context == nullptr || plans_.at(last.first)->context == context; });
 }
 
 void Graphs::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
@@ -116,9 +123,6 @@ void Graphs::read(CUgraphExec executable, CUgraph graph, CUcontext context, bool
     if (!old.opaque.empty()) plan->opaque = old.opaque;
     if (!paired && plan->opaque.empty()) plan->opaque = "it was updated from a graph whose nodes are in another order";
   }
-  // A graph that went with its context may have had this handle. Its event went too, and must not be destroyed again.
-  if (auto stale = is_update ? decltype(last_launches_)::node_type() : last_launches_.extract(executable))
-    static_cast<void>(stale.mapped().release());
   plans_[executable] = std::move(plan);
 }
 

@@ -24,6 +24,8 @@ class Graphs {
   /// launch that we make node by node. So each launch is noted, and the next one waits for it.
   void await_last_launch(CUgraphExec graph, CUstream stream);
   void note_launch(CUgraphExec graph, CUstream stream);
+  /// Before that context is destroyed; or with none, before some context is.
+  void forget_launches(CUcontext context);
 
   /// Never null. A later change to the graph leaves this one as it is.
   std::shared_ptr<const GraphPlan> plan_of(CUgraphExec graph);

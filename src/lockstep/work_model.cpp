@@ -32,20 +32,16 @@ void WorkModel::Number::take(uint64_t value, uint64_t waits, size_t trusted) {
   if (kind == Kind::kCounter || (std::exchange(latest, value) == value && !values.empty())) return;
   is_fresh = std::ranges::find(values, value) == values.end();
   is_paced = (std::exchange(waits_at_change, waits) != waits || values.empty()) && is_paced;
-  if (is_fresh && values.size() < trusted) {
-    if (values.empty()) base = value;
-    kind = Kind::kName;
-    is_fresh = false;
-    values.push_back(value);
-  } else if (!is_fresh && kind == Kind::kUndecided && is_paced && values.size() >= kLeastStepsInAnEpoch) {
+  const bool only_counts = is_fresh ? values.size() >= kMostNames : is_paced && values.size() >= kLeastStepsInAnEpoch;
+  if (kind == Kind::kUndecided && only_counts) {
     *this = {Kind::kCounter};
-  } else if (!is_fresh && kind == Kind::kUndecided) {
+    return;
+  }
+  if (is_fresh && values.size() < kMostNames) values.push_back(value);
+  is_fresh = is_fresh && values.size() > trusted;
+  if (!is_fresh && kind == Kind::kUndecided) {
     kind = Kind::kName;
     base = value;
-  } else if (is_fresh && values.size() < kMostNames) {
-    values.push_back(value);
-  } else if (is_fresh && kind == Kind::kUndecided) {
-    *this = {Kind::kCounter};
   }
 }
 

@@ -17,7 +17,7 @@ class Announcements {
     uint64_t sent = 0;
   };
 
-  void add(Position position, std::string line) { lines_.push_back({position, std::move(line)}); }
+  void add(Position position, std::string line) { lines_.emplace_back(position, std::move(line)); }
   /// Prints the lines of the results that have come that far in either count.
   void print_up_to(Position saved, Console& console) {
     for (; !lines_.empty(); lines_.pop_front()) {

@@ -1,5 +1,6 @@
 #include "orchestrator/found_config.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,9 +26,10 @@ void confine_to_folder(const std::vector<Argument>& config) {
     const auto within = path.lexically_relative(std::filesystem::current_path());
     // What is still a link leads to a file that does not exist yet.
     if (!within.empty() && *within.begin() != ".." && !std::filesystem::is_symlink(path, ignored)) continue;
-    use.refuse(option + " names " + name +
-               ", outside the working folder. A config file that was only found there may not "
-               "write elsewhere. If it is yours, name it with --config-file-path; if not, give --config-file off.");
+    use.refuse(
+        fmt::format("{} names {}, outside the working folder. A config file that was only found there may not write "
+                    "elsewhere. If it is yours, name it with --config-file-path; if not, give --config-file off.",
+                    option, name));
   }
 }
 
