@@ -23,7 +23,6 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kHousekeepingInterval = 50ms;
-constexpr Duration kCoverageInterval = 5s;
 constexpr Duration kFinalDrain = 2s;
 constexpr int kDetachTries = 100;
 constexpr Duration kDetachPatience = 1ms;
@@ -243,6 +242,7 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
     notice_torch_profiler(*head_);
     per_thread<NvtxThread>().synchronised();
     context->synchronised();
+    if (!head_->dismissed()) report_coverage();  // The process may end with no warning.
     if (detach_tries_left_ > 0) try_to_detach(*context);
   } else if (kind == CallKind::kEndCapture || (kind == CallKind::kBeginCapture && !succeeded(data))) {
     context->capture_ended();
@@ -356,7 +356,7 @@ void Agent::housekeep() {
       stand_down(error.what());
     }
     report_census(false);
-    report_coverage(false);
+    report_coverage();
     report_if_finished();
   }
 }
@@ -383,9 +383,9 @@ void Agent::report_census(bool last) {
   if (auto census = launches_->screening().census().take(last)) head_->send(std::move(*census));
 }
 
-void Agent::report_coverage(bool last) {
-  if (!head_->settings().once_per_work || (!last && Clock::now() < coverage_due_)) return;
-  coverage_due_ = Clock::now() + kCoverageInterval;
+void Agent::report_coverage() {
+  if (!head_->settings().once_per_work) return;
+  const std::lock_guard covering(covering_);
   Coverage coverage{.process = head_->process()};
   {
     const std::lock_guard lock(mutex_);
@@ -432,7 +432,7 @@ void Agent::on_exit() noexcept {
   try {
     for (Context* context : contexts()) context->retire();
     report_census(true);
-    report_coverage(true);
+    report_coverage();
     launches_->unheld().send_all();
     if (!stood_down_.exchange(true)) head_->send(Goodbye{head_->settings().reruns() && has_started_mpi()});
   } catch (const std::exception&) {

@@ -94,7 +94,7 @@ class Agent {
   /// Of all that has been launched.
   void send_trace(bool last);
   void report_census(bool last);
-  void report_coverage(bool last);
+  void report_coverage();
   void report_if_finished();
 
   std::string socket_;
@@ -123,8 +123,7 @@ class Agent {
   std::atomic<bool> forked_ = false;
   std::timed_mutex housekeeping_;  ///< Taken for good at exit.
   std::atomic<bool> exiting_ = false;
-  // Guarded by `housekeeping_`.
-  Instant coverage_due_;
+  std::mutex covering_;  ///< Guards the next two.
   bool has_coverage_ = false;
   uint64_t covered_launches_ = 0;
 };

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
+#include <csignal>
 #include <cstdio>
 
 #include "model/text.h"
@@ -85,6 +86,8 @@ std::string KernelReplay::save(const Survey& survey) try {
   if (std::string doubt = survey.doubt_of_host_memory(is_asked_for, context_.scanner().stream()); !doubt.empty())
     return doubt;
   Inventory memory = survey.inventory(context_.handle());
+  reaches_peers_ = survey.reaches_shared_memory() || call_.graph != nullptr;  // A graph may copy to them.
+  exported_ = memory.exported;
   auto& side = together_ ? memory.own : memory.open;
   side.insert(side.end(), memory.exported.begin(), memory.exported.end());
   context_.snapshot().save({std::move(memory.own), std::move(memory.open), survey.arguments(), is_asked_for});
@@ -146,7 +149,7 @@ std::string KernelReplay::finish(bool launched) {
 std::string KernelReplay::run_again() try {
   context_.snapshot().restore();
   start_pass();
-  if (together_ && !line_up() && !ruling_.complete) lose("another rank dropped out");
+  if (together_ && !line_up() && !ruling_.complete && depends_on_peers()) lose("it lost touch with another rank");
   check(call_.make(), "the launch");
   return end_pass(true);
 } catch (const std::exception& error) {
@@ -160,9 +163,11 @@ void KernelReplay::lose(const std::string& cause) {
       "was replaying \"{}\" when {}, so the program's memory may be wrong from here on. --replay-mode spread never "
       "rewinds it.",
       arrival_.kernel, cause);
-  if (head_.dismissed())
-    dprintf(STDERR_FILENO, "==ERROR== Rank %d %s\n", head_.process().rank, printable(reason).c_str());
   head_.send(EndJob{reason});
+  if (!head_.dismissed()) return;
+  // No prof will end the job for us.
+  dprintf(STDERR_FILENO, "==ERROR== Rank %d %s Ending it.\n", head_.process().rank, printable(reason).c_str());
+  kill(getpid(), SIGTERM);
 }
 
 void KernelReplay::conclude() {

@@ -39,6 +39,9 @@ class KernelReplay {
   /// After a pass: why memory cannot be restored for another.
   std::string review(std::string obstacle);
   std::string run_again();
+  /// False where the ranks replay together only as a precaution. Each one's memory is then right whatever the others
+  /// do.
+  bool depends_on_peers() { return reaches_peers_ || context_.snapshot().has_changed(exported_); }
   void conclude();
   void lose(const std::string& cause);
 
@@ -48,6 +51,8 @@ class KernelReplay {
   Candidate candidate_;
   Arrival arrival_;
   const bool together_;
+  bool reaches_peers_ = false;
+  std::vector<Extent> exported_;
   Release ruling_;
   Standstill standstill_;
   std::optional<uint64_t> attempts_before_;  ///< If this pass is ours to collect.

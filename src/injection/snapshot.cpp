@@ -168,6 +168,12 @@ Snapshot::Change Snapshot::compare() {
   return kept ? Change::kRestorable : Change::kNotKept;
 }
 
+bool Snapshot::has_changed(std::span<const Extent> extents) const {
+  return std::ranges::any_of(changed_, [&](const Chunk& chunk) {
+    return std::ranges::any_of(extents, [&](const Extent& extent) { return chunk.base - extent.base < extent.size; });
+  });
+}
+
 void Snapshot::restore() {
   Copier copier(scanner_.stream());
   for (const Chunk& chunk : changed_) {

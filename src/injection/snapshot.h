@@ -32,6 +32,8 @@ class Snapshot {
   Change compare();
   /// What the latest `compare` has found.
   void restore();
+  /// Whether the latest `compare` has found a change in any of these.
+  bool has_changed(std::span<const Extent> extents) const;
 
   /// Gives the GPU's memory back to the program.
   void free_device();

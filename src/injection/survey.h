@@ -27,6 +27,7 @@ class Survey {
   /// Once the context has drained.
   void look_closer(CUstream own_stream);
   bool communicates() const { return reach_.communicates() || modules_.uses_nvshmem; }
+  bool reaches_shared_memory() const { return reach_.shared(); }
 
   /// These need `look_closer` first.
   Inventory inventory(CUcontext context) const;

@@ -39,7 +39,7 @@ void Head::close_peer(int peer, const std::string& loss, Instant now) {
   for (auto it = entries.lower_bound({peer, 0}); it != entries.end() && it->first.peer == peer; ++it) {
     const auto& [address, entry] = *it;
     agents.push_back(address);
-    if (entry.is_rank()) ranks += " " + describe(entry) + " is no longer profiled.";
+    if (entry.is_rank()) ranks += " " + describe(entry) + " is no longer gated or recorded here.";
   }
   prof_lost_ = prof_lost_ || !loss.empty();
   if (!loss.empty() && !ending_) tell(Notice::Level::kDegraded, loss + ranks);

@@ -15,6 +15,8 @@ constexpr size_t kMostFields = std::numeric_limits<Fields>::digits;
 constexpr size_t kMostNames = 256;
 /// Room for warm-ups and phases. An argument that only counts costs this many results too many.
 constexpr size_t kTrustedArguments = 4;
+/// Later arguments that stay for this many launches are those of the loop, after a longer warm-up.
+constexpr uint64_t kLeastSettledRun = 8;
 constexpr size_t kLeastStepsInAnEpoch = 12;
 constexpr size_t kMostSignatures = 2 * limits::kStepLaunches;
 
@@ -29,7 +31,13 @@ Fields differing_fields(const Traits& one, const Traits& other) {
 }
 
 void WorkModel::Number::take(uint64_t value, uint64_t waits, size_t trusted) {
-  if (kind == Kind::kCounter || (std::exchange(latest, value) == value && !values.empty())) return;
+  if (kind == Kind::kCounter) return;
+  if (std::exchange(latest, value) == value && !values.empty()) {
+    // A counter may reach several launches of a step, but as many in each step.
+    if (++run >= kLeastSettledRun && run > 4 * longest_run && trusted > 0) is_fresh = false;
+    return;
+  }
+  longest_run = std::max(longest_run, std::exchange(run, 1));
   is_fresh = std::ranges::find(values, value) == values.end();
   is_paced = (std::exchange(waits_at_change, waits) != waits || values.empty()) && is_paced;
   const bool only_counts = is_fresh ? values.size() >= kMostNames : is_paced && values.size() >= kLeastStepsInAnEpoch;
@@ -43,10 +51,6 @@ void WorkModel::Number::take(uint64_t value, uint64_t waits, size_t trusted) {
     kind = Kind::kName;
     base = value;
   }
-}
-
-bool WorkModel::Number::is_among_first(size_t count) const {
-  return static_cast<size_t>(std::ranges::find(values, latest) - values.begin()) < std::min(count, values.size());
 }
 
 WorkKey WorkModel::token_of(const Traits& traits, Fields fresh) const {
@@ -69,13 +73,11 @@ WorkModel::Identity WorkModel::add(const Traits& traits) {
   numbers.resize(std::max(numbers.size(), std::min(traits.numbers.size(), kMostFields)));
   Identity identity;
   Fields fresh = 0;
-  uint64_t likeness = traits.signature;
   for (size_t i = 0; i < std::min(numbers.size(), traits.numbers.size()); ++i) {
     const bool is_trusted = traits.trusts_arguments && i + 1 == traits.numbers.size();
     const bool was_name = is_trusted || numbers[i].kind == Number::Kind::kName;
     numbers[i].take(traits.numbers[i], traits.waits, is_trusted ? kTrustedArguments : 0);
     identity.arguments_vary = is_trusted && numbers[i].is_fresh;
-    if (is_trusted && numbers[i].is_among_first(kTrustedArguments)) likeness = hash_pair(likeness, traits.numbers[i]);
     if (!was_name && numbers[i].kind == Number::Kind::kName) identity.new_names |= Fields{1} << i;
     if (numbers[i].is_fresh) fresh |= Fields{1} << i;
   }
@@ -93,7 +95,8 @@ WorkModel::Identity WorkModel::add(const Traits& traits) {
     }
     ++(identity.place ? count.in_step : count.outside);
   }
-  history_.push_back({likeness, identity.work, identity.place.has_value()});
+  history_.push_back({traits.signature, identity.work, identity.place.has_value(), true,
+                      traits.trusts_arguments ? traits.numbers.back() : 0, identity.arguments_vary});
   if (history_.size() > 3 * limits::kStepLaunches) history_.pop_front();
   if (steps_.found_step()) recount(identity.place.value());
   return identity;
@@ -103,7 +106,7 @@ void WorkModel::recount(const Place& latest) {
   const size_t period = latest.step->size();
   for (size_t back = 1; back < history_.size(); ++back) {
     Counted& launch = history_[history_.size() - 1 - back];
-    if (back >= period && launch.likeness != history_[history_.size() - 1 - back + period].likeness) break;
+    if (back >= period && !launch.is_like(history_[history_.size() - 1 - back % period])) break;
     uint64_t& old_count = launch.in_step ? counts_[launch.work].in_step : counts_[launch.work].outside;
     if (std::exchange(launch.counts, true) && old_count > 0) --old_count;
     launch.work = latest.ahead(period - back % period);

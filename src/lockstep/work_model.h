@@ -67,14 +67,14 @@ class WorkModel {
 
     /// The first `trusted` values are names at once.
     void take(uint64_t value, uint64_t waits, size_t trusted);
-    /// Whether `latest` is one of its first values.
-    bool is_among_first(size_t count) const;
 
     Kind kind = Kind::kUndecided;
     std::vector<uint64_t> values;
     uint64_t latest = 0;
-    uint64_t base = 0;      ///< Of a name: the value that keeps the key which all had before.
-    bool is_fresh = false;  ///< `latest` has not come round.
+    uint64_t base = 0;         ///< Of a name: the value that keeps the key which all had before.
+    bool is_fresh = false;     ///< `latest` has not come round.
+    uint64_t run = 0;          ///< The launches in a row that have had `latest`.
+    uint64_t longest_run = 0;  ///< Of any earlier value.
     uint64_t waits_at_change = 0;
     bool is_paced = true;  ///< The host has waited for the GPU before each change of value.
   };
@@ -83,10 +83,17 @@ class WorkModel {
     uint64_t outside = 0;
   };
   struct Counted {
-    uint64_t likeness = 0;  ///< The signature, with the arguments if they were a name from the start.
+    uint64_t signature = 0;
     WorkKey work = 0;
     bool in_step = false;
     bool counts = true;
+    uint64_t arguments = 0;  ///< With Traits::trusts_arguments.
+    bool arguments_vary = false;
+
+    /// Whether the two would be the same work at one place in the step.
+    bool is_like(const Counted& other) const {
+      return signature == other.signature && (arguments == other.arguments || (arguments_vary && other.arguments_vary));
+    }
   };
 
   /// Gives the launches in which the step was found, and the like ones before them, to the works at their places.

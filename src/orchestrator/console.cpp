@@ -42,7 +42,9 @@ std::ostream& Console::results() {
 }
 
 void Console::flush_results() {
-  if (!results().flush()) throw std::runtime_error("Cannot write the results to " + destination_ + ".");
+  if (results().flush()) return;
+  fd_ = STDERR_FILENO;  // Our own lines would be lost too.
+  throw std::runtime_error("Cannot write the results to " + destination_ + ".");
 }
 
 void Console::note(Notice::Level level) { worst_ = std::max(worst_, level); }

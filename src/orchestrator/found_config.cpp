@@ -14,9 +14,13 @@ namespace prof {
 void confine_to_folder(const std::vector<Argument>& config) {
   constexpr std::array<std::string_view, 5> kWriters{"--log-file", "--export", "--html", "--export-trace",
                                                      "--export-hdf5"};
+  constexpr const char* kRemedy =
+      "A config file that was only found in the working folder may not write outside it. If it is yours, name it with "
+      "--config-file-path; if not, give --config-file off.";
   const auto variable = [](const std::string& name) { return process_variable(name).value_or("unset"); };
   for (const Argument& use : config) {
     const std::string option(use.option->name);
+    if (option == "--preload-library") use.refuse(fmt::format("A library can write anywhere. {}", kRemedy));
     if (std::ranges::count(kWriters, option) == 0) continue;
     std::string name;
     attribute_errors(use.origin,
@@ -26,10 +30,7 @@ void confine_to_folder(const std::vector<Argument>& config) {
     const auto within = path.lexically_relative(std::filesystem::current_path());
     // What is still a link leads to a file that does not exist yet.
     if (!within.empty() && *within.begin() != ".." && !std::filesystem::is_symlink(path, ignored)) continue;
-    use.refuse(
-        fmt::format("{} names {}, outside the working folder. A config file that was only found there may not write "
-                    "elsewhere. If it is yours, name it with --config-file-path; if not, give --config-file off.",
-                    option, name));
+    use.refuse(fmt::format("{} names {}, outside the working folder. {}", option, name, kRemedy));
   }
 }
 

@@ -102,7 +102,9 @@ void LocalHead::deliver(int peer, Envelope envelope) {
 void LocalHead::on_event(const Event& event) {
   const auto known = peer_of_link_.find(event.link);
   if (event.kind == Event::Kind::kClosed) {
-    if (known != peer_of_link_.end()) lose(known->second, "has ended without finishing: it crashed or was killed.");
+    if (known != peer_of_link_.end())
+      lose(known->second,
+           "has left without finishing: it or its node's prof-relay was killed, or it gave up on this head.");
     return;
   }
   auto envelope = decode(event.bytes);

@@ -17,6 +17,11 @@ namespace {
 /// later a result may reach the disk.
 constexpr Duration kBetweenCommits = std::chrono::milliseconds(20);
 
+/// A report holds this notice until its run has ended.
+constexpr const char* kUnfinished =
+    "This report was last written before its run had ended, so it may lack results and count too few launches. If it "
+    "could not be written any further, the run's output names the file that has the rest.";
+
 std::string describe(const std::string& path, const ReportError& cause) {
   return (path.empty() ? "to a temporary file" : path) + ": " + cause.what();
 }
@@ -26,6 +31,7 @@ std::string describe(const std::string& path, const ReportError& cause) {
 Recorder::Recorder(const RunInfo& run) : run_(run), store_(Store::temporary()) {
   store_->sort_in_memory();
   store_->add(run);
+  store_->add(run.run, {Notice::Level::kWarning, kUnfinished});
   thread_ = std::thread([this] { work(); });
 }
 
@@ -151,6 +157,7 @@ void Recorder::fall_back(const ReportError& cause) {
     abandoned_ = path_;
     failure_ = describe(path_, cause);
   }
+  if (!is_report && path_.empty() && !failure_.empty()) return move_to_memory();  // That has been announced.
   const std::string spare = is_report ? "" : path_;
   if (!is_report || !move_to_spare_file()) move_to_memory();
   if (!unreadable_) Store::remove(spare);
@@ -160,16 +167,15 @@ void Recorder::fall_back(const ReportError& cause) {
 }
 
 void Recorder::announce_failure() {
-  const std::string whither = path_.empty() ? "are held in memory until the run ends" : "go to " + path_;
+  const std::string whither = path_.empty() ? "stay in memory until the run ends" : "go to " + path_;
   const std::lock_guard lock(mutex_);
   notice_ = {Notice::Level::kWarning,
              "Cannot write the report " + failure_ + ". All results, earlier ones too, now " + whither + "."};
 }
 
 bool Recorder::move_to_spare_file() try {
-  const auto folder = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };
   store_.value().sort_in_memory();
-  move_to(ReportPath("%q{TMPDIR}/prof-%h-%p", false, folder, host_name(), getpid()).as_private());
+  move_to(ReportPath::spare());
   return true;
 } catch (const ReportError& error) {
   spare_failure_ = error.what();
@@ -225,6 +231,7 @@ Recorder::Outcome Recorder::finish(const Formulas& formulas) {
   for (bool joined = false; !joined;) {
     try {
       join_shares(store_.value(), formulas);
+      store_.value().remove_notice(run_.run, kUnfinished);
       if (!path_.empty()) store_.value().finish_writing();
       joined = true;
     } catch (const ReportError& error) {

@@ -170,7 +170,13 @@ void Supervisor::supervise() {
   }
 }
 
+void Supervisor::share_counts() {
+  counts_due_ = Clock::now() + std::min<Duration>(peers_ * 100ms, 5s);
+  for (Coverage& coverage : counts_.take()) share(std::move(coverage));
+}
+
 void Supervisor::follow_saving() {
+  if (!done_at_record_ && Clock::now() >= counts_due_) share_counts();
   if (const auto notice = recorder_->take_notice()) tell(*notice);
   const uint64_t written = recorder_->written();
   uplink_->pause_freight(recorder_->added() - written > limits::kUnwrittenRecords);
@@ -183,6 +189,7 @@ void Supervisor::say_done() {
     auto code = disassembler_.finish();
     if (!code) return;
     for (Message& message : *code) share(std::move(message));
+    share_counts();
     done_at_record_ = recorder_->added();
   }
   // Once all have said it, one may exit with a status that has the launcher kill the rest.
@@ -226,6 +233,7 @@ void Supervisor::from_agent(Envelope envelope) {
   if (std::holds_alternative<Parked>(envelope.message)) return;
   if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
   if (const auto* census = std::get_if<Census>(&envelope.message)) return census_.add(*census);
+  if (auto* coverage = std::get_if<Coverage>(&envelope.message)) return counts_.add(std::move(*coverage));
   if (is_for_report(envelope.message)) return share(std::move(envelope.message));
   if (const auto* part = std::get_if<CubinPart>(&envelope.message)) return disassembler_.add(*part);
   if (const auto* fault = std::get_if<PassFault>(&envelope.message))

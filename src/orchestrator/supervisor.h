@@ -9,6 +9,7 @@
 #include "orchestrator/console.h"
 #include "orchestrator/disassembler.h"
 #include "orchestrator/exports.h"
+#include "orchestrator/latest_counts.h"
 #include "orchestrator/launcher_process.h"
 #include "orchestrator/options.h"
 #include "orchestrator/program.h"
@@ -56,6 +57,7 @@ class Supervisor {
   void send_for_report(const Message& message);
   /// Announces the results that have been saved, and holds back those that cannot be yet.
   void follow_saving();
+  void share_counts();
   /// Before the first process has its settings.
   void check_rerun(const Hello& hello);
 
@@ -102,6 +104,8 @@ class Supervisor {
   uint64_t records_stored_ = 0;
   uint64_t path_recorded_at_ = 0;  ///< Until the Recorder has got this far, it has not begun our report.
   Announcements announcements_;
+  LatestCounts counts_;
+  Instant counts_due_;
   Census census_;
   RunProgress progress_{options_.settings};  ///< Of our agents, and of the peers whose results we write.
   bool heard_peers_census_ = false;

@@ -12,6 +12,24 @@
 
 namespace prof {
 
+namespace {
+
+/// For results that no file holds, and that could not be printed. Returns a sentence on what became of them.
+std::string rescue(Recorder::Outcome& outcome) {
+  std::string path;
+  try {
+    path = ReportPath::spare().claim();
+    outcome.store.save_as(path);
+    return " They were saved in " + path + ".";
+  } catch (const ReportError& error) {
+    Store::remove(path);
+    outcome.whole = false;
+    return std::string(" Nor can the temporary folder be written: ") + error.what() + ".";
+  }
+}
+
+}  // namespace
+
 int Supervisor::conclude() {
   Recorder::Outcome outcome = recorder_->finish(options_.collection.known.formulas);
   announcements_.print_up_to({UINT64_MAX, UINT64_MAX}, console_);
@@ -28,7 +46,7 @@ int Supervisor::conclude() {
   try {
     present_results(outcome);
   } catch (const std::runtime_error& error) {
-    console_.error(error.what());
+    console_.error(error.what() + (keeps_results_ && outcome.path.empty() ? rescue(outcome) : ""));
   }
   return failed ? exit.status : await_own_status(outcome.whole);
 }
@@ -57,7 +75,9 @@ void Supervisor::present_results(Recorder::Outcome& outcome) {
     // Several profs with results of their own must not write one file.
     const bool is_one_of_many = job_.peer != 0 || (placement_ && placement_->rank != 0);
     const bool exported = exports_.write(outcome.store, is_one_of_many ? own_suffix() : "", console_);
-    if (!exported && outcome.path.empty() && !options_.prints_results) print_results(outcome.store, options_, console_);
+    // A trace's table is printed anyway.
+    if (!exported && outcome.path.empty() && !options_.prints_results && !settings_.trace)
+      print_results(outcome.store, options_, console_);
   }
   const bool refused = !outcome.refusal.empty();
   if (keeps_results_ && refused) console_.error("The report could not take " + outcome.refusal + ".");

@@ -94,8 +94,9 @@ ReportPath ReportPath::for_writer(const LoneWriter& writer) const {
   return writer.is_siblings(Store::run_in(candidate(0))) ? *path.own_part_ : path;
 }
 
-ReportPath ReportPath::as_private() const {
-  ReportPath path = *this;
+ReportPath ReportPath::spare() {
+  const auto folder = [](const std::string& name) { return process_variable(name).value_or("/tmp"); };
+  ReportPath path("%q{TMPDIR}/prof-%h-%p", false, folder, host_name(), getpid());
   path.mode_ = 0600;
   return path;
 }

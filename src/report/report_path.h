@@ -37,6 +37,9 @@ class ReportPath {
   /// Throws std::invalid_argument for a malformed macro or an unset variable.
   ReportPath(std::string_view pattern, bool force, const Environment& environment, const std::string& host, int pid);
 
+  /// For results that have no other place: a file in $TMPDIR that only its owner may read.
+  static ReportPath spare();
+
   /// The ending of an ncu report, if the name has one. Ours takes its place.
   static std::string_view ncu_extension(std::string_view name);
 
@@ -47,8 +50,6 @@ class ReportPath {
 
   /// The same, or with the writer's suffix if a sibling has that name or takes it first.
   ReportPath for_writer(const LoneWriter& writer) const;
-  /// The same for a file that only its owner may read.
-  ReportPath as_private() const;
   /// Whether `claim` would replace that file.
   bool replaces(const std::string& file) const;
 

@@ -49,6 +49,9 @@ class Store {
   void transaction(const std::function<void()>& changes);
   void add(const RunInfo& run);
   void add(const std::string& run, const Notice& notice);
+  void remove_notice(const std::string& run, const std::string& text) {
+    database_.run("DELETE FROM notices WHERE run = ? AND text = ?", run, text);
+  }
   /// Replaces an earlier revision of the result, and is ignored if there is a later one.
   void add(const Result& result);
   void add(const Disassembly& code);

@@ -9,6 +9,7 @@ import os
 import random
 import re
 import signal
+import sqlite3
 import time
 
 import pytest
@@ -35,8 +36,10 @@ TIMEOUT_S = 4
 FIRST, LAST = map(int, os.environ.get("PROF_TEST_SEEDS", "1-4" if SANITIZED else "1-20").split("-"))
 
 
-def start(lab, by_hand, names):
-    options = ["-o", names, *ONE_PASS, "--communicator-timeout", TIMEOUT_S, "--lockstep-timeout", 2 * TIMEOUT_S]
+def start(lab, by_hand, names, replays):
+    # A joint replay of "c" may rightly end the job, so with several passes only the local kernel is selected.
+    selection = ["-k", "k", "-c", STEPS] if replays else ONE_PASS
+    options = ["-o", names, *selection, "--communicator-timeout", TIMEOUT_S, "--lockstep-timeout", 2 * TIMEOUT_S]
     command = [*options, *lab.script(SCRIPT)]
     env = lab.file_faults("DISK_FULL")
     if not by_hand:
@@ -71,7 +74,7 @@ def plan_faults(chance):
 
 
 def end_unprofiled_ranks(lab):
-    """A rank that has lost its prof waits for a dead peer as it does without prof: until its user ends it."""
+    """A kernel that no prof watches waits for a dead peer as it does without prof: until its user ends it."""
     deadline = time.monotonic() + 2 * TIMEOUT_S + 4
     wait_until(lambda: not pids_named("scenario", lab.folder) or time.monotonic() > deadline, "the ranks to end")
     for pid in pids_named("scenario", lab.folder):
@@ -86,9 +89,10 @@ def test_the_promises_hold(lab, seed):
     by_hand = chance.random() < 0.5
     names = chance.choice(["report", "report", "report%p"])
     events = plan_faults(chance)
-    print(f"by hand: {by_hand}, -o {names}, {events}")
+    replays = chance.random() < 0.3
+    print(f"by hand: {by_hand}, -o {names}, replays: {replays}, {events}")
     spare = lab.spare_folder()
-    processes = start(lab, by_hand, names)
+    processes = start(lab, by_hand, names, replays)
 
     def output():
         return "".join(process.output for process in processes)
@@ -107,7 +111,8 @@ def test_the_promises_hold(lab, seed):
                 os.kill(victims[victim], blow)
     killed = {victim for _, victim, blow in events if blow == signal.SIGKILL}
     killed_a_rank = any(victim.startswith("rank") for victim in killed)
-    if by_hand and killed_a_rank and any(not victim.startswith(("rank", "disk")) for _, victim, _ in events):
+    hit_a_prof = any(not victim.startswith(("rank", "disk")) for _, victim, _ in events)
+    if by_hand and killed_a_rank and (hit_a_prof or replays):
         end_unprofiled_ranks(lab)
     wait_until(lambda: all(process.popen.poll() is not None for process in processes), "the job to end", 45)
     wait_until(lambda: not pids_named("scenario", lab.folder), "the ranks to end", 30)
@@ -125,9 +130,12 @@ def test_the_promises_hold(lab, seed):
         for report in reports
         if not killed or lab.start(PROF, "-i", report, "--page", "session").popen.wait(60) == 0
     ]
-    saved = [result for result in (lab.results(*readable) if readable else []) if result["status"] == "complete"]
+    saved = set()
+    if readable:
+        lab.run(PROF, *[word for report in readable for word in ("-i", report)], "-o", "joined")
+        with contextlib.closing(sqlite3.connect(lab.folder / "joined.prof-rep")) as joined:
+            saved = set(joined.execute("SELECT kernel, sequence, rank FROM results WHERE status = 'complete'"))
     announced = re.findall(r'Profiling "(\w)" - (\d+):.*\(rank (\d)\)', output())
-    numbered = {(r["kernel"], str(r["launches"][0]["launch"]), str(r["rank"])) for r in saved}
-    assert set(announced) <= numbered
+    assert {(kernel, int(sequence), int(rank)) for kernel, sequence, rank in announced} <= saved
     if all(process.popen.returncode == 0 for process in processes):
-        assert len(saved) == RANKS * STEPS * 2
+        assert len(saved) == RANKS * STEPS * (1 if replays else 2)

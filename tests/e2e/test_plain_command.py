@@ -47,10 +47,15 @@ def test_each_piece_of_work_gets_one_result_that_counts_its_launches(lab, commun
         ("spin gemm 20; sync; repeat 50; spin gemm 100; spin gemm 900; sync; done", {20: 1, 100: 50, 900: 50}),
         ("spin gemm 20; repeat 100; spin gemm 900; done", {20: 1, 900: 100}),
         ("repeat 100; spin gemm 20; done; repeat 100; spin gemm 900; done", {20: 100, 900: 100}),
+        (
+            "; ".join(f"spin gemm {length}" for length in range(500, 1000, 100)) + "; repeat 100; spin gemm 50; done",
+            {500: 1, 600: 1, 700: 1, 800: 1, 900: 1, 50: 100},
+        ),
+        ("repeat 50; spin gemm 50; sync; done; spin gemm 900; sync; exit 0", {50: 50, 900: 1}),
     ],
 )
 def test_a_warm_up_with_other_arguments_stands_for_no_later_launch(lab, script, expected):
-    lab.job("shmem", 1, script).succeed()
+    lab.job("shmem", 1, script).finish(3 if "exit" in script else 0)
     assert {result["metrics"][DURATION] / 1000: result["stands_for"] for result in lab.results()} == expected
 
 

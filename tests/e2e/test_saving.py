@@ -68,6 +68,17 @@ def test_a_pager_on_a_live_report_does_not_keep_it_from_being_written(lab, fault
         assert len(pager.stdout.readlines()) == 299
     assert "==WARNING==" not in run.output
     assert len(lab.results()) == 600
+    assert "before its run had ended" in lab.run(PROF, "--import", "report", "-c", 1)
+
+
+@pytest.mark.parametrize("redirection", ['"$PROF" --log-file /dev/full "$@"', '"$PROF" "$@" >/dev/full'])
+def test_results_that_cannot_be_printed_are_saved(lab, redirection):
+    spare = lab.spare_folder()
+    output = lab.run("sh", "-c", redirection, "sh", *ONE_PASS, *lab.script("launch k"), status=1)
+    (report,) = spare.iterdir()
+    assert f"They were saved in {report}." in output
+    assert summary(lab.results(report), "kernel") == [("k",)]
+    assert "==WARNING==" not in lab.run(PROF, "--import", report)
 
 
 @pytest.mark.bulk

@@ -62,6 +62,11 @@ def test_nor_can_it_hide_that_it_was_read(lab, entry):
     assert lab.run(PROF, "--import", RECORDED).count("==PROF== Config file: config.ncu-cfg\n") == 1
 
 
+def test_nor_can_it_load_a_library_into_the_program(lab):
+    (lab.folder / "config.ncu-cfg").write_text("[Launch-and-attach]\n--preload-library = libz.so.1\n")
+    assert "A library can write anywhere" in lab.run(PROF, "true", status=1)
+
+
 def test_the_program_does_not_get_the_secret(lab):
     assert "hush" not in lab.run(PROF, "env", env={"PROF_SECRET": "hush"})
 
