@@ -119,8 +119,8 @@ bool Coordinator::connect_ring(const std::vector<Gate*>& stuck, Instant now) {
     const auto is_closed = [&](const Gate* gate) {
       return gate->missing.all_of([&](MemberId id) { return launches.contains(id); });
     };
-    const auto is_alike = [&](const Gate* gate) {
-      return gate->occurrence == gates.front()->occurrence && gate->generation == gates.front()->generation;
+    const auto is_alike = [first = gates.front()](const Gate* gate) {
+      return gate->occurrence == first->occurrence && gate->generation == first->generation;
     };
     if (gates.size() < 2 || launches.size() != waiters || !std::ranges::all_of(gates, is_closed) ||
         !std::ranges::all_of(gates, is_alike)) {
