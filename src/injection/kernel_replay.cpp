@@ -26,7 +26,6 @@ KernelReplay::KernelReplay(HeadClient& head, Context& context, const LaunchCall&
       candidate_(candidate),
       arrival_(std::move(arrival)),
       together_(plan.together),
-      reaches_peers_(plan.reaches_peers),
       ruling_(std::move(plan)),
       standstill_(standstill_limit(head.settings())) {
   candidate_.replayed = true;
@@ -87,7 +86,8 @@ std::string KernelReplay::save(const Survey& survey) try {
   if (std::string doubt = survey.doubt_of_host_memory(is_asked_for, context_.scanner().stream()); !doubt.empty())
     return doubt;
   Inventory memory = survey.inventory(context_.handle());
-  if (!survey.reaches_shared_memory()) exported_ = memory.exported;
+  reaches_peers_ = survey.reaches_shared_memory() || call_.graph != nullptr;  // A graph may copy to them.
+  exported_ = memory.exported;
   auto& side = together_ ? memory.own : memory.open;
   side.insert(side.end(), memory.exported.begin(), memory.exported.end());
   context_.snapshot().save({std::move(memory.own), std::move(memory.open), survey.arguments(), is_asked_for});

@@ -51,8 +51,8 @@ class KernelReplay {
   Candidate candidate_;
   Arrival arrival_;
   const bool together_;
-  const bool reaches_peers_;
-  std::vector<Extent> exported_;  ///< Unless the kernel is seen to reach it. A change there is then a peer's doing.
+  bool reaches_peers_ = false;
+  std::vector<Extent> exported_;
   Release ruling_;
   Standstill standstill_;
   std::optional<uint64_t> attempts_before_;  ///< If this pass is ours to collect.

@@ -269,7 +269,6 @@ Stance Profiler::choose(Context& context, const Selected& selected, bool ready) 
     if (facts.replayed_before && facts.obstacle.empty()) facts.obstacle = replayed_.at(selected.work);
   }
   Stance stance = choose_stance(facts, settings);
-  stance.reaches_peers = selected.communicates() || graph != nullptr;
   stance.one_pass = !context.with_collector([](const Collector& own) { return own.takes_passes(); });
   return stance;
 }

@@ -63,7 +63,6 @@ void Replays::begin(std::span<const Party> parties, size_t ranks, const SharedMe
   } else {
     plan.replay = ++last_id_;
     plan.together = together;
-    plan.reaches_peers = std::ranges::any_of(members, [](const Party& p) { return p.arrival->stance.reaches_peers; });
     for (const Party& party : members) replays_[last_id_].push_back(party.id);
     std::sort(replays_[last_id_].begin(), replays_[last_id_].end());
   }

@@ -73,7 +73,7 @@ PROF_LAYOUT(CommunicatorJoined, m.communicator, m.size, m.seat);
 PROF_LAYOUT(MemoryExported, m.handle);
 PROF_LAYOUT(MemoryImported, m.handle);
 PROF_LAYOUT(MemoryReleased, m.handle);
-PROF_LAYOUT(Stance, m.kind, m.obstacle, m.one_pass, m.reaches_peers);
+PROF_LAYOUT(Stance, m.kind, m.obstacle, m.one_pass);
 PROF_LAYOUT(Group, m.kind, m.communicator, m.seats, m.handles);
 PROF_LAYOUT(Arrival, m.ticket, m.kernel, m.group, m.firm, m.intent, m.ready, m.device, m.context, m.bystander, m.stance,
             m.replay, m.lineup, m.lines_up, m.parts, m.lead_ns, m.launches, m.mid_step, m.keeps_counters, m.retakes);
@@ -88,7 +88,7 @@ PROF_LAYOUT(Finished);
 PROF_LAYOUT(Goodbye, m.started_mpi);
 PROF_LAYOUT(Welcome, m.rank, m.settings, m.now_ns, m.launcher_pid);
 PROF_LAYOUT(Release, m.ticket, m.gate, m.open, m.collect, m.complete, m.replay, m.together, m.obstacle, m.meeting,
-            m.lineup, m.parting, m.at_ns, m.lead_ns, m.idle, m.shares_gpu, m.reaches_peers);
+            m.lineup, m.parting, m.at_ns, m.lead_ns, m.idle, m.shares_gpu);
 PROF_LAYOUT(YieldRequest, m.context, m.ticket);
 PROF_LAYOUT(StandDown);
 PROF_LAYOUT(PeerHello, m.host, m.rank, m.peers, m.settings, m.report, m.report_problem, m.launch, m.has_launcher,

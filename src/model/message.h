@@ -81,9 +81,8 @@ struct Stance {
   };
 
   Kind kind = Kind::kNever;
-  std::string obstacle;        ///< Why never, or why not further. Empty if the mode has no use for it.
-  bool one_pass = false;       ///< The launch itself will do, if the rank gets the counters.
-  bool reaches_peers = false;  ///< It is seen to point into another process's memory, or may copy there.
+  std::string obstacle;   ///< Why never, or why not further. Empty if the mode has no use for it.
+  bool one_pass = false;  ///< The launch itself will do, if the rank gets the counters.
 
   bool operator==(const Stance&) const = default;
 };
@@ -175,20 +174,19 @@ struct Welcome {
 struct Release {
   uint64_t ticket = 0;
   std::optional<uint64_t> gate;
-  bool open = false;           ///< Ranks that asked to may open a result.
-  bool collect = false;        ///< It is this rank's turn with the counters.
-  bool complete = false;       ///< The whole group was there and ready, so the launch may block.
-  uint64_t replay = 0;         ///< If set, the rank begins or goes on with that kernel replay.
-  bool together = false;       ///< All ranks of the replay restore and launch in every pass.
-  std::string obstacle;        ///< Why there is no replay, or no more.
-  int64_t meeting = 0;         ///< If set, other ranks were released too.
-  uint64_t lineup = 0;         ///< If set, the rank joins that line-up once it is set up for the launch.
-  uint64_t parting = 0;        ///< The same after the launch.
-  int64_t at_ns = 0;           ///< If set, when to go on.
-  int64_t lead_ns = 0;         ///< How long before that this was sent.
-  bool idle = false;           ///< No rank at the gate has anything to measure, here or elsewhere in its step.
-  bool shares_gpu = false;     ///< Another process of the job runs on the rank's GPU.
-  bool reaches_peers = false;  ///< As in Stance, of any rank of the replay that begins.
+  bool open = false;        ///< Ranks that asked to may open a result.
+  bool collect = false;     ///< It is this rank's turn with the counters.
+  bool complete = false;    ///< The whole group was there and ready, so the launch may block.
+  uint64_t replay = 0;      ///< If set, the rank begins or goes on with that kernel replay.
+  bool together = false;    ///< All ranks of the replay restore and launch in every pass.
+  std::string obstacle;     ///< Why there is no replay, or no more.
+  int64_t meeting = 0;      ///< If set, other ranks were released too.
+  uint64_t lineup = 0;      ///< If set, the rank joins that line-up once it is set up for the launch.
+  uint64_t parting = 0;     ///< The same after the launch.
+  int64_t at_ns = 0;        ///< If set, when to go on.
+  int64_t lead_ns = 0;      ///< How long before that this was sent.
+  bool idle = false;        ///< No rank at the gate has anything to measure, here or elsewhere in its step.
+  bool shares_gpu = false;  ///< Another process of the job runs on the rank's GPU.
 
   bool operator==(const Release&) const = default;
 };

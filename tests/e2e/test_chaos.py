@@ -29,7 +29,7 @@ from harness import (
 RANKS = 3
 STEPS = 40
 VICTIMS = ["rank 0", "rank 2", "head", "peer 1", "peer 2", "relay", "disk"]
-SCRIPT = f"say running; repeat {STEPS}; launch k; collective c; sync; sleep 20; done; @0 sleep 300; @0 say checkpoint"
+SCRIPT = f"say running; repeat {STEPS}; launch-odd pool k; collective c; sync; sleep 20; done; @0 sleep 300; @0 say checkpoint"
 # Whether a prof, relay or head is stopped for longer than this is part of the seed. A rank is stopped for less, as one
 # that stays silent for so long is taken for frozen.
 TIMEOUT_S = 4
@@ -37,7 +37,7 @@ FIRST, LAST = map(int, os.environ.get("PROF_TEST_SEEDS", "1-4" if SANITIZED else
 
 
 def start(lab, by_hand, names, replays):
-    # A joint replay of "c" may rightly end the job, so with several passes only the local kernel is selected.
+    # A broken replay of "c" ends the job, so several passes are only for "k", whose memory is the rank's own.
     selection = ["-k", "k", "-c", STEPS] if replays else ONE_PASS
     options = ["-o", names, *selection, "--communicator-timeout", TIMEOUT_S, "--lockstep-timeout", 2 * TIMEOUT_S]
     command = [*options, *lab.script(SCRIPT)]
