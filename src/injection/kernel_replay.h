@@ -39,8 +39,8 @@ class KernelReplay {
   /// After a pass: why memory cannot be restored for another.
   std::string review(std::string obstacle);
   std::string run_again();
-  /// False where the ranks replay together only as a precaution. Each one's memory is then right whatever the others
-  /// do.
+  /// False where the ranks replay together only as a precaution. A kernel's own writes to exported memory count
+  /// too: a rank that has dropped out runs on, and the restore could undo what it writes there.
   bool depends_on_peers() { return reaches_peers_ || context_.snapshot().has_changed(exported_); }
   void conclude();
   void lose(const std::string& cause);

@@ -29,7 +29,8 @@ from harness import (
 RANKS = 3
 STEPS = 40
 VICTIMS = ["rank 0", "rank 2", "head", "peer 1", "peer 2", "relay", "disk"]
-SCRIPT = f"say running; repeat {STEPS}; launch-odd pool k; collective c; sync; sleep 20; done; @0 sleep 300; @0 say checkpoint"
+STEP = "launch-odd pool k; collective c; sync; sleep 20"
+SCRIPT = f"say running; repeat {STEPS}; {STEP}; done; @0 sleep 300; @0 say checkpoint"
 # Whether a prof, relay or head is stopped for longer than this is part of the seed. A rank is stopped for less, as one
 # that stays silent for so long is taken for frozen.
 TIMEOUT_S = 4
