@@ -3,7 +3,7 @@
 import sqlite3
 
 import pytest
-from harness import ONE_PASS, PASSES, assert_in_lockstep, launches_for, simulated_only, summary
+from harness import ON_GPU, ONE_PASS, PASSES, assert_in_lockstep, launches_for, simulated_only, summary
 
 SEND_RECEIVE = "ncclDevKernel_SendRecv"
 
@@ -33,7 +33,14 @@ def test_so_is_a_ring_of_any_size(lab, ranks, command, kernel):
 @pytest.mark.parametrize("mode", ["auto", "spread"])
 def test_a_kernel_that_writes_to_the_next_rank_has_the_whole_ring_for_its_group(lab, mode):
     script = f"repeat {launches_for(4)}; ring shift; done"
-    assert "==WARNING==" not in lab.job("shmem", 4, script, "-c", 1, "--replay-mode", mode).succeed()
+    output = lab.job("shmem", 4, script, "-c", 1, "--replay-mode", mode).succeed()
+    # On a real GPU that the ranks share, a pass takes 3 us, or 3 ms if it has to wait out a peer's time slice.
+    with sqlite3.connect(lab.folder / "report.prof-rep") as report:
+        sliced = report.execute("SELECT 1 FROM samples GROUP BY result HAVING max(duration_ns) > 2 * min(duration_ns)")
+        unequal = len(sliced.fetchall())
+    assert ON_GPU or unequal == 0
+    warnings = [line.partition(" result")[0] for line in output.splitlines() if "==WARNING==" in line]
+    assert warnings == ([f"==WARNING== The passes of {unequal}"] if unequal else [])
     assert_in_lockstep(lab.results(), range(4), "shift")
     assert_exact(lab.results())
     assert {result["replay_mode"] for result in lab.results()} == {"kernel" if mode == "auto" else "spread"}
