@@ -25,6 +25,9 @@ dependencies:
   - cppzmq
   - libsodium
   - fmt
+  - spdlog
+  - cli11
+  - utfcpp
   - libsqlite
   - pcre2
   - elfutils
