@@ -9,8 +9,8 @@
 #include <optional>
 #include <string_view>
 
-#include "injection/instruction_counter.h"
-#include "model/clock.h"
+#include "base/clock.h"
+#include "injection/samplers/instruction_counter.h"
 
 namespace prof {
 namespace {

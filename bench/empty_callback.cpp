@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "injection/api.h"
+#include "injection/cuda/api.h"
 
 extern "C" [[gnu::visibility("default")]] int InitializeInjection() noexcept try {
   CUpti_SubscriberHandle subscriber = nullptr;

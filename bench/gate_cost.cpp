@@ -6,9 +6,9 @@
 #include <random>
 #include <thread>
 
-#include "injection/head_client.h"
-#include "model/launcher.h"
-#include "model/text.h"
+#include "base/text.h"
+#include "injection/link/supervisor_client.h"
+#include "launcher/launcher.h"
 #include "rounds.h"
 
 namespace prof {
@@ -16,15 +16,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-void flood(HeadClient& head) {
+void flood(SupervisorClient& head) {
   Result result{.process = head.process(), .revision = 1, .launch = {.kernel = {"k", "k", "k"}}};
   for (int i = 0; i < 60; ++i)
     result.metrics.push_back({"sm__a_metric_of_the_usual_length.sum" + std::to_string(i), "", 1.0});
-  for (; !head.dismissed(); ++result.sequence, std::this_thread::sleep_for(1ms)) head.send(result);
+  for (; !head.stopped(); ++result.sequence, std::this_thread::sleep_for(1ms)) head.send(result);
 }
 
 void pass_gates(int gates, std::string_view mode) {
-  auto& head = *new HeadClient(process_variable(kSocketVariable).value());  // Its thread outlives main.
+  auto& head = *new SupervisorClient(process_variable(kSocketVariable).value());  // Its thread outlives main.
   pin(head.process().rank);
   Arrival arrival{.kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
                   .group = {Group::Kind::kEveryone},
@@ -34,11 +34,11 @@ void pass_gates(int gates, std::string_view mode) {
                   .device = std::string(31, '0') + std::to_string(head.process().rank)};
   const auto pass = [&](const Arrival& at) {
     Release release = head.arrive(at, [] {});
-    if (at.lineup == 0 && !release.complete) throw std::runtime_error("a gate opened without all ranks");
+    if (at.barrier == 0 && !release.complete) throw std::runtime_error("a gate opened without all ranks");
     return release;
   };
   while (mode == "turns") {
-    if (std::getchar() == EOF) return head.send(Goodbye{});
+    if (std::getchar() == EOF) return head.send(AgentExit{});
     std::printf("turn %.3f\n", median_round_us(gates, [&] { pass(arrival); }));
     std::fflush(stdout);
   }
@@ -47,19 +47,19 @@ void pass_gates(int gates, std::string_view mode) {
 
   // The ranks get ready at different times, as after starting their counters, and so some are asleep at the release.
   std::mt19937 random(static_cast<unsigned>(head.process().rank));
-  arrival.lines_up = true;
+  arrival.wants_start_barrier = true;
   std::vector<int64_t> left_ns;
   for (int i = 0; i < gates / 20; ++i) {
-    const uint64_t lineup = pass(arrival).lineup;
+    const uint64_t barrier = pass(arrival).barrier;
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 2000));
-    head.await(pass({.lineup = lineup}));
+    head.await(pass({.barrier = barrier}));
     left_ns.push_back(to_nanoseconds(Clock::now()));
   }
   for (size_t i = 0; i < left_ns.size(); ++i) {
     std::printf("left %zu %ld\n", i, left_ns[i]);
     std::fflush(stdout);
   }
-  head.send(Goodbye{});
+  head.send(AgentExit{});
 }
 
 }  // namespace

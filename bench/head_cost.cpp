@@ -7,11 +7,11 @@
 #include <cstdio>
 #include <thread>
 
-#include "communicator/node_hub.h"
-#include "lockstep/combiner.h"
-#include "model/codec.h"
-#include "model/text.h"
-#include "orchestrator/local_head.h"
+#include "base/text.h"
+#include "communicator/network/node_hub.h"
+#include "lockstep/job/node_aggregator.h"
+#include "orchestrator/job/head_server.h"
+#include "protocol/codec.h"
 
 namespace prof {
 namespace {
@@ -37,8 +37,8 @@ class WireHub final : public Hub {
     wires_.down.push_back({.link = link, .bytes = std::string(bytes)});
   }
   void drop(LinkId /*link*/) override {}
-  std::optional<Event> receive(Instant /*deadline*/) override { return glance(); }
-  std::optional<Event> glance() override {
+  std::optional<Event> receive(Instant /*deadline*/) override { return try_receive(); }
+  std::optional<Event> try_receive() override {
     if (wires_.up.empty()) return std::nullopt;
     Event event = std::move(wires_.up.front());
     wires_.up.pop_front();
@@ -55,12 +55,12 @@ class Job {
  public:
   Job(int nodes, int ranks_a_node)
       : ranks_(nodes * ranks_a_node), ranks_a_node_(ranks_a_node), nodes_(static_cast<size_t>(nodes)) {
-    head_.emplace(settings_, Meeting{.hub = unbundle(std::make_unique<WireHub>(wires_))}, std::nullopt, nullptr);
+    head_.emplace(settings_, Rendezvous{.hub = unbundle(std::make_unique<WireHub>(wires_))}, std::nullopt, nullptr);
   }
 
   void start() {
     round<JobStart>([&](int rank) { return PeerHello{host_of(rank), rank, ranks_, settings_}; }, 0);
-    round<Welcome>([&](int rank) { return Hello{.host = host_of(rank), .rank = rank}; });
+    round<AgentConfig>([&](int rank) { return Hello{.host = host_of(rank), .rank = rank}; });
     for (int rank = 0; rank < ranks_; ++rank) send(rank, {1, CommunicatorJoined{kWorld, ranks_, rank}});
   }
 
@@ -73,11 +73,11 @@ class Job {
                      .intent = Intent::kOpen,
                      .ready = true,
                      .device = std::string(27, '0') + std::to_string(rank),
-                     .lines_up = true,
-                     .parts = true};
+                     .wants_start_barrier = true,
+                     .can_wait_at_exit = true};
     });
-    for (const uint64_t lineup : {plan_.lineup, plan_.parting})
-      round<Release>([&](int) { return Arrival{.ticket = 1, .lineup = lineup}; });
+    for (const uint64_t barrier : {plan_.barrier, plan_.exit_barrier})
+      round<Release>([&](int) { return Arrival{.ticket = 1, .barrier = barrier}; });
   }
 
   Duration take_head_time() { return std::exchange(head_time_, {}); }
@@ -140,17 +140,17 @@ class Job {
   template <class Hear>
   void serve(Hear hear) {
     const Instant start = Clock::now();
-    while (const auto envelope = head_.value().receive(Pace::kThorough)) hear(envelope->message);
+    while (const auto envelope = head_.value().receive(Poll::kThorough)) hear(envelope->message);
     static_cast<void>(head_.value().next_deadline());
     head_time_ += Clock::now() - start;
     for (const Event& event : std::exchange(wires_.down, {})) {
       const Envelope bundle = decode(event.bytes).value();
-      Combiner& node = nodes_[event.link - 1];
+      NodeAggregator& node = nodes_[event.link - 1];
       for (const auto& [link, bytes] : std::get<Bundle>(bundle.message).parts) {
         const Envelope told = decode(bytes).value();
         const auto* common = std::get_if<NodeRelease>(&told.message);
         for (const auto& [own_link, own] : common ? node.share_out(*common) : std::vector{std::pair(link, told)}) {
-          node.overhear(own_link, own);
+          node.on_downstream(own_link, own);
           hear(own.message);
         }
       }
@@ -161,8 +161,8 @@ class Job {
   int ranks_;
   int ranks_a_node_;
   Wires wires_;
-  std::vector<Combiner> nodes_;
-  std::optional<LocalHead> head_;
+  std::vector<NodeAggregator> nodes_;
+  std::optional<HeadServer> head_;
   Release plan_;
   Instant now_;
   Duration head_time_{};

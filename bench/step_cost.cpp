@@ -8,9 +8,9 @@
 #include <vector>
 
 #include "../tests/gpu/kernels.h"
+#include "base/clock.h"
 #include "chips/counter_config.h"
-#include "injection/api.h"
-#include "model/clock.h"
+#include "injection/cuda/api.h"
 
 namespace prof {
 namespace {

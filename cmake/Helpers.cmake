@@ -1,14 +1,23 @@
-# One library for each folder of src/. It can include only its own headers and those of the folders in USES:
-# each is reached through a link of its own, and src/ itself is on nobody's include path.
-function(prof_layer name)
+# Makes a folder of src/ a library: report/store becomes prof_report_store. Its subfolders are not part of it.
+# It can include only its own headers and those of the layers below it, which USES names. To enforce that, each
+# header is reached through a link in its layer's include folder, and src/ itself is on nobody's include path.
+function(prof_layer folder)
   cmake_parse_arguments(ARG "" "" "USES;LINKS;EXCEPT" ${ARGN})
-  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${name}/*.cpp)
+  string(REPLACE "/" "_" name ${folder})
+  file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
   list(REMOVE_ITEM sources "" ${ARG_EXCEPT})
   add_library(prof_${name} STATIC ${sources})
-  set(view ${PROJECT_BINARY_DIR}/include/${name})
-  file(MAKE_DIRECTORY ${view})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${view}/${name} SYMBOLIC)
+
+  set(view ${PROJECT_BINARY_DIR}/layers/${name})
+  file(REMOVE_RECURSE ${view})
+  file(MAKE_DIRECTORY ${view}/${folder})
+  file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.h)
+  foreach(header ${headers})
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
+  endforeach()
   target_include_directories(prof_${name} PUBLIC ${view} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+
+  list(TRANSFORM ARG_USES REPLACE "/" "_")
   list(TRANSFORM ARG_USES PREPEND prof_)
   target_link_libraries(prof_${name} PUBLIC ${ARG_USES} ${ARG_LINKS} ${PROF_FMT} Threads::Threads)
 endfunction()

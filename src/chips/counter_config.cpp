@@ -8,7 +8,7 @@
 
 #include "chips/metric_shares.h"
 #include "model/launch_metrics.h"
-#include "model/probe_metrics.h"
+#include "model/sampler_metrics.h"
 
 namespace prof {
 

@@ -9,9 +9,9 @@
 #include <sstream>
 #include <vector>
 
+#include "base/text.h"
 #include "chips/cupti.h"
-#include "model/launcher.h"
-#include "model/text.h"
+#include "launcher/launcher.h"
 
 namespace prof {
 namespace {

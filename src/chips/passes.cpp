@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
+#include "base/text.h"
 #include "chips/cupti.h"
 #include "chips/metric_anatomy.h"
-#include "model/text.h"
 
 namespace prof {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "model/probe_metrics.h"
+#include "model/sampler_metrics.h"
 
 namespace prof {
 namespace {

@@ -5,7 +5,7 @@
 #include <charconv>
 #include <map>
 
-#include "model/text.h"
+#include "base/text.h"
 
 namespace prof {
 namespace {

@@ -4,7 +4,7 @@
 #include <cctype>
 #include <charconv>
 
-#include "model/text.h"
+#include "base/text.h"
 
 namespace prof {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "model/clock.h"
+#include "base/clock.h"
 
 // The one interface of `shmem` and `tcp`: a hub, and links to it.
 //
@@ -37,19 +37,19 @@ class Endpoint {
   /// Nothing once the deadline has passed. It has to be called at least four times a second.
   virtual std::optional<Event> receive(Instant deadline) = 0;
   /// An event that is already there, as cheaply as can be. Until the next `receive`, senders need not wake us.
-  virtual std::optional<Event> glance() = 0;
-  /// For poll(2). After `receive` has returned nothing, and until the next `send` or `glance`, it becomes readable
+  virtual std::optional<Event> try_receive() = 0;
+  /// For poll(2). After `receive` has returned nothing, and until the next `send` or `try_receive`, it becomes readable
   /// when there may be an event.
   virtual int descriptor() const = 0;
 };
 
-enum class Pace {
+enum class Poll {
   kThorough,  ///< Runs the timers, and leaves the descriptors ready to wait on.
-  kHurried,   ///< Takes what is there, while a gate is busy.
+  kSpin,      ///< Takes what is there, while a gate is busy.
 };
 
-inline std::optional<Event> next_event(Endpoint& endpoint, Pace pace) {
-  return pace == Pace::kHurried ? endpoint.glance() : endpoint.receive(Clock::now());
+inline std::optional<Event> next_event(Endpoint& endpoint, Poll pace) {
+  return pace == Poll::kSpin ? endpoint.try_receive() : endpoint.receive(Clock::now());
 }
 
 class Link : public Endpoint {

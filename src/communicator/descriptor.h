@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "model/clock.h"
-#include "model/descriptor.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
 
 namespace prof {
 

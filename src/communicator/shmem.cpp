@@ -31,14 +31,14 @@ class ShmemLink final : public Link {
 
   std::optional<Event> receive(Instant deadline) override {
     while (true) {
-      if (auto event = glance()) return event;
+      if (auto event = try_receive()) return event;
       if (!channel_->prepare_to_sleep()) continue;
       if (deadline == kOnlyPrepare || !wait_readable(channel_->socket(), deadline)) return std::nullopt;
       channel_->answer_doorbell();
     }
   }
 
-  std::optional<Event> glance() override {
+  std::optional<Event> try_receive() override {
     channel_->stay_awake();
     const bool closed = channel_->closed();  // Read before the ring, so that the last words are not missed.
     if (auto bytes = channel_->read()) return Event{.bytes = std::move(*bytes)};
@@ -86,7 +86,7 @@ class ShmemHub final : public Hub {
   std::optional<Event> receive(Instant deadline) override {
     if (++receives_ % kReceivesBetweenPolls == 0) serve_sockets(0);  // A flood must not hide arrivals and deaths.
     while (true) {
-      if (auto event = glance()) return event;
+      if (auto event = try_receive()) return event;
       bool idle = true;
       bool backlog = false;
       for (auto& [id, connection] : links_) {
@@ -99,7 +99,7 @@ class ShmemHub final : public Hub {
   }
 
   /// Takes the links in rotation, so that a flood on one does not starve the rest.
-  std::optional<Event> glance() override {
+  std::optional<Event> try_receive() override {
     auto it = links_.upper_bound(last_served_);
     for (size_t visited = 0; visited < links_.size(); ++visited, ++it) {
       if (it == links_.end()) it = links_.begin();

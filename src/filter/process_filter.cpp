@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <stdexcept>
 
-#include "model/text.h"
+#include "base/text.h"
 
 namespace prof {
 

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "filter/pattern.h"
+#include "filter/syntax/pattern.h"
 
 namespace prof {
 

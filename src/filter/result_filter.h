@@ -6,7 +6,7 @@
 
 #include "filter/quota.h"
 #include "filter/selection.h"
-#include "model/census.h"
+#include "model/filter_stats.h"
 #include "model/result.h"
 
 namespace prof {
@@ -19,7 +19,7 @@ class ResultFilter {
   /// Takes a process's results in the order of their launches.
   bool passes(const Result& result);
   /// Of the results that did not pass.
-  const Census& census() const { return census_; }
+  const FilterStats& filter_stats() const { return filter_stats_; }
 
  private:
   struct Counts {
@@ -28,12 +28,12 @@ class ResultFilter {
     Tally invocations;
   };
 
-  std::optional<Hurdle> hurdle_of(const Result& result);
+  std::optional<RejectReason> hurdle_of(const Result& result);
 
   Settings settings_;
   Selection selection_;
   std::map<std::tuple<std::string, int, std::string, int>, Counts> counts_;
-  Census census_;
+  FilterStats filter_stats_;
   std::unordered_set<uint64_t> noted_;
   size_t noted_bytes_ = 0;
 };

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "filter/kernel_name.h"
+#include "filter/syntax/kernel_name.h"
 #include "model/traffic.h"
 
 namespace prof {

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "filter/call_stack_expression.h"
-#include "filter/kernel_id.h"
-#include "filter/number_list.h"
-#include "filter/nvtx_expression.h"
+#include "filter/syntax/call_stack_expression.h"
+#include "filter/syntax/kernel_id.h"
+#include "filter/syntax/number_list.h"
+#include "filter/syntax/nvtx_expression.h"
 #include "model/launch.h"
 #include "model/settings.h"
 

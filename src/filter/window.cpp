@@ -4,8 +4,8 @@
 
 #include <stdexcept>
 
-#include "filter/kernel_id.h"
-#include "model/text.h"
+#include "base/text.h"
+#include "filter/syntax/kernel_id.h"
 
 namespace prof {
 namespace {

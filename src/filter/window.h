@@ -5,7 +5,7 @@
 #include <span>
 #include <string_view>
 
-#include "filter/nvtx_expression.h"
+#include "filter/syntax/nvtx_expression.h"
 #include "model/settings.h"
 
 namespace prof {

@@ -8,14 +8,14 @@
 #include <cstdio>
 #include <utility>
 
-#include "injection/cubin_keeper.h"
-#include "injection/device_group.h"
-#include "injection/kernel_cache.h"
-#include "injection/launch_blocking.h"
-#include "injection/nvtx_registry.h"
-#include "injection/nvtx_thread.h"
-#include "injection/other_tools.h"
-#include "injection/per_thread.h"
+#include "injection/annotations/nvtx_thread.h"
+#include "injection/cuda/other_tools.h"
+#include "injection/launch/device_group.h"
+#include "injection/nccl/launch_blocking.h"
+#include "injection/nvtx/nvtx_registry.h"
+#include "injection/samplers/cubin_keeper.h"
+#include "injection/select/kernel_cache.h"
+#include "injection/support/per_thread.h"
 
 namespace prof {
 namespace {
@@ -53,7 +53,7 @@ void Agent::subscribe(CUpti_CallbackFunc callback) {
         "unaffected; turn it off (torch.profiler, Nsight, a debugger) to use prof");
   }
   check(result, "cuptiSubscribe");
-  calls_.emplace();
+  calls_.emplace(MemoryCalls::ids());
   for (const auto id : {CUPTI_CBID_RESOURCE_CONTEXT_CREATED, CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING,
                         CUPTI_CBID_RESOURCE_STREAM_CREATED, CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING,
                         CUPTI_CBID_RESOURCE_MODULE_LOADED, CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING}) {
@@ -66,8 +66,8 @@ void Agent::subscribe(CUpti_CallbackFunc callback) {
 void Agent::join() {
   std::call_once(join_once_, [this] {
     try {
-      head_ = std::make_unique<HeadClient>(socket_);
-    } catch (const HeadClient::NotTargeted&) {
+      head_ = std::make_unique<SupervisorClient>(socket_);
+    } catch (const SupervisorClient::NotTargeted&) {
       stood_down_ = true;
       return;
     } catch (const CommunicatorError& error) {
@@ -78,7 +78,7 @@ void Agent::join() {
               getpid(), error.what());
       return;
     }
-    launches_ = std::make_unique<Launches>(*head_, holdings_, [this] { return contexts(); });
+    launches_ = std::make_unique<Launches>(*head_, process_memory_, [this] { return contexts(); });
     if (head_->settings().trace) start_tracing();
     joined_ = true;
     start_agent_thread("prof-agent", [this] { housekeep(); });
@@ -148,7 +148,7 @@ void Agent::on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data) 
 bool Agent::lets_pass(CUpti_CallbackId id, const CUpti_CallbackData& data) {
   Context* context = launched_.load(std::memory_order_acquire) ? context_of(data) : nullptr;
   if (context == nullptr || context->capturing() ||
-      !launches_->screening().rejects_at_once(launched_function(id, data.functionParams), data.symbolName)) {
+      !launches_->selector().rejects_at_once(launched_function(id, data.functionParams), data.symbolName)) {
     return false;
   }
   context->admit();
@@ -158,14 +158,15 @@ bool Agent::lets_pass(CUpti_CallbackId id, const CUpti_CallbackData& data) {
 
 void Agent::on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
   if (data.callbackSite == CUPTI_API_ENTER) {
-    Standstill::enter_call();
+    ApiPause::enter_call();
     *data.correlationData = kWrites;
-    if (auto news = holdings_.memory_calls.entering(id, data.functionParams); news && joined_)
+    if (auto news = process_memory_.memory_calls.entering(id, data.functionParams); news && joined_)
       head_->send(std::move(*news));
     return;
   }
-  const std::unique_ptr<const void, Standstill::LeaveCall> call(*data.correlationData == kWrites ? this : nullptr);
-  auto news = succeeded(data) ? holdings_.memory_calls.succeeded(id, data.functionParams, data.context) : std::nullopt;
+  const std::unique_ptr<const void, ApiPause::LeaveCall> call(*data.correlationData == kWrites ? this : nullptr);
+  auto news =
+      succeeded(data) ? process_memory_.memory_calls.succeeded(id, data.functionParams, data.context) : std::nullopt;
   if (news && joined_) head_->send(std::move(*news));
 }
 
@@ -173,7 +174,7 @@ void Agent::on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data) 
 void Agent::on_context_release(CUpti_CallbackId id, const void* parameters) {
   const auto doomed = lifetimes_.releasing(id, parameters);
   if (!doomed) return;
-  Standstill::await();
+  ApiPause::await();
   send_trace(false);
   launches_->graphs().forget_launches(*doomed);
   for (Context* context : contexts()) {
@@ -184,9 +185,9 @@ void Agent::on_context_release(CUpti_CallbackId id, const void* parameters) {
 
 void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   if (kind == CallKind::kReleaseContext) return on_context_release(id, data.functionParams);
-  if (kind == CallKind::kProfilerStart) return launches_->screening().window().start();
+  if (kind == CallKind::kProfilerStart) return launches_->selector().window().start();
   if (kind == CallKind::kProfilerStop) {
-    launches_->screening().window().stop();
+    launches_->selector().window().stop();
     return on_range_end();
   }
   Context* context = context_of(data);
@@ -203,7 +204,7 @@ void Agent::on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDat
   if (launches) {
     on_launch(*context, kind, id, data);
   } else if (kind == CallKind::kCopy || kind == CallKind::kSynchronousCopy) {
-    Standstill::enter_call();
+    ApiPause::enter_call();
     *data.correlationData = kWrites;
     context->before_copy();
   } else if (kind == CallKind::kBeginCapture) {
@@ -224,7 +225,7 @@ void Agent::on_launch(Context& context, CallKind kind, CUpti_CallbackId id, cons
 
 void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data) {
   const uint64_t trace = *data.correlationData;
-  if (trace == kWrites) Standstill::leave_call();
+  if (trace == kWrites) ApiPause::leave_call();
   if (head_->settings().trace) {
     // The process may end with no warning, by _exit or a signal, and what it has waited for should be in the trace.
     const bool has_waited = kind == CallKind::kSynchronise || kind == CallKind::kSynchronousCopy;
@@ -242,7 +243,7 @@ void Agent::on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackDa
     notice_torch_profiler(*head_);
     per_thread<NvtxThread>().synchronised();
     context->synchronised();
-    if (!head_->dismissed()) report_coverage();  // The process may end with no warning.
+    if (!head_->stopped()) report_coverage();  // The process may end with no warning.
     if (detach_tries_left_ > 0) try_to_detach(*context);
   } else if (kind == CallKind::kEndCapture || (kind == CallKind::kBeginCapture && !succeeded(data))) {
     context->capture_ended();
@@ -259,12 +260,12 @@ void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
   if (id == CUPTI_CBID_RESOURCE_CONTEXT_CREATED) join();
   const auto* module = static_cast<const CUpti_ModuleResourceData*>(data.resourceDescriptor);
   if (id == CUPTI_CBID_RESOURCE_MODULE_LOADED) {
-    holdings_.modules.loaded(data.context, *module);
+    process_memory_.modules.loaded(data.context, *module);
     if (joined_ && head_->settings().wants_code()) CubinKeeper::instance().loaded(data.context, *module);
   }
   if (id == CUPTI_CBID_RESOURCE_MODULE_UNLOAD_STARTING) {
     KernelCache::invalidate_all();
-    holdings_.modules.unloading(data.context, *module);
+    process_memory_.modules.unloading(data.context, *module);
     CubinKeeper::instance().unloading(data.context, *module);
   }
   if (joined_ && tracer_) {
@@ -277,7 +278,7 @@ void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
   if (id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return;
   KernelCache::invalidate_all();
   NvtxRegistry::instance().forget_name(data.context);
-  holdings_.memory.remove(data.context);
+  process_memory_.memory.remove(data.context);
   for (Context* context : contexts()) {
     if (context->handle() == data.context) context->retire();
   }
@@ -295,12 +296,12 @@ void Agent::on_group_end(bool begins) noexcept try {
 }
 
 void Agent::on_communicator(const CommunicatorJoined& joined) {
-  holdings_.has_communicator = true;
+  process_memory_.has_communicator = true;
   if (joined_ && !forked_) head_->send(joined);
 }
 
 void Agent::on_nccl_choice(const NcclChoice& choice) {
-  if (joined_ && !forked_ && !stood_down_ && !head_->dismissed()) head_->send(choice);
+  if (joined_ && !forked_ && !stood_down_ && !head_->stopped()) head_->send(choice);
 }
 
 // cuptiFinalize detaches CUPTI from the whole process without a word, and leaves our profiler objects dangling.
@@ -330,7 +331,7 @@ void Agent::housekeep() {
     if (exiting_ || !check_attached()) return;
     hurry = false;
     launches_->unheld().send_if_due();
-    const bool ending = stood_down_ || head_->dismissed();
+    const bool ending = stood_down_ || head_->stopped();
     bool ended = ending;
     for (Context* context : contexts()) {
       try {
@@ -355,7 +356,7 @@ void Agent::housekeep() {
     } catch (const std::exception& error) {
       stand_down(error.what());
     }
-    report_census(false);
+    report_filter_stats(false);
     report_coverage();
     report_if_finished();
   }
@@ -379,8 +380,8 @@ void Agent::try_to_detach(Context& context) {
   if (is_ours_alone) api().cuptiFinalize();
 }
 
-void Agent::report_census(bool last) {
-  if (auto census = launches_->screening().census().take(last)) head_->send(std::move(*census));
+void Agent::report_filter_stats(bool last) {
+  if (auto filter_stats = launches_->selector().filter_stats().take(last)) head_->send(std::move(*filter_stats));
 }
 
 void Agent::report_coverage() {
@@ -398,7 +399,7 @@ void Agent::report_coverage() {
 }
 
 void Agent::report_if_finished() {
-  if (finished_ || !launches_->screening().exhausted(contexts())) return;
+  if (finished_ || !launches_->selector().exhausted(contexts())) return;
   for (const Context* context : contexts()) {
     if (!context->is_settled()) return;
   }
@@ -411,7 +412,7 @@ void Agent::stand_down(const std::string& reason) noexcept try {
   const Process& process = head_->process();
   head_->tell(Notice::Level::kDegraded,
               fmt::format("Rank {} on {} goes on unprofiled: {}.", process.rank, process.host, reason));
-  head_->send(Goodbye{});
+  head_->send(AgentExit{});
 } catch (...) {
   stood_down_ = true;
 }
@@ -431,10 +432,10 @@ void Agent::on_exit() noexcept {
   }
   try {
     for (Context* context : contexts()) context->retire();
-    report_census(true);
+    report_filter_stats(true);
     report_coverage();
     launches_->unheld().send_all();
-    if (!stood_down_.exchange(true)) head_->send(Goodbye{head_->settings().reruns() && has_started_mpi()});
+    if (!stood_down_.exchange(true)) head_->send(AgentExit{head_->settings().reruns() && has_started_mpi()});
   } catch (const std::exception&) {
     return;
   }

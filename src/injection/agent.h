@@ -12,12 +12,12 @@
 #include <utility>
 #include <vector>
 
-#include "injection/context.h"
-#include "injection/context_lifetimes.h"
-#include "injection/driver_calls.h"
-#include "injection/head_client.h"
-#include "injection/launches.h"
-#include "injection/tracer.h"
+#include "injection/context/context.h"
+#include "injection/cuda/context_lifetimes.h"
+#include "injection/cuda/driver_calls.h"
+#include "injection/launch/launches.h"
+#include "injection/link/supervisor_client.h"
+#include "injection/trace/tracer.h"
 
 namespace prof {
 
@@ -93,7 +93,7 @@ class Agent {
   void start_tracing();
   /// Of all that has been launched.
   void send_trace(bool last);
-  void report_census(bool last);
+  void report_filter_stats(bool last);
   void report_coverage();
   void report_if_finished();
 
@@ -101,11 +101,11 @@ class Agent {
   std::optional<CallTable> calls_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
 
-  Holdings holdings_;
+  ProcessMemory process_memory_;
   ContextLifetimes lifetimes_;
   std::once_flag join_once_;
   std::atomic<bool> joined_ = false;  ///< Guards the next three.
-  std::unique_ptr<HeadClient> head_;
+  std::unique_ptr<SupervisorClient> head_;
   std::unique_ptr<Launches> launches_;
   std::unique_ptr<Tracer> tracer_;
 

@@ -8,12 +8,12 @@
 #include <cstdlib>
 
 #include "injection/agent.h"
-#include "injection/launch_blocking.h"
-#include "injection/nccl_calls.h"
-#include "injection/nccl_choices.h"
-#include "injection/node_runner.h"
-#include "injection/nvtx_ranges.h"
-#include "model/launcher.h"
+#include "injection/graphs/node_runner.h"
+#include "injection/nccl/launch_blocking.h"
+#include "injection/nccl/nccl_calls.h"
+#include "injection/nccl/nccl_choices.h"
+#include "injection/nvtx/nvtx_ranges.h"
+#include "launcher/launcher.h"
 
 namespace prof {
 namespace {

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/nearest.h"
 #include "model/launch_metrics.h"
 #include "model/limits.h"
-#include "model/nearest.h"
-#include "model/probe_metrics.h"
+#include "model/sampler_metrics.h"
 
 namespace prof {
 namespace {
@@ -103,7 +103,7 @@ Registry read_registry() {
   Registry known{.uncollected_rules = names.at("uncollected_rules"),
                  .groups = names.at("groups"),
                  .uncollected_metrics = names.at("uncollected_metrics")};
-  for (const std::string& metric : metrics_of(ProbeKind::kWarpSampling)) {
+  for (const std::string& metric : metrics_of(SamplerKind::kWarpSampling)) {
     const std::string ending(metric.ends_with(kNotIssued) ? kNotIssued : "");
     if (metric.starts_with(kStallPrefix)) known.groups["smsp__pcsamp_warp_stall_reasons" + ending].push_back(metric);
   }

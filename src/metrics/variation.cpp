@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "model/agreement.h"
-#include "model/probe_metrics.h"
+#include "model/sampler_metrics.h"
 
 namespace prof {
 namespace {

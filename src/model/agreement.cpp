@@ -28,7 +28,7 @@ bool durations_agree(double one_ns, double other_ns) { return all_agree({one_ns,
 
 std::vector<double> pass_durations(const Result& result) {
   std::vector<double> durations;
-  for (const Sample& sample : result.samples) {
+  for (const PassRecord& sample : result.samples) {
     if (sample.duration_ns > 0) durations.push_back(sample.duration_ns.value_or(0));
   }
   return durations;

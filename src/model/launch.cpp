@@ -1,6 +1,6 @@
 #include "model/launch.h"
 
-#include "model/text.h"
+#include "base/text.h"
 
 namespace prof {
 

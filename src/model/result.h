@@ -70,12 +70,12 @@ struct Process {
 };
 
 /// One of the launches that a result draws on.
-struct Sample {
+struct PassRecord {
   uint64_t launch = 0;  ///< Counts the process's launches that passed the filters, from 0.
   uint32_t pass = 0;
   std::optional<double> duration_ns;
 
-  bool operator==(const Sample&) const = default;
+  bool operator==(const PassRecord&) const = default;
 };
 
 /// A metric over the time of one launch, which starts at 0.
@@ -120,7 +120,7 @@ struct Result {
   uint32_t passes_total = 0;
   bool simulated = false;
   std::string note;
-  std::vector<Sample> samples;
+  std::vector<PassRecord> samples;
   std::vector<Metric> metrics;
   Workload workload = Workload::kKernel;
   std::string replay_reason;  ///< Why it has that `replay_mode`, unless that is the one that was asked for.
@@ -130,7 +130,7 @@ struct Result {
   std::optional<uint64_t> stands_for;
 
   // These serve the run, and are not stored.
-  uint64_t slot = 0;      ///< See Recalled.
+  uint64_t slot = 0;      ///< See ResumeState.
   uint64_t contents = 0;  ///< Of a range: stands for the launches in its passes so far.
   Progress progress;
   bool time_sliced = false;  ///< The GPU ran another process during its passes.

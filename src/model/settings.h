@@ -7,7 +7,7 @@
 #include <vector>
 
 #include "model/launch.h"
-#include "model/probe_metrics.h"
+#include "model/sampler_metrics.h"
 
 namespace prof {
 
@@ -110,12 +110,12 @@ struct Settings {
     names.insert(names.end(), named_metrics.begin(), named_metrics.end());
     return names;
   }
-  bool wants(ProbeKind probe) const {
+  bool wants(SamplerKind probe) const {
     const auto is_its = [&](const std::string& metric) { return probe_for(metric) == probe; };
     return std::any_of(section_metrics.begin(), section_metrics.end(), is_its) ||
            std::any_of(named_metrics.begin(), named_metrics.end(), is_its);
   }
-  bool wants_code() const { return wants(ProbeKind::kWarpSampling) || wants(ProbeKind::kInstructionCounts); }
+  bool wants_code() const { return wants(SamplerKind::kWarpSampling) || wants(SamplerKind::kInstructionCounts); }
   bool by_range() const { return replay == ReplayMode::kRange || replay == ReplayMode::kAppRange; }
   bool operator==(const Settings&) const = default;
 };

@@ -4,8 +4,8 @@
 #include <unordered_set>
 #include <utility>
 
+#include "base/text.h"
 #include "model/limits.h"
-#include "model/text.h"
 
 namespace prof {
 namespace {
@@ -174,7 +174,7 @@ StepModel::Known* StepModel::learn(size_t period) {
   return known_.insert(shorter, std::move(known))->get();
 }
 
-size_t StepModel::likeness(uint64_t launch, const std::vector<Token>& tokens, size_t place) const {
+size_t StepModel::match_key(uint64_t launch, const std::vector<Token>& tokens, size_t place) const {
   size_t equal = 0;
   for (size_t away = 1; away <= 2 * kContext; ++away) {
     const size_t size = tokens.size();
@@ -208,7 +208,7 @@ std::vector<WorkKey> StepModel::name_places(const std::vector<Token>& tokens, co
       const WorkKey work = variant == 0 ? token : hash_pair(token, variant);
       if (!taken.insert(work).second) continue;
       const auto pin = pins_.find(work);
-      const auto fit = [&](size_t place) { return pin != pins_.end() ? likeness(pin->second, tokens, place) : 0; };
+      const auto fit = [&](size_t place) { return pin != pins_.end() ? match_key(pin->second, tokens, place) : 0; };
       const uint64_t context = contexts[*std::ranges::max_element(places, {}, fit)];
       named[context] = work_of_context_[context] = work;
       std::erase_if(places, [&](size_t place) { return contexts[place] == context; });

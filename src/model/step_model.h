@@ -89,7 +89,7 @@ class StepModel {
   Known* learn(size_t period);
   std::vector<WorkKey> name_places(const std::vector<Token>& tokens, const std::vector<uint64_t>& contexts);
   /// How many launches around an earlier one equal those around the place.
-  size_t likeness(uint64_t launch, const std::vector<Token>& tokens, size_t place) const;
+  size_t match_key(uint64_t launch, const std::vector<Token>& tokens, size_t place) const;
 
   uint64_t launches_ = 0;
   std::deque<Entry> history_;

@@ -18,12 +18,12 @@ inline double time_between(int64_t from_ns, int64_t to_ns) {
 }
 
 /// One rank's way through one gate.
-struct Passage {
+struct ArrivalRecord {
   /// In `after`: `prof` has held the rank up since it last let it go together with others.
   static constexpr int64_t kDisturbed = -1;
 
   std::string run;
-  int64_t meeting = 0;  ///< Equal on all ranks that the gate released together.
+  int64_t release_id = 0;  ///< Equal on all ranks that the gate released together.
   Process process;
   std::string device_uuid;
   std::string kernel;

@@ -3,7 +3,7 @@
 #include <deque>
 #include <optional>
 
-#include "model/shell.h"
+#include "base/shell.h"
 
 namespace prof {
 namespace {

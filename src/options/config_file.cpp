@@ -4,8 +4,8 @@
 #include <array>
 #include <filesystem>
 
-#include "model/launcher.h"
-#include "model/text.h"
+#include "base/text.h"
+#include "launcher/launcher.h"
 
 namespace prof {
 namespace {

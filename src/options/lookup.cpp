@@ -1,7 +1,7 @@
 #include <stdexcept>
 
-#include "model/nearest.h"
-#include "model/text.h"
+#include "base/nearest.h"
+#include "base/text.h"
 #include "options/table.h"
 
 namespace prof {

@@ -10,10 +10,10 @@
 #include <cstring>
 #include <stdexcept>
 
-#include "model/clock.h"
-#include "model/descriptor.h"
+#include "base/clock.h"
+#include "base/descriptor.h"
+#include "base/text.h"
 #include "model/limits.h"
-#include "model/text.h"
 
 namespace prof {
 namespace {

@@ -1,13 +1,13 @@
 #include <iostream>
 
-#include "model/shell.h"
-#include "orchestrator/doctor.h"
-#include "orchestrator/dry_run.h"
-#include "orchestrator/import.h"
-#include "orchestrator/listing.h"
-#include "orchestrator/metric_plan.h"
-#include "orchestrator/printing.h"
-#include "orchestrator/supervisor.h"
+#include "base/shell.h"
+#include "orchestrator/commands/doctor.h"
+#include "orchestrator/commands/dry_run.h"
+#include "orchestrator/commands/import.h"
+#include "orchestrator/commands/listing.h"
+#include "orchestrator/output/printing.h"
+#include "orchestrator/plan/metric_plan.h"
+#include "orchestrator/run/supervisor.h"
 
 namespace prof {
 namespace {

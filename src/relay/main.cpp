@@ -6,9 +6,9 @@
 #include <csignal>
 #include <filesystem>
 
+#include "base/text.h"
+#include "communicator/network/tcp.h"
 #include "communicator/shmem.h"
-#include "communicator/tcp.h"
-#include "model/text.h"
 #include "relay/orders.h"
 #include "relay/relay.h"
 

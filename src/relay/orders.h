@@ -3,7 +3,7 @@
 #include <array>
 #include <type_traits>
 
-#include "communicator/keys.h"
+#include "communicator/network/keys.h"
 
 namespace prof {
 

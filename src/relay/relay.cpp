@@ -5,8 +5,8 @@
 #include <array>
 #include <utility>
 
-#include "model/codec.h"
-#include "model/poll.h"
+#include "base/poll.h"
+#include "protocol/codec.h"
 
 namespace prof {
 namespace {
@@ -28,7 +28,7 @@ void Relay::run() {
     const bool thoroughly = now >= std::min(awake_until_, thorough_at);
     if (thoroughly) thorough_at = now + 1ms;
     if (now >= next_query_) ask_time();
-    if (pass_on(thoroughly ? Pace::kThorough : Pace::kHurried)) continue;
+    if (pass_on(thoroughly ? Poll::kThorough : Poll::kSpin)) continue;
     if (now < awake_until_) {
       std::this_thread::yield();
     } else {
@@ -40,7 +40,7 @@ void Relay::run() {
   if (!over_ && combiner_.due()) send(combiner_.take(Clock::now()));
 }
 
-bool Relay::pass_on(Pace pace) {
+bool Relay::pass_on(Poll pace) {
   int events = 0;
   const auto next = [&](Endpoint& endpoint) {
     auto event = next_event(endpoint, pace);
@@ -69,7 +69,7 @@ void Relay::from_prof(Event event) {
     tell_time(event.link, *query);
     event.bytes = encode({.message = Heartbeat{}});
   } else if (envelope && std::holds_alternative<Arrival>(envelope->message)) {
-    awake_until_ = Clock::now() + kVigil;
+    awake_until_ = Clock::now() + kSpinWindow;
   }
   combiner_.add(event.link, std::move(event.bytes), envelope, Clock::now());
 }
@@ -105,8 +105,8 @@ void Relay::from_head(const Event& event) {
 void Relay::tell(LinkId link, std::string_view bytes, const std::optional<Envelope>& envelope) {
   profs_->send(link, bytes);
   if (!envelope) return;
-  if (std::holds_alternative<Release>(envelope->message)) awake_until_ = heard_at_ + kVigil;
-  combiner_.overhear(link, *envelope);
+  if (std::holds_alternative<Release>(envelope->message)) awake_until_ = heard_at_ + kSpinWindow;
+  combiner_.on_downstream(link, *envelope);
 }
 
 void Relay::ask_time() {

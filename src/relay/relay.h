@@ -5,8 +5,8 @@
 #include <vector>
 
 #include "communicator/communicator.h"
-#include "lockstep/combiner.h"
-#include "model/clock_sync.h"
+#include "lockstep/job/node_aggregator.h"
+#include "protocol/clock_sync.h"
 
 namespace prof {
 
@@ -21,7 +21,7 @@ class Relay {
 
  private:
   /// False if nothing had come.
-  bool pass_on(Pace pace);
+  bool pass_on(Poll pace);
   void from_prof(Event event);
   void from_head(const Event& event);
   void tell(LinkId link, std::string_view bytes, const std::optional<Envelope>& envelope);
@@ -32,7 +32,7 @@ class Relay {
 
   std::unique_ptr<Hub> profs_;
   std::unique_ptr<Link> head_;
-  Combiner combiner_;
+  NodeAggregator combiner_;
   ClockSync clock_;
   int first_queries_ = ClockSync::kFirstQueries;
   std::vector<std::pair<LinkId, ClockQuery>> early_queries_;

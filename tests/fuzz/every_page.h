@@ -1,7 +1,9 @@
 #pragma once
 
-#include "report/html_page.h"
-#include "report/shortfall.h"
+#include "report/analysis/missing_passes.h"
+#include "report/export/json_export.h"
+#include "report/export/perfetto_export.h"
+#include "report/html/html_page.h"
 
 namespace prof {
 

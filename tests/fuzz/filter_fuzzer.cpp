@@ -3,11 +3,11 @@
 
 #include <cstdlib>
 
-#include "filter/kernel_name.h"
+#include "base/text.h"
 #include "filter/process_filter.h"
 #include "filter/selection.h"
+#include "filter/syntax/kernel_name.h"
 #include "filter/window.h"
-#include "model/text.h"
 
 namespace {
 

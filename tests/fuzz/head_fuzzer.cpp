@@ -7,7 +7,7 @@
 #include <cstring>
 #include <map>
 
-#include "lockstep/head.h"
+#include "lockstep/job/head.h"
 
 namespace {
 
@@ -130,7 +130,7 @@ class Job {
         return Finished{};
       case 8:
         agents_.at(from) = {.leaving = true};  // Its process is ending, and waits no longer.
-        return Goodbye{};
+        return AgentExit{};
       default:
         agents_.erase(from);
         return ProcessGone{choices_.flag(), choices_.flag()};
@@ -150,13 +150,13 @@ class Job {
         .ready = choices_.below(4) > 0,
         .device = choices_.name(),
         .context = choices_.below<uint32_t>(2),
-        .bystander = choices_.rarely(),
-        .stance = {choices_.below<Stance::Kind>(4), choices_.rarely() ? "no" : "", choices_.flag()},
+        .sync_only = choices_.rarely(),
+        .capability = {choices_.below<ReplayCapability::Kind>(4), choices_.rarely() ? "no" : "", choices_.flag()},
         .replay = told(choices_.flag() ? agent.plan.replay : 0),
-        .lineup =
-            told(std::array<uint64_t, 4>{0, 0, agent.plan.lineup, agent.plan.parting}.at(choices_.below<size_t>(4))),
-        .lines_up = choices_.flag(),
-        .parts = choices_.flag()};
+        .barrier = told(
+            std::array<uint64_t, 4>{0, 0, agent.plan.barrier, agent.plan.exit_barrier}.at(choices_.below<size_t>(4))),
+        .wants_start_barrier = choices_.flag(),
+        .can_wait_at_exit = choices_.flag()};
     if (made.ticket != 0) agent.tickets.insert(made.ticket);
     return made;
   }
@@ -178,7 +178,7 @@ class Job {
     if (found == agents_.end()) return;
     Agent& agent = found->second;
     require(agent.tickets.erase(release.ticket) > 0 || agent.leaving, "answers what was not asked, or twice");
-    if (release.replay != 0 || release.lineup != 0 || release.parting != 0) agent.plan = release;
+    if (release.replay != 0 || release.barrier != 0 || release.exit_barrier != 0) agent.plan = release;
   }
 
   Choices choices_;

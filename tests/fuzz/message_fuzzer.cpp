@@ -4,9 +4,9 @@
 #include <string_view>
 
 #include "every_page.h"
-#include "lockstep/admission.h"
-#include "lockstep/head.h"
-#include "model/codec.h"
+#include "lockstep/job/head.h"
+#include "lockstep/job/join_validator.h"
+#include "protocol/codec.h"
 
 namespace {
 
@@ -31,7 +31,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   const Settings settings{.lockstep = true};
   Head head(settings);
   head.add_peer(0, {}, 2);
-  Admission admission("run");
+  JoinValidator admission("run");
   admission.add({.peers = 3, .settings = settings});
   std::optional<Store> store;
   Instant now{std::chrono::hours(1)};

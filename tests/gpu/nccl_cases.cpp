@@ -10,9 +10,9 @@
 #include <fstream>
 #include <thread>
 
+#include "base/clock.h"
 #include "kernels.h"
-#include "model/clock.h"
-#include "model/launcher.h"
+#include "launcher/launcher.h"
 
 namespace {
 

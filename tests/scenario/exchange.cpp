@@ -7,8 +7,8 @@
 #include <stdexcept>
 #include <thread>
 
+#include "base/text.h"
 #include "communicator/descriptor.h"
-#include "model/text.h"
 
 namespace scenario {
 namespace {

@@ -4,9 +4,9 @@
 #include <stdexcept>
 #include <utility>
 
+#include "base/text.h"
 #include "exchange.h"
-#include "model/launcher.h"
-#include "model/text.h"
+#include "launcher/launcher.h"
 
 namespace scenario {
 namespace {

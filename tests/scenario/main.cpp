@@ -17,12 +17,12 @@
 #include <optional>
 #include <thread>
 
+#include "base/text.h"
+#include "base/thread_id.h"
 #include "gpu.h"
 #include "graphs.h"
+#include "launcher/launcher.h"
 #include "mock_nccl.h"
-#include "model/launcher.h"
-#include "model/text.h"
-#include "model/thread_id.h"
 #include "oddities.h"
 #include "script.h"
 

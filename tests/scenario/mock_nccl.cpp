@@ -12,7 +12,7 @@
 #include <vector>
 
 #include "driver.h"
-#include "model/launcher.h"
+#include "launcher/launcher.h"
 
 namespace scenario::nccl {
 namespace {

@@ -8,8 +8,8 @@
 #include <stdexcept>
 #include <utility>
 
-#include "model/shell.h"
-#include "model/text.h"
+#include "base/shell.h"
+#include "base/text.h"
 
 namespace scenario {
 namespace {

@@ -5,8 +5,8 @@
 #include <tuple>
 #include <vector>
 
-#include "model/clock.h"
-#include "model/message.h"
+#include "base/clock.h"
+#include "protocol/message.h"
 
 namespace prof::simulation {
 

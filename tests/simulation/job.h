@@ -5,7 +5,7 @@
 #include <random>
 #include <vector>
 
-#include "model/clock.h"
+#include "base/clock.h"
 #include "model/settings.h"
 
 namespace prof::simulation {
@@ -50,7 +50,7 @@ struct JobPlan {
   uint32_t passes = 1;
   int ranks_per_peer = 1;
   int ranks_per_gpu = 1;
-  int peers_per_node = 0;  ///< If set, each node has a Combiner.
+  int peers_per_node = 0;  ///< If set, each node has a NodeAggregator.
   std::vector<RankPlan> ranks;
 };
 

@@ -17,7 +17,7 @@ void Ledger::approach(WorkKey work) {
 void Ledger::measure(WorkKey work, uint32_t cheap_pass) {
   require(is_open(work), "a rank was told to collect for no result");
   if (!spread_.open_pass()) {
-    if (spread_.turn_of(work, std::nullopt) == Spread::Turn::kCut) apply(spread_.cut(work));
+    if (spread_.turn_of(work, std::nullopt) == PassScheduler::Turn::kCut) apply(spread_.cut(work));
     spread_.begin(work, RangeMode::kAuto, cheap_pass);
   }
   spread_.take(work);
@@ -27,14 +27,14 @@ void Ledger::measure(WorkKey work, uint32_t cheap_pass) {
 
 void Ledger::close_pass(bool spoiled) {
   if (!spread_.open_pass()) return;
-  const Spread::Pass pass = spread_.open_pass().value();
+  const PassScheduler::Pass pass = spread_.open_pass().value();
   const std::vector<WorkKey> works = std::exchange(in_pass_, {});
   if (spoiled) return apply(spread_.discard(false));
 
   const auto& ranges = images_.try_emplace(pass.batch, works).first->second;
   require(works.size() <= ranges.size() && std::equal(works.begin(), works.end(), ranges.begin()),
           "counters landed in another work's range");
-  const Spread::Outcome outcome = spread_.finish();
+  const PassScheduler::Outcome outcome = spread_.finish();
   require(outcome.advanced.size() == works.size(), "a measured launch was dropped");
   for (const WorkKey work : works) {
     Open& result = open_.at(work);
@@ -48,7 +48,7 @@ void Ledger::close_pass(bool spoiled) {
   apply(outcome);
 }
 
-void Ledger::apply(const Spread::Outcome& outcome) {
+void Ledger::apply(const PassScheduler::Outcome& outcome) {
   for (const WorkKey work : outcome.restarted) open_.at(work).passes.clear();
   restarts_ += outcome.restarted.size();
   if (outcome.retired) images_.erase(*outcome.retired);

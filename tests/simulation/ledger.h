@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "lockstep/spread.h"
+#include "passes/pass_scheduler.h"
 
 namespace prof::simulation {
 
@@ -14,7 +14,7 @@ inline void require(bool condition, const char* invariant) {
   if (!condition) throw std::logic_error(invariant);
 }
 
-/// One rank's results. It drives Spread as the agent's Collector does, and keeps its own account of what each
+/// One rank's results. It drives PassScheduler as the agent's Collector does, and keeps its own account of what each
 /// image holds, to check that every result gets every pass exactly once and from its own work.
 class Ledger {
  public:
@@ -43,12 +43,12 @@ class Ledger {
     std::multiset<uint32_t> passes;
   };
 
-  void apply(const Spread::Outcome& outcome);
+  void apply(const PassScheduler::Outcome& outcome);
 
   uint32_t passes_;
-  Spread spread_;
+  PassScheduler spread_;
   std::map<WorkKey, Open> open_;
-  std::map<Spread::BatchId, std::vector<WorkKey>> images_;
+  std::map<PassScheduler::BatchId, std::vector<WorkKey>> images_;
   std::vector<WorkKey> in_pass_;
   std::vector<Closed> completed_;
   uint64_t opened_ = 0;

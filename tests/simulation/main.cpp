@@ -3,7 +3,7 @@
 #include <iostream>
 #include <string>
 
-#include "model/text.h"
+#include "base/text.h"
 #include "world.h"
 
 int main(int argc, char** argv) {

@@ -7,9 +7,9 @@
 #include "checker.h"
 #include "job.h"
 #include "ledger.h"
-#include "lockstep/combiner.h"
-#include "lockstep/head.h"
-#include "model/codec.h"
+#include "lockstep/job/head.h"
+#include "lockstep/job/node_aggregator.h"
+#include "protocol/codec.h"
 
 namespace prof::simulation {
 namespace {
@@ -24,7 +24,7 @@ struct Said {
 };
 
 struct Node {
-  Combiner combiner;
+  NodeAggregator combiner;
   std::vector<NodeArrival::Caller> callers;
   Instant uplink_free;
   Instant downlink_free;
@@ -38,8 +38,8 @@ struct Rank {
   bool holds_counters = false;
   bool asked_to_yield = false;
   bool finished = false;
-  bool dismissed = false;
-  Intent intent = Intent::kKeepStep;
+  bool stopped = false;
+  Intent intent = Intent::kSyncOnly;
   Instant uplink_free;  ///< Links keep order, whatever their delays.
   Instant downlink_free;
   std::deque<Said> under_way;  ///< From its node to the head.
@@ -60,7 +60,7 @@ class World {
     for (int first = 0; first < size(); first += job_.ranks_per_peer) {
       head_.add_peer(peer_of(first), {.host = "node"}, std::min(job_.ranks_per_peer, size() - first));
       if (job_.peers_per_node > 0)
-        nodes_[node_of(first)].combiner.overhear(link_of(first), {.message = JobStart{.peer = peer_of(first)}});
+        nodes_[node_of(first)].combiner.on_downstream(link_of(first), {.message = JobStart{.peer = peer_of(first)}});
     }
     for (int r = 0; r < size(); ++r) {
       if (plan(r).joins) after(plan(r).start, [this, r] { send(r, Hello{.rank = r}); });
@@ -128,7 +128,7 @@ class World {
       const Envelope envelope{process_of(r), said.message};
       rank(r).under_way.push_back(said);
       if (job_.peers_per_node == 0) return reach_head(envelope);
-      Combiner& combiner = nodes_.at(node_of(r)).combiner;
+      NodeAggregator& combiner = nodes_.at(node_of(r)).combiner;
       combiner.add(link_of(r), encode(envelope), envelope, now_);
       events_.emplace(combiner.due().value(), [this, r] { send_bundle(node_of(r)); });
     });
@@ -153,7 +153,7 @@ class World {
     };
     if (job_.peers_per_node == 0) return last_hop(std::move(envelope.message));
     transmit(nodes_.at(node_of(r)).downlink_free, [this, r, last_hop, envelope = std::move(envelope)] {
-      nodes_.at(node_of(r)).combiner.overhear(link_of(r), envelope);
+      nodes_.at(node_of(r)).combiner.on_downstream(link_of(r), envelope);
       last_hop(envelope.message);
     });
   }
@@ -169,7 +169,7 @@ class World {
     if (const auto* arrival = std::get_if<Arrival>(&message)) checker_.arrived(r, *arrival, group, group_size, now_);
     if (std::holds_alternative<Hello>(message)) checker_.joined();
     if (std::holds_alternative<Yielded>(message)) checker_.yielded(r);
-    if (std::holds_alternative<Goodbye>(message) || std::holds_alternative<ProcessGone>(message)) checker_.left(r);
+    if (std::holds_alternative<AgentExit>(message) || std::holds_alternative<ProcessGone>(message)) checker_.left(r);
     return message;
   }
 
@@ -224,7 +224,7 @@ class World {
   void receive(int r, const Message& message) {
     Rank& self = rank(r);
     if (!self.running) return;
-    if (const auto* welcome = std::get_if<Welcome>(&message)) {
+    if (const auto* welcome = std::get_if<AgentConfig>(&message)) {
       require(welcome->rank == r, "a rank was given another number");
       send(r, CommunicatorJoined{1, size(), r});
       send(r, CommunicatorJoined{static_cast<uint64_t>(2 + half_of(r)), half_size(half_of(r)),
@@ -235,9 +235,9 @@ class World {
     } else if (const auto* request = std::get_if<YieldRequest>(&message)) {
       self.asked_to_yield = true;
       if (request->ticket != 0 ? job_.calm || !dice_.one_in(20) : !self.at_gate) yield(r);
-    } else if (std::holds_alternative<StandDown>(message)) {
+    } else if (std::holds_alternative<StopProfiling>(message)) {
       require(self.finished, "a rank was dismissed with results open");
-      self.dismissed = true;
+      self.stopped = true;
     }
   }
 
@@ -251,10 +251,10 @@ class World {
 
   void schedule_step(int r) {
     Rank& self = rank(r);
-    if (self.step < plan(r).steps.size() && !self.dismissed) return after(step(r).delay, [this, r] { arrive(r); });
+    if (self.step < plan(r).steps.size() && !self.stopped) return after(step(r).delay, [this, r] { arrive(r); });
     self.ledger.close_pass();
     self.running = false;
-    send(r, Goodbye{});
+    send(r, AgentExit{});
     send(r, ProcessGone{});
   }
 
@@ -265,7 +265,7 @@ class World {
     const auto work = static_cast<WorkKey>(now.kernel);
     now.skipped ? self.ledger.close_pass() : self.ledger.approach(work);
     const bool has_quota = self.ledger.opened() < job_.settings.launch_count.value_or(UINT64_MAX);
-    self.intent = has_quota ? Intent::kOpen : Intent::kKeepStep;
+    self.intent = has_quota ? Intent::kOpen : Intent::kSyncOnly;
     if (self.ledger.is_open(work)) self.intent = Intent::kContinue;
 
     Arrival arrival{

@@ -18,8 +18,8 @@ struct Tally {
   uint64_t mergers = 0;  ///< Messages that held several ranks' arrivals.
 };
 
-/// Runs one job, made from the seed, against the shipped Head, Combiner and Spread on a simulated clock and network.
-/// Throws std::logic_error if an invariant breaks. With `trace`, prints every message.
+/// Runs one job, made from the seed, against the shipped Head, NodeAggregator and PassScheduler on a simulated clock
+/// and network. Throws std::logic_error if an invariant breaks. With `trace`, prints every message.
 void run_seed(uint64_t seed, std::optional<int> ranks, Tally& tally, std::ostream* trace);
 
 }  // namespace prof::simulation

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "communicator/communicator.h"
+#include "communicator/network/keys.h"
+
+// Links between nodes: ZeroMQ ROUTER and DEALER sockets, encrypted and authenticated with CURVE.
+namespace prof {
+
+struct TcpAddress {
+  std::string ip;
+  int port = 0;
+};
+
+/// Null if the port is taken. Throws CommunicatorError on other failures.
+std::unique_ptr<Hub> listen_tcp(const TcpAddress& address, const JobKeys& keys);
+
+struct TcpAttempt {
+  std::unique_ptr<Link> link;  ///< Null if it failed.
+  bool rejected = false;       ///< Something listens there, but not a hub with these keys.
+};
+
+/// Tries once.
+TcpAttempt connect_tcp(const TcpAddress& address, const JobKeys& keys, Instant deadline);
+
+}  // namespace prof

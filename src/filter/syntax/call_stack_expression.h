@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+#include <string_view>
+
+#include "filter/syntax/expression.h"
+#include "model/launch.h"
+
+namespace prof {
+
+/// One value of --native-include, --python-include or their kin: [module@][file@]functions.
+/// As a domain does for NVTX, the module and file choose the frames that the functions are matched against.
+class CallStackExpression {
+ public:
+  /// Throws std::invalid_argument.
+  explicit CallStackExpression(std::string_view text);
+
+  /// The frames are outermost first.
+  bool matches(std::span<const CallFrame> stack) const;
+
+ private:
+  bool in_scope(const CallFrame& frame) const;
+
+  Expression expression_;
+};
+
+using CallStackFilter = Filter<CallStackExpression>;
+
+}  // namespace prof

@@ -1,0 +1,252 @@
+// NVTX's two entry points. Every library that uses NVTX calls them once, possibly before CUDA has started.
+
+#include <nvtx3/nvToolsExt.h>
+#include <nvtx3/nvToolsExtCuda.h>
+#include <nvtx3/nvToolsExtCudaRt.h>
+#include <nvtx3/nvToolsExtPayload.h>
+
+#include <bit>
+
+#include "injection/annotations/nvtx_thread.h"
+#include "injection/nvtx/nvtx_ranges.h"
+#include "injection/nvtx/nvtx_registry.h"
+#include "injection/nvtx/range_log.h"
+#include "injection/support/per_thread.h"
+
+namespace prof {
+namespace {
+
+using Domain = const std::string*;
+using Payloads = std::span<const nvtxPayloadData_t>;
+
+NvtxRegistry& registry() { return NvtxRegistry::instance(); }
+
+std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
+
+/// As UTF-8, whatever the program's locale.
+std::string text_of(const wchar_t* text) {
+  std::string bytes;
+  for (; text != nullptr && *text != 0; ++text) {
+    const auto code = std::bit_cast<uint32_t>(*text);
+    const int tail = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
+    bytes += static_cast<char>(tail == 0 ? code : (0xff80U >> tail) | (code >> (6 * tail)));
+    for (int i = tail - 1; i >= 0; --i) bytes += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
+  }
+  return bytes;
+}
+
+struct Description {
+  std::string name;
+  PayloadFields payload;
+};
+
+Description describe_payloads(Domain domain, Payloads payloads) {
+  Description description{.payload = registry().read(domain, payloads)};
+  if (const auto handle = description.payload.registered_string) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): the payload holds a handle.
+    if (const auto* text = registry().interned(reinterpret_cast<const void*>(*handle))) description.name = *text;
+  }
+  return description;
+}
+
+Description describe(Domain domain, const nvtxEventAttributes_t* attributes) {
+  if (attributes == nullptr) return {};
+  Payloads payloads;
+  if (attributes->payloadType == NVTX_PAYLOAD_TYPE_EXT && attributes->payload.ullValue != 0) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): NVTX passes the address as a number.
+    payloads = {reinterpret_cast<const nvtxPayloadData_t*>(attributes->payload.ullValue),
+                static_cast<size_t>(std::max(attributes->reserved0, 1))};
+  }
+  Description description = describe_payloads(domain, payloads);
+  const auto& message = attributes->message;
+  if (attributes->messageType == NVTX_MESSAGE_TYPE_ASCII) description.name = text_of(message.ascii);
+  if (attributes->messageType == NVTX_MESSAGE_TYPE_UNICODE) description.name = text_of(message.unicode);
+  if (attributes->messageType == NVTX_MESSAGE_TYPE_REGISTERED && message.registered != nullptr) {
+    description.name = *reinterpret_cast<const std::string*>(message.registered);
+  }
+  return description;
+}
+
+int push(Domain domain, const Description& range) {
+  return per_thread<NvtxThread>().push(domain, range.name, range.payload);
+}
+
+uint64_t start(Domain domain, Description range) {
+  const NvtxRange started{domain != nullptr ? *domain : "", std::move(range.name)};
+  const uint64_t id = NvtxRanges::instance().start(started);
+  if (RangeLog* log = RangeLog::instance()) log->start(id, started);
+  return id;
+}
+
+template <class Char>
+int push_text(const Char* name) {
+  return per_thread<NvtxThread>().push(nullptr, text_of(name), {});
+}
+int push_in(Domain domain, const nvtxEventAttributes_t* event) { return push(domain, describe(domain, event)); }
+int push_default(const nvtxEventAttributes_t* event) { return push_in(nullptr, event); }
+int push_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
+  return push(domain, describe_payloads(domain, {data, data != nullptr ? count : 0}));
+}
+
+void announce_end() {
+  if (const auto listener = NvtxRanges::on_end.load(std::memory_order_acquire)) listener();
+}
+
+int pop_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
+  const int depth = per_thread<NvtxThread>().pop(domain, registry().read(domain, {data, data != nullptr ? count : 0}));
+  announce_end();
+  return depth;
+}
+int pop_in(Domain domain) { return pop_payload(domain, nullptr, 0); }
+int pop_default() { return pop_in(nullptr); }
+
+template <class Char>
+uint64_t start_text(const Char* name) {
+  return start(nullptr, {.name = std::string(text_of(name))});
+}
+uint64_t start_in(Domain domain, const nvtxEventAttributes_t* event) { return start(domain, describe(domain, event)); }
+uint64_t start_default(const nvtxEventAttributes_t* event) { return start_in(nullptr, event); }
+uint64_t start_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
+  return start(domain, describe_payloads(domain, {data, data != nullptr ? count : 0}));
+}
+
+void end_default(uint64_t id) {
+  NvtxRanges::instance().end(id);
+  if (RangeLog* log = RangeLog::instance()) log->end(id);
+  announce_end();
+}
+void end_in(Domain /*domain*/, uint64_t id) { end_default(id); }
+void end_payload(Domain /*domain*/, uint64_t id, const nvtxPayloadData_t* /*data*/, size_t /*count*/) {
+  end_default(id);
+}
+
+template <class Char>
+Domain create_domain(const Char* name) {
+  return registry().intern(text_of(name));
+}
+template <class Char>
+const std::string* register_string(Domain /*domain*/, const Char* text) {
+  return registry().intern(text_of(text));
+}
+uint64_t register_schema(Domain domain, const nvtxPayloadSchemaAttr_t* attributes) {
+  return attributes != nullptr ? registry().add_schema(domain, *attributes) : 0;
+}
+uint8_t domain_is_enabled(Domain /*domain*/) { return 1; }
+
+template <class Char>
+void name_handle(const void* handle, const Char* name) {
+  registry().set_name(handle, text_of(name));
+}
+template <class Char>
+void name_thread(uint32_t thread, const Char* name) {
+  registry().set_thread_name(thread, text_of(name));
+}
+nvtxResourceHandle_t name_resource(Domain domain, const nvtxResourceAttributes_t* resource) {
+  if (resource == nullptr) return nullptr;
+  if (resource->identifierType == NVTX_RESOURCE_TYPE_CUDA_CONTEXT ||
+      resource->identifierType == NVTX_RESOURCE_TYPE_CUDA_STREAM ||
+      resource->identifierType == NVTX_RESOURCE_TYPE_CUDART_STREAM) {
+    const nvtxEventAttributes_t event{.messageType = resource->messageType, .message = resource->message};
+    registry().set_name(resource->identifier.pValue, describe(domain, &event).name);
+  }
+  return nullptr;
+}
+
+/// Keeps exceptions, which here can only be a lack of memory, out of the program's C code.
+template <auto Function>
+struct Doorway;
+template <class Return, class... Arguments, Return (*Function)(Arguments...)>
+struct Doorway<Function> {
+  static Return call(Arguments... arguments) noexcept {
+    try {
+      return Function(arguments...);
+    } catch (...) {
+      return Return();
+    }
+  }
+};
+
+class Module {
+ public:
+  Module(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
+    if (callbacks.GetModuleFunctionTable(module, &table_, &size_) == 0) table_ = nullptr;
+  }
+
+  template <auto Function>
+  void hook(unsigned id) const {
+    if (table_ == nullptr || id >= size_ + 1 || table_[id] == nullptr) return;
+    *table_[id] = reinterpret_cast<NvtxFunctionPointer>(&Doorway<Function>::call);
+  }
+
+ private:
+  NvtxFunctionTable table_ = nullptr;
+  unsigned size_ = 0;
+};
+
+void install(const NvtxExportTableCallbacks& callbacks) {
+  const Module core(callbacks, NVTX_CB_MODULE_CORE);
+  core.hook<push_text<char>>(NVTX_CBID_CORE_RangePushA);
+  core.hook<push_text<wchar_t>>(NVTX_CBID_CORE_RangePushW);
+  core.hook<push_default>(NVTX_CBID_CORE_RangePushEx);
+  core.hook<pop_default>(NVTX_CBID_CORE_RangePop);
+  core.hook<start_text<char>>(NVTX_CBID_CORE_RangeStartA);
+  core.hook<start_text<wchar_t>>(NVTX_CBID_CORE_RangeStartW);
+  core.hook<start_default>(NVTX_CBID_CORE_RangeStartEx);
+  core.hook<end_default>(NVTX_CBID_CORE_RangeEnd);
+  core.hook<name_thread<char>>(NVTX_CBID_CORE_NameOsThreadA);
+  core.hook<name_thread<wchar_t>>(NVTX_CBID_CORE_NameOsThreadW);
+
+  const Module domains(callbacks, NVTX_CB_MODULE_CORE2);
+  domains.hook<push_in>(NVTX_CBID_CORE2_DomainRangePushEx);
+  domains.hook<pop_in>(NVTX_CBID_CORE2_DomainRangePop);
+  domains.hook<start_in>(NVTX_CBID_CORE2_DomainRangeStartEx);
+  domains.hook<end_in>(NVTX_CBID_CORE2_DomainRangeEnd);
+  domains.hook<create_domain<char>>(NVTX_CBID_CORE2_DomainCreateA);
+  domains.hook<create_domain<wchar_t>>(NVTX_CBID_CORE2_DomainCreateW);
+  domains.hook<register_string<char>>(NVTX_CBID_CORE2_DomainRegisterStringA);
+  domains.hook<register_string<wchar_t>>(NVTX_CBID_CORE2_DomainRegisterStringW);
+  domains.hook<name_resource>(NVTX_CBID_CORE2_DomainResourceCreate);
+
+  const Module driver(callbacks, NVTX_CB_MODULE_CUDA);
+  driver.hook<name_handle<char>>(NVTX_CBID_CUDA_NameCuStreamA);
+  driver.hook<name_handle<wchar_t>>(NVTX_CBID_CUDA_NameCuStreamW);
+  driver.hook<name_handle<char>>(NVTX_CBID_CUDA_NameCuContextA);
+  driver.hook<name_handle<wchar_t>>(NVTX_CBID_CUDA_NameCuContextW);
+  const Module runtime(callbacks, NVTX_CB_MODULE_CUDART);
+  runtime.hook<name_handle<char>>(NVTX_CBID_CUDART_NameCudaStreamA);
+  runtime.hook<name_handle<wchar_t>>(NVTX_CBID_CUDART_NameCudaStreamW);
+}
+
+template <auto Function>
+void hook(const nvtxExtModuleSegment_t& segment, size_t slot) {
+  if (slot < segment.slotCount) segment.functionSlots[slot] = reinterpret_cast<intptr_t>(&Doorway<Function>::call);
+}
+
+void install(const nvtxExtModuleSegment_t& payloads) {
+  hook<register_schema>(payloads, NVTX3EXT_CBID_nvtxPayloadSchemaRegister);
+  hook<push_payload>(payloads, NVTX3EXT_CBID_nvtxRangePushPayload);
+  hook<pop_payload>(payloads, NVTX3EXT_CBID_nvtxRangePopPayload);
+  hook<start_payload>(payloads, NVTX3EXT_CBID_nvtxRangeStartPayload);
+  hook<end_payload>(payloads, NVTX3EXT_CBID_nvtxRangeEndPayload);
+  hook<domain_is_enabled>(payloads, NVTX3EXT_CBID_nvtxDomainIsEnabled);
+}
+
+}  // namespace
+}  // namespace prof
+
+extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtx2(NvtxGetExportTableFunc_t export_table) {
+  const auto* callbacks = static_cast<const NvtxExportTableCallbacks*>(export_table(NVTX_ETID_CALLBACKS));
+  if (callbacks == nullptr) return 0;
+  prof::install(*callbacks);
+  return 1;
+}
+
+extern "C" [[gnu::visibility("default")]] int InitializeInjectionNvtxExtension(nvtxExtModuleInfo_t* module) {
+  // NCCL carries its own copy of the headers. The payload layouts that we read are the same from 0x0103 on.
+  constexpr uint16_t kOldestLayout = 0x0103;
+  if (module != nullptr && module->moduleId == NVTX_EXT_PAYLOAD_MODULEID && module->compatId >= kOldestLayout &&
+      module->segmentsCount > 0) {
+    prof::install(module->segments[0]);
+  }
+  return 1;
+}

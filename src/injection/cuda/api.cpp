@@ -1,0 +1,81 @@
+#include "injection/cuda/api.h"
+
+#include <dlfcn.h>
+
+namespace prof {
+namespace {
+
+// Twice, so that the driver's version suffixes, which cuda.h adds with macros, are part of the text.
+#define PROF_TEXT(name) #name
+#define PROF_SYMBOL(name) PROF_TEXT(name)
+
+Api load_driver() {
+  void* driver = dlopen("libcuda.so.1", RTLD_NOW);
+  if (driver == nullptr) throw std::runtime_error("libcuda.so.1 was not found");
+  Api loaded;
+#define PROF_BIND(name) \
+  bind_symbol(loaded.name, driver, PROF_SYMBOL(name), "The NVIDIA driver is too old: prof needs 575 or later");
+  PROF_DRIVER_FUNCTIONS(PROF_BIND)
+#undef PROF_BIND
+  loaded.simulated = dlsym(driver, "profSimulatedDriver") != nullptr;
+  return loaded;
+}
+
+Api add_cupti(Api loaded) {
+  check_cupti_version();
+  host_api();  // An old CUPTI shows now, rather than at the first launch.
+#define PROF_BIND(name) bind_symbol(loaded.name, cupti_library(), #name, kOldCuptiRemedy);
+  PROF_CUPTI_FUNCTIONS(PROF_BIND)
+#undef PROF_BIND
+  return loaded;
+}
+
+}  // namespace
+
+const Api& driver_api() {
+  static const Api loaded = load_driver();
+  return loaded;
+}
+
+const Api& api() {
+  static const Api loaded = add_cupti(driver_api());
+  return loaded;
+}
+
+std::string name_of(CUresult result) {
+  const char* name = nullptr;
+  api().cuGetErrorName(result, &name);
+  return name != nullptr ? name : std::to_string(result);
+}
+
+void check(CUresult result, const char* call) {
+  if (result != CUDA_SUCCESS) throw std::runtime_error(std::string(call) + " failed with " + name_of(result));
+}
+
+std::string chip_of(int device) {
+  PROF_PARAMS(CUpti_Profiler_Initialize_Params, start);
+  PROF_CALL(cuptiProfilerInitialize, &start);
+  PROF_PARAMS(CUpti_Device_GetChipName_Params, query);
+  query.deviceIndex = static_cast<size_t>(device);
+  PROF_CALL(cuptiDeviceGetChipName, &query);
+  return query.pChipName;
+}
+
+bool is_captured(CUstream stream) {
+  CUstreamCaptureStatus status = CU_STREAM_CAPTURE_STATUS_NONE;
+  return api().cuStreamIsCapturing(stream, &status) != CUDA_SUCCESS || status != CU_STREAM_CAPTURE_STATUS_NONE;
+}
+
+ContextScope::ContextScope(CUcontext context) {
+  PROF_CALL(cuCtxPushCurrent, context);
+  api().cuThreadExchangeStreamCaptureMode(&mode_);
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of api() throws.
+ContextScope::~ContextScope() {
+  api().cuThreadExchangeStreamCaptureMode(&mode_);
+  CUcontext popped = nullptr;
+  api().cuCtxPopCurrent(&popped);
+}
+
+}  // namespace prof

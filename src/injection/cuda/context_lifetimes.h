@@ -1,0 +1,32 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+
+#include "injection/cuda/api.h"
+
+namespace prof {
+
+/// Knows which calls destroy a context. Releasing a primary one usually only lowers a count. Any thread may use it.
+class ContextLifetimes {
+ public:
+  /// For calls of kind kCreateContext: on entry, and once one has succeeded.
+  void creating(CUpti_CallbackId id, const void* parameters);
+  void created(CUpti_CallbackId id, const void* parameters);
+
+  /// On entry to a call of kind kReleaseContext: the context that it destroys, if any. Null if that is a primary
+  /// context whose handle was never seen.
+  std::optional<CUcontext> releasing(CUpti_CallbackId id, const void* parameters);
+
+ private:
+  struct Primary {
+    CUcontext handle = nullptr;
+    int retains = 0;
+  };
+
+  std::mutex mutex_;
+  std::map<CUdevice, Primary> primaries_;
+};
+
+}  // namespace prof

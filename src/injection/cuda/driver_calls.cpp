@@ -1,0 +1,195 @@
+#include "injection/cuda/driver_calls.h"
+
+#include <algorithm>
+#include <string_view>
+
+namespace prof {
+namespace {
+
+struct Rule {
+  std::string_view prefix;
+  CallKind kind;
+};
+
+// By prefix, so that every _v2, _ptsz and _ptds variant is covered. The first match counts.
+constexpr Rule kRules[] = {
+    {"cuLaunchHostFunc", CallKind::kIgnored},
+    {"cuLaunch", CallKind::kOpaqueLaunch},
+    {"cuGraphLaunch", CallKind::kGraphLaunch},
+    {"cuGraphExecGet", CallKind::kIgnored},
+    {"cuGraphExec", CallKind::kChangeGraph},
+    {"cuGraphInstantiate", CallKind::kChangeGraph},
+    {"cuGraphNodeSetEnabled", CallKind::kChangeGraph},
+    {"cuMemcpyDtoH_", CallKind::kSynchronousCopy},
+    {"cuMemcpy", CallKind::kCopy},
+    {"cuMemset", CallKind::kCopy},
+    {"cuMemBatchDecompress", CallKind::kCopy},
+    {"cuStreamWriteValue", CallKind::kCopy},
+    {"cuStreamBatchMemOp", CallKind::kCopy},
+    {"cuCtxSynchronize", CallKind::kSynchronise},
+    {"cuStreamSynchronize", CallKind::kSynchronise},
+    {"cuEventSynchronize", CallKind::kSynchronise},
+    {"cuStreamBeginCapture", CallKind::kBeginCapture},
+    {"cuStreamEndCapture", CallKind::kEndCapture},
+    {"cuCtxCreate", CallKind::kCreateContext},
+    {"cuDevicePrimaryCtxRetain", CallKind::kCreateContext},
+    {"cuCtxDestroy", CallKind::kReleaseContext},
+    {"cuDevicePrimaryCtxRelease", CallKind::kReleaseContext},
+    {"cuDevicePrimaryCtxReset", CallKind::kReleaseContext},
+    {"cuMulticastBind", CallKind::kChangeMemory},
+    {"cuProfilerStart", CallKind::kProfilerStart},
+    {"cuProfilerStop", CallKind::kProfilerStop},
+};
+
+constexpr CUpti_CallbackId kLaunches[] = {
+    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
+    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
+    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
+    CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz,
+    CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel,
+    CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz,
+};
+
+template <class Shape>
+LaunchCall shaped(const Shape& shape) {
+  return {.grid = {shape.gridDimX, shape.gridDimY, shape.gridDimZ},
+          .block = {shape.blockDimX, shape.blockDimY, shape.blockDimZ},
+          .shared_bytes = shape.sharedMemBytes,
+          .stream = shape.hStream};
+}
+
+template <class Parameters>
+LaunchCall decode(const void* raw, bool per_thread) {
+  const auto& parameters = *static_cast<const Parameters*>(raw);
+  LaunchCall call;
+  if constexpr (requires { parameters.config; }) {
+    if (parameters.config == nullptr) return call;
+    call = shaped(*parameters.config);
+    if (parameters.config->attrs != nullptr) call.attributes = {parameters.config->attrs, parameters.config->numAttrs};
+  } else {
+    call = shaped(parameters);
+  }
+  call.function = parameters.f;
+  call.arguments = parameters.kernelParams;
+  if constexpr (requires { parameters.extra; }) {
+    call.extra = parameters.extra;
+  } else {
+    call.cooperative = true;
+  }
+  if (per_thread && call.stream == nullptr) call.stream = CU_STREAM_PER_THREAD;
+  return call;
+}
+
+}  // namespace
+
+uint64_t LaunchCall::cluster_size() const {
+  for (const CUlaunchAttribute& attribute : attributes) {
+    const auto& size = attribute.value.clusterDim;
+    if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) return Dim3{size.x, size.y, size.z}.volume();
+  }
+  // As __cluster_dims__ sets it.
+  CUfunction resolved = resolve_function(function);
+  uint64_t volume = 1;
+  for (const auto side : {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
+                          CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_DEPTH}) {
+    int blocks = 0;
+    if (resolved != nullptr) api().cuFuncGetAttribute(&blocks, side, resolved);
+    volume *= static_cast<uint64_t>(blocks);
+  }
+  return volume;
+}
+
+std::vector<std::span<const char>> LaunchCall::argument_bytes() const {
+  std::vector<std::span<const char>> all;
+  size_t size = 0;
+  if (arguments != nullptr) {
+    CUfunction resolved = resolve_function(function);
+    size_t offset = 0;
+    while (resolved != nullptr && api().cuFuncGetParamInfo(resolved, all.size(), &offset, &size) == CUDA_SUCCESS) {
+      all.emplace_back(static_cast<const char*>(arguments[all.size()]), size);
+    }
+    return all;
+  }
+  const void* buffer = nullptr;
+  for (void** entry = extra; entry != nullptr && *entry != CU_LAUNCH_PARAM_END; entry += 2) {
+    if (*entry == CU_LAUNCH_PARAM_BUFFER_POINTER) buffer = entry[1];
+    if (*entry == CU_LAUNCH_PARAM_BUFFER_SIZE) size = *static_cast<const size_t*>(entry[1]);
+  }
+  if (buffer != nullptr) all.emplace_back(static_cast<const char*>(buffer), size);
+  return all;
+}
+
+CUresult LaunchCall::make() const {
+  if (graph != nullptr) return api().cuGraphLaunch(graph, stream);
+  std::vector<CUlaunchAttribute> all(attributes.begin(), attributes.end());
+  if (cooperative) all.push_back({.id = CU_LAUNCH_ATTRIBUTE_COOPERATIVE, .value = {.cooperative = 1}});
+  const CUlaunchConfig config{grid.x,  grid.y,       grid.z, block.x,    block.y,
+                              block.z, shared_bytes, stream, all.data(), static_cast<unsigned>(all.size())};
+  return api().cuLaunchKernelEx(&config, function, arguments, extra);
+}
+
+CallTable::CallTable(std::span<const CUpti_CallbackId> memory_calls) {
+  for (CUpti_CallbackId id = 1; id < kinds_.size(); ++id) {
+    const char* name = nullptr;
+    if (api().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr) continue;
+    const auto* rule = std::find_if(std::begin(kRules), std::end(kRules),
+                                    [&](const Rule& r) { return std::string_view(name).starts_with(r.prefix); });
+    if (rule != std::end(kRules)) kinds_[id] = rule->kind;
+  }
+  for (const CUpti_CallbackId id : kLaunches) kinds_[id] = CallKind::kLaunch;
+  for (const CUpti_CallbackId id : memory_calls) kinds_[id] = CallKind::kChangeMemory;
+}
+
+void CallTable::enable(CUpti_SubscriberHandle subscriber) const {
+  for (CUpti_CallbackId id = 1; id < kinds_.size(); ++id) {
+    if (kinds_[id] != CallKind::kIgnored) PROF_CALL(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
+  }
+}
+
+LaunchCall decode_launch(CUpti_CallbackId id, const void* parameters) {
+  switch (id) {
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
+    case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz: {
+      const auto& [graph, stream] = as<cuGraphLaunch_params>(parameters);
+      const bool per_thread = stream == nullptr && id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz;
+      return {
+          .grid = {0, 0, 0}, .block = {0, 0, 0}, .stream = per_thread ? CU_STREAM_PER_THREAD : stream, .graph = graph};
+    }
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
+      return decode<cuLaunchKernel_params>(parameters, false);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz:
+      return decode<cuLaunchKernel_ptsz_params>(parameters, true);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx:
+      return decode<cuLaunchKernelEx_params>(parameters, false);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx_ptsz:
+      return decode<cuLaunchKernelEx_ptsz_params>(parameters, true);
+    case CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel:
+      return decode<cuLaunchCooperativeKernel_params>(parameters, false);
+    default:
+      return decode<cuLaunchCooperativeKernel_ptsz_params>(parameters, true);
+  }
+}
+
+CUfunction launched_function(CUpti_CallbackId id, const void* parameters) {
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) return as<cuLaunchKernel_params>(parameters).f;
+  if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx) return as<cuLaunchKernelEx_params>(parameters).f;
+  return decode_launch(id, parameters).function;
+}
+
+bool makes_new_context(CUpti_CallbackId id, const void* parameters) {
+  if (id != CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain) return true;
+  unsigned flags = 0;
+  int active = 0;
+  api().cuDevicePrimaryCtxGetState(static_cast<const cuDevicePrimaryCtxRetain_params*>(parameters)->dev, &flags,
+                                   &active);
+  return active == 0;
+}
+
+CUfunction resolve_function(CUfunction handle) {
+  int registers = 0;
+  if (api().cuFuncGetAttribute(&registers, CU_FUNC_ATTRIBUTE_NUM_REGS, handle) == CUDA_SUCCESS) return handle;
+  CUfunction function = nullptr;
+  return api().cuKernelGetFunction(&function, reinterpret_cast<CUkernel>(handle)) == CUDA_SUCCESS ? function : nullptr;
+}
+
+}  // namespace prof

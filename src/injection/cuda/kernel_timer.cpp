@@ -1,0 +1,173 @@
+#include "injection/cuda/kernel_timer.h"
+
+#include <atomic>
+#include <cstdlib>
+#include <map>
+#include <mutex>
+#include <set>
+#include <tuple>
+#include <utility>
+
+#include "base/text.h"
+#include "model/limits.h"
+
+namespace prof {
+namespace activity_timer {
+namespace {
+
+constexpr size_t kBufferBytes = size_t{256} << 10;
+constexpr size_t kMostNodeRuns = 65536;
+
+struct Records {
+  std::mutex mutex;
+  /// By correlation id, name and start: CUPTI's own helper kernels share the launch's id, as do a graph's nodes.
+  std::map<std::tuple<uint32_t, uint64_t, uint64_t>, double> durations_ns;
+  std::multimap<uint32_t, NodeRun> nodes;  ///< By correlation id, which is 0 in the body of a conditional node.
+  std::atomic<bool> has_traced_nodes = false;
+  std::set<uint8_t*> buffers;  ///< Ours, as opposed to those that the program gave CUPTI.
+  std::set<CUcontext> timing;
+  std::atomic<Conflict> conflict = Conflict::kNone;
+};
+
+Records& records() {
+  static auto* const instance = new Records();
+  return *instance;
+}
+
+void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = static_cast<uint8_t*>(std::malloc(kBufferBytes));
+  *size = *buffer != nullptr ? kBufferBytes : 0;
+  *most_records = 0;
+  const std::lock_guard lock(records().mutex);
+  records().buffers.insert(*buffer);
+}
+
+void keep_node(const CUpti_ActivityKernel9& kernel) {
+  const auto size = [](int x, int y, int z) {
+    return Dim3{static_cast<uint32_t>(x), static_cast<uint32_t>(y), static_cast<uint32_t>(z)};
+  };
+  if (kernel.graphNodeId == 0 || records().nodes.size() >= kMostNodeRuns) return;
+  records().nodes.emplace(
+      kernel.correlationId,
+      NodeRun{kernel.graphNodeId, kernel.name, size(kernel.gridX, kernel.gridY, kernel.gridZ),
+              size(kernel.blockX, kernel.blockY, kernel.blockZ), static_cast<uint32_t>(kernel.dynamicSharedMemory),
+              static_cast<double>(kernel.end - kernel.start)});
+}
+
+void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/, size_t used) {
+  if (const std::lock_guard lock(records().mutex); records().buffers.erase(buffer) == 0) {
+    records().conflict = Conflict::kWeTookOver;
+    return;
+  }
+  const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
+  try {
+    for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
+      const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
+      const bool of_node = record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && records().has_traced_nodes;
+      const bool ours = of_node || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
+      if (!ours) records().conflict = Conflict::kWeTookOver;
+      if (!ours || kernel.name == nullptr || kernel.start == 0 || kernel.end <= kernel.start) continue;
+      const std::lock_guard lock(records().mutex);
+      if (of_node) {
+        keep_node(kernel);
+        continue;
+      }
+      auto& durations = records().durations_ns;
+      durations[{kernel.correlationId, stable_hash(kernel.name), kernel.start}] =
+          static_cast<double>(kernel.end - kernel.start);
+      if (durations.size() > 16 * limits::kBatchLaunches) durations.erase(durations.begin());
+    }
+  } catch (const std::exception&) {
+    return;
+  }
+}
+
+}  // namespace
+
+void start(CUcontext context) {
+  if (conflict() == Conflict::kWeGaveWay) return;
+  // This fails while the program traces kernels concurrently. So ask it first, and then leave its callbacks alone.
+  if (api().cuptiActivityEnableContext(context, CUPTI_ACTIVITY_KIND_KERNEL) != CUPTI_SUCCESS) {
+    records().conflict = Conflict::kWeGaveWay;
+    return;
+  }
+  [[maybe_unused]] static const CUptiResult once = api().cuptiActivityRegisterCallbacks(give_buffer, take_buffer);
+  const std::lock_guard lock(records().mutex);
+  records().timing.insert(context);
+}
+
+void stop(CUcontext context) {
+  if (const std::lock_guard lock(records().mutex); records().timing.erase(context) == 0) return;
+  api().cuptiActivityDisableContext(context, CUPTI_ACTIVITY_KIND_KERNEL);
+  api().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+}
+
+Conflict conflict() { return records().conflict; }
+
+bool is_program_tracing(CUcontext context) {
+  if (conflict() != Conflict::kNone) return true;
+  if (api().cuptiActivityEnableContext(context, CUPTI_ACTIVITY_KIND_KERNEL) != CUPTI_SUCCESS) return true;
+  api().cuptiActivityDisableContext(context, CUPTI_ACTIVITY_KIND_KERNEL);
+  return false;
+}
+
+std::optional<double> take_ns(uint32_t correlation_id, uint64_t name) {
+  const std::lock_guard lock(records().mutex);
+  auto& durations = records().durations_ns;
+  const auto earliest = durations.lower_bound({correlation_id, name, 0});
+  if (earliest == durations.upper_bound({correlation_id, name, UINT64_MAX})) return std::nullopt;
+  return durations.extract(earliest).mapped();
+}
+
+bool start_nodes(CUcontext context) {
+  start(context);  // To find out whether the program is tracing.
+  stop(context);
+  if (conflict() == Conflict::kWeGaveWay) return false;
+  records().has_traced_nodes = true;
+  return api().cuptiActivityEnableContext(context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) == CUPTI_SUCCESS;
+}
+
+std::vector<NodeRun> stop_nodes(CUcontext context, uint32_t correlation_id) {
+  api().cuptiActivityDisableContext(context, CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL);
+  api().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+  const std::lock_guard lock(records().mutex);
+  std::vector<NodeRun> runs;
+  for (auto& [id, run] : std::exchange(records().nodes, {})) {
+    if (id == 0 || id == correlation_id) runs.push_back(std::move(run));
+  }
+  return runs;
+}
+
+}  // namespace activity_timer
+
+CudaEvent make_event(unsigned flags) {
+  CUevent event = nullptr;
+  PROF_CALL(cuEventCreate, &event, flags);
+  return {event, [](CUevent owned) { api().cuEventDestroy(owned); }};
+}
+
+EventTimer::EventTimer(CUstream stream)
+    : stream_(stream), before_(make_event(CU_EVENT_DEFAULT)), after_(make_event(CU_EVENT_DEFAULT)) {
+  PROF_CALL(cuEventRecord, before_.get(), stream_);
+}
+
+void EventTimer::launched() {
+  PROF_CALL(cuEventRecord, after_.get(), stream_);
+  launched_ = true;
+}
+
+void EventTimer::range_ended(CUcontext context) {
+  if (!std::exchange(launched_, true)) PROF_CALL(cuCtxRecordEvent, context, after_.get());
+}
+
+bool EventTimer::finished() const { return launched_ && api().cuEventQuery(after_.get()) != CUDA_ERROR_NOT_READY; }
+
+std::optional<double> EventTimer::elapsed_ns() const {
+  float milliseconds = 0;
+  if (!launched_ || api().cuEventElapsedTime(&milliseconds, before_.get(), after_.get()) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return 1e6 * milliseconds;
+}
+
+}  // namespace prof

@@ -1,0 +1,73 @@
+#include "injection/launch/device_group.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "injection/annotations/nvtx_thread.h"
+#include "injection/support/per_thread.h"
+#include "passes/work.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kMostKindsOfGroup = 4096;
+
+}  // namespace
+
+void DeviceGroup::prepare(Profiler& profiler) {
+  std::erase_if(contexts_, [](const Context* context) { return context->retired(); });
+  if (contexts_.size() < 2) return;
+  for (Context* context : contexts_) context->end_batch();
+  signature_ = launch_signature({.nccl_calls = per_thread<NvtxThread>().nccl().current()});
+  const auto known = by_signature_.find(*signature_);
+  if (known == by_signature_.end()) return;
+  for (const auto& [context, shape, attributes, symbol, nccl_calls] : known->second) {
+    if (context->retired() || context->capturing()) continue;
+    const ContextScope scope(context->handle());
+    LaunchCall call = shape;
+    call.attributes = attributes;
+    const LaunchInfo subject{.call = call, .symbol = symbol.c_str(), .foreseen_calls = &nccl_calls};
+    prepared_[context] = {profiler.before_launch(*context, subject), shape};
+  }
+}
+
+void DeviceGroup::finish(Profiler& profiler) {
+  for (const auto& [context, prepared] : std::exchange(prepared_, {})) {
+    if (prepared.first <= Handling::kCaptured) continue;
+    const ContextScope scope(context->handle());
+    context->launch_begins(false);
+    profiler.after_launch(*context, prepared.first, true);
+  }
+  if (by_signature_.size() >= kMostKindsOfGroup) by_signature_.clear();
+  if (const auto signature = std::exchange(signature_, std::nullopt)) by_signature_[*signature] = std::move(seen_);
+  seen_.clear();
+}
+
+bool DeviceGroup::is_too_late_for_calls(Context& context) {
+  const uint64_t number = per_thread<NvtxThread>().nccl().group_number();
+  if (std::exchange(number_, number) != number) {
+    first_ = &context;
+    spans_devices_ = false;
+  }
+  spans_devices_ = number != 0 && (spans_devices_ || first_ != &context);
+  return spans_devices_ || prepared_.contains(&context);
+}
+
+Handling DeviceGroup::take(Profiler& profiler, Context& context, const LaunchCall& call, const char* symbol) {
+  if (signature_ && &context != first_ && std::ranges::count(seen_, &context, &Foreseen::context) == 0) {
+    seen_.push_back({&context,
+                     {call.function, call.grid, call.block, call.shared_bytes, call.stream},
+                     {call.attributes.begin(), call.attributes.end()},
+                     symbol != nullptr ? symbol : "",
+                     per_thread<NvtxThread>().nccl().current()});
+  }
+  const auto prepared = prepared_.extract(&context);
+  if (!prepared) return profiler.before_launch(context, {.call = call, .symbol = symbol, .is_only_counted = true});
+  const auto& [handling, foreseen] = prepared.mapped();
+  if (handling == Handling::kMeasured)
+    context.launch_begins(call.function == foreseen.function && call.grid == foreseen.grid &&
+                          call.stream == foreseen.stream);
+  return handling;
+}
+
+}  // namespace prof

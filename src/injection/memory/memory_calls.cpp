@@ -1,0 +1,293 @@
+#include "injection/memory/memory_calls.h"
+
+#include <execinfo.h>
+
+#include <algorithm>
+#include <array>
+
+#include "base/text.h"
+#include "injection/annotations/nvtx_thread.h"
+#include "injection/cuda/driver_calls.h"
+#include "injection/support/mapping.h"
+#include "injection/support/per_thread.h"
+
+#define PROF_ID(function) CUPTI_DRIVER_TRACE_CBID_##function
+
+namespace prof {
+namespace {
+
+using Kind = Backing::Kind;
+
+constexpr CUpti_CallbackId kIds[] = {
+    PROF_ID(cuMemAlloc_v2),
+    PROF_ID(cuMemAllocPitch_v2),
+    PROF_ID(cuMemAllocManaged),
+    PROF_ID(cuMemAllocAsync),
+    PROF_ID(cuMemAllocAsync_ptsz),
+    PROF_ID(cuMemAllocFromPoolAsync),
+    PROF_ID(cuMemAllocFromPoolAsync_ptsz),
+    PROF_ID(cuMemAllocHost_v2),
+    PROF_ID(cuMemHostAlloc),
+    PROF_ID(cuMemHostAlloc_v2),
+    PROF_ID(cuMemHostRegister),
+    PROF_ID(cuMemHostRegister_v2),
+    PROF_ID(cuMemFree_v2),
+    PROF_ID(cuMemFreeAsync),
+    PROF_ID(cuMemFreeAsync_ptsz),
+    PROF_ID(cuMemFreeHost),
+    PROF_ID(cuMemHostUnregister),
+    PROF_ID(cuMemCreate),
+    PROF_ID(cuMemMap),
+    PROF_ID(cuMemUnmap),
+    PROF_ID(cuModuleGetGlobal_v2),
+    PROF_ID(cuLibraryGetGlobal),
+    PROF_ID(cuLibraryGetManaged),
+    PROF_ID(cuIpcGetMemHandle),
+    PROF_ID(cuIpcOpenMemHandle),
+    PROF_ID(cuIpcOpenMemHandle_v2),
+    PROF_ID(cuIpcCloseMemHandle),
+    PROF_ID(cuMemExportToShareableHandle),
+    PROF_ID(cuMemImportFromShareableHandle),
+    PROF_ID(cuMemPoolExportPointer),
+    PROF_ID(cuMemPoolImportPointer),
+    PROF_ID(cuMulticastCreate),
+    PROF_ID(cuMulticastBindMem),
+    PROF_ID(cuMulticastBindAddr),
+    PROF_ID(cuPointerSetAttribute),
+    PROF_ID(cuMemGetHandleForAddressRange),
+    PROF_ID(cuExternalMemoryGetMappedBuffer),
+    PROF_ID(cuGraphicsResourceGetMappedPointer_v2),
+    PROF_ID(cuSurfObjectCreate),
+    PROF_ID(cuCtxEnablePeerAccess),
+};
+
+uint64_t hash_of(const CUipcMemHandle& handle) { return stable_hash({handle.reserved, sizeof handle.reserved}); }
+
+CUdeviceptr address_of(const void* pointer) { return reinterpret_cast<uintptr_t>(pointer); }
+
+size_t size_at(CUdeviceptr address) {
+  CUdeviceptr base = address;
+  size_t size = 1;
+  api().cuMemGetAddressRange(&base, &size, address);
+  return base + size - address;
+}
+
+bool called_by(std::initializer_list<std::string_view> libraries) {
+  std::array<void*, 24> frames{};
+  const int count = backtrace(frames.data(), frames.size());
+  return std::any_of(frames.begin(), frames.begin() + count, [&](void* frame) {
+    const std::string file(base_name(mapping_at(reinterpret_cast<uintptr_t>(frame)).path));
+    return std::ranges::any_of(libraries, [&](std::string_view library) { return file.starts_with(library); });
+  });
+}
+
+/// These libraries hand their buffers to network cards with no call that we could see, and from threads of their own.
+bool called_by_communication_library() { return called_by({"libnccl", "libnvshmem"}); }
+
+/// An NCCL that is linked into the program shows only by its NVTX ranges.
+bool called_by_nccl() { return per_thread<NvtxThread>().nccl().is_inside() || called_by({"libnccl"}); }
+
+}  // namespace
+
+std::span<const CUpti_CallbackId> MemoryCalls::ids() { return kIds; }
+
+std::optional<Message> MemoryCalls::forget(CUdeviceptr address) {
+  const auto found = map_.find(address);
+  map_.remove(address);
+  if (!found || found->backing.handle == Group::kUnknownOwner) return std::nullopt;
+  return MemoryReleased{found->backing.handle};
+}
+
+std::optional<Message> MemoryCalls::entering(CUpti_CallbackId id, const void* parameters) {
+  switch (id) {
+    case PROF_ID(cuMemFree_v2):
+    case PROF_ID(cuMemFreeAsync):
+    case PROF_ID(cuMemFreeAsync_ptsz):
+    case PROF_ID(cuMemFreeHost):
+    case PROF_ID(cuMemHostUnregister):
+    case PROF_ID(cuIpcCloseMemHandle):
+      return forget(as<CUdeviceptr>(parameters));  // Each takes the address first.
+    case PROF_ID(cuMemUnmap):
+      map_.remove(as<cuMemUnmap_params>(parameters).ptr, as<cuMemUnmap_params>(parameters).size);
+      return std::nullopt;
+    default:
+      return std::nullopt;
+  }
+}
+
+std::optional<Message> MemoryCalls::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+  if (allocated(id, parameters, context) || exposed(id, parameters) || bound_to_multicast(id, parameters))
+    return std::nullopt;
+  return shared(id, parameters, context);
+}
+
+void MemoryCalls::add(CUdeviceptr base, size_t size, CUcontext context, Backing backing) {
+  map_.add({base, size, context, std::make_shared<Backing>(backing)});
+}
+
+// During a capture the call only reserves an address, for a node of the graph.
+void MemoryCalls::add_from_pool(CUdeviceptr base, size_t size, CUstream stream) {
+  if (!is_captured(stream)) add(base, size, nullptr, {});
+}
+
+// A kernel of any module may be handed the variable's address.
+void MemoryCalls::add_variable(const CUdeviceptr* base, CUcontext context) {
+  if (base == nullptr || map_.find(*base)) return;
+  unsigned managed = 0;
+  api().cuPointerGetAttribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, *base);
+  add(*base, size_at(*base), context, {managed != 0 ? Kind::kManaged : Kind::kDevice});
+}
+
+void MemoryCalls::name(Handle handle, Backing backing) {
+  const std::lock_guard lock(mutex_);
+  handles_[handle] = std::make_shared<Backing>(backing);
+}
+
+std::shared_ptr<Backing> MemoryCalls::backing_of(Handle handle) {
+  const std::lock_guard lock(mutex_);
+  auto& backing = handles_[handle];
+  if (!backing) backing = std::make_shared<Backing>(Backing{Kind::kImported});  // Of unknown origin: keep off.
+  return backing;
+}
+
+bool MemoryCalls::allocated(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+  const auto stream_of = [&](CUstream stream, CUpti_CallbackId per_thread) {
+    return stream == nullptr && id == per_thread ? CU_STREAM_PER_THREAD : stream;
+  };
+  if (id == PROF_ID(cuMemAlloc_v2)) {
+    const auto& call = as<cuMemAlloc_v2_params>(parameters);
+    add(*call.dptr, call.bytesize, context, {.exposed = called_by_communication_library()});
+  } else if (id == PROF_ID(cuMemAllocPitch_v2)) {
+    const auto& call = as<cuMemAllocPitch_v2_params>(parameters);
+    add(*call.dptr, *call.pPitch * call.Height, context, {});
+  } else if (id == PROF_ID(cuMemAllocManaged)) {
+    const auto& call = as<cuMemAllocManaged_params>(parameters);
+    add(*call.dptr, call.bytesize, context, {Kind::kManaged});
+  } else if (id == PROF_ID(cuMemAllocAsync) || id == PROF_ID(cuMemAllocAsync_ptsz)) {
+    const auto& call = as<cuMemAllocAsync_params>(parameters);
+    add_from_pool(*call.dptr, call.bytesize, stream_of(call.hStream, PROF_ID(cuMemAllocAsync_ptsz)));
+  } else if (id == PROF_ID(cuMemAllocFromPoolAsync) || id == PROF_ID(cuMemAllocFromPoolAsync_ptsz)) {
+    const auto& call = as<cuMemAllocFromPoolAsync_params>(parameters);
+    add_from_pool(*call.dptr, call.bytesize, stream_of(call.hStream, PROF_ID(cuMemAllocFromPoolAsync_ptsz)));
+  } else if (id == PROF_ID(cuMemAllocHost_v2) || id == PROF_ID(cuMemHostAlloc) || id == PROF_ID(cuMemHostAlloc_v2)) {
+    const auto& call = as<cuMemAllocHost_v2_params>(parameters);
+    add(address_of(*call.pp), call.bytesize, context, {Kind::kHost});
+  } else if (id == PROF_ID(cuMemHostRegister) || id == PROF_ID(cuMemHostRegister_v2)) {
+    const auto& call = as<cuMemHostRegister_v2_params>(parameters);
+    if ((call.Flags & CU_MEMHOSTREGISTER_IOMEMORY) != 0) {
+      map_.note_unsaveable("mapped the registers of a network card or another device");
+    } else {
+      add(address_of(call.p), call.bytesize, context, {Kind::kHost});
+    }
+  } else if (id == PROF_ID(cuModuleGetGlobal_v2) || id == PROF_ID(cuLibraryGetGlobal) ||
+             id == PROF_ID(cuLibraryGetManaged)) {
+    add_variable(as<cuModuleGetGlobal_v2_params>(parameters).dptr, context);
+  } else if (id == PROF_ID(cuMemCreate)) {
+    const auto& call = as<cuMemCreate_params>(parameters);
+    name(*call.handle, {.kind = call.prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? Kind::kDevice : Kind::kHost,
+                        .exposed = called_by_communication_library()});
+  } else if (id == PROF_ID(cuMemMap)) {
+    const auto& call = as<cuMemMap_params>(parameters);
+    map_.add({call.ptr, call.size, nullptr, backing_of(call.handle), call.offset});
+  } else {
+    return false;
+  }
+  return true;
+}
+
+bool MemoryCalls::exposed(CUpti_CallbackId id, const void* parameters) {
+  if (id == PROF_ID(cuPointerSetAttribute)) {
+    // GPUDirect RDMA requires it of every buffer that a card is given.
+    const auto& call = as<cuPointerSetAttribute_params>(parameters);
+    if (call.attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) map_.mark({call.ptr, 1}, &Backing::exposed);
+  } else if (id == PROF_ID(cuMemGetHandleForAddressRange)) {
+    const auto& call = as<cuMemGetHandleForAddressRange_params>(parameters);
+    map_.mark({call.dptr, call.size}, &Backing::exposed);
+  } else if (id == PROF_ID(cuExternalMemoryGetMappedBuffer)) {
+    const auto& call = as<cuExternalMemoryGetMappedBuffer_params>(parameters);
+    add(*call.devPtr, call.bufferDesc->size, nullptr, {.exposed = true});
+  } else if (id == PROF_ID(cuMulticastCreate)) {
+    name(*as<cuMulticastCreate_params>(parameters).mcHandle,
+         {.kind = Kind::kMulticast, .multicast = true, .is_nccls = called_by_nccl()});
+  } else if (id == PROF_ID(cuMulticastBindMem)) {
+    const auto& call = as<cuMulticastBindMem_params>(parameters);
+    bind(call.mcHandle, call.memHandle);
+  } else if (id == PROF_ID(cuMulticastBindAddr)) {
+    const auto& call = as<cuMulticastBindAddr_params>(parameters);
+    bind(call.mcHandle, Extent{call.memptr, call.size});
+  } else if (id == PROF_ID(cuGraphicsResourceGetMappedPointer_v2)) {
+    map_.note_unsaveable("mapped a graphics resource");
+  } else if (id == PROF_ID(cuSurfObjectCreate)) {
+    map_.note_unsaveable("surfaces");
+  } else {
+    return false;
+  }
+  return true;
+}
+
+void MemoryCalls::bind(Handle multicast, Handle memory) {
+  for (const Handle handle : {multicast, memory}) map_.mark(*backing_of(handle), &Backing::multicast);
+}
+
+void MemoryCalls::bind(Handle multicast, Extent memory) {
+  map_.mark(*backing_of(multicast), &Backing::multicast);
+  map_.mark(memory, &Backing::multicast);
+}
+
+bool MemoryCalls::bound_to_multicast(CUpti_CallbackId id, const void* parameters) {
+  // The first parameters of both calls.
+  struct Binding {
+    Handle multicast;
+    CUdevice device;
+    size_t multicast_offset;
+    uint64_t memory;  ///< A handle, or an address.
+    size_t size;      ///< With an address.
+  };
+  const char* name = nullptr;
+  if (api().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr)
+    return false;
+  if (std::string_view(name) == "cuMulticastBindMem_v2") {
+    bind(as<Binding>(parameters).multicast, Handle{as<Binding>(parameters).memory});
+  } else if (std::string_view(name) == "cuMulticastBindAddr_v2") {
+    bind(as<Binding>(parameters).multicast, Extent{as<Binding>(parameters).memory, as<Binding>(parameters).size});
+  } else {
+    return false;
+  }
+  return true;
+}
+
+std::optional<Message> MemoryCalls::shared(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+  if (id == PROF_ID(cuIpcGetMemHandle)) {
+    const auto& call = as<cuIpcGetMemHandle_params>(parameters);
+    map_.note_export(call.dptr, hash_of(*call.pHandle));
+    return MemoryExported{hash_of(*call.pHandle)};
+  }
+  if (id == PROF_ID(cuIpcOpenMemHandle) || id == PROF_ID(cuIpcOpenMemHandle_v2)) {
+    const auto& call = as<cuIpcOpenMemHandle_v2_params>(parameters);
+    add(*call.pdptr, size_at(*call.pdptr), context,
+        {.kind = Kind::kImported, .handle = hash_of(call.handle), .is_nccls = called_by_nccl()});
+    return MemoryImported{hash_of(call.handle)};
+  }
+  if (id == PROF_ID(cuMemExportToShareableHandle)) {
+    map_.mark(*backing_of(as<cuMemExportToShareableHandle_params>(parameters).handle), &Backing::exported);
+    return MemoryExported{Group::kUnknownOwner};
+  }
+  if (id == PROF_ID(cuMemImportFromShareableHandle)) {
+    name(*as<cuMemImportFromShareableHandle_params>(parameters).handle,
+         {.kind = Kind::kImported, .is_nccls = called_by_nccl()});
+    return MemoryImported{Group::kUnknownOwner};
+  }
+  if (id == PROF_ID(cuMemPoolExportPointer)) {
+    map_.mark({as<cuMemPoolExportPointer_params>(parameters).ptr, 1}, &Backing::exported);
+    return MemoryExported{Group::kUnknownOwner};
+  }
+  if (id == PROF_ID(cuMemPoolImportPointer)) {
+    const CUdeviceptr base = *as<cuMemPoolImportPointer_params>(parameters).ptr_out;
+    add(base, size_at(base), nullptr, {Kind::kImported});
+    return MemoryImported{Group::kUnknownOwner};
+  }
+  if (id == PROF_ID(cuCtxEnablePeerAccess)) map_.note_peer_access();
+  return std::nullopt;
+}
+
+}  // namespace prof

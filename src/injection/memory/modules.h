@@ -1,0 +1,43 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+
+#include "code/cubin.h"
+#include "injection/cuda/driver_calls.h"
+#include "injection/memory/memory_map.h"
+
+namespace prof {
+
+/// The state that kernels have through their modules. Any thread may use it.
+class Modules {
+ public:
+  struct State {
+    std::vector<Extent> variables;
+    std::vector<Extent> constants;
+    bool prints = false;
+    bool uses_heap = false;
+    bool uses_nvshmem = false;
+  };
+
+  void loaded(CUcontext context, const CUpti_ModuleResourceData& module);
+  void unloading(CUcontext context, const CUpti_ModuleResourceData& module);
+  /// Of all these together, in the current context.
+  State state_of(std::span<const LaunchCall> kernels) const;
+  bool any_uses_nvshmem() const { return any_uses_nvshmem_; }
+
+ private:
+  /// CUPTI does not say which handle a module has, so it is found by the names of its kernels.
+  using Symbols = std::shared_ptr<const CubinSymbols>;
+  std::vector<Symbols> modules_with(const char* kernel) const;
+
+  std::atomic<bool> any_uses_nvshmem_ = false;
+  mutable std::mutex mutex_;
+  std::map<std::pair<CUcontext, uint32_t>, Symbols> by_id_;  ///< Only those that have any state.
+  std::unordered_multimap<std::string_view, Symbols> by_kernel_;
+};
+
+}  // namespace prof

@@ -1,0 +1,69 @@
+#include "injection/memory/pointer_scan.h"
+
+#include <cstring>
+#include <utility>
+
+namespace prof {
+namespace {
+
+constexpr int kDepth = 2;
+constexpr size_t kMostLeads = 64;
+constexpr size_t kLeadBytes = 1024;
+
+}  // namespace
+
+std::vector<CUdeviceptr> words_in(std::span<const char> bytes) {
+  std::vector<CUdeviceptr> words(bytes.size() / sizeof(CUdeviceptr));
+  if (!words.empty()) std::memcpy(words.data(), bytes.data(), words.size() * sizeof(CUdeviceptr));
+  return words;
+}
+
+PointerScan::PointerScan(const MemoryMap& memory, std::span<const LaunchCall> kernels, int device)
+    : memory_(memory), device_(device) {
+  const MemoryMap::History history = memory.history();
+  looks_ = history.exports || history.imports || history.nccl_imports || history.peer_access;
+  if (!looks_) return;
+  for (const LaunchCall& kernel : kernels) {
+    for (const auto bytes : kernel.argument_bytes()) look_at(bytes);
+  }
+  if (communicates()) group_ = {.kind = Group::Kind::kPeerMemory, .handles = {owners_.begin(), owners_.end()}};
+}
+
+void PointerScan::look_at(std::span<const char> bytes) {
+  for (const CUdeviceptr word : words_in(bytes)) {
+    const auto found = memory_.find(word);
+    if (!found) continue;
+    const Backing& backing = found->backing;
+    shared_ = shared_ || backing.is_shared();
+    multicast_ = multicast_ || backing.multicast;
+    if (backing.kind == Backing::Kind::kImported || backing.kind == Backing::Kind::kMulticast) {
+      owners_.insert(backing.handle);
+    } else if (backing.kind != Backing::Kind::kDevice) {
+      continue;
+    } else if (device_of(word).value_or(device_) != device_) {
+      other_device_ = true;
+      owners_.insert(Group::kUnknownOwner);
+    } else if (word % sizeof word == 0 && leads_.size() < kMostLeads) {
+      leads_.push_back(found->rest);
+    }
+  }
+}
+
+void PointerScan::follow(std::span<const Extent> variables, CUstream stream) {
+  if (!looks_) return;
+  const auto roots = variables.first(std::min(variables.size(), kMostLeads));
+  leads_.insert(leads_.end(), roots.begin(), roots.end());
+  // Another GPU may be writing this memory. A word counts only if it lies in a known allocation, so that is harmless.
+  std::vector<char> bytes;
+  for (int depth = 0; depth < kDepth; ++depth) {
+    for (const Extent& lead : std::exchange(leads_, {})) {
+      bytes.resize(std::min(lead.size, kLeadBytes));
+      if (api().cuMemcpyDtoHAsync(bytes.data(), lead.base, bytes.size(), stream) == CUDA_SUCCESS &&
+          api().cuStreamSynchronize(stream) == CUDA_SUCCESS) {
+        look_at(bytes);
+      }
+    }
+  }
+}
+
+}  // namespace prof

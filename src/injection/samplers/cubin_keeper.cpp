@@ -1,0 +1,41 @@
+#include "injection/samplers/cubin_keeper.h"
+
+#include "model/limits.h"
+
+namespace prof {
+
+CubinKeeper& CubinKeeper::instance() {
+  static auto* const keeper = new CubinKeeper();
+  return *keeper;
+}
+
+void CubinKeeper::loaded(CUcontext context, const CUpti_ModuleResourceData& module) {
+  const std::lock_guard lock(mutex_);
+  if (module.pCubin == nullptr || kept_bytes_ + module.cubinSize > limits::kKeptCubinBytes) return;
+  if (copies_.try_emplace({context, module.moduleId}, Copy{{module.pCubin, module.cubinSize}}).second)
+    kept_bytes_ += module.cubinSize;
+}
+
+void CubinKeeper::unloading(CUcontext context, const CUpti_ModuleResourceData& module) {
+  const std::lock_guard lock(mutex_);
+  if (const auto gone = copies_.extract({context, module.moduleId})) kept_bytes_ -= gone.mapped().bytes.size();
+}
+
+void CubinKeeper::send(uint32_t checksum, SupervisorClient& head) {
+  constexpr size_t kPartBytes = limits::kMessageBytes / 4;
+  const std::lock_guard lock(mutex_);
+  if (sent_.contains(checksum)) return;
+  for (auto& [id, copy] : copies_) {
+    CUpti_GetCubinCrcParams query{
+        .size = CUpti_GetCubinCrcParamsSize, .cubinSize = copy.bytes.size(), .cubin = copy.bytes.data()};
+    if (!copy.checksum && api().cuptiGetCubinCrc(&query) == CUPTI_SUCCESS)
+      copy.checksum = static_cast<uint32_t>(query.cubinCrc);
+    if (copy.checksum != checksum) continue;
+    for (size_t offset = 0; offset < copy.bytes.size(); offset += kPartBytes)
+      head.send(CubinPart{checksum, offset, copy.bytes.substr(offset, kPartBytes)});
+    sent_.insert(checksum);
+    return;
+  }
+}
+
+}  // namespace prof

@@ -1,0 +1,99 @@
+#include "injection/samplers/instruction_counter.h"
+
+#include <array>
+#include <map>
+#include <mutex>
+#include <span>
+
+#include "model/sampler_metrics.h"
+
+namespace prof {
+namespace {
+
+/// For warps, then for threads.
+using Configs = std::array<CUpti_SassMetrics_Config, 2>;
+
+/// Once for each device: CUPTI refuses a second configuration, even after the first has been unset.
+const Configs& configure(int device, const std::string& chip) {
+  static auto* const mutex = new std::mutex();
+  static auto* const by_chip = new std::map<std::string, Configs>();
+  static auto* const by_device = new std::map<int, Configs*>();
+  const std::lock_guard lock(*mutex);
+  if (by_device->contains(device)) return *by_device->at(device);
+  const auto look_up = [&](const char* name) {
+    PROF_PARAMS(CUpti_SassMetrics_GetProperties_Params, query);
+    query.pChipName = chip.c_str();
+    query.pMetricName = name;
+    PROF_CALL(cuptiSassMetricsGetProperties, &query);
+    return CUpti_SassMetrics_Config{query.metric.metricId, CUPTI_SASS_METRICS_OUTPUT_GRANULARITY_GPU};
+  };
+  if (!by_chip->contains(chip))
+    by_chip->emplace(chip, Configs{look_up("smsp__sass_inst_executed"), look_up("smsp__sass_thread_inst_executed")});
+  Configs& configs = by_chip->at(chip);
+  PROF_PARAMS(CUpti_SassMetricsSetConfig_Params, request);
+  request.numOfMetricConfig = configs.size();
+  request.pConfigs = configs.data();
+  request.deviceIndex = static_cast<uint32_t>(device);
+  PROF_CALL(cuptiSassMetricsSetConfig, &request);
+  return *((*by_device)[device] = &configs);
+}
+
+}  // namespace
+
+std::vector<Metric> InstructionCounter::metrics() const {
+  return {{kExecutedMetric, "inst"}, {kThreadsExecutedMetric, "inst"}};
+}
+
+void InstructionCounter::start(double /*span_ns*/) {
+  warps_id_ = configure(device_, chip_).front().metricId;
+  PROF_PARAMS(CUpti_SassMetricsEnable_Params, request);
+  request.ctx = context_;
+  request.enableLazyPatching = 1;
+  PROF_CALL(cuptiSassMetricsEnable, &request);
+}
+
+Sampler::Reading InstructionCounter::stop() {
+  PROF_PARAMS(CUpti_SassMetricsGetDataProperties_Params, size);
+  size.ctx = context_;
+  PROF_CALL(cuptiSassMetricsGetDataProperties, &size);
+  if (size.numOfPatchedInstructionRecords == 0) throw std::runtime_error("CUPTI counted no instruction");
+  const size_t instances = size.numOfInstances;
+  std::vector<CUpti_SassMetrics_Data> records(size.numOfPatchedInstructionRecords);
+  std::vector<CUpti_SassMetrics_InstanceValue> values(records.size() * instances);
+  for (size_t i = 0; i < records.size(); ++i)
+    records[i] = {.structSize = sizeof records[i], .pInstanceValues = values.data() + i * instances};
+  PROF_PARAMS(CUpti_SassMetricsFlushData_Params, flush);
+  flush.ctx = context_;
+  flush.numOfPatchedInstructionRecords = records.size();
+  flush.numOfInstances = instances;
+  flush.pMetricsData = records.data();
+  PROF_CALL(cuptiSassMetricsFlushData, &flush);
+
+  std::map<FunctionId, std::map<uint32_t, InstructionCounts>> tally;
+  std::array<double, 2> totals{};
+  for (const CUpti_SassMetrics_Data& record : records) {
+    for (const auto& [id, value] : std::span(record.pInstanceValues, instances)) {
+      if (value == 0 || record.functionName == nullptr) continue;
+      InstructionCounts& counts = tally[{record.cubinCrc, record.functionName}][record.pcOffset];
+      counts.offset = record.pcOffset;
+      (id == warps_id_ ? counts.executed : counts.threads) += value;
+      totals.at(id == warps_id_ ? 0 : 1) += static_cast<double>(value);
+    }
+  }
+  Reading reading{metrics()};
+  for (size_t i = 0; i < totals.size(); ++i) reading.metrics[i].value = totals.at(i);
+  for (const auto& [function, offsets] : tally) {
+    reading.code.push_back({function});
+    for (const auto& [offset, counts] : offsets) reading.code.back().instructions.push_back(counts);
+  }
+  return reading;
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): only the first call of api() throws.
+void InstructionCounter::release() noexcept {
+  PROF_PARAMS(CUpti_SassMetricsDisable_Params, request);
+  request.ctx = context_;
+  api().cuptiSassMetricsDisable(&request);
+}
+
+}  // namespace prof

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <unordered_map>
+
+#include "filter/selection.h"
+#include "injection/cuda/api.h"
+#include "injection/select/filter_stats_collector.h"
+
+namespace prof {
+
+/// Remembers, for one thread, which function handles pass -k, so that a launch costs a lookup and no name is read.
+class KernelCache {
+ public:
+  /// Handles may be reused after a module is unloaded.
+  static void invalidate_all() { generation_.fetch_add(1, std::memory_order_release); }
+
+  /// Null if the kernel is not selected. Valid until the next call.
+  const KernelName* selected(CUfunction function, const char* symbol, const Selection& selection,
+                             FilterStatsCollector& filter_stats) {
+    const Recent& recent = recent_[slot_of(function)];
+    const bool known = recent.function == function && recent.symbol == symbol && function != nullptr &&
+                       seen_generation_ == generation_.load(std::memory_order_acquire);
+    return known ? recent.name : look_up(function, symbol, selection, filter_stats);
+  }
+
+ private:
+  struct Entry {
+    const char* symbol = nullptr;
+    std::unique_ptr<KernelName> name;
+  };
+
+  /// In front of the map, whose lookup divides and touches three cache lines.
+  struct Recent {
+    CUfunction function = nullptr;
+    const char* symbol = nullptr;
+    const KernelName* name = nullptr;
+  };
+
+  static size_t slot_of(CUfunction function) {
+    return reinterpret_cast<uintptr_t>(function) * 0x9e3779b97f4a7c15 >> 56;
+  }
+  const KernelName* look_up(CUfunction function, const char* symbol, const Selection& selection,
+                            FilterStatsCollector& filter_stats);
+
+  static inline std::atomic<uint64_t> generation_ = 0;
+  uint64_t seen_generation_ = 0;
+  std::unordered_map<CUfunction, Entry> entries_;
+  std::array<Recent, 256> recent_{};
+};
+
+}  // namespace prof

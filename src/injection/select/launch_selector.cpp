@@ -1,0 +1,307 @@
+#include "injection/select/launch_selector.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/text.h"
+#include "base/thread_id.h"
+#include "injection/annotations/nvtx_thread.h"
+#include "injection/cuda/streams.h"
+#include "injection/nvtx/nvtx_ranges.h"
+#include "injection/nvtx/nvtx_registry.h"
+#include "injection/select/kernel_cache.h"
+#include "injection/stacks/native_stack.h"
+#include "injection/stacks/python_stack.h"
+#include "injection/support/per_thread.h"
+#include "model/limits.h"
+
+namespace prof {
+namespace {
+
+struct ThreadFilters {
+  KernelCache kernels;
+  CUfunction unselected = nullptr;  ///< The thread's latest launch, if the filters rejected it.
+  std::optional<uint64_t> nvtx_version;
+  bool nvtx_passes = false;
+  std::optional<uint64_t> all_threads_version;
+};
+
+Launch sketch(const Context& context, const LaunchInfo& subject, const KernelName& name) {
+  if (subject.workload == Workload::kRange)
+    return {.kernel = name, .grid = {0, 0, 0}, .block = {0, 0, 0}, .context = context.id()};
+  const LaunchCall& call = subject.call;
+  return {.kernel = name,
+          .grid = call.grid,
+          .block = call.block,
+          .shared_bytes = call.shared_bytes,
+          .context = context.id()};
+}
+
+std::vector<NcclCall> nccl_calls_of(const LaunchInfo& subject, const NvtxThread& nvtx) {
+  if (subject.foreseen_calls != nullptr) return *subject.foreseen_calls;
+  if (subject.workload == Workload::kKernel) return nvtx.nccl().current();
+  if (subject.workload == Workload::kNode) return subject.plan->nodes[subject.node].nccl_calls;
+  std::vector<NcclCall> calls;
+  if (subject.workload == Workload::kRange) return calls;
+  for (const auto& node : subject.plan->nodes)
+    calls.insert(calls.end(), node.nccl_calls.begin(), node.nccl_calls.end());
+  return calls;
+}
+
+void add_place(const Context& context, const LaunchInfo& subject, Launch& launch) {
+  CUstream stream = subject.workload == Workload::kNode ? subject.graph_stream : subject.call.stream;
+  launch.stream = stream_number(context.handle(), stream);
+  launch.stream_name = NvtxRegistry::instance().name_of(stream);
+  launch.context_name = NvtxRegistry::instance().name_of(context.handle());
+}
+
+}  // namespace
+
+LaunchSelector::LaunchSelector(SupervisorClient& head)
+    : head_(head),
+      settings_(head.settings()),
+      selection_(settings_),
+      rank_collects_(selection_.ranks.contains(head.process().rank)),
+      has_shortcut_(rank_collects_ && settings_.skip_before_match == 0 && settings_.kernel_id.empty() &&
+                    !settings_.by_range() && !settings_.trace && settings_.filter_mode != FilterMode::kPerGpu),
+      window_(settings_),
+      quota_(settings_) {
+  NvtxRanges::instance().configure(settings_, window_);
+}
+
+bool LaunchSelector::comes_early() {
+  return early_launches_.load(std::memory_order_relaxed) < settings_.skip_before_match &&
+         early_launches_++ < settings_.skip_before_match;
+}
+
+bool LaunchSelector::rejects_at_once(CUfunction function, const char* symbol) {
+  if (!has_shortcut_ || function == nullptr) return false;
+  auto& filters = per_thread<ThreadFilters>();
+  if (filters.kernels.selected(function, symbol, selection_, filter_stats_) == nullptr) {
+    filter_stats_.count(RejectReason::kKernelName);
+  } else if (!window_.running()) {
+    filter_stats_.count(RejectReason::kStopped);
+  } else if (!selection_.nvtx.empty() && !passes_nvtx()) {
+    filter_stats_.count(RejectReason::kNvtx);
+  } else {
+    return false;
+  }
+  filters.unselected = function;
+  return true;
+}
+
+std::optional<Screened> LaunchSelector::screen(Context& context, const LaunchInfo& subject) {
+  const bool early = comes_early();
+  const KernelName* name = subject.name != nullptr
+                               ? subject.name
+                               : per_thread<ThreadFilters>().kernels.selected(subject.call.function, subject.symbol,
+                                                                              selection_, filter_stats_);
+  std::optional<Screened> screened;
+  auto hurdle = name != nullptr ? filter(context, subject, *name, early, screened) : RejectReason::kKernelName;
+  if (hurdle) {
+    screened.reset();
+  } else {
+    hurdle = cast(context, screened.value(), early);
+  }
+  if (hurdle) filter_stats_.count(*hurdle);
+  per_thread<ThreadFilters>().unselected = screened ? nullptr : subject.call.function;
+  return screened;
+}
+
+bool LaunchSelector::may_select(const GraphPlan& plan) {
+  KernelCache& cache = per_thread<ThreadFilters>().kernels;
+  uint64_t kernels = 0;
+  uint64_t named = 0;
+  for (const GraphPlan::Node& node : plan.nodes) {
+    if (!node.kernel || !node.enabled) continue;
+    ++kernels;
+    if (cache.selected(node.kernel->call().function, node.kernel->symbol(), selection_, filter_stats_) != nullptr)
+      ++named;
+  }
+  std::optional<RejectReason> hurdle;
+  if (!selection_.nvtx.empty() && !passes_nvtx() && !selection_.kernel_id.tests_invocation())
+    hurdle = RejectReason::kNvtx;
+  if (!window_.running()) hurdle = RejectReason::kStopped;
+  if (!rank_collects_ && !settings_.lockstep) hurdle = RejectReason::kRank;
+  if (!hurdle && (named > 0 || plan.hides_kernels)) return true;
+  early_launches_ += kernels;
+  filter_stats_.count(RejectReason::kKernelName, kernels - named);
+  if (hurdle) filter_stats_.count(*hurdle, named);
+  return false;
+}
+
+// The launch is put together only when a filter needs it: the names alone take longer to copy than all the rest.
+std::optional<RejectReason> LaunchSelector::filter(Context& context, const LaunchInfo& subject, const KernelName& name,
+                                                   bool early, std::optional<Screened>& screened) {
+  const auto sketched = [&]() -> Screened& {
+    return screened ? *screened : screened.emplace(Screened{sketch(context, subject, name)});
+  };
+  const KernelId& id = selection_.kernel_id;
+  if (!rank_collects_ && !settings_.lockstep) return RejectReason::kRank;  // There is no step to keep.
+  if (id.tests_place()) {
+    add_place(context, subject, sketched().launch);
+    if (!id.passes_place(sketched().launch)) return RejectReason::kKernelId;
+  }
+  if (!window_.running()) return RejectReason::kStopped;
+  if (id.tests_invocation() && !early &&
+      (selection_.devices.everything() || selection_.devices.contains(context.device()))) {
+    const uint64_t series = id.series_of(sketched().launch, selection_.name_base);
+    const std::lock_guard lock(mutex_);
+    if (!id.passes_invocation(++invocations_[series])) sketched().role = Screened::Role::kContinueOnly;
+  }
+  if (!selection_.nvtx.empty() && !passes_nvtx()) return RejectReason::kNvtx;
+  if (window_.has_filter() && !window_.admits(per_thread<NvtxThread>().view())) return RejectReason::kRangeFilter;
+  if (selection_.tests_calls() && !selection_.passes(nccl_calls_of(subject, per_thread<NvtxThread>())))
+    return RejectReason::kCollective;
+  if (!selection_.native.empty() || !selection_.python.empty()) {
+    add_stacks(sketched());
+    const Launch& launch = sketched().launch;
+    if (!selection_.native.passes(launch.native_stack) || !selection_.python.passes(launch.python_stack)) {
+      return RejectReason::kCallStack;
+    }
+  }
+
+  // The work is told by the thread's own ranges even where the stack is shared: other threads' come and go.
+  auto& nvtx = per_thread<NvtxThread>();
+  Launch& launch = sketched().launch;
+  launch.nvtx_stack = nvtx.own_stack();
+  launch.nccl_calls = nccl_calls_of(subject, nvtx);
+  add_traits(subject, sketched());
+  sketched().gating = selection_.gating(nvtx.view());
+  return std::nullopt;
+}
+
+void LaunchSelector::add_traits(const LaunchInfo& subject, Screened& screened) const {
+  Launch& launch = screened.launch;
+  uint64_t& signature = screened.traits.signature;
+  std::vector<uint64_t>& numbers = screened.traits.numbers;
+  if (subject.workload == Workload::kRange) {
+    signature = stable_hash(without_digits(launch.kernel.function));
+    numbers = {0};
+    return add_numbers(launch.kernel.function, numbers);
+  }
+  numbers = {reinterpret_cast<uintptr_t>(per_thread<ThreadFilters>().unselected)};
+  for (const NvtxRange& range : launch.nvtx_stack) add_numbers(range.name, numbers);
+  signature = launch_signature(launch);
+  if (subject.workload == Workload::kKernel) launch.position = per_thread<NvtxThread>().next_position(signature);
+  signature = hash_pair(signature, stack_signature(launch.nvtx_stack));
+  if (subject.workload == Workload::kGraph) signature = hash_pair(signature, subject.plan->serial);
+
+  // A position tells equal launches apart before the step is known. One result for each piece of work can wait for
+  // that.
+  const uint64_t position =
+      subject.workload == Workload::kNode ? subject.plan->serial << 32 | subject.node : launch.position;
+  if (position == 0 || settings_.once_per_work) return;
+  screened.alias = hash_pair(signature, 0);
+  signature = hash_pair(signature, position);
+}
+
+bool LaunchSelector::picks_launches() const {
+  return settings_.launch_skip > 0 || settings_.skip_before_match > 0 || selection_.kernel_id.tests_invocation();
+}
+
+bool LaunchSelector::passes_nvtx() {
+  auto& filters = per_thread<ThreadFilters>();
+  auto& nvtx = per_thread<NvtxThread>();
+  if (const uint64_t version = nvtx.version(); std::exchange(filters.nvtx_version, version) != version) {
+    filters.nvtx_passes = selection_.nvtx.passes(nvtx.view());
+  }
+  if (filters.nvtx_passes || !filter_stats_.wants_other_thread_match()) return filters.nvtx_passes;
+  const NvtxRanges& everyone = NvtxRanges::instance();
+  if (const uint64_t version = everyone.stack_version();
+      std::exchange(filters.all_threads_version, version) != version &&
+      everyone.passes(selection_.nvtx, nvtx.view().open)) {
+    filter_stats_.note_other_thread_match();
+  }
+  return false;
+}
+
+std::optional<RejectReason> LaunchSelector::cast(Context& context, Screened& screened, bool early) {
+  using Role = Screened::Role;
+  const bool by_device = !selection_.devices.everything() || settings_.filter_mode == FilterMode::kPerGpu;
+  const int device = by_device ? context.device() : 0;
+  const auto as = [&](Role role, RejectReason hurdle) {
+    screened.role = role;
+    return hurdle;
+  };
+  const std::lock_guard lock(mutex_);
+  screened.index = launches_++;
+  screened.scope = quota_.scope_of(screened.launch, device);
+  // A bystander skips what the other ranks skip, as there is no step to keep at those launches.
+  const bool has_device = selection_.devices.contains(device);
+  screened.is_sync_only = !rank_collects_ || !has_device;
+  const bool is_invocation = screened.role != Role::kContinueOnly;
+  const bool skipped = early || (has_device && is_invocation && quota_.skips(screened.scope));
+  if (screened.is_sync_only)
+    return as(skipped ? Role::kSkipped : Role::kBystander,
+              rank_collects_ ? RejectReason::kDevice : RejectReason::kRank);
+  if (skipped) return as(Role::kSkipped, early ? RejectReason::kBeforeMatch : RejectReason::kSkip);
+  if (!is_invocation) return RejectReason::kInvocation;
+  return std::nullopt;
+}
+
+void LaunchSelector::add_stacks(Screened& screened) {
+  if (std::exchange(screened.has_stacks, true)) return;
+  const auto read = [&](const char* kind, std::vector<CallFrame> (*reader)()) {
+    try {
+      return reader();
+    } catch (const std::runtime_error& error) {
+      head_.tell(Notice::Level::kWarning,
+                 fmt::format("Rank {} could not read a {} call stack, and takes it as empty: {}.", head_.process().rank,
+                             kind, error.what()));
+      return std::vector<CallFrame>();
+    }
+  };
+  const SupervisorClient::Busy busy(head_, 1);  // Debug information can take seconds to load.
+  if (settings_.native_stack) screened.launch.native_stack = read("native", native_stack);
+  if (settings_.python_stack) screened.launch.python_stack = read("Python", python_stack);
+}
+
+void LaunchSelector::describe(const Context& context, const LaunchInfo& subject, Screened& screened) {
+  Launch& launch = screened.launch;
+  add_place(context, subject, launch);
+  add_stacks(screened);
+  launch.thread = thread_id();
+  const NvtxView ranges = per_thread<NvtxThread>().view();
+  const auto open = ranges.open.last(std::min(ranges.open.size(), limits::kRecordedOpenRanges));
+  launch.nvtx_stack.assign(ranges.stack.begin(), ranges.stack.end());
+  launch.nvtx_open.assign(open.begin(), open.end());
+}
+
+bool LaunchSelector::may_open(const Screened& screened) {
+  const std::lock_guard lock(mutex_);
+  return screened.role == Screened::Role::kFull && !quota_.exhausted(screened.scope);
+}
+
+std::optional<uint64_t> LaunchSelector::take(const Screened& screened) {
+  const std::lock_guard lock(mutex_);
+  if (!quota_.take(screened.scope)) return std::nullopt;
+  filter_stats_.close();
+  return results_++;
+}
+
+uint64_t LaunchSelector::number() {
+  const std::lock_guard lock(mutex_);
+  return results_++;
+}
+
+bool LaunchSelector::exhausted(const std::vector<Context*>& contexts) {
+  if (!settings_.launch_count || settings_.filter_mode == FilterMode::kPerLaunchConfig) return false;
+  std::vector<int> devices{0};
+  if (settings_.filter_mode == FilterMode::kPerGpu) {
+    // The program may yet turn to another GPU. Unless something is waiting for the end, there is none.
+    if (!settings_.lockstep && !settings_.kill) return false;
+    devices.clear();
+    for (Context* context : contexts) {
+      if (const auto device = context->known_device(); device && selection_.devices.contains(*device))
+        devices.push_back(*device);
+    }
+  }
+  const std::lock_guard lock(mutex_);
+  return !devices.empty() && std::all_of(devices.begin(), devices.end(),
+                                         [&](int device) { return quota_.exhausted(quota_.scope_of({}, device)); });
+}
+
+}  // namespace prof

@@ -1,0 +1,52 @@
+#pragma once
+
+#include <span>
+#include <utility>
+#include <vector>
+
+#include "injection/memory/memory_map.h"
+
+namespace prof {
+
+/// Device memory of our own. Freeing it waits for the context, so it is never freed implicitly.
+class DeviceBuffer {
+ public:
+  /// False if there is no room. The contents are lost if it has to grow.
+  bool reserve(size_t size_bytes);
+  void free();
+  CUdeviceptr address() const { return address_; }
+
+ private:
+  CUdeviceptr address_ = 0;
+  size_t size_bytes_ = 0;
+};
+
+/// Reads memory at the GPU's own speed, on the current context, which has to be drained and outside any pass.
+class DeviceHasher {
+ public:
+  static constexpr size_t kChunkBytes = size_t{1} << 20;
+
+  /// As digest.ptx lays it out.
+  struct Chunk {
+    CUdeviceptr base = 0;
+    uint64_t size = 0;
+    std::pair<uint64_t, uint64_t> digest;
+  };
+  static_assert(sizeof(Chunk) == 32);
+
+  /// The extents cut into chunks, with their digests. Throws std::runtime_error.
+  std::vector<Chunk> scan(std::span<const Extent> extents);
+  /// Pushes everything out of the L2 cache, and leaves no line there that would have to be written back.
+  void flush_caches(int device);
+  /// A stream that waits for no other.
+  CUstream stream();
+  void free();
+
+ private:
+  CUfunction function_ = nullptr;
+  CUstream stream_ = nullptr;
+  DeviceBuffer table_;
+  DeviceBuffer filler_;
+};
+
+}  // namespace prof

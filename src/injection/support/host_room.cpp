@@ -1,0 +1,53 @@
+#include "injection/support/host_room.h"
+
+#include <algorithm>
+#include <filesystem>
+#include <fstream>
+#include <optional>
+#include <string>
+
+namespace prof {
+namespace {
+
+/// The number after that word or, with no word, at the start.
+std::optional<uint64_t> number_in(const std::filesystem::path& path, const std::string& word = "") {
+  std::ifstream file(path);
+  for (std::string read; !word.empty() && file >> read && read != word;) {
+  }
+  uint64_t number = 0;
+  return file >> number ? std::optional(number) : std::nullopt;
+}
+
+/// Slurm sets the limit on the job, several levels above the process's own group.
+uint64_t room_in_groups(const std::filesystem::path& root, std::filesystem::path group, const char* limit_file,
+                        const char* usage_file) {
+  uint64_t room = UINT64_MAX;
+  for (;; group = group.parent_path()) {
+    const auto folder = root / group.relative_path();
+    if (const auto limit = number_in(folder / limit_file)) {
+      const uint64_t cached = number_in(folder / "memory.stat", "inactive_file").value_or(0);
+      const uint64_t used = std::max(number_in(folder / usage_file).value_or(0), cached) - cached;
+      room = std::min(room, *limit - std::min(used, *limit));
+    }
+    if (!group.has_relative_path()) return room;
+  }
+}
+
+}  // namespace
+
+uint64_t host_room_bytes() {
+  uint64_t room = 1024 * number_in("/proc/meminfo", "MemAvailable:").value_or(0);
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string id, controllers, group;
+       std::getline(groups, id, ':') && std::getline(groups, controllers, ':') && std::getline(groups, group);) {
+    if (controllers.empty()) {
+      room = std::min(room, room_in_groups("/sys/fs/cgroup", group, "memory.max", "memory.current"));
+    } else if (controllers == "memory") {
+      room = std::min(room,
+                      room_in_groups("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes", "memory.usage_in_bytes"));
+    }
+  }
+  return room;
+}
+
+}  // namespace prof

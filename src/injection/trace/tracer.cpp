@@ -1,0 +1,259 @@
+#include "injection/trace/tracer.h"
+
+#include <fmt/format.h>
+
+#include <cstdlib>
+#include <fstream>
+#include <numeric>
+#include <utility>
+
+#include "base/text.h"
+#include "filter/syntax/kernel_name.h"
+#include "injection/annotations/nvtx_thread.h"
+#include "injection/nccl/nccl_choices.h"
+#include "injection/nvtx/nvtx_registry.h"
+#include "injection/nvtx/range_log.h"
+#include "injection/support/per_thread.h"
+#include "model/limits.h"
+#include "model/traffic.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kTraceBufferBytes = size_t{1} << 20;
+/// With names of the greatest length, a part still fits a message.
+constexpr size_t kEventsPerPart = 1024;
+constexpr size_t kMostLabels = 65536;
+
+const char* copy_name(uint8_t kind) {
+  switch (kind) {
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOD:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOA:
+      return "copy to device";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_DTOH:
+    case CUPTI_ACTIVITY_MEMCPY_KIND_ATOH:
+      return "copy to host";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_PTOP:
+      return "copy to peer";
+    case CUPTI_ACTIVITY_MEMCPY_KIND_HTOH:
+      return "copy on host";
+    default:
+      return "copy on device";
+  }
+}
+
+std::string name_of_thread(uint32_t thread) {
+  std::string name = NvtxRegistry::instance().thread_name(thread).value_or("");
+  if (name.empty()) std::getline(std::ifstream(fmt::format("/proc/self/task/{}/comm", thread)), name);
+  return name;
+}
+
+}  // namespace
+
+void Tracer::start() {
+  instance_ = this;
+  PROF_CALL(cuptiActivityRegisterCallbacks, give_buffer, take_buffer);
+  for (const auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
+                          CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET}) {
+    PROF_CALL(cuptiActivityEnable, kind);
+  }
+}
+
+void Tracer::give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = static_cast<uint8_t*>(std::malloc(kTraceBufferBytes));
+  *size = *buffer != nullptr ? kTraceBufferBytes : 0;
+  *most_records = 0;
+  const std::lock_guard lock(instance_->mutex_);
+  instance_->buffers_.insert(*buffer);
+}
+
+void Tracer::take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/,
+                         size_t used) try {
+  if (const std::lock_guard lock(instance_->mutex_); instance_->buffers_.erase(buffer) == 0) {
+    instance_->has_rival_ = true;
+    return;
+  }
+  const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
+  for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;)
+    instance_->keep(*record);
+} catch (const std::exception&) {
+  return;
+}
+
+// Later versions of these records only append.
+void Tracer::keep(const CUpti_Activity& activity) {
+  const std::lock_guard lock(mutex_);
+  const auto add = [&](const auto& record, TraceEvent event) {
+    event.track = record.streamId;
+    event.start_ns = static_cast<int64_t>(record.start);
+    event.duration_ns = static_cast<int64_t>(record.end - record.start);
+    if (record.start == 0 || record.end < record.start) {
+      ++unfinished_;
+    } else if (records_.size() >= limits::kWaitingTraceEvents) {
+      ++dropped_;
+    } else {
+      records_.push_back({std::move(event), record.deviceId, record.contextId, record.correlationId});
+    }
+  };
+  if (activity.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
+    const auto& kernel = reinterpret_cast<const CUpti_ActivityKernel9&>(activity);
+    if (functions_.size() >= kMostLabels) functions_.clear();
+    const auto [function, is_new] = functions_.try_emplace(kernel.name != nullptr ? kernel.name : "");
+    if (is_new) function->second = abridged(name_kernel(function->first).function, limits::kNvtxNameBytes);
+    add(kernel, {.name = function->second,
+                 .detail = fmt::format("({}, {}, {})x({}, {}, {})", kernel.gridX + 0, kernel.gridY + 0,
+                                       kernel.gridZ + 0, kernel.blockX + 0, kernel.blockY + 0, kernel.blockZ + 0)});
+  } else if (activity.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
+    const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpy5&>(activity);
+    add(copy, {.kind = TraceEvent::Kind::kCopy, .name = copy_name(copy.copyKind), .bytes = uint64_t{copy.bytes}});
+  } else if (activity.kind == CUPTI_ACTIVITY_KIND_MEMCPY2) {
+    const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpyPtoP4&>(activity);
+    add(copy, {.kind = TraceEvent::Kind::kCopy, .name = copy_name(copy.copyKind), .bytes = uint64_t{copy.bytes}});
+  } else if (activity.kind == CUPTI_ACTIVITY_KIND_MEMSET) {
+    const auto& fill = reinterpret_cast<const CUpti_ActivityMemset4&>(activity);
+    add(fill, {.kind = TraceEvent::Kind::kFill, .name = "fill", .bytes = uint64_t{fill.bytes}});
+  }
+}
+
+void Tracer::note_call(const CUpti_CallbackData& data) {
+  static thread_local uint32_t known_context = 0;
+  auto calls = per_thread<NvtxThread>().nccl().current();
+  if (calls.empty() && known_context == data.contextUid) [[likely]] {
+    return;
+  }
+  if (known_context != data.contextUid) stream_created(data.context, nullptr);
+  const std::lock_guard lock(mutex_);
+  contexts_[known_context = data.contextUid].handle = data.context;
+  if (calls.empty()) return;
+  if (nccl_calls_.size() >= kMostLabels) nccl_calls_.erase(nccl_calls_.begin());
+  nccl_calls_[data.correlationId] = std::move(calls);
+}
+
+void Tracer::stream_created(CUcontext context, CUstream stream) {
+  uint32_t id = 0;
+  if (api().cuptiGetStreamIdEx(context, stream, 0, &id) != CUPTI_SUCCESS) return;
+  const std::lock_guard lock(mutex_);
+  if (streams_.size() >= kMostLabels) streams_.erase(streams_.begin());
+  streams_[id].handle = stream;
+}
+
+void Tracer::refresh_names() {
+  for (auto* named : {&streams_, &contexts_}) {
+    for (auto& [id, each] : *named) {
+      if (each.handle) each.name = NvtxRegistry::instance().name_of(*each.handle).value_or("");
+    }
+  }
+}
+
+void Tracer::forget(const void* stream_or_context) {
+  const std::lock_guard lock(mutex_);
+  for (auto* named : {&streams_, &contexts_}) {
+    for (auto& [id, each] : *named) {
+      if (each.handle == stream_or_context)
+        each = {std::nullopt, NvtxRegistry::instance().name_of(stream_or_context).value_or("")};
+    }
+  }
+}
+
+void Tracer::send_part(TracePart& part) {
+  if (part.events.empty() && part.tracks.empty()) return;
+  part.first = std::exchange(sent_, sent_ + part.events.size());
+  part.process = head_.process();
+  part.simulated = api().simulated;
+  head_.send(std::exchange(part, {}));
+}
+
+void Tracer::add(TraceEvent event, Track track, TracePart& part) {
+  if (tracks_.try_emplace({track.kind, track.number}, track).second) part.tracks.push_back(std::move(track));
+  part.events.push_back(std::move(event));
+  if (part.events.size() + part.tracks.size() >= kEventsPerPart) send_part(part);
+}
+
+// The offset stays until it is proved wrong, or a stream's events would overlap where it changes.
+void Tracer::follow_cupti_clock() {
+  constexpr int kTries = 10;
+  constexpr int64_t kSharpNs = 2000;
+  for (int tries = 0; tries < kTries; ++tries) {
+    uint64_t cupti_ns = 0;
+    const int64_t before_ns = head_.now_ns();
+    PROF_CALL(cuptiGetTimestamp, &cupti_ns);
+    const int64_t least_ns = before_ns - static_cast<int64_t>(cupti_ns);
+    const int64_t most_ns = head_.now_ns() - static_cast<int64_t>(cupti_ns);
+    if (cupti_offset_ns_ < least_ns - kSharpNs || cupti_offset_ns_ > most_ns + kSharpNs)
+      cupti_offset_ns_ = std::midpoint(least_ns, most_ns);
+    if (most_ns - least_ns <= kSharpNs) return;
+  }
+}
+
+void Tracer::name_tracks(TracePart& part) {
+  std::unique_lock lock(mutex_);
+  refresh_names();
+  auto streams = streams_;
+  auto contexts = contexts_;
+  lock.unlock();
+  for (auto& [key, track] : tracks_) {
+    const Track before = track;
+    if (track.kind == Track::Kind::kStream) {
+      track.name = streams[track.number].name;
+      track.context_name = contexts[track.context.value_or(0)].name;
+    } else if (std::string name = name_of_thread(track.number); !name.empty()) {
+      track.name = std::move(name);
+    }
+    if (track != before) part.tracks.push_back(track);
+    if (part.events.size() + part.tracks.size() >= kEventsPerPart) send_part(part);
+  }
+}
+
+void Tracer::send(Occasion occasion) {
+  const bool last = occasion == Occasion::kExit;
+  const std::lock_guard sending(sending_);
+  api().cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  size_t lost = 0;
+  api().cuptiActivityGetNumDroppedRecords(nullptr, 0, &lost);
+  follow_cupti_clock();
+
+  std::unique_lock lock(mutex_);
+  std::vector<Record> records = std::exchange(records_, {});
+  for (auto& [event, device, context, correlation_id] : records) {
+    event.start_ns += cupti_offset_ns_;
+    const auto calls = nccl_calls_.extract(correlation_id);
+    if (!calls) continue;
+    for (NcclCall& call : calls.mapped()) apply_choices(NcclChoices::instance().find(call), event.name, call);
+    if (const auto traffic = traffic_of(calls.mapped())) {
+      event.detail = traffic->describe();
+      event.bytes = traffic->bytes;
+    }
+  }
+  const uint64_t unfinished = unfinished_;
+  const uint64_t dropped = dropped_ += lost;
+  const bool has_rival = has_rival_;
+  lock.unlock();
+
+  const size_t known_tracks = tracks_.size();
+  TracePart part;
+  for (auto& [event, device, context, correlation_id] : records) {
+    const Track track{.number = event.track, .device = device, .context = context};
+    add(std::move(event), track, part);
+  }
+  RangeLog* ranges = RangeLog::instance();
+  for (TraceEvent& range : ranges != nullptr ? ranges->take(last) : std::vector<TraceEvent>()) {
+    range.start_ns += head_.clock_offset_ns();
+    const Track track{.kind = Track::Kind::kThread, .number = range.track};
+    add(std::move(range), track, part);
+  }
+  if (occasion != Occasion::kWait || tracks_.size() > known_tracks) name_tracks(part);
+  send_part(part);
+
+  const std::string who = fmt::format("Rank {} on {}", head_.process().rank, head_.process().host);
+  if (const uint64_t all = dropped + (ranges != nullptr ? ranges->dropped() : 0); last && all > 0) {
+    head_.tell(Notice::Level::kDegraded, fmt::format("{}: the trace lacks {} that came faster than they could be sent.",
+                                                     who, counted(all, "event", "events")));
+  }
+  if (last && unfinished > 0)
+    head_.tell(Notice::Level::kWarning,
+               fmt::format("{}: the trace lacks {} that had not ended.", who, counted(unfinished, "event", "events")));
+  if (has_rival)
+    head_.tell(Notice::Level::kWarning, who + " collects CUPTI activity records itself, and now loses them.");
+}
+
+}  // namespace prof

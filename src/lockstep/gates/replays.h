@@ -1,0 +1,37 @@
+#pragma once
+
+#include <map>
+#include <set>
+#include <span>
+#include <vector>
+
+#include "lockstep/gates/groups.h"
+
+namespace prof {
+
+/// The head's part in kernel replay: which gates begin one, and whether it goes on after each step.
+/// All ranks of a replay get the same answer, so that none restores its memory unless all do.
+class Replays {
+ public:
+  /// A rank that a gate is about to release.
+  struct Party {
+    MemberId id = 0;
+    const Arrival* arrival = nullptr;
+    bool active = false;  ///< It has something to measure.
+    bool collects = false;
+  };
+
+  /// At a gate that opens results. Fills in the plan's replay or obstacle.
+  void begin(std::span<const Party> parties, size_t ranks, const SharedMemory& memory, Release& plan);
+  /// At a step. The replay is over unless the plan names it.
+  void proceed(std::span<const Party> parties, Release& plan);
+  /// Of a replay that is not over.
+  const std::vector<MemberId>& members(uint64_t id) const { return replays_.at(id); }
+  bool includes(uint64_t id, MemberId member) const;
+
+ private:
+  std::map<uint64_t, std::vector<MemberId>> replays_;
+  uint64_t last_id_ = 0;
+};
+
+}  // namespace prof

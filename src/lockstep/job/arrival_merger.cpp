@@ -1,0 +1,61 @@
+#include "lockstep/job/arrival_merger.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "protocol/codec.h"
+
+namespace prof {
+namespace {
+
+/// Ranks that run the same program are seldom further apart than this, in arrivals that the other lacks.
+constexpr size_t kBatchesTried = 8;
+
+}  // namespace
+
+void ArrivalMerger::add(AgentAddress from, const Arrival& arrival, Bundle::Part part) {
+  // Only a launch that is held needs its device. Otherwise the last will do, and the callers need not be sent again.
+  NodeArrival::Caller& caller = latest_.try_emplace(from, NodeArrival::Caller{from.peer, from.process}).first->second;
+  if (arrival.ticket != 0 && arrival.barrier == 0) caller = {from.peer, from.process, arrival.device, arrival.context};
+
+  size_t& index = next_batch_[from];
+  const size_t end = std::min(batches_.size(), index + kBatchesTried);
+  while (index < end && !is_alike(batches_[index].common, arrival)) ++index;
+  if (index == end) {
+    index = batches_.size();
+    batches_.push_back({.common = arrival, .first = std::move(part)});
+  }
+  Batch& batch = batches_[index++];
+  batch.common.lead_ns = std::max(batch.common.lead_ns, arrival.lead_ns);
+  batch.callers[from] = {arrival.ticket, caller};
+}
+
+void ArrivalMerger::drain(Bundle& bundle) {
+  for (Batch& batch : batches_) {
+    if (batch.callers.size() == 1) {
+      bundle.parts.push_back(std::move(batch.first));
+      continue;
+    }
+    NodeArrival merged{std::move(batch.common)};
+    merged.arrival.device.clear();
+    for (auto& [address, each] : batch.callers) {
+      merged.tickets.push_back(each.first);
+      merged.callers.push_back(std::move(each.second));
+    }
+    if (merged.callers == told_) {
+      merged.callers.clear();
+    } else {
+      told_ = merged.callers;
+    }
+    bundle.parts.push_back({Bundle::kWholeNode, encode({.message = std::move(merged)})});
+  }
+  batches_.clear();
+  next_batch_.clear();
+}
+
+void ArrivalMerger::forget() {
+  latest_.clear();
+  told_.clear();
+}
+
+}  // namespace prof

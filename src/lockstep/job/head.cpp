@@ -1,0 +1,360 @@
+#include "lockstep/job/head.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace prof {
+namespace {
+
+/// How long a kernel that needs a peer may run once that peer is known to have gone.
+constexpr double kOrphanLimitS = 2;
+/// How long --kill waits for ranks that have selected nothing. They may be a later pipeline stage, or never will.
+constexpr double kBystanderWaitS = 10;
+
+/// Well beyond a gate's timeout: after that has passed, the kernel may still be waiting for a rank that is only slow.
+double kernel_limit_s(const Settings& settings) { return std::max(3 * settings.lockstep_timeout_s, 15.0); }
+
+}  // namespace
+
+Head::Head(const Settings& settings)
+    : settings_(settings),
+      coordinator_({.firm = from_seconds(settings.lockstep_timeout_s)}, settings.replay == ReplayMode::kKernel) {}
+
+void Head::add_peer(int peer, const PeerHello& hello, std::optional<int> ranks) {
+  rank_table_.add_peer(peer, hello.host, hello.rank, ranks);
+  has_launcher_ = has_launcher_ || hello.has_launcher;
+}
+
+void Head::note_failure(int peer) {
+  const std::vector<int>& ranks = rank_table_.ranks_of(peer);
+  failed_.insert(ranks.begin(), ranks.end());
+}
+
+void Head::close_peer(int peer, const std::string& loss, Instant now) {
+  std::string ranks;
+  std::vector<AgentAddress> agents;
+  const auto& entries = rank_table_.entries();
+  for (auto it = entries.lower_bound({peer, 0}); it != entries.end() && it->first.peer == peer; ++it) {
+    const auto& [address, entry] = *it;
+    agents.push_back(address);
+    if (entry.is_rank()) ranks += " " + describe(entry) + " is no longer gated or recorded here.";
+  }
+  prof_lost_ = prof_lost_ || !loss.empty();
+  if (!loss.empty() && !ending_) tell(Notice::Level::kDegraded, loss + ranks);
+  for (const AgentAddress address : agents) remove(*rank_table_.find(address), std::nullopt, now);
+  rank_table_.close_peer(peer);
+  review(now);
+}
+
+void Head::succeed(const std::optional<JobDoneAck>& farewell) {
+  prof_lost_ = !farewell;
+  if (const auto rank = farewell.value_or(JobDoneAck{}).failed_rank) failed_.insert(*rank);
+}
+
+void Head::start_short(Instant now) { stall_deadline_ = now + from_seconds(settings_.communicator_timeout_s); }
+
+void Head::handle(int peer, const Envelope& envelope, Instant now) {
+  const AgentAddress address{peer, envelope.process};
+  RankTable::Entry* entry = rank_table_.find(address);
+  if (entry == nullptr) {
+    if (const auto* hello = std::get_if<Hello>(&envelope.message)) welcome(address, *hello, now);
+    return;
+  }
+  std::visit(
+      Overloaded{[&](const Heartbeat& beat) { watch(*entry, beat, now); }, [&](const Launched&) { launched_ = true; },
+                 [&](const Finished&) {
+                   entry->finished = true;
+                   review(now);
+                 },
+                 [&](const AgentExit&) {
+                   if (!std::exchange(entry->said_goodbye, true)) coordinator_.leave(entry->id, now);
+                   review(now);
+                 },
+                 [&](const ProcessGone& gone) {
+                   remove(*entry, gone, now);
+                   review(now);
+                 },
+                 [&](const EndJob& end) { end_job(describe(*entry) + " " + end.reason); },
+                 [&](const Arrival& arrival) { arrive(*entry, arrival, now); },
+                 [&](const auto& message) {
+                   if constexpr (requires { coordinator_.handle(entry->id, message, now); }) {
+                     if (!entry->said_goodbye) coordinator_.handle(entry->id, message, now);
+                   }
+                 }},
+      envelope.message);
+}
+
+void Head::handle(uint64_t link, NodeArrival merged, Instant now) {
+  Node& node = nodes_[link];
+  if (!merged.callers.empty()) node = {std::move(merged.callers)};
+  const auto is_at_odds = [&](uint64_t ticket) { return (ticket == 0) != (merged.arrival.ticket == 0); };
+  if (merged.tickets.size() != node.callers.size() || std::ranges::any_of(merged.tickets, is_at_odds)) return;
+  identify_callers(link, node);
+  std::vector<Coordinator::ArrivingRank> entrants;
+  entrants.reserve(node.known.size());
+  for (size_t i = 0; i < node.known.size(); ++i) {
+    const auto& [entry, entrant] = node.known[i];
+    if (entry != nullptr && admit_to_gate(*entry, merged.tickets[i]))
+      entrants.emplace_back(entrant).ticket = merged.tickets[i];
+  }
+  coordinator_.arrive(entrants, merged.arrival, now);
+  for (const auto& [entry, entrant] : node.known) {
+    if (entry != nullptr && entry->is_gated()) note_arrival(*entry, merged.arrival, now);
+  }
+}
+
+void Head::identify_callers(uint64_t link, Node& node) {
+  if (std::exchange(node.version, rank_table_.version()) == rank_table_.version()) return;
+  node.known.clear();
+  for (const NodeArrival::Caller& caller : node.callers) {
+    auto& [entry, entrant] = node.known.emplace_back();
+    entry = rank_table_.find({caller.peer, caller.process});
+    if (entry == nullptr) continue;
+    entry->node = link;
+    entrant = {entry->id, 0, coordinator_.device_number(caller.device), caller.context};
+  }
+}
+
+void Head::arrive(RankTable::Entry& entry, const Arrival& arrival, Instant now) {
+  if (!admit_to_gate(entry, arrival.ticket)) return;
+  coordinator_.handle(entry.id, arrival, now);
+  note_arrival(entry, arrival, now);
+}
+
+// A thread may still reach a gate while another takes the process down, or before it hears that profiling is over.
+bool Head::admit_to_gate(const RankTable::Entry& entry, uint64_t ticket) {
+  if (!entry.is_gated() && ticket != 0)
+    output_.push_back({entry.address.peer, {entry.address.process, Release{ticket}}});
+  return entry.is_gated();
+}
+
+void Head::note_arrival(RankTable::Entry& entry, const Arrival& arrival, Instant now) {
+  if (arrival.replay != 0 || arrival.barrier != 0) return;
+  const bool first = !entry.sync_only;
+  entry.sync_only = entry.sync_only.value_or(true) && arrival.sync_only;
+  if (first && arrival.sync_only) review(now);
+}
+
+void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
+  std::optional<Process> conflict;
+  const RankTable::Entry& entry = rank_table_.admit(address, hello, conflict);
+  coordinator_.join(entry.id, hello.host, now);
+  if (!first_joined_at_) first_joined_at_ = now;
+  for (auto* ranks : {&lost_, &failed_}) ranks->erase(entry.id);  // The launcher has restarted it.
+  output_.push_back({address.peer, {address.process, AgentConfig{entry.process.rank}}});
+  if (conflict) {
+    tell(Notice::Level::kWarning,
+         fmt::format("Process {} on {} and process {} on {} both call themselves rank {}. The second is rank {} in "
+                     "the report.",
+                     conflict->pid, conflict->host, hello.pid, hello.host, conflict->rank, entry.process.rank));
+  }
+  review(now);
+}
+
+void Head::remove(RankTable::Entry& entry, const std::optional<ProcessGone>& gone, Instant now) {
+  const bool is_sudden = gone && !entry.said_goodbye && entry.is_rank();
+  if (gone && gone->silent) {
+    end_job(
+        fmt::format("{} has been silent for {:g} s, so it is frozen or stopped. Raise --communicator-timeout if "
+                    "that was meant.",
+                    describe(entry), settings_.communicator_timeout_s));
+  } else if (is_sudden && gone->expected) {
+    failed_.insert(entry.id);
+  } else if (is_sudden && !ending_) {
+    lost_.insert(entry.id);
+    tell(Notice::Level::kDegraded,
+         describe(entry) +
+             " was lost: it crashed, was killed or called _exit. Its results so far are kept; look at "
+             "its own output, and at the node's log for an out-of-memory kill.");
+  }
+  if (!entry.said_goodbye) coordinator_.leave(entry.id, now);
+  if (gone) coordinator_.note_ended(entry.id);
+  forward_decisions();
+  rank_table_.remove(entry.address);
+}
+
+std::optional<int> Head::find_gone_partner(const RankTable::Entry& entry, const RunningKernel& running) const {
+  if (running.seconds <= kOrphanLimitS) return std::nullopt;
+  if (const auto gone = coordinator_.abandoned_by(entry.id, running.kernel)) return gone;
+  const Coordinator::Partners* partners = coordinator_.partners_of(entry.id, running.kernel);
+  if (partners == nullptr || !partners->are_all) return failed_rank();
+  const auto is_partner = [&](int rank) { return std::ranges::binary_search(partners->launched, rank); };
+  if (const auto failed = std::ranges::find_if(failed_, is_partner); failed != failed_.end()) return *failed;
+  // A lost rank may have done its part first. But all began together, so the others would soon have done theirs.
+  const auto lost = std::ranges::find_if(lost_, is_partner);
+  return lost != lost_.end() && running.seconds > settings_.lockstep_timeout_s ? std::optional(*lost) : std::nullopt;
+}
+
+void Head::watch(const RankTable::Entry& entry, const Heartbeat& beat, Instant now) {
+  if (beat.busy) coordinator_.note_busy(entry.id, now);
+  const auto stuck = [&](const RunningKernel& running) {
+    return fmt::format("The kernel \"{}\" on rank {} on {} has not ended after {:.0f} s", running.kernel,
+                       entry.process.rank, entry.process.host, running.seconds);
+  };
+  const auto gone = beat.communicating ? find_gone_partner(entry, *beat.communicating) : std::nullopt;
+  const double waited_s = beat.communicating ? beat.communicating->seconds : 0;
+  if (gone) {
+    end_job(fmt::format("{}, and rank {}, which it may be waiting for, has gone. Find out why that rank ended early.",
+                        stuck(*beat.communicating), *gone));
+  } else if (prof_lost_ && !has_launcher_ && waited_s > std::max(settings_.lockstep_timeout_s, kOrphanLimitS)) {
+    end_job(stuck(*beat.communicating) +
+            ". It may be waiting for a rank that went with the prof that was lost. If that rank is only slow, raise "
+            "--lockstep-timeout.");
+  } else if (beat.measured && beat.measured->seconds > kernel_limit_s(settings_)) {
+    end_job(stuck(*beat.measured) +
+            " under measurement. If it waits for a later kernel, measure the two together with --replay-mode range, or "
+            "leave it out with -k. If it is only long, raise --lockstep-timeout.");
+  }
+}
+
+void Head::review(Instant now) {
+  if (!roll_called_ && rank_table_.complete()) {
+    roll_called_ = true;
+    coordinator_.end_roll_call(now);
+  }
+  if (rank_table_.entries().size() <= kSmallJob) return review_results(now);
+  if (!review_at_) review_at_ = now + kLargeJobDelay;
+}
+
+void Head::review_results(Instant now) {
+  review_at_.reset();
+  const auto& entries = rank_table_.entries();
+  const auto finished = [](const auto& entry) { return entry.second.finished; };
+  const auto over = [](const auto& entry) { return entry.second.over(); };
+  // With lockstep, a rank that has all its results goes on keeping step until the others have theirs.
+  const bool all_over = roll_called_ && std::all_of(entries.begin(), entries.end(), over);
+  if (std::none_of(entries.begin(), entries.end(), finished)) return;
+  if (settings_.kill) {
+    if (all_over) end_job("");
+    if (!kill_at_) kill_at_ = now + from_seconds(std::min(settings_.lockstep_timeout_s, kBystanderWaitS));
+  }
+  if (!all_over && settings_.lockstep) return;
+  std::set<MemberId> stopped;
+  for (const auto& [address, entry] : entries) {
+    if (!entry.over() || entry.said_goodbye || std::exchange(rank_table_.find(address)->stopped, true)) continue;
+    output_.push_back({address.peer, {address.process, StopProfiling{}}});
+    stopped.insert(entry.id);
+  }
+  if (!stopped.empty()) coordinator_.dismiss(stopped, now);
+}
+
+std::optional<Instant> Head::next_deadline() const {
+  std::optional<Instant> next;
+  for (const auto& deadline : {coordinator_.next_deadline(), roll_deadline(), review_at_}) {
+    if (deadline && (!next || deadline < next)) next = deadline;
+  }
+  return next;
+}
+
+std::optional<Instant> Head::roll_deadline() const {
+  const auto held = coordinator_.held_since();
+  if (!held) return std::nullopt;
+  return *held + from_seconds(std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s));
+}
+
+void Head::check_start_up(Instant now) {
+  const double timeout_s = settings_.communicator_timeout_s;
+  if (!launched_ && !has_launcher_ && stall_deadline_ && now >= *stall_deadline_) {
+    end_job(fmt::format(
+        "The program has launched no kernel in {:g} s, and is probably waiting for the rank that never joined.",
+        timeout_s));
+  }
+  // Only a warning: such a rank may be preparing data, and nothing of ours is waiting for it yet.
+  const bool overdue =
+      settings_.lockstep && !roll_called_ && first_joined_at_ && now > *first_joined_at_ + from_seconds(timeout_s);
+  if (overdue && !coordinator_.held_since() && !std::exchange(warned_of_roll_, true)) {
+    tell(Notice::Level::kWarning,
+         fmt::format("After {:g} s, {} has not started CUDA. If the job hangs, look at that rank.", timeout_s,
+                     rank_table_.describe_absent()));
+  }
+}
+
+void Head::tick(Instant now) {
+  check_start_up(now);
+  if (review_at_ && now >= *review_at_) review_results(now);
+  const auto& entries = rank_table_.entries();
+  const auto at_work = [&](const auto& each) {
+    const RankTable::Entry& entry = each.second;
+    return !entry.over() && !coordinator_.last_kernel(entry.id).empty();
+  };
+  if (kill_at_ && now >= *kill_at_ && std::none_of(entries.begin(), entries.end(), at_work)) end_job("");
+  if (const auto deadline = coordinator_.next_deadline(); deadline && now >= *deadline) coordinator_.tick(now);
+  if (const auto deadline = roll_deadline(); !deadline || now < *deadline) return;
+  const auto waiting = std::find_if(entries.begin(), entries.end(), [&](const auto& entry) {
+    return !coordinator_.last_kernel(entry.second.id).empty();
+  });
+  tell(Notice::Level::kDegraded,
+       fmt::format("The first gate timed out after {:g} s: {} had not started CUDA{}. The others go ahead. Check the "
+                   "number of peers, or raise --lockstep-timeout if start-up is slow.",
+                   std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s),
+                   rank_table_.describe_absent(),
+                   waiting != entries.end()
+                       ? fmt::format(" while \"{}\" was held", coordinator_.last_kernel(waiting->second.id))
+                       : ""));
+  roll_called_ = true;
+  coordinator_.end_roll_call(now);
+  review(now);
+}
+
+std::string Head::describe(const RankTable::Entry& entry) const {
+  const std::string& kernel = coordinator_.last_kernel(entry.id);
+  return fmt::format("Rank {} on {} (process {}, {})", entry.process.rank, entry.process.host, entry.process.pid,
+                     kernel.empty() ? "before any selected kernel" : "last seen at \"" + kernel + "\"");
+}
+
+void Head::tell(Notice::Level level, std::string text) {
+  degraded_ = degraded_ || level == Notice::Level::kDegraded;
+  output_.push_back({kOwnPeer, {0, Notice{level, std::move(text)}}});
+}
+
+void Head::end_job(std::string reason) {
+  if (std::exchange(ending_, true)) return;
+  degraded_ = degraded_ || !reason.empty();
+  output_.push_back({kEveryPeer, {0, EndJob{std::move(reason)}}});
+}
+
+void Head::forward_decisions() {
+  auto decisions = coordinator_.take_output();
+  for (Notice& notice : decisions.notices) {
+    if (!ending_) tell(notice.level, std::move(notice.text));
+  }
+  if (output_.empty() && nodes_.empty()) output_.reserve(decisions.messages.size());
+  for (auto& [id, ruling] : decisions.messages) {
+    const RankTable::Entry* entry = rank_table_.find(id);
+    if (entry == nullptr) continue;
+    if (auto* release = std::get_if<Release>(&ruling); release != nullptr && entry->node != 0) {
+      forward_to_node(*entry, std::move(*release));
+      continue;
+    }
+    auto& [peer, envelope] = output_.emplace_back();
+    peer = entry->address.peer;
+    envelope.process = entry->address.process;
+    std::visit([&to = envelope.message]<class Kind>(Kind& each) { to.emplace<Kind>(std::move(each)); }, ruling);
+  }
+}
+
+void Head::forward_to_node(const RankTable::Entry& entry, Release release) {
+  const NodeRelease::Recipient recipient{entry.address.peer, entry.address.process, std::exchange(release.ticket, 0),
+                                         std::exchange(release.collect, false)};
+  const bool same_node =
+      !output_.empty() && output_.back().first == kNode && output_.back().second.process == entry.node;
+  auto* common = same_node ? &std::get<NodeRelease>(output_.back().second.message) : nullptr;
+  if (common == nullptr || common->release != release) {
+    auto& [peer, envelope] = output_.emplace_back();
+    peer = kNode;
+    envelope.process = entry.node;
+    common = &envelope.message.emplace<NodeRelease>();
+    common->release = std::move(release);
+    common->recipients.reserve(nodes_.at(entry.node).callers.size());
+  }
+  common->recipients.push_back(recipient);
+}
+
+Head::Output Head::take_output() {
+  forward_decisions();
+  return std::exchange(output_, {});
+}
+
+}  // namespace prof

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "lockstep/gates/coordinator.h"
+#include "lockstep/job/rank_table.h"
+
+namespace prof {
+
+/// What the head decides about a running job's agents: their ranks, their gates, and when profiling or the job ends.
+/// Like the Coordinator inside it, it has no clock or socket.
+class Head {
+ public:
+  static constexpr int kEveryPeer = -1;
+  /// The envelope's process is the node's link.
+  static constexpr int kNode = -2;
+  /// Notices go to the head's own `prof`.
+  static constexpr int kOwnPeer = 0;
+  using Output = std::vector<std::pair<int, Envelope>>;
+
+  explicit Head(const Settings& settings);
+
+  /// See RankTable::add_peer.
+  void add_peer(int peer, const PeerHello& hello, std::optional<int> ranks);
+  /// The peer's `prof` has finished or, if `loss` says how, been lost. Its agents go with it.
+  void close_peer(int peer, const std::string& loss, Instant now);
+  /// Before `close_peer`: the peer's program has failed or been interrupted.
+  void note_failure(int peer);
+  /// The job starts although a `prof` is missing. Where ranks are started by hand, its rank is probably missing too,
+  /// and the program will hang in its own start-up; so the job is ended unless it launches a kernel within the
+  /// communicator timeout.
+  void start_short(Instant now);
+  void handle(int peer, const Envelope& envelope, Instant now);
+  /// `link` is not 0, and is the same for all of a node's messages.
+  void handle(uint64_t link, NodeArrival merged, Instant now);
+
+  /// Call it at `next_deadline`, and a few times a second.
+  void tick(Instant now);
+  std::optional<Instant> next_deadline() const;
+  bool degraded() const { return degraded_; }
+  std::optional<int> failed_rank() const { return failed_.empty() ? std::nullopt : std::optional(*failed_.begin()); }
+  /// For a head that stands in for another: what that one said on leaving, or nothing if it was lost.
+  void succeed(const std::optional<JobDoneAck>& farewell);
+  Output take_output();
+
+ private:
+  /// The callers of its last NodeArrival, and what they were at that version of the roster.
+  struct Node {
+    std::vector<NodeArrival::Caller> callers;
+    std::vector<std::pair<RankTable::Entry*, Coordinator::ArrivingRank>> known;
+    std::optional<uint64_t> version;
+  };
+
+  void welcome(AgentAddress address, const Hello& hello, Instant now);
+  void arrive(RankTable::Entry& entry, const Arrival& arrival, Instant now);
+  void identify_callers(uint64_t link, Node& node);
+  /// False if the agent has been let through at once.
+  bool admit_to_gate(const RankTable::Entry& entry, uint64_t ticket);
+  void note_arrival(RankTable::Entry& entry, const Arrival& arrival, Instant now);
+  /// With no `gone`, its `prof` has left, and the process itself may still run.
+  void remove(RankTable::Entry& entry, const std::optional<ProcessGone>& gone, Instant now);
+  /// A rank that has gone, and that the entry's kernel has by now waited too long for.
+  std::optional<int> find_gone_partner(const RankTable::Entry& entry, const RunningKernel& running) const;
+  void watch(const RankTable::Entry& entry, const Heartbeat& beat, Instant now);
+  void review(Instant now);
+  void review_results(Instant now);
+  std::optional<Instant> roll_deadline() const;
+  void check_start_up(Instant now);
+  void tell(Notice::Level level, std::string text);
+  void end_job(std::string reason);
+  std::string describe(const RankTable::Entry& entry) const;
+  void forward_decisions();
+  void forward_to_node(const RankTable::Entry& entry, Release release);
+
+  Settings settings_;
+  RankTable rank_table_;
+  Coordinator coordinator_;
+  std::unordered_map<uint64_t, Node> nodes_;
+  Output output_;
+  bool roll_called_ = false;
+  std::optional<Instant> review_at_;
+  std::set<int> lost_;    ///< Ranks that ended with no goodbye, as a healthy worker does by _exit.
+  std::set<int> failed_;  ///< Ranks that are known to have failed or been interrupted.
+  bool has_launcher_ = false;
+  bool prof_lost_ = false;
+  std::optional<Instant> kill_at_;
+  bool launched_ = false;
+  std::optional<Instant> first_joined_at_;
+  bool warned_of_roll_ = false;
+  std::optional<Instant> stall_deadline_;
+  bool degraded_ = false;
+  bool ending_ = false;
+};
+
+}  // namespace prof

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_set>
+
+#include "base/clock.h"
+#include "lockstep/job/arrival_merger.h"
+#include "model/limits.h"
+#include "protocol/message.h"
+
+namespace prof {
+
+/// Gathers what the ranks of one node say, so that the head gets one message from the node for each gate, and has to
+/// read one arrival where theirs are alike.
+///
+/// Each agent's messages leave in their order, and an arrival is held only while the gate is likely to be waiting for
+/// another rank of the node anyway. It has no clock or socket.
+class NodeAggregator {
+ public:
+  /// From a `prof`. `bytes` are passed on whatever they are, and `envelope` is what they say.
+  void add(uint64_t link, std::string bytes, const std::optional<Envelope>& envelope, Instant now);
+  void close(uint64_t link, Instant now);
+  /// What the head tells a `prof`.
+  void on_downstream(uint64_t link, const Envelope& envelope);
+  /// Each agent's own release, with the link of its `prof`.
+  std::vector<std::pair<uint64_t, Envelope>> share_out(const NodeRelease& common) const;
+
+  std::optional<Instant> due() const { return due_; }
+  bool is_full() const { return size_bytes_ > limits::kBundleBytes; }
+  Bundle take(Instant now);
+
+ private:
+  struct Agent {
+    std::set<uint64_t> tickets;  ///< Of the arrivals that have no answer yet.
+    std::map<uint64_t, int> comm_ranks;
+    Release plan;                         ///< Its latest line-ups and replay.
+    std::unordered_set<uint64_t> misses;  ///< The kinds of gate that it was waited for at in vain.
+  };
+  struct Held {
+    Arrival arrival;
+    Instant until;
+  };
+
+  /// False if the message has to go on as it is.
+  bool combine(Bundle::Part& part, const Envelope& envelope);
+  Duration patience_for(AgentAddress from, const Message& message, Instant now);
+  Duration arrive(AgentAddress from, const Arrival& arrival, Instant now);
+  static bool is_awaited(const Agent& agent, const Arrival& arrival);
+  void send_by(Instant when) { due_ = std::min(due_.value_or(when), when); }
+
+  std::map<AgentAddress, Agent> agents_;  ///< By link, in place of the peer.
+  std::map<uint64_t, int> peer_of_link_;
+  std::map<int, uint64_t> link_of_peer_;
+  ArrivalMerger merger_;
+  NodeHeartbeat heartbeat_;
+  std::vector<Held> held_;
+  Bundle bundle_;
+  size_t size_bytes_ = 0;
+  std::optional<Instant> due_;
+};
+
+}  // namespace prof

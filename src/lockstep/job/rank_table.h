@@ -1,0 +1,89 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+#include "lockstep/gates/groups.h"
+#include "protocol/message.h"
+
+namespace prof {
+
+/// An agent's address: its `prof`, and the number that `prof` gave it.
+struct AgentAddress {
+  int peer = 0;
+  uint64_t process = 0;
+
+  auto operator<=>(const AgentAddress&) const = default;
+};
+
+/// Decides which processes are ranks, and knows whether all have come.
+/// Any process that starts CUDA loads the agent, so a rank's own child turns up under the rank's number too.
+class RankTable {
+ public:
+  struct Entry {
+    MemberId id = 0;
+    Process process;
+    AgentAddress address;
+    uint64_t node = 0;  ///< If set, that link shares out the releases that it has in common with others.
+    bool finished = false;
+    bool stopped = false;
+    bool said_goodbye = false;
+
+    /// Whether all its arrivals so far were a bystander's; nothing before the first.
+    std::optional<bool> sync_only;
+
+    /// It will bring no more results.
+    bool over() const { return finished || said_goodbye || sync_only.value_or(false); }
+    bool is_gated() const { return !said_goodbye && !stopped; }
+    bool is_rank() const { return id < kFirstHelper; }
+  };
+
+  /// `rank` is the `prof`'s own, from its launcher. `ranks` overrides how many it is expected to bring.
+  void add_peer(int peer, std::string host, std::optional<int> rank, std::optional<int> ranks);
+  /// Those that it has brought so far.
+  const std::vector<int>& ranks_of(int peer) const { return peers_.at(peer).joined; }
+  /// The peer will bring no more ranks.
+  void close_peer(int peer);
+
+  /// Sets `conflict` to the holder if the process claims the rank of another `prof`'s process.
+  Entry& admit(AgentAddress address, const Hello& hello, std::optional<Process>& conflict);
+  void remove(AgentAddress address);
+  Entry* find(AgentAddress address);
+  const Entry* find(MemberId id) const;
+  const std::map<AgentAddress, Entry>& entries() const { return entries_; }
+  /// While it stays the same, so does what `find` returns.
+  uint64_t version() const { return version_; }
+
+  bool complete() const { return lacking_.empty(); }
+  std::string describe_absent() const;
+
+ private:
+  struct Peer {
+    std::string host;
+    std::optional<int> rank;
+    std::optional<int> expected;
+    bool fixed = false;
+    bool closed = false;
+    std::vector<int> joined;
+
+    int lacking() const { return closed ? 0 : expected.value_or(1) - static_cast<int>(joined.size()); }
+  };
+
+  int unused_rank() const;
+  void count(int peer);
+
+  std::map<int, Peer> peers_;
+  std::set<int> lacking_;  ///< The peers that have ranks to come.
+  std::map<AgentAddress, Entry> entries_;
+  std::unordered_map<MemberId, const Entry*> by_id_;
+  uint64_t version_ = 0;
+  std::map<int, int> peer_of_rank_;  ///< Every rank that has ever joined.
+  MemberId next_helper_ = kFirstHelper;
+};
+
+}  // namespace prof

@@ -1,0 +1,34 @@
+#include "model/filter_stats.h"
+
+#include <algorithm>
+#include <string_view>
+#include <unordered_set>
+
+#include "model/limits.h"
+
+namespace prof {
+
+void FilterStats::add(const FilterStats& more) {
+  for (size_t i = 0; i < kHurdles; ++i) stopped[i] += more.stopped[i];
+  matched_on_other_thread = matched_on_other_thread || more.matched_on_other_thread;
+
+  for (const SeenRange& range : more.ranges) {
+    if (ranges.size() >= limits::kCensusRanges) break;
+    if (std::find(ranges.begin(), ranges.end(), range) == ranges.end()) ranges.push_back(range);
+  }
+  if (more.kernels.empty()) return;
+  kernels.reserve(kernels.size() + more.kernels.size());  // The views below have to stay valid.
+  std::unordered_set<std::string_view> known;
+  size_t bytes = 0;
+  for (const KernelName& kernel : kernels) {
+    known.insert(kernel.mangled);
+    bytes += kernel.size_bytes();
+  }
+  for (const KernelName& kernel : more.kernels) {
+    if (bytes > limits::kCensusNameBytes || !known.insert(kernel.mangled).second) continue;
+    kernels.push_back(kernel);
+    bytes += kernel.size_bytes();
+  }
+}
+
+}  // namespace prof

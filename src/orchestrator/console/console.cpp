@@ -1,0 +1,57 @@
+#include "orchestrator/console/console.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <iostream>
+
+#include "base/text.h"
+#include "orchestrator/console/log_file.h"
+
+namespace prof {
+
+void Console::direct_to(const std::string& destination) {
+  destination_ = destination;
+  if (destination == "stdout") return;
+  if (destination != "stderr") log_ = open_log_file(destination);
+  fd_ = log_ ? log_.get() : STDERR_FILENO;
+}
+
+void Console::say(const Notice& notice) {
+  note(notice.level);
+  const bool is_error = notice.level > Notice::Level::kWarning;
+  const char* prefix = notice.level == Notice::Level::kInfo ? "==PROF== " : "==WARNING== ";
+  const std::string line = (is_error ? "==ERROR== " : prefix) + printable(notice.text) + "\n";
+  const auto write_to = [&](int fd) { writer_ ? writer_->add(fd, line) : write_line(fd, line); };
+  if (!quiet_) write_to(fd_);
+  if (is_error && (quiet_ || fd_ == log_.get())) write_to(STDERR_FILENO);
+}
+
+void Console::insist(const std::string& text) { write_line(STDERR_FILENO, "==PROF== " + printable(text) + "\n"); }
+
+void Console::catch_up() {
+  const uint64_t dropped = writer_ ? writer_->dropped() : 0;
+  writer_.reset();
+  if (dropped > 0) warn(counted(dropped, "line was", "lines were") + " left out, as the output was not being read.");
+}
+
+std::ostream& Console::results() {
+  if (!log_) return destination_ == "stdout" ? std::cout : std::cerr;
+  if (!log_stream_.is_open()) log_stream_.open("/proc/self/fd/" + std::to_string(log_.get()), std::ios::app);
+  return log_stream_;
+}
+
+void Console::flush_results() {
+  if (results().flush()) return;
+  fd_ = STDERR_FILENO;  // Our own lines would be lost too.
+  throw std::runtime_error("Cannot write the results to " + destination_ + ".");
+}
+
+void Console::note(Notice::Level level) { worst_ = std::max(worst_, level); }
+
+int Console::exit_status() const {
+  if (worst_ == Notice::Level::kError) return kExitError;
+  return worst_ == Notice::Level::kDegraded ? kExitDegraded : 0;
+}
+
+}  // namespace prof

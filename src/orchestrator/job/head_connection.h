@@ -1,0 +1,47 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "communicator/communicator.h"
+#include "lockstep/job/node_aggregator.h"
+#include "orchestrator/job/head_link.h"
+#include "orchestrator/job/upload.h"
+
+namespace prof {
+
+/// The head is another `prof`. With no relay on the way, our own ranks' arrivals are combined here.
+class HeadConnection final : public HeadLink {
+ public:
+  HeadConnection(std::unique_ptr<Link> link, double timeout_s, bool relayed = false)
+      : link_(std::move(link)), timeout_s_(timeout_s), relayed_(relayed) {}
+
+  void send(const Envelope& envelope) override;
+  std::optional<Envelope> receive(Poll pace) override;
+  int descriptor() const override { return link_->descriptor(); }
+  Instant next_deadline() const override { return std::min(pulse_.next(), combiner_.due().value_or(Instant::max())); }
+  std::string loss() const override { return loss_; }
+  uint64_t unfetched_bytes() const override { return freight_.size_bytes(); }
+
+ private:
+  void take_combined(Instant now);
+  void flush();
+  void hear(Envelope envelope);
+  void offer_freight();
+  void ask_time() { send({.message = ClockQuery{to_nanoseconds(Clock::now())}}); }
+
+  std::unique_ptr<Link> link_;
+  double timeout_s_;
+  bool relayed_;
+  HeartbeatClock pulse_;
+  Duration heard_at_{};
+  bool answered_ = false;
+  int first_queries_ = ClockSync::kFirstQueries;
+  UploadQueue freight_;
+  NodeAggregator combiner_;
+  std::deque<std::string> backlog_;
+  std::deque<Envelope> inbox_;
+  std::string loss_;
+};
+
+}  // namespace prof

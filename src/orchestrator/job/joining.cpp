@@ -1,0 +1,103 @@
+#include "orchestrator/job/joining.h"
+
+#include <poll.h>
+
+#include <array>
+#include <filesystem>
+#include <thread>
+
+#include "base/shell.h"
+#include "base/text.h"
+#include "orchestrator/job/head_connection.h"
+#include "orchestrator/process/descriptor_limit.h"
+#include "orchestrator/process/relay_starter.h"
+#include "passes/work.h"
+
+namespace prof {
+namespace {
+
+/// Nothing if interrupted.
+std::optional<Message> await_answer(Joining& joining, Signals& signals, const std::function<bool()>& interrupted) {
+  HeadLink& head_link = *joining.head_link;
+  while (!interrupted()) {
+    const auto envelope = head_link.receive(Poll::kThorough);
+    if (!head_link.loss().empty()) {
+      return JoinRejected{"The head on " + joining.head_host + " was lost before the job started: " + head_link.loss() +
+                          ". Look at the output of rank 0."};
+    }
+    if (!envelope) {
+      std::array<pollfd, 2> sources{{{signals.descriptor(), POLLIN, 0}, {head_link.descriptor(), POLLIN, 0}}};
+      poll(sources.data(), sources.size(), milliseconds_until(head_link.next_deadline()));
+    } else if (const auto* notice = std::get_if<Notice>(&envelope->message)) {
+      joining.notices.push_back(*notice);
+    } else if (std::holds_alternative<JoinRejected>(envelope->message) ||
+               std::holds_alternative<JobStart>(envelope->message)) {
+      return envelope->message;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+PeerHello introduce(const Options& options, int peers) {
+  PeerHello hello{.host = host_name(), .peers = peers, .settings = options.settings};
+  // Peers from several launches each have a rank 0.
+  const auto placement = detect_placement();
+  if (placement && peers <= placement->size) {
+    hello.rank = placement->rank;
+    hello.launch = placement->launch();
+  }
+  hello.has_launcher = placement && placement->has_launcher();
+  std::error_code ignored;
+  hello.command = stable_hash(
+      without_digits(std::filesystem::current_path(ignored).string() + shell_line(options.command.program)));
+  return hello;
+}
+
+Joining join_job(const Options& options, const std::optional<ReportPath>& path, Signals& signals,
+                 const HeadServer::SecureResults& secure_results) {
+  raise_descriptor_limit();
+  const double timeout_s = options.settings.communicator_timeout_s;
+  const Instant deadline = Clock::now() + from_seconds(timeout_s);
+  const RendezvousPlan plan = plan_meeting(detect_placement(), options.tcp);
+  Joining joining{.head_host = plan.host};
+  const auto interrupted = [&] {
+    return joining.stop_signal != 0 || (joining.stop_signal = signals.stop_request()) != 0;
+  };
+
+  while (true) {
+    const bool has_peers = options.communicator == CommunicatorKind::kTcp && plan.peers > 1;
+    Rendezvous release_id = has_peers ? meet(plan, process_variable, deadline, interrupted, start_relay) : Rendezvous();
+    joining.alone = !release_id.failure.empty();
+    joining.peers = release_id.hub || release_id.link ? plan.peers : 1;
+    if (release_id.link) {
+      joining.head_link = std::make_unique<HeadConnection>(std::move(release_id.link), timeout_s, release_id.relayed);
+    } else {
+      joining.head_link =
+          std::make_unique<HeadServer>(options.settings, std::move(release_id), options.shmem_peers, secure_results);
+    }
+    PeerHello hello = introduce(options, joining.peers);
+    if (path && !joining.alone) {
+      hello.report = path->name();
+      hello.report_problem = path->problem();
+    }
+    joining.head_link->send({.message = hello});
+
+    const auto answer = await_answer(joining, signals, interrupted);
+    if (!answer) return joining;
+    const auto* refusal = std::get_if<JoinRejected>(&*answer);
+    if (refusal == nullptr) {
+      joining.start = std::get<JobStart>(*answer);
+      return joining;
+    }
+    if (!refusal->for_now || Clock::now() + 2 * kHeartbeatInterval >= deadline) {
+      joining.notices.push_back({Notice::Level::kError, refusal->reason});
+      return joining;
+    }
+    joining.head_link.reset();
+    std::this_thread::sleep_for(kHeartbeatInterval);
+  }
+}
+
+}  // namespace prof

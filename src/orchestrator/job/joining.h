@@ -1,0 +1,34 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <vector>
+
+#include "orchestrator/cli/options.h"
+#include "orchestrator/job/head_link.h"
+#include "orchestrator/job/head_server.h"
+#include "orchestrator/process/signals.h"
+#include "report/store/report_path.h"
+
+namespace prof {
+
+/// How a `prof`'s attempt to join its job ended.
+struct Joining {
+  std::unique_ptr<HeadLink> head_link;
+  std::optional<JobStart> start;  ///< Nothing if it was refused or interrupted.
+  std::vector<Notice> notices;
+  int stop_signal = 0;
+  int peers = 1;
+  std::string head_host;
+  bool alone = false;  ///< The head was not found, so this `prof` stands in for it.
+};
+
+/// Finds or becomes the head, and waits until the job may start. Throws CommunicatorError.
+Joining join_job(const Options& options, const std::optional<ReportPath>& path, Signals& signals,
+                 const HeadServer::SecureResults& secure_results);
+
+/// The hello of this `prof`, for a job of that many.
+PeerHello introduce(const Options& options, int peers);
+
+}  // namespace prof

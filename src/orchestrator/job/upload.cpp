@@ -1,0 +1,95 @@
+#include "orchestrator/job/upload.h"
+
+#include <cstring>
+
+#include "model/limits.h"
+
+namespace prof {
+namespace {
+
+using Length = uint32_t;
+
+constexpr uint64_t kBytesUnderWay = 2 * limits::kSliceBytes;
+/// A peer that is frozen must not keep the others' freight waiting.
+constexpr auto kFetchTimeout = std::chrono::milliseconds(100);
+
+}  // namespace
+
+bool is_freight(const Message& message) {
+  return is_for_report(message) || std::holds_alternative<Result>(message) ||
+         std::holds_alternative<FilterStats>(message) || std::holds_alternative<RunEnded>(message) ||
+         std::holds_alternative<PeerDone>(message);
+}
+
+void UploadQueue::add(const std::string& message) {
+  if (message.size() > limits::kMessageBytes) return;
+  const auto length = static_cast<Length>(message.size());
+  frames_.push_back(std::string(reinterpret_cast<const char*>(&length), sizeof length) + message);
+  left_bytes_ += frames_.back().size();
+}
+
+std::optional<UploadPending> UploadQueue::offer() {
+  if (left_bytes_ == 0 || std::exchange(offered_, true)) return std::nullopt;
+  return UploadPending{left_bytes_};
+}
+
+UploadChunk UploadQueue::take() {
+  UploadChunk slice;
+  while (!frames_.empty() && slice.bytes.size() < limits::kSliceBytes) {
+    const auto piece = std::string_view(frames_.front()).substr(taken_bytes_, limits::kSliceBytes - slice.bytes.size());
+    slice.bytes += piece;
+    if ((taken_bytes_ += piece.size()) < frames_.front().size()) break;
+    frames_.pop_front();
+    taken_bytes_ = 0;
+  }
+  slice.left_bytes = left_bytes_ -= slice.bytes.size();
+  offered_ = left_bytes_ > 0;
+  return slice;
+}
+
+void UploadReceiver::add(int peer, const UploadPending& offer) {
+  if (offer.size_bytes > 0 && offers_.try_emplace(peer, offer.size_bytes).second) queue_.push_back(peer);
+}
+
+void UploadReceiver::add(int peer, const UploadChunk& slice) {
+  fetched_.erase(peer);
+  add(peer, UploadPending{slice.left_bytes});
+  std::string& bytes = ready_[peer].bytes;
+  if (auto earlier = unfinished_.extract(peer)) bytes = std::move(earlier.mapped());
+  bytes += slice.bytes;
+}
+
+std::vector<int> UploadReceiver::fetch(Instant now) {
+  std::vector<int> peers;
+  if (queue_.empty() || !ready_.empty()) return peers;
+  std::erase_if(fetched_, [&](const auto& entry) { return now >= entry.second.until; });
+  uint64_t under_way = 0;
+  for (const auto& [peer, fetched] : fetched_) under_way += fetched.size_bytes;
+  // More may have been added since the offer.
+  constexpr uint64_t kLeastBytes = limits::kSliceBytes / 16;
+  for (; !queue_.empty() && under_way < kBytesUnderWay; queue_.pop_front()) {
+    const uint64_t size =
+        std::clamp<uint64_t>(offers_.extract(queue_.front()).mapped(), kLeastBytes, limits::kSliceBytes);
+    fetched_[queue_.front()] = {size, now + kFetchTimeout};
+    under_way += size;
+    peers.push_back(queue_.front());
+  }
+  return peers;
+}
+
+std::optional<std::string> UploadReceiver::unload(int peer) {
+  const auto found = ready_.find(peer);
+  if (found == ready_.end()) return std::nullopt;
+  auto& [bytes, read] = found->second;
+  Length length = 0;
+  if (bytes.size() - read >= sizeof length) {
+    std::memcpy(&length, bytes.data() + read, sizeof length);
+    if (bytes.size() - read - sizeof length >= length)
+      return bytes.substr(std::exchange(read, read + sizeof length + length) + sizeof length, length);
+  }
+  if (read < bytes.size() && length <= limits::kMessageBytes) unfinished_[peer] = std::move(bytes.erase(0, read));
+  ready_.erase(found);
+  return std::nullopt;
+}
+
+}  // namespace prof

@@ -1,0 +1,92 @@
+#include "orchestrator/output/printing.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include <filesystem>
+
+#include "base/text.h"
+#include "orchestrator/output/report_files.h"
+#include "report/analysis/missing_passes.h"
+#include "report/export/json_export.h"
+#include "report/store/macros.h"
+#include "report/text/pages.h"
+
+namespace prof {
+
+namespace {
+
+std::string log_path(const Options& options) {
+  std::string path =
+      expand_macros("--log-file", options.log_file.value_or("stdout"), process_variable, host_name(), getpid())
+          .first_free();
+  std::error_code ignored;
+  const auto is_log = [&](const std::string& other) { return std::filesystem::equivalent(path, other, ignored); };
+  if (path.ends_with(ReportPath::kExtension) || is_log(options.baseline.value_or("")) ||
+      std::any_of(options.imports.begin(), options.imports.end(), is_log)) {
+    throw std::invalid_argument("--log-file would overwrite the report " + path + ". Give it another name.");
+  }
+  return path;
+}
+
+}  // namespace
+
+void set_up_console(const Options& options, Console& console) {
+  if (options.dry_run) return;
+  if (options.quiet) console.be_quiet();
+  console.direct_to(log_path(options));
+  const bool is_list = options.mode == Mode::kList || options.mode == Mode::kQuery;
+  if (options.json || is_list || (options.style.csv && options.mode == Mode::kImport)) console.reserve_for_results();
+}
+
+std::string planned_report_name(const Options& options) {
+  const auto variable = [](const std::string& name) { return process_variable(name).value_or("%q{" + name + "}"); };
+  return ReportPath(options.report.value_or(""), options.force, variable, host_name(), getpid()).name();
+}
+
+std::optional<ReportPath> report_path(const Options& options) {
+  if (!options.report) return std::nullopt;
+  ReportPath path(*options.report, options.force, process_variable, host_name(), getpid());
+  if (options.baseline && path.replaces(report_file(*options.baseline)))
+    throw std::invalid_argument("-o would replace the baseline, " + path.name() + ". Give -o another name.");
+  return path;
+}
+
+std::string progress_line(const Result& result, bool name_rank) {
+  return fmt::format(
+      "Profiling \"{}\" - {}: 0%....50%....100% - {}{}{}{}", result.launch.kernel.function, result.sequence,
+      result.status == Status::kTimingOnly ? "timing only" : counted(result.passes_total, "pass", "passes"),
+      name_rank ? fmt::format(" (rank {})", result.process.rank) : "", result.simulated ? " [simulated]" : "",
+      result.status == Status::kComplete && !result.note.empty() ? ": " + result.note : "");
+}
+
+void print_results(Store& store, const Options& options, Console& console) {
+  if (options.baseline) {
+    Store baseline = open_report(*options.baseline);
+    print_changes(store, baseline, options.style, console.results());
+  } else {
+    (options.json ? print_json : print_page)(store, options.style, console.results());
+  }
+  console.flush_results();
+}
+
+void present(Recorder::Outcome& outcome, const Options& options, Console& console) {
+  for (std::string& line : describe_shortfall(outcome.store)) console.warn(std::move(line));
+  if (auto line = describe_coverage(outcome.store)) console.info(std::move(*line));
+  const bool unsaved = !outcome.failure.empty() && outcome.path.empty();
+  if (!outcome.failure.empty()) {
+    const std::string saved = outcome.whole ? ". All results were saved" : ". The rest was saved";
+    console.error("Cannot write the report " + outcome.failure +
+                  (unsaved ? ". The results follow." : saved + " to another file instead."));
+  }
+  if (!outcome.path.empty())
+    console.info("Report: " + std::filesystem::absolute(outcome.path).lexically_normal().string());
+  if (options.prints_results || unsaved) print_results(outcome.store, options, console);
+  if (options.page_chosen || options.json || options.quiet) return;
+  if (options.settings.trace && !options.prints_results && !unsaved) print_page(outcome.store, {}, console.results());
+  if (!options.settings.trace && outcome.store.has_several_ranks())
+    print_page(outcome.store, {.page = Page::kRanks, .brief = true}, console.results());
+  console.flush_results();
+}
+
+}  // namespace prof

@@ -1,0 +1,21 @@
+#include "orchestrator/output/report_files.h"
+
+#include <filesystem>
+
+#include "report/store/report_path.h"
+
+namespace prof {
+
+std::string report_file(const std::string& name) {
+  const size_t stem = name.size() - ReportPath::ncu_extension(name).size();
+  const std::string extended = name.substr(0, stem) + std::string(ReportPath::kExtension);
+  std::error_code ignored;
+  const bool shortened = !std::filesystem::is_regular_file(name, ignored) && std::filesystem::exists(extended, ignored);
+  return shortened ? extended : name;
+}
+
+Store open_report(const std::string& name) {
+  return reading(name, [&] { return Store::open(report_file(name)); });
+}
+
+}  // namespace prof

@@ -1,0 +1,121 @@
+#include "orchestrator/process/program.h"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <cstring>
+#include <filesystem>
+#include <sstream>
+#include <stdexcept>
+
+#include "base/poll.h"
+#include "base/processes.h"
+#include "communicator/descriptor.h"
+#include "launcher/launcher.h"
+#include "model/settings.h"
+#include "orchestrator/process/descriptor_limit.h"
+
+namespace prof {
+namespace {
+
+/// After that, a program that fails to start is known by its exit status alone.
+constexpr auto kStartTimeout = std::chrono::seconds(10);
+
+std::vector<char*> pointers_to(const std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (const std::string& word : words) pointers.push_back(const_cast<char*>(word.c_str()));
+  pointers.push_back(nullptr);
+  return pointers;
+}
+
+[[noreturn]] void cannot_start(const std::string& name, const std::string& why) {
+  throw std::runtime_error("Cannot start '" + name + "': " + why + ".");
+}
+
+/// In the child of a process with threads, so with system calls alone. Returns only if it fails.
+void become(const char* path, char* const* words, char* const* environment, const sigset_t& signal_mask,
+            const Program::Streams& streams) {
+  const int input = streams.null_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : streams.input_fd;
+  if (input != STDIN_FILENO && dup2(input, STDIN_FILENO) < 0) return;
+  if (streams.output_fd != STDOUT_FILENO && dup2(streams.output_fd, STDOUT_FILENO) < 0) return;
+  if (streams.ends_with_us) prctl(PR_SET_PDEATHSIG, SIGTERM);
+  restore_descriptor_limit();
+  pthread_sigmask(SIG_SETMASK, &signal_mask, nullptr);
+  execve(path, words, environment);
+}
+
+}  // namespace
+
+void Program::adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
+
+std::optional<std::string> Program::find(const std::string& name) {
+  if (name.find('/') != std::string::npos) return access(name.c_str(), X_OK) == 0 ? std::optional(name) : std::nullopt;
+  std::istringstream path(process_variable("PATH").value_or("/bin:/usr/bin") + ":");
+  for (std::string folder; std::getline(path, folder, ':');) {
+    auto file = std::filesystem::path(folder) / name;
+    if (std::error_code ignored; access(file.c_str(), X_OK) == 0 && !is_directory(file, ignored)) return file;
+  }
+  return std::nullopt;
+}
+
+void Program::check_exists(const std::string& name) {
+  if (find(name)) return;
+  if (name.find('/') != std::string::npos) cannot_start(name, std::strerror(errno));
+  cannot_start(name,
+               access(name.c_str(), X_OK) == 0 ? "it is not on the PATH; write ./" + name : "it is not on the PATH");
+}
+
+Program::Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
+                 const sigset_t& signal_mask, const Streams& streams) {
+  std::vector<std::string> environment;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string name(*entry, std::strcspn(*entry, "="));
+    if (!variables.contains(name) && name != kSecretVariable) environment.emplace_back(*entry);
+  }
+  for (const auto& [name, value] : variables) environment.emplace_back(name).append("=").append(value);
+
+  check_exists(command.front());
+  const std::string path = find(command.front()).value_or("");
+  const std::vector<char*> words = pointers_to(command);
+  const std::vector<char*> entries = pointers_to(environment);
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) cannot_start(command.front(), std::strerror(errno));
+  const Descriptor reader(ends[0]);
+  // posix_spawn cannot give the child a descriptor limit of its own.
+  if (const Descriptor writer(ends[1]); (pid_ = fork()) == 0) {
+    become(path.c_str(), words.data(), entries.data(), signal_mask, streams);
+    const int error = errno;
+    _exit(write(writer.get(), &error, sizeof error) > 0 ? 127 : 126);
+  } else if (pid_ < 0) {
+    cannot_start(command.front(), std::strerror(errno));
+  }
+  int error = 0;
+  if (wait_readable(reader.get(), Clock::now() + kStartTimeout) && read(reader.get(), &error, sizeof error) > 0) {
+    waitpid(pid_, nullptr, 0);
+    cannot_start(command.front(), std::strerror(error));
+  }
+}
+
+bool Program::reap() {
+  while (true) {
+    int status = 0;
+    const pid_t ended = waitpid(-1, &status, WNOHANG);
+    if (ended <= 0) return ended == 0;
+    if (ended != pid_) continue;
+    exit_ = WIFSIGNALED(status) ? Exit{128 + WTERMSIG(status), WTERMSIG(status)} : Exit{WEXITSTATUS(status)};
+  }
+}
+
+void Program::signal_first(int number) const {
+  if (!exit_) kill(pid_, number);
+}
+
+void Program::signal_all(int number) {
+  for (const pid_t process : descendants_of(getpid())) kill(process, number);
+}
+
+}  // namespace prof

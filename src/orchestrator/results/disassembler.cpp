@@ -1,0 +1,187 @@
+#include "orchestrator/results/disassembler.h"
+
+#include <fcntl.h>
+#include <fmt/format.h>
+#include <sys/mman.h>
+
+#include <array>
+#include <filesystem>
+
+#include "base/poll.h"
+#include "base/text.h"
+#include "chips/line_table.h"
+#include "code/cubin.h"
+#include "code/nvdisasm.h"
+#include "launcher/launcher.h"
+#include "orchestrator/process/program.h"
+#include "report/analysis/source_view.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kNvdisasmTimeout = 120s;
+/// nvdisasm reads the whole module each time, which takes a second for NCCL's.
+constexpr size_t kFunctionsPerRun = 16;
+constexpr size_t kInstructionsPerMessage = 2048;
+constexpr int kMostFilesSearched = 1000000;
+
+std::optional<std::string> find_nvdisasm() {
+  if (const auto named = process_variable("PROF_NVDISASM")) return Program::find(*named);
+  auto found = Program::find("nvdisasm");
+  for (const auto& root : {process_variable("CUDA_HOME"), process_variable("CUDA_PATH"),
+                           process_variable("CONDA_PREFIX"), std::optional<std::string>("/usr/local/cuda")}) {
+    if (!found && root) found = Program::find(*root + "/bin/nvdisasm");
+  }
+  return found;
+}
+
+/// The file below the folders whose path ends most like this one.
+std::optional<std::string> search_folders(const std::vector<std::string>& folders, const std::string& path) {
+  namespace fs = std::filesystem;
+  std::optional<std::string> best;
+  ptrdiff_t best_likeness = 0;
+  int left = kMostFilesSearched;
+  for (const std::string& folder : folders) {
+    std::error_code error;
+    for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
+         !error && entry != end && left-- > 0; entry.increment(error)) {
+      const std::string& name = entry->path().native();
+      const auto match_key =
+          std::mismatch(name.rbegin(), name.rend(), path.rbegin(), path.rend()).first - name.rbegin();
+      if (base_name(name) != base_name(path) || match_key <= best_likeness) continue;
+      best = name;
+      best_likeness = match_key;
+    }
+  }
+  return best;
+}
+
+}  // namespace
+
+// Every rank sends the same modules.
+void Disassembler::add(const CubinPart& part) {
+  if (started()) return;
+  Cubin& cubin = cubins_[part.module];
+  if (part.offset != cubin.size_bytes) return;
+  if (!cubin.file) cubin.file = Descriptor(memfd_create("prof-cubin", MFD_CLOEXEC));
+  const ssize_t written = write(cubin.file.get(), part.bytes.data(), part.bytes.size());
+  cubin.size_bytes += static_cast<uint64_t>(std::max<ssize_t>(written, 0));
+}
+
+void Disassembler::add(const Result& result) {
+  if (started()) return;
+  for (const FunctionCounts& counts : result.code)
+    cubins_[counts.function.module].functions.insert(counts.function.name);
+}
+
+std::optional<std::vector<Message>> Disassembler::finish() {
+  if (!started() && cubins_.empty()) return std::vector<Message>();
+  if (!started()) work_ = std::async(std::launch::async, [this] { return work(); });
+  if (work_.wait_for(10ms) != std::future_status::ready) return std::nullopt;
+  cubins_.clear();
+  return work_.get();
+}
+
+std::vector<Message> Disassembler::work() {
+  std::vector<Message> messages;
+  std::set<std::string> paths;
+  if (options_.sass) nvdisasm_ = find_nvdisasm();
+  for (const auto& [module, cubin] : cubins_) {
+    for (Disassembly& code : read_module(module, cubin)) {
+      size_t count = 0;
+      for (Instruction& instruction : code.instructions) {
+        if (!instruction.file.empty()) paths.insert(instruction.file);
+        if (count++ % kInstructionsPerMessage == 0) messages.emplace_back(Disassembly{code.function});
+        std::get<Disassembly>(messages.back()).instructions.push_back(std::move(instruction));
+      }
+    }
+  }
+  if (options_.embeds_source) embed(paths, messages);
+  for (const std::string& text : complaints_) messages.emplace_back(Notice{Notice::Level::kWarning, text});
+  return messages;
+}
+
+std::vector<Disassembly> Disassembler::read_module(uint32_t module, const Cubin& cubin) {
+  std::string bytes(cubin.size_bytes, '\0');
+  if (bytes.empty() || pread(cubin.file.get(), bytes.data(), bytes.size(), 0) != std::ssize(bytes)) return {};
+  std::vector<Disassembly> code;
+  for (auto name = cubin.functions.begin(); name != cubin.functions.end();) {
+    std::vector<std::pair<std::string, uint64_t>> sizes;
+    std::vector<std::string> symbols;
+    for (; name != cubin.functions.end() && sizes.size() < kFunctionsPerRun; ++name) {
+      const auto function = find_function(bytes, *name);
+      if (!function) continue;
+      sizes.emplace_back(*name, function->size_bytes);
+      symbols.push_back(std::to_string(function->symbol));
+    }
+    const bool lists = nvdisasm_ && !hurried_ && !sizes.empty();
+    const auto listing = lists ? run_nvdisasm(cubin, join(symbols, ",")) : std::nullopt;
+    for (const auto& [each, size] : sizes) code.push_back({{module, each}, read_function(bytes, each, size, listing)});
+  }
+  return code;
+}
+
+std::vector<Instruction> Disassembler::read_function(std::string_view bytes, const std::string& name,
+                                                     uint64_t size_bytes,
+                                                     const std::optional<std::string>& listing) try {
+  if (options_.sass && !nvdisasm_) {
+    complaints_.insert(
+        "nvdisasm was not found, so the source page shows offsets in place of SASS. Put it on the PATH, or set "
+        "CUDA_HOME.");
+  }
+  if (listing) {
+    if (auto instructions = read_nvdisasm(*listing, name); !instructions.empty()) return instructions;
+    complaints_.insert(nvdisasm_.value() + " gave no SASS for some kernels. It may be older than their compiler.");
+  }
+  return read_line_table(bytes, name, size_bytes);
+} catch (const std::runtime_error& error) {
+  complain(error);
+  return {};
+}
+
+void Disassembler::complain(const std::exception& error) {
+  complaints_.insert(std::string("The source page lacks some code: ") + error.what());
+}
+
+std::optional<std::string> Disassembler::run_nvdisasm(const Cubin& cubin, const std::string& symbols) try {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  const Descriptor reader(ends[0]);
+  Program child({nvdisasm_.value(), "-c", "-g", "-hex", "-fun", symbols, "/dev/stdin"}, {}, mask_,
+                {.input_fd = cubin.file.get(), .output_fd = Descriptor(ends[1]).get()});
+  std::string output;
+  bool ended = false;
+  for (const Instant deadline = Clock::now() + kNvdisasmTimeout; !ended && !hurried_ && Clock::now() < deadline;) {
+    if (!wait_readable(reader.get(), Clock::now() + 100ms)) continue;
+    std::array<char, 65536> chunk{};
+    const ssize_t count = read(reader.get(), chunk.data(), chunk.size());
+    if (count > 0) output.append(chunk.data(), static_cast<size_t>(count));
+    ended = count <= 0;
+  }
+  child.signal_first(SIGKILL);
+  poll_until([&] { return !child.reap() || child.exit(); }, 1s);
+  if (ended) return output;
+  if (!hurried_.exchange(true)) complaints_.insert("nvdisasm took too long, so some kernels have no SASS.");
+  return std::nullopt;
+} catch (const std::runtime_error& error) {
+  complain(error);
+  return std::nullopt;
+}
+
+void Disassembler::embed(const std::set<std::string>& paths, std::vector<Message>& messages) {
+  std::vector<std::string> missing;
+  for (const std::string& path : paths) {
+    auto text = read_source_file(path);
+    if (!text) text = read_source_file(search_folders(options_.source_folders, path).value_or(""));
+    text ? void(messages.emplace_back(SourceFile{path, std::move(*text)})) : missing.push_back(path);
+  }
+  if (paths.empty()) complaints_.insert("--import-source found no line information. Compile with -lineinfo.");
+  if (!missing.empty()) {
+    complaints_.insert("--import-source could not read " + abridged(join(missing, ", "), 500) +
+                       ". Name their folder with --source-folders.");
+  }
+}
+
+}  // namespace prof

@@ -1,0 +1,104 @@
+#include "orchestrator/run/application_replay.h"
+
+#include <fmt/format.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "chips/passes.h"
+#include "model/launch_metrics.h"
+#include "orchestrator/cli/replay_options.h"
+
+namespace prof {
+namespace {
+
+/// Those of the pass where CUPTI tells, and otherwise all that still need one.
+std::string metrics_due(const AppReplayMatcher::Slot& slot, const Result& result) {
+  std::vector<std::string> counted;
+  std::vector<std::string> missing;
+  for (const Metric& metric : result.metrics) {
+    if (is_launch_metric(metric.name) || !metric.reason.empty()) continue;
+    if (!is_probe_metric(metric.name)) counted.push_back(metric.name);
+    if (!metric.measured()) missing.push_back(metric.name);
+  }
+  if (std::count(missing.begin(), missing.end(), kSampleCountMetric) > 0) return "which samples the warps";
+  try {
+    return "which holds " +
+           list_metrics(metrics_by_pass(CounterConfig(slot.chip, counted, {})).at(result.progress.counter_passes),
+                        false);
+  } catch (const std::exception&) {
+    return "one of those for " + list_metrics(missing, false);
+  }
+}
+
+}  // namespace
+
+ApplicationReplay::ApplicationReplay(const Options& options)
+    : options_(options),
+      reruns_(options.settings.app_pairing),
+      parking_(options.parks_in_memory),
+      input_offset_(lseek(STDIN_FILENO, 0, SEEK_CUR)),
+      run_began_(Clock::now()) {}
+
+void ApplicationReplay::welcome(uint64_t process, int rank) {
+  const int number = ++processes_of_rank_[rank];
+  names_.try_emplace(process,
+                     number == 1 ? fmt::format("rank {}", rank) : fmt::format("process {} of rank {}", number, rank));
+}
+
+std::optional<Envelope> ApplicationReplay::hear(const Envelope& envelope) {
+  const auto* launch = std::get_if<ResumeQuery>(&envelope.message);
+  ResumeState answer = launch != nullptr ? reruns_.recall(names_[envelope.process], *launch) : ResumeState();
+  if (const auto* result = std::get_if<Result>(&envelope.message)) reruns_.note(*result);
+  if (const auto* goodbye = std::get_if<AgentExit>(&envelope.message))
+    started_mpi_ = started_mpi_ || goodbye->started_mpi;
+  try {
+    if (const auto* counters = std::get_if<SavedCounters>(&envelope.message)) parking_.put(*counters);
+    if (answer.result) answer.counters = parking_.get(answer.slot);
+  } catch (const std::runtime_error& error) {
+    failure_ = error.what();
+    answer = {answer.ticket};
+  }
+  return launch != nullptr ? std::optional(Envelope{envelope.process, std::move(answer)}) : std::nullopt;
+}
+
+std::string ApplicationReplay::objection() const {
+  if (!failure_.empty()) return failure_;
+  if (!reruns_.mismatch().empty()) {
+    return reruns_.mismatch() +
+           " The passes so far are kept. Application replay needs a program that launches the same in every run; see "
+           "also --app-replay-mode and --app-replay-match.";
+  }
+  if (!started_mpi_ || !is_in_mpi_step() || !reruns_.progress().unfinished) return "";
+  return "The program cannot run again for the next pass: a rank cannot call MPI_Init twice in one job step. The first "
+         "pass is kept. Use --replay-mode spread, or put prof in front of the launcher: " +
+         command_above_launcher(options_);
+}
+
+bool ApplicationReplay::overdue(Instant now) const {
+  const Duration slack = from_seconds(std::max(4 * options_.settings.lockstep_timeout_s, 20.0));
+  return longest_run_ && now > run_began_ + 3 * *longest_run_ + slack;
+}
+
+std::vector<Result> ApplicationReplay::end_run() {
+  longest_run_ = std::max(longest_run_.value_or(Duration::zero()), Clock::now() - run_began_);
+  return reruns_.end_run();
+}
+
+std::string ApplicationReplay::begin_run() {
+  reruns_.begin_run();
+  names_.clear();
+  processes_of_rank_.clear();
+  if (input_offset_ >= 0) lseek(STDIN_FILENO, input_offset_, SEEK_SET);
+  run_began_ = Clock::now();
+  return fmt::format("Application replay pass {}", reruns_.run());
+}
+
+std::string ApplicationReplay::describe_failure(const std::string& ended_how) const {
+  const AppReplayMatcher::Slot* slot = reruns_.due();
+  if (slot == nullptr || !slot->result) return "";
+  return fmt::format("Run {} of the program {}. It was for pass {} of {} of {} on {}, {}. The passes so far are kept.",
+                     reruns_.run(), ended_how, slot->passes_before + 1, slot->result->passes_total, slot->description,
+                     slot->process, metrics_due(*slot, *slot->result));
+}
+
+}  // namespace prof

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "base/clock.h"
+#include "passes/work.h"
+
+namespace prof {
+
+/// How long to wait for a device's earlier work before a launch goes unmeasured.
+///
+/// Work that does not end may be waiting for this very launch, and then every wait is wasted. Or the host may
+/// just be far ahead of the GPU, and then only a longer wait will do. So after a failure the waits are brief,
+/// with a doubled one now and then; a program is never held for more than a third of its time.
+class DrainBackoff {
+ public:
+  explicit DrainBackoff(Duration longest) : longest_(longest) {}
+
+  Duration allowance(WorkKey work, Instant now) const;
+  void succeeded() { last_failure_ = {}; }
+  void failed(WorkKey work, Duration waited, Instant now);
+
+ private:
+  struct Failure {
+    Duration next_wait{};
+    Instant brief_until;
+  };
+
+  Duration longest_;
+  Failure last_failure_;  ///< Of any work, if none has drained since.
+  std::unordered_map<WorkKey, Failure> failures_;
+};
+
+}  // namespace prof

@@ -1,0 +1,138 @@
+#include "report/analysis/presentation.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "base/text.h"
+#include "metrics/variation.h"
+#include "report/analysis/gate_view.h"
+
+namespace prof {
+namespace {
+
+/// The metric of that name, or else those whose names add suffixes to it. The store sorts metrics by name.
+std::span<const Metric> metrics_named(const Result& result, const std::string& name) {
+  const auto from = [&](const std::string& start) {
+    return std::partition_point(result.metrics.begin(), result.metrics.end(),
+                                [&](const Metric& metric) { return metric.name < start; });
+  };
+  const auto exact = from(name);
+  if (exact != result.metrics.end() && exact->name == name) return {exact, 1};
+  const auto first = from(name + ".");
+  return {first, std::max(first, from(name + "/"))};
+}
+
+std::string label_of(const std::string& label, const Metric& metric, MetricNaming naming) {
+  if (naming == MetricNaming::kName || label == metric.name) return metric.name;
+  return naming == MetricNaming::kLabel ? label : label + " (" + metric.name + ")";
+}
+
+/// A section that is all tables shows them unasked.
+bool is_shown(const Section& section, const std::vector<Section>& all, Detail detail) {
+  if (!section.is_table()) return detail != Detail::kBody;
+  const auto is_its_header = [owner = section.owner()](const Section& other) { return other.id == owner; };
+  return detail != Detail::kHeader || std::none_of(all.begin(), all.end(), is_its_header);
+}
+
+}  // namespace
+
+std::vector<Advice> advice_on(const Result& result, const PageStyle& style) {
+  return style.advises ? advise(result, style.rules) : std::vector<Advice>();
+}
+
+std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style) {
+  std::vector<Table> tables;
+  if (style.page == Page::kRaw) {
+    Table& all = tables.emplace_back();
+    for (const Metric& metric : result.metrics) all.rows.emplace_back(metric.name, &metric);
+    return tables;
+  }
+  const auto run = std::find_if(runs.begin(), runs.end(), [&](const RunInfo& info) { return info.run == result.run; });
+  if (run == runs.end()) return tables;
+  bool shows_duration = false;
+  for (const Section& section : run->sections) {
+    if (!is_shown(section, run->sections, style.detail)) continue;
+    Table table{section.title};
+    std::set<const Metric*> shown;
+    for (const Section::Row& row : section.rows) {
+      for (const Metric& metric : metrics_named(result, row.metric)) {
+        const std::string& label = metric.name == row.metric ? row.label : metric.name;
+        if (shown.insert(&metric).second) table.rows.emplace_back(label_of(label, metric, style.naming), &metric);
+        shows_duration = shows_duration || metric.name == kDurationMetric;
+      }
+    }
+    if (!table.rows.empty()) tables.push_back(std::move(table));
+  }
+  // All that a result with no counters has to show, whether it was asked for or not.
+  const Metric* duration = result.find(kDurationMetric);
+  if (duration != nullptr && !shows_duration && (result.status == Status::kTimingOnly || tables.empty())) {
+    tables.push_back({"Timing", {{label_of("Duration", *duration, style.naming), duration}}});
+  }
+  return tables;
+}
+
+bool is_borrowed(const Metric& metric, const Result& result) {
+  return metric.rank && metric.rank != result.process.rank;
+}
+
+std::vector<std::string> remarks_on(const Result& result) {
+  const auto variation = variation_of(result);
+  std::string how = fmt::format("Rank {}{}: {}, {} of {} by {} replay", result.process.rank,
+                                result.gate ? fmt::format(", gate {}", *result.gate) : "", name_of(result.status),
+                                result.passes_done, counted(result.passes_total, "pass", "passes"), result.replay_mode);
+  if (variation) {
+    how += fmt::format(", over launches of {} to {}", format_time(variation->shortest_ns),
+                       format_time(variation->longest_ns));
+  }
+  std::vector<std::string> lines{how};
+  if (result.stands_for)
+    lines.push_back("It stands for " + counted(*result.stands_for, "launch", "launches") + " of this work.");
+  if (result.status == Status::kComplete && !result.note.empty()) lines.push_back("Note: " + result.note + ".");
+  if (!result.replay_reason.empty()) lines.push_back("Why " + result.replay_mode + ": " + result.replay_reason + ".");
+  if (result.workload == Workload::kNode) lines.emplace_back("A node of a CUDA graph.");
+  if (result.simulated) lines.emplace_back(kSimulatedRemark);
+  if (const auto traffic = traffic_of(result.launch.nccl_calls))
+    lines.push_back("NCCL: " + describe_traffic(*traffic, duration_of(result)));
+  if (result.range_mode == RangeMode::kUser) {
+    lines.emplace_back(
+        "The duration includes launch overhead, and so do the elapsed cycles behind rates and percentages. Counts are "
+        "unaffected.");
+  }
+  const auto has_value = [&](const std::string& name) { return result.find(name)->measured(); };
+  if (variation && std::ranges::any_of(variation->flagged, has_value)) {
+    lines.push_back(
+        fmt::format("(~) may combine passes whose launches differed in duration by {:.0f}%.", 100 * variation->spread));
+  }
+  std::set<std::string> reasons;
+  std::vector<int> givers;
+  for (const Metric& metric : result.metrics) {
+    if (is_borrowed(metric, result)) givers.push_back(metric.rank.value_or(0));
+    if (!metric.measured()) reasons.insert(metric.reason.empty() ? "passes are missing" : metric.reason);
+  }
+  if (!givers.empty())
+    lines.push_back("(rank N) was collected on that rank, which ran the same work: " + rank_list(givers) + ".");
+  for (const std::string& reason : reasons) lines.push_back("(!) not measured: " + reason + ".");
+  return lines;
+}
+
+const std::string& kernel_title(const Launch& launch, const PageStyle& style) {
+  const bool renamed = style.named_after_range && !launch.nvtx_stack.empty() && !launch.nvtx_stack.back().name.empty();
+  return renamed ? launch.nvtx_stack.back().name : launch.kernel.as(style.kernel_base);
+}
+
+std::string format_size(const Dim3& size) { return fmt::format("({}, {}, {})", size.x, size.y, size.z); }
+
+std::string format_ranges(std::span<const NvtxRange> ranges, std::string_view separator) {
+  std::vector<std::string> names;
+  for (const NvtxRange& range : ranges)
+    names.push_back(range.domain.empty() ? range.name : range.domain + "@" + range.name);
+  return join(names, separator);
+}
+
+std::string format_process(const Process& process) {
+  return fmt::format("[{}] {}@{}", process.pid, base_name(process.program), process.host);
+}
+
+}  // namespace prof

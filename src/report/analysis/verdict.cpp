@@ -1,0 +1,239 @@
+#include "report/analysis/verdict.h"
+
+#include <fmt/format.h>
+
+#include <functional>
+#include <map>
+#include <set>
+#include <tuple>
+
+#include "base/text.h"
+#include "metrics/statistics.h"
+#include "model/limits.h"
+#include "model/step_model.h"
+#include "report/analysis/gate_view.h"
+#include "report/analysis/lateness.h"
+
+// docs/ranks.md gives these thresholds.
+namespace prof {
+namespace {
+
+/// Ranks that share a GPU end the same collective a time slice apart.
+constexpr double kTimeSliceNs = 3e6;
+constexpr double kLeastSlowdown = 1.1;
+constexpr double kLeastSlowdownNs = 2000;
+constexpr size_t kMostFindings = 3;
+
+/// By how much time they cost, the most first.
+using Findings = std::multimap<double, std::string, std::greater<>>;
+
+struct Arrivals {
+  /// By kernel, and by place in the step: a slow data loader delays one collective of each step.
+  std::map<std::pair<std::string, WorkKey>, Lateness> by_place;
+  std::map<std::string, Lateness> by_kernel;
+  std::vector<double> skews;
+  int64_t clock_error_ns = 0;
+  size_t most_on_a_gpu = 1;
+  uint64_t meetings = 0;
+  bool is_cut = false;  ///< Some process had more than are recorded.
+};
+
+/// A rank's local kernels beside the same on the median rank.
+struct Pace {
+  std::string host;
+  double own_ns = 0;
+  double usual_ns = 0;
+  size_t kernels = 0;
+  size_t slower = 0;
+};
+
+std::string in_quotes(const std::string& kernel) { return "\"" + abridged(kernel, 80) + "\""; }
+
+Arrivals read_arrivals(Store& store) {
+  // Each meeting takes its place from the sequence of its lowest rank. Two readings let the first steps have theirs.
+  std::map<std::pair<std::string, int>, StepModel> steps;
+  const auto place_of = [&](const std::vector<ArrivalRecord>& release_id) {
+    uint64_t token = stable_hash(release_id.front().kernel);
+    for (const ArrivalRecord& arrival_record : release_id)
+      token = hash_pair(token, static_cast<uint64_t>(arrival_record.process.rank));
+    const auto place = steps[{release_id.front().run, release_id.front().process.rank}].add(token);
+    return place ? place->ahead(0) : 0;
+  };
+  store.for_each_meeting(place_of);
+
+  Arrivals arrivals;
+  std::map<std::tuple<std::string, int, int>, uint64_t> recorded;
+  store.for_each_meeting([&](const std::vector<ArrivalRecord>& release_id) {
+    ++arrivals.meetings;
+    arrivals.by_kernel[release_id.front().kernel].add(release_id);
+    arrivals.by_place[{release_id.front().kernel, place_of(release_id)}].add(release_id);
+    std::map<std::string_view, size_t> on_gpu;
+    for (const ArrivalRecord& arrival_record : release_id) {
+      arrivals.clock_error_ns = std::max(arrivals.clock_error_ns, arrival_record.clock_error_ns);
+      arrivals.most_on_a_gpu = std::max(arrivals.most_on_a_gpu, ++on_gpu[arrival_record.device_uuid]);
+      if (++recorded[{arrival_record.run, arrival_record.process.rank, arrival_record.process.pid}] ==
+          limits::kPassages)
+        arrivals.is_cut = true;
+    }
+  });
+  for (const auto& [kernel, lateness] : arrivals.by_kernel)
+    arrivals.skews.insert(arrivals.skews.end(), lateness.skews().begin(), lateness.skews().end());
+  return arrivals;
+}
+
+std::string describe_lateness(const Lateness::Habit& habit, const std::string& kernel, bool at_one_place) {
+  return fmt::format(
+      "Rank {} on {} arrives {} late at {}{}, in {} of {} launches, which costs the others {}. {}", habit.rank,
+      habit.host, format_time(habit.late), in_quotes(kernel), at_one_place ? " at one place in the step" : "",
+      habit.times, habit.launches, format_time(habit.total),
+      habit.called_late >= habit.late / 2
+          ? "Its host makes the launch late, so look at what that process does before it."
+          : "Its host is on time, but its GPU is still at earlier work: it is slower, or has more to do.");
+}
+
+void find_late_ranks(const Arrivals& arrivals, Findings& findings) {
+  const auto others = static_cast<double>(arrivals.most_on_a_gpu - 1);
+  const double least_host = others > 0 ? kTimeSliceNs : Lateness::kLeastLatenessNs;
+  const double least = std::max(least_host, others * kTimeSliceNs);
+  std::map<int, std::pair<double, std::string>> worst;
+  const auto judge = [&](const Lateness& lateness, const std::string& kernel, bool at_one_place) {
+    for (const Lateness::Habit& habit : lateness.habits(least, least_host)) {
+      // A place is named only if it accounts for most of the waiting, and the kernel is not late everywhere.
+      const bool is_diluted = !at_one_place && 2 * habit.times < habit.launches;
+      const double cost = is_diluted ? habit.total / 2 : habit.total;
+      if (cost > worst[habit.rank].first) worst[habit.rank] = {cost, describe_lateness(habit, kernel, at_one_place)};
+    }
+  };
+  for (const auto& [kernel, lateness] : arrivals.by_kernel) judge(lateness, kernel, false);
+  for (const auto& [place, lateness] : arrivals.by_place) {
+    if (place.second != 0) judge(lateness, place.first, true);
+  }
+  for (auto& [rank, finding] : worst) findings.emplace(std::move(finding));
+}
+
+std::string explain_no_late_rank(const Arrivals& arrivals, bool any_gated) {
+  std::optional<double> latest;
+  std::pair<double, std::string> unsure;
+  for (const auto& [kernel, lateness] : arrivals.by_kernel) {
+    for (const Lateness::Rank& rank : lateness.ranks()) {
+      if (!lateness.only_first_gates() && rank.launches >= Lateness::kLeastLaunches) {
+        latest = std::max(latest.value_or(0), rank.late);
+        continue;
+      }
+      unsure =
+          std::max(unsure, {rank.late, fmt::format(" The widest gap was {}, for rank {} on {} at {}.",
+                                                   format_time(rank.late), rank.rank, rank.host, in_quotes(kernel))});
+    }
+  }
+  if (latest && arrivals.is_cut)
+    return fmt::format("Only the first {} gated launches can be judged, and no rank is late in those.",
+                       limits::kPassages);
+  if (latest) {
+    return fmt::format("No rank is late time after time: the largest median delay is {}, over the {} that were gated.",
+                       format_time(*latest), counted(arrivals.meetings, "launch", "launches"));
+  }
+  if (arrivals.by_kernel.empty()) {
+    return any_gated ? "Arrivals are not known, as no two ranks met at a gate. Select launches that several ranks make."
+                     : "Arrivals are not known, as no launch was gated. Give --lockstep-kernel-launch, or "
+                       "--communicator shmem.";
+  }
+  if (unsure.second.empty()) {
+    return "Arrivals are not known, as prof held the ranks up unequally between the gates. Select launches that the "
+           "same ranks make.";
+  }
+  return "Too few launches were gated to tell a late rank from chance or start-up; raise -c to 4 or more." +
+         unsure.second;
+}
+
+void add_paces(const std::vector<Result>& results, std::map<int, Pace>& paces) {
+  const auto is_comparable = [&](const Result& result) {
+    return !communicates(result) && result.range_mode == RangeMode::kAuto && duration_of(result) &&
+           result.launch.shape() == results.front().launch.shape();
+  };
+  if (results.size() < 2 || shares_gpu(results) || !std::all_of(results.begin(), results.end(), is_comparable)) return;
+  std::vector<double> durations(results.size());
+  std::transform(results.begin(), results.end(), durations.begin(),
+                 [](const Result& result) { return duration_of(result).value_or(0); });
+  const double usual_ns = lower_median(durations);
+  for (size_t i = 0; i < results.size(); ++i) {
+    Pace& pace = paces[results[i].process.rank];
+    pace.host = results[i].process.host;
+    pace.own_ns += durations[i];
+    pace.usual_ns += usual_ns;
+    ++pace.kernels;
+    if (durations[i] > usual_ns + kLeastSlowdownNs) ++pace.slower;
+  }
+}
+
+void find_slow_gpus(const std::map<int, Pace>& paces, Findings& findings) {
+  for (const auto& [rank, pace] : paces) {
+    if (pace.own_ns < kLeastSlowdown * pace.usual_ns || 4 * pace.slower < 3 * pace.kernels) continue;
+    findings.emplace((pace.own_ns - pace.usual_ns) / static_cast<double>(pace.kernels),
+                     fmt::format("The GPU of rank {} on {} is slow: it takes {:.2f} times as long as the median rank's "
+                                 "over {} of the same shape. Compare its clocks and counts.",
+                                 rank, pace.host, pace.own_ns / pace.usual_ns,
+                                 counted(pace.kernels, "local kernel", "local kernels")));
+  }
+}
+
+}  // namespace
+
+std::vector<std::string> judge_ranks(Store& store) {
+  if (store.count() == 0 && store.has_trace())
+    return {"This trace shows where the time went. To find a late rank, profile a collective with -c 20 in its place."};
+  if (!store.has_several_ranks()) return {"The report has one rank, so there is nothing to compare."};
+  const Arrivals arrivals = read_arrivals(store);
+  bool is_shared = arrivals.most_on_a_gpu > 1;
+  bool any_gated = false;
+  std::map<int, Pace> paces;
+  bool simulated = false;
+  store.for_each_gate([&](const std::vector<Result>& results) {
+    add_paces(results, paces);
+    is_shared = is_shared || shares_gpu(results);
+    any_gated = any_gated || results.front().gate;
+    simulated = simulated || results.front().simulated;
+  });
+  Findings late;
+  Findings findings;
+  find_late_ranks(arrivals, late);
+  find_slow_gpus(paces, findings);
+  const bool any_slow = !findings.empty();
+  findings.insert(late.begin(), late.end());
+
+  const auto ran_free = [&](const Coverage& process) { return process.launches > arrivals.meetings; };
+  std::vector<std::string> lines;
+  for (const auto& [cost, text] : findings) {
+    if (lines.size() < kMostFindings) lines.push_back(text);
+  }
+  if (findings.size() > kMostFindings)
+    lines.push_back(fmt::format("{} more such findings cost less.", findings.size() - kMostFindings));
+  if (late.empty()) lines.push_back(explain_no_late_rank(arrivals, any_gated));
+  if (arrivals.is_cut) {
+    lines.push_back(
+        fmt::format("Arrivals were recorded for the first {} gated launches of a rank, and not for later ones. "
+                    "Give -s to skip ahead, or gate fewer kernels with -k.",
+                    limits::kPassages));
+  } else if (arrivals.meetings > 0 && std::ranges::any_of(store.coverages(), ran_free)) {
+    lines.emplace_back(
+        "Only the launches before each piece of work had its result were gated and judged. For later ones, give -s or "
+        "-c.");
+  }
+  if (is_shared) {
+    lines.emplace_back("Ranks share a GPU, so their durations are time-sliced, and say nothing about a real job.");
+  } else if (paces.empty()) {
+    lines.emplace_back("The GPUs' speeds are not compared, as no local kernel was timed on several ranks.");
+  } else if (!any_slow) {
+    lines.emplace_back("No GPU is slower than the others on the local kernels.");
+  }
+  if (!arrivals.skews.empty()) {
+    lines.push_back(fmt::format(
+        "The ranks made their launches within {} of each other, in the median{}.", format_time(median(arrivals.skews)),
+        arrivals.clock_error_ns > 0
+            ? ", by clocks that agree to " + format_time(static_cast<double>(arrivals.clock_error_ns))
+            : ""));
+  }
+  if (simulated) lines.emplace_back(kSimulatedRemark);
+  return lines;
+}
+
+}  // namespace prof

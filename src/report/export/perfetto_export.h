@@ -1,0 +1,12 @@
+#pragma once
+
+#include <ostream>
+
+#include "report/analysis/presentation.h"
+
+namespace prof {
+
+/// Writes the trace as JSON that Perfetto opens.
+void write_perfetto(Store& store, std::ostream& out);
+
+}  // namespace prof

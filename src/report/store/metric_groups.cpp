@@ -1,0 +1,95 @@
+#include "report/store/metric_groups.h"
+
+#include <algorithm>
+#include <functional>
+#include <tuple>
+
+namespace prof {
+namespace {
+
+constexpr std::string_view kLacksShare = "some metrics were left to a rank that has no result for this work";
+
+/// Results pair by their gate or, with no lockstep, by their number.
+using Work = std::tuple<std::string, std::string, std::string, uint64_t, bool, uint64_t>;
+
+Work work_of(const Result& result) {
+  return {result.run,
+          result.device.compute_capability,
+          result.launch.kernel.mangled,
+          result.launch.shape(),
+          result.gate.has_value(),
+          result.gate.value_or(result.sequence)};
+}
+
+bool is_left(const Metric& metric) { return !metric.measured() && metric.reason == kLeftToOthers; }
+
+void assemble_throughputs(Result& result) {
+  std::map<std::string, std::vector<Metric>> parts;
+  const auto whole_of = [](const Metric& part) { return part.name.substr(0, part.name.find(kShareMark)); };
+  for (const Metric& metric : result.metrics) {
+    if (whole_of(metric) != metric.name) parts[whole_of(metric)].push_back(metric);
+  }
+  for (const auto& [name, shares] : parts) {
+    Metric* whole = result.find(name);
+    if (whole == nullptr) continue;
+    if (std::all_of(shares.begin(), shares.end(), std::mem_fn(&Metric::measured))) {
+      *whole = *std::max_element(shares.begin(), shares.end(),
+                                 [](const auto& a, const auto& b) { return a.value < b.value; });
+      whole->name = name;
+    }
+    if (!whole->measured()) continue;
+    std::erase_if(result.metrics,
+                  [&, &name = name](const Metric& metric) { return metric.name != name && whole_of(metric) == name; });
+  }
+}
+
+void join_work(std::vector<Result>& results, const Formulas& formulas) {
+  std::map<std::string, std::map<int, Metric>> given;
+  for (const Result& result : results) {
+    for (const Metric& metric : result.metrics) {
+      if (metric.measured() && metric.rank) given[metric.name][*metric.rank] = metric;
+    }
+  }
+  for (Result& result : results) {
+    const int rank = result.process.rank;
+    for (Metric& metric : result.metrics) {
+      const auto givers = given.find(metric.name);
+      if (!is_left(metric) || givers == given.end()) continue;
+      auto giver = givers->second.lower_bound(rank);
+      const bool below = giver == givers->second.end() ||
+                         (giver != givers->second.begin() && rank - std::prev(giver)->first <= giver->first - rank);
+      metric = (below ? std::prev(giver) : giver)->second;
+    }
+    assemble_throughputs(result);
+    for (Metric& metric : result.metrics) {
+      if (is_left(metric) && formulas.contains(metric.name)) metric = formulas.evaluate(metric.name, result);
+    }
+    if (result.status != Status::kComplete && result.note != kLacksShare) continue;
+    const bool lacks = std::any_of(result.metrics.begin(), result.metrics.end(), is_left);
+    result.status = lacks ? Status::kPartial : Status::kComplete;
+    if (lacks || result.note == kLacksShare) result.note = lacks ? kLacksShare : "";
+  }
+}
+
+}  // namespace
+
+void join_metric_groups(Store& store, const Formulas& formulas) {
+  if (!store.has_shares_to_join()) return;
+  std::map<Work, std::vector<Result>> by_work;
+  store.for_each([&](Result& result) {
+    const auto is_shared = [](const Metric& metric) { return metric.rank || is_left(metric); };
+    if (std::any_of(result.metrics.begin(), result.metrics.end(), is_shared))
+      by_work[work_of(result)].push_back(std::move(result));
+  });
+  store.transaction([&] {
+    for (auto& [work, results] : by_work) {
+      join_work(results, formulas);
+      for (Result& result : results) {
+        ++result.revision;
+        store.add(result);
+      }
+    }
+  });
+}
+
+}  // namespace prof

@@ -1,0 +1,114 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/text.h"
+#include "report/analysis/gate_view.h"
+#include "report/analysis/verdict.h"
+#include "report/text/grid.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kMostRanksShown = 12;
+constexpr size_t kMostOutliersShown = 6;
+constexpr size_t kGatesInBrief = 3;
+
+std::string time_or_na(const std::optional<double>& nanoseconds) {
+  return nanoseconds ? format_time(*nanoseconds) : "n/a";
+}
+
+/// Of many, those at the ends and in the middle, by arrival and by duration.
+std::vector<const GateView::Rank*> notable_ranks(const GateView& view) {
+  std::vector<const GateView::Rank*> all;
+  all.reserve(view.ranks.size());
+  for (const GateView::Rank& rank : view.ranks) all.push_back(&rank);
+  if (all.size() <= kMostRanksShown) return all;
+  std::set<const GateView::Rank*> notable;
+  for (const auto field : {&GateView::Rank::late, &GateView::Rank::duration}) {
+    std::stable_sort(all.begin(), all.end(), [&](const auto* a, const auto* b) { return a->*field > b->*field; });
+    notable.insert({all[0], all[1], all[2], all[3], all[all.size() / 2], all.back()});
+  }
+  return {notable.begin(), notable.end()};
+}
+
+std::string list_outliers(std::vector<int> ranks) {
+  const size_t more = ranks.size() - std::min(ranks.size(), kMostOutliersShown);
+  ranks.resize(ranks.size() - more);
+  return ranks.empty() ? "" : rank_list(ranks) + (more > 0 ? fmt::format(" and {} more", more) : "");
+}
+
+void print_gate(const GateView& view, const PageStyle& style, std::ostream& out) {
+  print_line(out, 2, (view.gate ? fmt::format("Gate {}: ", *view.gate) : "Not gated: ") + view.kernel);
+  if (view.traffic) print_line(out, 4, "NCCL: " + describe_traffic(*view.traffic, view.shortest));
+  if (view.launches > 0) {
+    print_line(
+        out, 4,
+        fmt::format("Arrivals are after the median rank's, over {}{}.", counted(view.launches, "launch", "launches"),
+                    view.skew ? "; the start was skewed by " + format_time(*view.skew) : ""));
+  }
+  const auto shown = notable_ranks(view);
+  if (shown.size() < view.ranks.size()) {
+    print_line(out, 4,
+               fmt::format("{} of {} ranks are shown: the latest, slowest and median ones; --csv has all.",
+                           shown.size(), view.ranks.size()));
+  }
+  std::vector<Cells> rows{
+      {"Rank", "Host", "Arrival", view.shares_gpu ? "Duration (time-sliced)" : "Duration", "Waiting", "Work"}};
+  for (const GateView::Rank* rank : shown) {
+    rows.push_back({std::to_string(rank->rank), rank->host, (rank->late > 0 ? "+" : "") + time_or_na(rank->late),
+                    time_or_na(rank->duration), view.communicates ? time_or_na(rank->waiting) : "",
+                    time_or_na(rank->work)});
+  }
+  print_grid(out, std::move(rows), 4, 2);
+  if (style.brief || view.metrics.empty()) return;
+  rows = {{"Metric Name", "Metric Unit", "Minimum", "Median", "Maximum", "Outliers"}};
+  for (const GateView::Spread& spread : view.metrics) {
+    const Scale scale(spread.unit, std::max(std::abs(spread.least), std::abs(spread.greatest)), style.scaling);
+    rows.push_back({spread.label, scale.unit(), scale.format(spread.least, style.decimals),
+                    scale.format(spread.median, style.decimals), scale.format(spread.greatest, style.decimals),
+                    list_outliers(spread.outliers)});
+  }
+  print_grid(out, std::move(rows), 4, 1);
+}
+
+void print_gate_as_csv(const GateView& view, bool simulated, std::ostream& out) {
+  const auto number = [](const std::optional<double>& value) { return value ? fmt::format("{:.0f}", *value) : "n/a"; };
+  const Traffic traffic = view.traffic.value_or(Traffic{});
+  for (const GateView::Rank& rank : view.ranks) {
+    print_csv_row(
+        out, {{view.gate ? std::to_string(*view.gate) : "", view.kernel, traffic.operation,
+               traffic.bytes ? std::to_string(*traffic.bytes) : "", std::to_string(rank.rank), rank.host,
+               number(rank.late), number(rank.duration), number(rank.waiting), number(rank.work), number(view.skew),
+               view.shares_gpu ? "yes" : "no", simulated ? "yes" : "no", traffic.algorithm, traffic.protocol}});
+  }
+}
+
+}  // namespace
+
+void print_ranks(Store& store, const PageStyle& style, std::ostream& out) {
+  if (style.csv) {
+    print_csv_row(out,
+                  {{"Gate", "Kernel Name", "Operation", "Bytes", "Rank", "Host Name", "Arrival (ns)", "Duration (ns)",
+                    "Waiting (ns)", "Work (ns)", "Skew (ns)", "Time-Sliced", "Simulated", "Algorithm", "Protocol"}});
+  } else {
+    const char* lead = "Verdict: ";
+    for (const std::string& line : judge_ranks(store)) print_line(out, 0, std::exchange(lead, "         ") + line);
+    out << '\n';
+  }
+  const auto runs = store.runs();
+  size_t gates = 0;
+  store.for_each_gate([&](const std::vector<Result>& results) {
+    if (++gates > kGatesInBrief && style.brief) return;
+    const GateView view = view_gate(results, store, runs, style);
+    style.csv ? print_gate_as_csv(view, results.front().simulated, out) : print_gate(view, style, out);
+  });
+  if (!style.brief) return;
+  print_line(out, 2,
+             fmt::format("--page ranks has {}each metric across the ranks.",
+                         gates > kGatesInBrief ? fmt::format("all {} launches, and ", gates) : ""));
+}
+
+}  // namespace prof

@@ -1,0 +1,214 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/text.h"
+#include "model/sampler_metrics.h"
+#include "report/analysis/source_view.h"
+#include "report/text/grid.h"
+#include "report/text/pages.h"
+
+namespace prof {
+namespace {
+
+using Row = SourceView::Row;
+
+std::string place_of(const std::string& file, uint32_t line) {
+  return line > 0 ? fmt::format("{}:{}", base_name(file), line) : "";
+}
+
+std::string offset_of(const Row& row) { return fmt::format("{:#06x}", row.instruction.offset); }
+
+std::string share_of(uint64_t samples, const SourceView& view) {
+  if (samples == 0) return "";
+  return fmt::format("{:.1f}%",
+                     100.0 * static_cast<double>(samples) / static_cast<double>(view.samples + view.stray_samples));
+}
+
+std::string number_or_na(bool measured, uint64_t number) { return measured ? std::to_string(number) : "n/a"; }
+
+/// The counts first and to the right, as the text behind them has any length.
+class CountTable {
+ public:
+  CountTable(const SourceView& view, const Cells& more) : view_(view) {
+    rows_.push_back({"Samples", "Share", "Executed"});
+    rows_.back().insert(rows_.back().end(), more.begin(), more.end());
+  }
+
+  void add(const InstructionCounts& counts, const Cells& more) {
+    const auto right = [](const std::string& text, size_t width) { return fmt::format("{:>{}}", text, width); };
+    rows_.push_back({right(number_or_na(view_.has_samples, counts.samples()), 8),
+                     right(share_of(counts.samples(), view_), 6),
+                     right(number_or_na(view_.has_executed, counts.executed), 11)});
+    rows_.back().insert(rows_.back().end(), more.begin(), more.end());
+  }
+  void add_remark(const std::string& text) {
+    rows_.emplace_back(rows_.front().size());
+    rows_.back().back() = text;
+  }
+  void print(std::ostream& out) { print_grid(out, std::move(rows_), 4); }
+
+ private:
+  const SourceView& view_;
+  std::vector<Cells> rows_;
+};
+
+void print_hot_spots(const Result& result, const SourceView& view, std::ostream& out) {
+  constexpr size_t kMostSpots = 5;
+  std::vector<const Row*> spots;
+  for (const Row& row : view.rows) {
+    if (row.counts.samples() > 0 && 50 * row.counts.samples() >= view.samples + view.stray_samples)
+      spots.push_back(&row);
+  }
+  if (spots.empty()) return;
+  std::stable_sort(spots.begin(), spots.end(),
+                   [](const Row* a, const Row* b) { return a->counts.samples() > b->counts.samples(); });
+  spots.resize(std::min(spots.size(), kMostSpots));
+  print_line(out, 4, "Where warps were most often:");
+  for (const Row* row : spots) {
+    Cells words{offset_of(*row), place_of(row->instruction.file, row->instruction.line), row->instruction.text};
+    if (result.code.size() > 1) words.push_back("in " + abridged(*row->function, 60));
+    std::erase(words, "");
+    print_line(out, 4,
+               fmt::format("{:>7}  {}  ({})", share_of(row->counts.samples(), view), join(words, "  "),
+                           describe_stalls(row->counts)));
+    if (!row->waits.empty()) print_line(out, 13, "It " + row->waits + ".");
+  }
+  out << '\n';
+}
+
+void print_lines(const SourceView& view, std::ostream& out) {
+  for (auto line = view.lines.begin(); line != view.lines.end();) {
+    const std::string& file = line->file;
+    print_line(out, 4,
+               "File: " + file + (line->text ? "" : " (not found; see --import-source and --resolve-source-file)"));
+    CountTable table(view, {"Stalls", "Line", "Source"});
+    for (; line != view.lines.end() && line->file == file; ++line)
+      table.add(line->counts, {describe_stalls(line->counts), std::to_string(line->line), line->text.value_or("")});
+    table.print(out);
+  }
+}
+
+void print_instructions(const SourceView& view, std::ostream& out) {
+  constexpr ptrdiff_t kLongestIdleRun = 4;
+  for (auto row = view.rows.begin(); row != view.rows.end();) {
+    const std::string* function = row->function;
+    print_line(out, 4, "Function: " + *function);
+    CountTable table(view, {"Stalls", "Offset", "Line", "SASS"});
+    const auto ends_idling = [&](const Row& later) {
+      return later.function != function || later.counts.executed > 0 || !later.counts.stalls.empty();
+    };
+    while (row != view.rows.end() && row->function == function) {
+      if (const ptrdiff_t idle = std::find_if(row, view.rows.end(), ends_idling) - row; idle > kLongestIdleRun) {
+        table.add_remark(fmt::format("... {} instructions with no counts", idle));
+        row += idle;
+        continue;
+      }
+      const Instruction& instruction = row->instruction;
+      table.add(row->counts, {describe_stalls(row->counts), offset_of(*row),
+                              place_of(instruction.file, instruction.line), instruction.text});
+      if (!row->waits.empty()) table.add_remark("  ^ " + row->waits);
+      ++row;
+    }
+    table.print(out);
+  }
+}
+
+void print_remarks(const Result& result, const SourceView& view, std::ostream& out) {
+  const auto number = [&](const std::string& name) {
+    return result.find(name) != nullptr ? magnitude_of(result.find(name)->value) : 0;
+  };
+  if (result.simulated) print_line(out, 4, kSimulatedRemark);
+  if (view.has_samples) {
+    print_line(
+        out, 4,
+        fmt::format("{} samples, one every {:.0f} cycles on each SM; {:.0f} more were dropped.",
+                    view.samples + view.stray_samples, number(kSampleIntervalMetric), number(kDroppedSamplesMetric)));
+  }
+  if (view.stray_samples > 0) {
+    print_line(out, 4,
+               share_of(view.stray_samples, view) +
+                   " of them are at no instruction below. CUPTI does not place samples in a function that is called "
+                   "through a pointer, as NCCL's are; --section WarpStateStats has the stalls of the whole kernel.");
+  }
+  if (communicates(result) && view.has_samples) {
+    print_line(out, 4,
+               "This kernel waits for other ranks: stalls in a loop that polls are waiting, not a memory problem.");
+  }
+  for (const auto& [name, what] : {std::pair{kSampleCountMetric, "samples"}, {kExecutedMetric, "executed counts"}}) {
+    const Metric* metric = result.find(name);
+    if (metric != nullptr && metric->measured()) continue;
+    const std::string reason = metric == nullptr ? "add --section SourceCounters" : metric->reason;
+    print_line(out, 4, fmt::format("No {}: {}.", what, reason.empty() ? "passes are missing" : reason));
+  }
+  if (view.rows.empty()) return;
+  if (std::all_of(view.rows.begin(), view.rows.end(), [](const Row& row) { return row.instruction.text.empty(); }))
+    print_line(out, 4, "No SASS: the run found no nvdisasm, or had --import-sass no.");
+  if (view.lines.empty()) print_line(out, 4, "No source lines: compile with -lineinfo.");
+}
+
+Cells count_cells(const InstructionCounts& counts, const SourceView& view, const Cells& reasons) {
+  uint64_t not_issued = 0;
+  for (const Stall& stall : counts.stalls) not_issued += stall.not_issued;
+  Cells cells{number_or_na(view.has_samples, counts.samples()), number_or_na(view.has_samples, not_issued),
+              number_or_na(view.has_executed, counts.executed), number_or_na(view.has_executed, counts.threads)};
+  for (const std::string& reason : reasons) {
+    const auto stall = std::find_if(counts.stalls.begin(), counts.stalls.end(),
+                                    [&](const Stall& each) { return each.reason == reason; });
+    cells.push_back(number_or_na(view.has_samples, stall != counts.stalls.end() ? stall->samples : 0));
+  }
+  return cells;
+}
+
+void print_source_csv(Store& store, const PageStyle& style, SourceTexts& texts, std::ostream& out) {
+  const Cells reasons = store.stall_reasons();
+  Cells stall_names;
+  for (const std::string& reason : reasons) stall_names.push_back("stall_" + reason);
+  print_csv_row(out, {{"ID", "Rank", "Kernel Name", "Function", "Address", "File", "Line", "Source", "Waits For",
+                       "Samples", "Samples (Not Issued)", "Instructions Executed", "Thread Instructions Executed"},
+                      stall_names,
+                      {"Simulated"}});
+  size_t id = 0;
+  store.for_each([&](const Result& result) {
+    const SourceView view = view_source(result, store, texts);
+    const auto print = [&](const Cells& place, const InstructionCounts& counts) {
+      print_csv_row(out, {{std::to_string(id), std::to_string(result.process.rank), kernel_title(result.launch, style)},
+                          place,
+                          count_cells(counts, view, reasons),
+                          {result.simulated ? "yes" : "no"}});
+    };
+    if (style.source == SourceForm::kCuda) {
+      for (const SourceView::Line& line : view.lines)
+        print({"", "", line.file, std::to_string(line.line), line.text.value_or(""), ""}, line.counts);
+    } else {
+      for (const Row& row : view.rows) {
+        const auto& [offset, text, file, line, scoreboards] = row.instruction;
+        print({*row.function, offset_of(row), file, line > 0 ? std::to_string(line) : "", text, row.waits}, row.counts);
+      }
+    }
+    ++id;
+  });
+}
+
+}  // namespace
+
+void print_source(Store& store, const PageStyle& style, std::ostream& out) {
+  SourceTexts texts(store, style.source_files);
+  if (style.csv) return print_source_csv(store, style, texts, out);
+  std::optional<Process> process;
+  store.for_each([&](const Result& result) {
+    if (std::exchange(process, result.process) != result.process) print_line(out, 0, format_process(result.process));
+    const Launch& launch = result.launch;
+    print_line(out, 2,
+               fmt::format("{} {}x{}, Rank {}", kernel_title(launch, style), format_size(launch.grid),
+                           format_size(launch.block), result.process.rank));
+    const SourceView view = view_source(result, store, texts);
+    print_remarks(result, view, out);
+    print_hot_spots(result, view, out);
+    if (style.source != SourceForm::kSass) print_lines(view, out);
+    if (style.source != SourceForm::kCuda) print_instructions(view, out);
+  });
+}
+
+}  // namespace prof

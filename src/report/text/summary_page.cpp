@@ -1,0 +1,168 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <optional>
+#include <tuple>
+#include <utility>
+
+#include "base/text.h"
+#include "report/text/grid.h"
+#include "report/text/pages.h"
+
+namespace prof {
+namespace {
+
+/// One row of a group, over the results that have a value for it.
+struct Extremes {
+  std::string section;
+  std::string label;
+  std::string unit;
+  Metric::Value least;
+  Metric::Value greatest;
+  double sum = 0;
+  size_t count = 0;
+
+  void add(const Metric& metric, size_t launches) {
+    if (!metric.measured()) return;
+    if (std::exchange(count, count + launches) == 0 || metric.value < least) least = metric.value;
+    greatest = std::max(greatest, metric.value);
+    if (const auto* number = std::get_if<double>(&metric.value)) sum += *number * static_cast<double>(launches);
+  }
+
+  /// The label, the unit and the three values.
+  Cells cells(const PageStyle& style, const std::string& missing) const {
+    const Scale scale(unit, std::max(magnitude_of(least), magnitude_of(greatest)), style.scaling);
+    const auto show = [&](const Metric::Value& value) { return count > 0 ? scale.format(value, true) : missing; };
+    Metric::Value average = least == greatest ? least : Metric::Value();
+    if (std::holds_alternative<double>(greatest)) average = sum / static_cast<double>(count);
+    return {label, scale.unit(), show(least), show(greatest), show(average)};
+  }
+};
+
+/// The results of one process that are summed up together.
+struct SummaryGroup {
+  Result first;
+  size_t invocations = 0;
+  size_t incomplete = 0;
+  std::vector<Extremes> rows;
+  std::map<std::pair<std::string, std::string>, size_t> row_of;
+
+  void add(const Result& result, const std::vector<Table>& tables) {
+    const size_t launches = std::max<size_t>(result.stands_for.value_or(1), 1);
+    invocations += launches;
+    if (result.status != Status::kComplete) incomplete += launches;
+    for (const Table& table : tables) {
+      for (const auto& [label, metric] : table.rows) {
+        const auto [entry, added] = row_of.try_emplace({table.title, metric->name}, rows.size());
+        if (added) rows.push_back({table.title, label, metric->unit});
+        rows[entry->second].add(*metric, launches);
+      }
+    }
+  }
+};
+
+std::string ranges_of(const Launch& launch) {
+  const std::string open = format_ranges(launch.nvtx_open, ",");
+  return format_ranges(launch.nvtx_stack, "/") + (open.empty() || launch.nvtx_stack.empty() ? "" : " ") + open;
+}
+
+/// What the groups of a process are gathered under; empty for per-kernel.
+std::string heading_of(const Result& result, Summary summary) {
+  if (summary == Summary::kPerGpu)
+    return fmt::format("Device {}, CC {}", result.device.index, result.device.compute_capability);
+  if (summary != Summary::kPerNvtx) return "";
+  const std::string ranges = ranges_of(result.launch);
+  return "NVTX: " + (ranges.empty() ? "(no range)" : ranges);
+}
+
+void print_group_as_csv(const SummaryGroup& group, const PageStyle& style, std::ostream& out) {
+  const Result& result = group.first;
+  const Cells leading{std::to_string(result.process.pid),
+                      std::string(base_name(result.process.program)),
+                      result.process.host,
+                      kernel_title(result.launch, style),
+                      format_size(result.launch.block),
+                      format_size(result.launch.grid),
+                      std::to_string(result.device.index),
+                      result.device.compute_capability,
+                      std::to_string(group.invocations)};
+  const Cells trailing{std::to_string(result.process.rank),
+                       style.summary == Summary::kPerNvtx ? ranges_of(result.launch) : "",
+                       std::to_string(group.incomplete), result.simulated ? "yes" : "no"};
+  for (const Extremes& row : group.rows)
+    print_csv_row(out, {leading, {row.section}, row.cells(style, "n/a"), trailing});
+}
+
+void print_group_as_text(const SummaryGroup& group, const PageStyle& style, std::ostream& out) {
+  const Result& result = group.first;
+  const size_t indent = style.summary == Summary::kPerKernel ? 2 : 4;
+  const std::string device = style.summary == Summary::kPerGpu ? "" : ", " + heading_of(result, Summary::kPerGpu);
+  print_line(out, indent,
+             fmt::format("{} {}x{}{}, Invocations {}", kernel_title(result.launch, style),
+                         format_size(result.launch.grid), format_size(result.launch.block), device, group.invocations));
+  print_line(
+      out, indent + 2,
+      fmt::format("Rank {}{}", result.process.rank,
+                  group.incomplete == 0
+                      ? ""
+                      : fmt::format(": {} not complete; each row is over the results that have it", group.incomplete)));
+  if (result.simulated) print_line(out, indent + 2, kSimulatedRemark);
+  for (auto row = group.rows.begin(); row != group.rows.end();) {
+    const std::string& section = row->section;
+    if (!section.empty()) print_line(out, indent + 2, "Section: " + section);
+    std::vector<Cells> rows{{"Metric Name", "Metric Unit", "Minimum", "Maximum", "Average"}};
+    for (; row != group.rows.end() && row->section == section; ++row) rows.push_back(row->cells(style, "(!) n/a"));
+    print_grid(out, std::move(rows), indent + 2, 1);
+  }
+}
+
+/// Holds one process's groups at a time.
+class SummaryPrinter {
+ public:
+  SummaryPrinter(const PageStyle& style, std::ostream& out) : style_(style), out_(out) {}
+
+  void add(const Result& result, const std::vector<Table>& tables) {
+    if (!groups_.empty() && (result.process != any().process || result.run != any().run)) flush();
+    const Launch& launch = result.launch;
+    const Key key{heading_of(result, style_.summary), kernel_title(launch, style_), format_size(launch.grid),
+                  format_size(launch.block), result.device.index};
+    auto group = groups_.find(key);
+    if (group == groups_.end()) group = groups_.emplace(key, SummaryGroup{result}).first;
+    group->second.add(result, tables);
+  }
+
+  void flush() {
+    if (!groups_.empty() && !style_.csv) print_line(out_, 0, format_process(any().process));
+    std::string heading;
+    for (const auto& [key, group] : std::exchange(groups_, {})) {
+      if (!style_.csv && std::exchange(heading, std::get<0>(key)) != std::get<0>(key)) print_line(out_, 2, heading);
+      style_.csv ? print_group_as_csv(group, style_, out_) : print_group_as_text(group, style_, out_);
+    }
+  }
+
+ private:
+  using Key = std::tuple<std::string, std::string, std::string, std::string, int>;
+
+  const Result& any() const { return groups_.begin()->second.first; }
+
+  const PageStyle& style_;
+  std::ostream& out_;
+  std::map<Key, SummaryGroup> groups_;
+};
+
+}  // namespace
+
+void print_summary(Store& store, const PageStyle& style, std::ostream& out) {
+  if (style.csv) {
+    print_csv_row(out, {{"Process ID", "Process Name", "Host Name", "Kernel Name", "Block Size", "Grid Size", "Device",
+                         "CC", "Invocations", "Section Name", "Metric Name", "Metric Unit", "Minimum", "Maximum",
+                         "Average", "Rank", "NVTX", "Incomplete", "Simulated"}});
+  }
+  const auto runs = store.runs();
+  SummaryPrinter printer(style, out);
+  store.for_each([&](const Result& result) { printer.add(result, tables_of(result, runs, style)); });
+  printer.flush();
+}
+
+}  // namespace prof

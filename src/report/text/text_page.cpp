@@ -1,0 +1,89 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "base/text.h"
+#include "metrics/units.h"
+#include "metrics/variation.h"
+#include "report/analysis/gate_view.h"
+#include "report/text/grid.h"
+#include "report/text/pages.h"
+
+namespace prof {
+namespace {
+
+void print_table(std::ostream& out, const Result& result, const Table& table, const std::vector<std::string>& flagged,
+                 const PageStyle& style) {
+  std::vector<Cells> rows{{"Metric Name", "Metric Unit", "Metric Value"}};
+  for (const auto& [label, metric] : table.rows) {
+    const Scale scale(*metric, style.scaling);
+    const bool doubtful = std::find(flagged.begin(), flagged.end(), metric->name) != flagged.end();
+    std::string mark = doubtful ? "(~) " : "";
+    if (is_borrowed(*metric, result)) mark += fmt::format("(rank {}) ", metric->rank.value_or(0));
+    rows.push_back(
+        {label, scale.unit(), (metric->measured() ? mark : "(!) ") + scale.format(metric->value, style.decimals)});
+  }
+  if (!table.title.empty()) print_line(out, 4, "Section: " + table.title);
+  print_grid(out, std::move(rows), 4, 1);
+  print_timelines(result, table, style, out);
+}
+
+void print_advice(std::ostream& out, const Advice& advice) {
+  constexpr size_t kWidth = 110;
+  std::string line = fmt::format("{}   {}:", name_of(advice.kind), advice.rule);
+  for (const std::string& word :
+       split_list(advice.evidence + (advice.remedy.empty() ? "" : " " + advice.remedy), ' ')) {
+    if (line.size() + word.size() >= kWidth) print_line(out, 4, std::exchange(line, "     "));
+    line += " " + word;
+  }
+  print_line(out, 4, line);
+  out << '\n';
+}
+
+void print_call_stack(std::ostream& out, const char* title, const std::vector<CallFrame>& stack) {
+  if (!stack.empty()) print_line(out, 4, title);
+  for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
+    print_line(out, 6,
+               fmt::format("#{} {}{} in {}", frame - stack.rbegin(), frame->function.empty() ? "?" : frame->function,
+                           frame->file.empty() ? "" : fmt::format(" at {}:{}", frame->file, frame->line),
+                           frame->module.empty() ? "?" : base_name(frame->module)));
+  }
+}
+
+void print_origin(std::ostream& out, const Launch& launch) {
+  if (!launch.nvtx_stack.empty()) print_line(out, 4, "NVTX push/pop ranges: " + format_ranges(launch.nvtx_stack, "/"));
+  if (!launch.nvtx_open.empty()) print_line(out, 4, "NVTX start/end ranges: " + format_ranges(launch.nvtx_open, ","));
+  print_call_stack(out, "Native call stack:", launch.native_stack);
+  print_call_stack(out, "Python call stack:", launch.python_stack);
+}
+
+std::string format_id(uint32_t id, const std::optional<std::string>& name) {
+  return std::to_string(id) + (name ? " (" + *name + ")" : "");
+}
+
+}  // namespace
+
+void print_text(Store& store, const PageStyle& style, std::ostream& out) {
+  const auto runs = store.runs();
+  std::optional<Process> process;
+  store.for_each([&](const Result& result) {
+    if (std::exchange(process, result.process) != result.process) print_line(out, 0, format_process(result.process));
+    const Launch& launch = result.launch;
+    print_line(out, 2,
+               fmt::format("{} {}x{}, Context {}, Stream {}, Device {}, CC {}", kernel_title(launch, style),
+                           format_size(launch.grid), format_size(launch.block),
+                           format_id(launch.context, launch.context_name), format_id(launch.stream, launch.stream_name),
+                           result.device.index, result.device.compute_capability));
+    const auto variation = variation_of(result);
+    for (const std::string& remark : remarks_on(result)) print_line(out, 4, remark);
+    print_origin(out, launch);
+    const auto flagged = variation ? variation->flagged : std::vector<std::string>();
+    for (const Table& table : tables_of(result, runs, style)) print_table(out, result, table, flagged, style);
+    if (style.page != Page::kDetails) return;
+    for (const Advice& advice : advice_on(result, style)) print_advice(out, advice);
+  });
+}
+
+}  // namespace prof

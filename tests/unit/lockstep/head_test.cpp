@@ -1,0 +1,106 @@
+#include "lockstep/job/head.h"
+
+#include <gtest/gtest.h>
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+/// Rank R is the process R + 1 under one prof.
+class TwoRanks : public testing::Test {
+ protected:
+  void start(const Settings& settings) {
+    head.emplace(settings);
+    head->add_peer(0, {}, 2);
+    for (const int rank : {0, 1}) say(rank, Hello{.rank = rank});
+  }
+
+  void say(int rank, Message message) {
+    head.value().handle(0, {static_cast<uint64_t>(rank) + 1, std::move(message)}, now);
+  }
+  void arrive(int rank, bool sync_only = false) {
+    say(rank, Arrival{.ticket = ++tickets,
+                      .kernel = "k",
+                      .group = {Group::Kind::kEveryone},
+                      .firm = true,
+                      .sync_only = sync_only});
+  }
+
+  /// How many of these the head has sent, after that much more time.
+  template <class Kind>
+  int sent(Duration later = {}) {
+    head.value().tick(now += later);
+    for (auto& [peer, envelope] : head.value().take_output()) messages.push_back(std::move(envelope.message));
+    return static_cast<int>(std::count_if(messages.begin(), messages.end(),
+                                          [](const Message& m) { return std::holds_alternative<Kind>(m); }));
+  }
+
+  std::optional<Head> head;
+  Instant now{1h};
+  uint64_t tickets = 0;
+  std::vector<Message> messages;
+};
+
+TEST_F(TwoRanks, AGateThatWasHeldWhenProfilingEndedNeverTimesOut) {
+  start({.lockstep = true});
+  arrive(1);
+  for (const int rank : {0, 1}) say(rank, Finished{});
+  EXPECT_EQ(sent<StopProfiling>(), 2);
+  arrive(1);
+  EXPECT_EQ(sent<Release>(), 2);
+  EXPECT_EQ(sent<Notice>(1h), 0);
+}
+
+TEST_F(TwoRanks, ABystanderKeepsStepUntilTheOthersHaveFinished) {
+  start({.lockstep = true, .kill = true});
+  arrive(0, true);
+  EXPECT_EQ(sent<EndJob>(30s), 0);
+  arrive(1);
+  EXPECT_EQ(sent<Release>(), 2);
+  EXPECT_EQ(sent<StopProfiling>(), 0);
+  say(1, Finished{});
+  EXPECT_EQ(sent<StopProfiling>(), 2);
+  EXPECT_EQ(sent<EndJob>(), 1);
+}
+
+TEST_F(TwoRanks, ARankThatCollectsOnOneOfItsDevicesIsNoBystander) {
+  start({.lockstep = true});
+  for (const bool sync_only : {true, false, true}) {
+    arrive(0, sync_only);
+    arrive(1);
+  }
+  say(1, Finished{});
+  EXPECT_EQ(sent<StopProfiling>(), 0);
+}
+
+/// Both ranks launch a collective, and rank 1 then goes without a goodbye.
+class AfterACollective : public TwoRanks {
+ protected:
+  AfterACollective() {
+    start({.lockstep = true});
+    for (const int rank : {0, 1}) say(rank, CommunicatorJoined{9, 2, rank});
+    for (const int rank : {0, 1})
+      say(rank, Arrival{.ticket = ++tickets, .kernel = "c", .group = {Group::Kind::kCommunicator, 9}, .ready = true});
+  }
+
+  int ends_after(double seconds) {
+    say(0, Heartbeat{.communicating = RunningKernel{"c", seconds}});
+    return sent<EndJob>();
+  }
+};
+
+TEST_F(AfterACollective, ARankThatMayHaveDoneItsPartIsGivenTheLockstepTimeout) {
+  say(1, ProcessGone{});
+  EXPECT_EQ(ends_after(59), 0);
+  EXPECT_EQ(ends_after(61), 1);
+}
+
+TEST_F(AfterACollective, ARankThatWasInterruptedIsNot) {
+  say(1, ProcessGone{.expected = true});
+  EXPECT_EQ(ends_after(1), 0);
+  EXPECT_EQ(ends_after(3), 1);
+}
+
+}  // namespace
+}  // namespace prof

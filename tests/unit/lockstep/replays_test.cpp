@@ -1,0 +1,172 @@
+#include <gmock/gmock.h>
+
+#include <random>
+
+#include "lockstep/gates/coordinator.h"
+#include "passes/replay_choice.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+using testing::HasSubstr;
+using StanceKind = ReplayCapability::Kind;
+
+Release begin_replay(const SharedMemory& memory, const std::map<MemberId, ReplayCapability>& stances, size_t ranks) {
+  std::deque<Arrival> arrivals;
+  std::vector<Replays::Party> parties;
+  parties.reserve(stances.size());
+  for (const auto& [id, capability] : stances)
+    parties.push_back({id, &arrivals.emplace_back(Arrival{.capability = capability}), true, true});
+  Release plan;
+  Replays().begin(parties, ranks, memory, plan);
+  return plan;
+}
+
+TEST(Replays, EveryImporterAndExporterHasToBeHeld) {
+  const ReplayCapability together{StanceKind::kTogether};
+  SharedMemory memory;
+  memory.add(0, MemoryExported{7});
+  memory.add(1, MemoryImported{7});
+  EXPECT_TRUE(begin_replay(memory, {{0, together}, {1, together}}, 4).together);
+  memory.add(2, MemoryImported{7});
+  EXPECT_THAT(begin_replay(memory, {{0, together}, {1, together}}, 4).obstacle, HasSubstr("not held"));
+  memory.add(1, MemoryImported{8});  // From a process that runs without prof.
+  EXPECT_EQ(begin_replay(memory, {{0, together}, {1, together}, {2, together}}, 3).replay, 0);
+}
+
+TEST(Replays, MemoryWhoseSharersAreNotKnownNeedsEveryRank) {
+  const ReplayCapability together{StanceKind::kTogether};
+  SharedMemory memory;
+  for (const MemberId id : {0, 1}) {
+    memory.add(id, MemoryExported{Group::kUnknownOwner});
+    memory.add(id, MemoryImported{Group::kUnknownOwner});
+  }
+  EXPECT_EQ(begin_replay(memory, {{0, together}, {1, together}}, 3).replay, 0);
+  EXPECT_TRUE(begin_replay(memory, {{0, together}, {1, together}}, 2).together);
+  const Release alone = begin_replay(memory, {{0, {StanceKind::kEither}}}, 2);
+  EXPECT_NE(alone.replay, 0);
+  EXPECT_FALSE(alone.together);
+}
+
+TEST(Replays, OneObstacleStopsAllAndNamesItsRank) {
+  SharedMemory memory;
+  EXPECT_EQ(begin_replay(memory, {{0, {StanceKind::kAlone}}, {1, {.obstacle = "no"}}}, 2).obstacle, "on rank 1, no");
+}
+
+TEST(ReplayChoice, AutoAsksForMoreThanKernel) {
+  const Settings insisting{.replay = ReplayMode::kKernel};
+  for (const ReplayFacts& facts :
+       {ReplayFacts{.prints = true}, ReplayFacts{.has_managed_memory = true}, ReplayFacts{.has_unseen_writers = true},
+        ReplayFacts{.distant_bytes = uint64_t{3} << 30}}) {
+    EXPECT_EQ(choose_capability(facts, {}).kind, StanceKind::kNever);
+    EXPECT_EQ(choose_capability(facts, insisting).kind, StanceKind::kAlone);
+  }
+  EXPECT_EQ(choose_capability({.imports = true}, {}).kind, StanceKind::kTogether);
+  EXPECT_EQ(choose_capability({.imports = true}, insisting).kind, StanceKind::kEither);
+  EXPECT_EQ(choose_capability({.exports = true, .reaches_shared_memory = true}, insisting).kind, StanceKind::kTogether);
+  EXPECT_EQ(choose_capability({.obstacle = "no"}, insisting).obstacle, "no");
+}
+
+/// Ranks that replay one kernel together, on GPUs that some share, and that may be slow, fail or die at any step.
+class ReplayWorld {
+ public:
+  static constexpr int kPasses = 4;
+
+  explicit ReplayWorld(unsigned seed) : random_(seed), faulty_(seed % 2 == 1), ranks_(2 + random_() % 6) {
+    const size_t devices = 1 + random_() % ranks_.size();
+    for (MemberId id = 0; id < std::ssize(ranks_); ++id) {
+      rank(id).device = std::to_string(random_() % devices);
+      gates_.join(id, "node", now_);
+      gates_.handle(id, MemoryExported{Group::kUnknownOwner}, now_);
+    }
+    gates_.end_roll_call(now_);
+  }
+
+  void run() {
+    for (int turn = 0; std::any_of(ranks_.begin(), ranks_.end(), [](const Rank& each) { return !each.over; }); ++turn) {
+      ASSERT_LT(turn, 100000) << "somebody waits for ever";
+      const auto id = static_cast<MemberId>(random_() % ranks_.size());
+      if (!rank(id).over && !rank(id).waiting) act(id);
+      gates_.tick(now_ += faulty_ && random_() % 200 == 0 ? 90s : 1ms);
+      deliver();
+    }
+    for (const Rank& each : ranks_) EXPECT_TRUE(faulty_ || each.passes == kPasses);
+  }
+
+ private:
+  struct Rank {
+    std::string device;
+    uint64_t replay = 0;
+    uint64_t steps = 0;
+    int passes = 0;
+    bool waiting = false;
+    bool over = false;
+  };
+
+  Rank& rank(MemberId id) { return ranks_[static_cast<size_t>(id)]; }
+
+  void act(MemberId id) {
+    Rank& own = rank(id);
+    if (faulty_ && random_() % 100 == 0) {
+      own.over = true;
+      std::erase_if(holders_, [&](const auto& entry) { return entry.second == id; });
+      return gates_.leave(id, now_);
+    }
+    const Intent wish = own.passes < kPasses ? Intent::kContinue : Intent::kSyncOnly;
+    const ReplayCapability capability{StanceKind::kTogether,
+                                      faulty_ && own.steps > 0 && random_() % 100 == 0 ? "no" : ""};
+    own.waiting = true;
+    gates_.handle(id,
+                  Arrival{++own.steps,
+                          "k",
+                          {Group::Kind::kEveryone},
+                          true,
+                          own.replay == 0 ? Intent::kOpen : wish,
+                          true,
+                          own.device,
+                          0,
+                          false,
+                          capability,
+                          own.replay},
+                  now_);
+  }
+
+  void deliver() {
+    for (const auto& [id, message] : gates_.take_output().messages) {
+      Rank& own = rank(id);
+      if (const auto* release = std::get_if<Release>(&message)) {
+        // No rank may rewind its memory unless all do.
+        EXPECT_EQ(goes_on_.try_emplace(release->ticket, release->replay != 0).first->second, release->replay != 0);
+        if (release->collect) {
+          EXPECT_EQ(holders_.try_emplace(own.device, id).first->second, id);
+          ++own.passes;
+        }
+        own.waiting = false;
+        own.replay = release->replay;
+        own.over = own.over || release->replay == 0;
+      } else if (own.over || own.passes == kPasses) {
+        std::erase_if(holders_, [holder = id](const auto& entry) { return entry.second == holder; });
+        gates_.handle(id, Yielded{own.device}, now_);
+      }
+    }
+  }
+
+  std::mt19937 random_;
+  bool faulty_;
+  std::vector<Rank> ranks_;
+  Coordinator gates_{{}};
+  Instant now_{1h};
+  std::map<uint64_t, bool> goes_on_;
+  std::map<std::string, MemberId> holders_;
+};
+
+TEST(Replays, AllRanksGetTheSameAnswerAtEveryStep) {
+  for (unsigned seed = 0; seed < 2000 && !HasFailure(); ++seed) {
+    SCOPED_TRACE(seed);
+    ReplayWorld(seed).run();
+  }
+}
+
+}  // namespace
+}  // namespace prof
