@@ -1,6 +1,7 @@
 #include <iostream>
 
 #include "base/shell.h"
+#include "lifecycle/exit_status.h"
 #include "orchestrator/commands/doctor.h"
 #include "orchestrator/commands/dry_run.h"
 #include "orchestrator/commands/import.h"
@@ -42,13 +43,13 @@ int run(const std::vector<std::string>& arguments, Console& console) {
   if (speaks_for_job(options)) remark_on_options(options, console);
   if (options.dry_run || (options.verbose && profiles)) describe_run(options, console);
 
-  if (options.dry_run) return console.exit_status();
+  if (options.dry_run) return 0;
   if (profiles) return Supervisor(options, console).run();
-  if (options.doctor) run_doctor(options, console);
-  if (options.mode == Mode::kImport) import_reports(options, console);
+  bool succeeded = !options.doctor || run_doctor(options, console);
+  if (options.mode == Mode::kImport && !import_reports(options, console)) succeeded = false;
   if (options.mode == Mode::kList) print_lists(options, console);
   if (options.mode == Mode::kQuery) query_metrics(options, console);
-  return console.exit_status();
+  return succeeded ? 0 : kExitError;
 }
 
 }  // namespace

@@ -16,11 +16,14 @@ class Findings {
 
   void add(bool ok, const std::string& text) {
     console_.say({ok ? Notice::Level::kInfo : Notice::Level::kError, prefix_ + text});
+    all_ok_ = all_ok_ && ok;
   }
+  bool all_ok() const { return all_ok_; }
 
  private:
   Console& console_;
   std::string prefix_;
+  bool all_ok_ = true;
 };
 
 void check_rendezvous(const Options& options, Signals& signals, Findings& findings) try {
@@ -45,13 +48,14 @@ void check_gpus(Signals& signals, Findings& findings) {
 
 }  // namespace
 
-void run_doctor(const Options& options, Console& console) {
+bool run_doctor(const Options& options, Console& console) {
   const auto placement = detect_placement();
   Findings findings(console, placement);
   Signals signals;
 
   if (options.communicator == CommunicatorKind::kTcp) check_rendezvous(options, signals, findings);
   check_gpus(signals, findings);
+  return findings.all_ok();
 }
 
 }  // namespace prof

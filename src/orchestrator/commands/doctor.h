@@ -6,6 +6,7 @@
 namespace prof {
 
 /// --doctor: checks the driver, CUPTI, the counters and, where there are peers, the rendezvous. A line each.
-void run_doctor(const Options& options, Console& console);
+/// Returns false if a check failed.
+bool run_doctor(const Options& options, Console& console);
 
 }  // namespace prof

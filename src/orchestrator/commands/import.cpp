@@ -40,7 +40,7 @@ std::string save(Store& store, const ReportPath& path) {
 
 }  // namespace
 
-void import_reports(const Options& options, Console& console) {
+bool import_reports(const Options& options, Console& console) {
   const auto path = report_path(options);
   const Exports exports(options);
   exports.check();
@@ -54,7 +54,7 @@ void import_reports(const Options& options, Console& console) {
       console.warn("No result in the report passes the filters.");
       for (std::string& line : explain_no_match(filter_stats, options.settings, options.command))
         console.warn(std::move(line));
-      return;
+      return true;
     }
   }
   const Collection& collection = options.collection;
@@ -66,8 +66,8 @@ void import_reports(const Options& options, Console& console) {
       console.warn("--set, --section and --metrics have no effect on the copy: it keeps every metric.");
     console.info("Report: " + std::filesystem::absolute(save(store, *path)).lexically_normal().string());
   }
-  reading(first, [&] { exports.write(store, "", console); });
-  if (!options.prints_results) return;
+  const bool exported = reading(first, [&] { return exports.write(store, "", console); });
+  if (!options.prints_results) return exported;
   if (options.json && store.count() == 0 && store.has_trace())
     console.warn("The report is a trace, and has no results for --json. --export-trace writes it as JSON.");
   reading(first, [&] {
@@ -83,6 +83,7 @@ void import_reports(const Options& options, Console& console) {
     print_results(narrowed ? *narrowed : store, options, console);
     if (leads_with_verdict) repeat_notices();
   });
+  return exported;
 }
 
 }  // namespace prof

@@ -6,6 +6,7 @@
 namespace prof {
 
 /// --import: prints the reports as one, and with -o writes them as one.
-void import_reports(const Options& options, Console& console);
+/// Returns false if an export could not be written.
+bool import_reports(const Options& options, Console& console);
 
 }  // namespace prof

@@ -19,15 +19,15 @@ void Console::direct_to(const std::string& destination) {
 
 void Console::say(const Notice& notice) {
   note(notice.level);
-  const bool is_error = notice.level > Notice::Level::kWarning;
-  const char* prefix = notice.level == Notice::Level::kInfo ? "==PROF== " : "==WARNING== ";
-  const std::string line = (is_error ? "==ERROR== " : prefix) + printable(notice.text) + "\n";
-  const auto write_to = [&](int fd) { writer_ ? writer_->add(fd, line) : write_line(fd, line); };
-  if (!quiet_) write_to(fd_);
-  if (is_error && (quiet_ || fd_ == log_.get())) write_to(STDERR_FILENO);
+  const LogLevel mild = notice.level == Notice::Level::kInfo ? LogLevel::kInfo : LogLevel::kWarning;
+  logger_.log(notice.level > Notice::Level::kWarning ? LogLevel::kError : mild, notice.text);
 }
 
-void Console::insist(const std::string& text) { write_line(STDERR_FILENO, "==PROF== " + printable(text) + "\n"); }
+void Console::write(LogLevel level, std::string_view line) {
+  const auto write_to = [&](int fd) { writer_ ? writer_->add(fd, line) : write_line(fd, line); };
+  if (!quiet_) write_to(fd_);
+  if (level == LogLevel::kError && (quiet_ || fd_ == log_.get())) write_to(STDERR_FILENO);
+}
 
 void Console::catch_up() {
   const uint64_t dropped = writer_ ? writer_->dropped() : 0;
@@ -43,7 +43,7 @@ std::ostream& Console::results() {
 
 void Console::flush_results() {
   if (results().flush()) return;
-  fd_ = STDERR_FILENO;  // Our own lines would be lost too.
+  fd_ = STDERR_FILENO;  // The error message would be lost too.
   throw std::runtime_error("Cannot write the results to " + destination_ + ".");
 }
 

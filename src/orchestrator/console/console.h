@@ -5,28 +5,26 @@
 #include <string>
 
 #include "base/descriptor.h"
+#include "base/log.h"
+#include "lifecycle/exit_status.h"
 #include "orchestrator/console/line_writer.h"
 #include "protocol/message.h"
 
 namespace prof {
 
-/// Exit statuses of our own. A program that fails passes on its own.
-inline constexpr int kExitError = 1;
-inline constexpr int kExitDegraded = 3;
-
-/// The tool's own output: its lines, and the pages. By default both share standard output with the program.
+/// Prints `prof`'s messages and pages. By default both share standard output with the program.
 class Console {
  public:
-  /// --log-file: "stdout", "stderr", or a file to overwrite. Throws std::runtime_error.
+  /// Applies --log-file, which is "stdout", "stderr" or a file to overwrite. Throws std::runtime_error.
   void direct_to(const std::string& destination);
-  /// Leaves the destination to a page that a program will read. Lines go to standard error.
+  /// Sends messages to standard error, so that another program can parse the page.
   void reserve_for_results() { fd_ = STDERR_FILENO; }
-  /// Only errors are said, on standard error.
+  /// Applies --quiet: only errors are printed, on standard error.
   void be_quiet() { quiet_ = true; }
 
-  /// From now on no line waits for its reader. Call it after Signals has been made, as it starts a thread.
+  /// Queues later messages, so that a slow reader cannot hold up the job. It starts a thread, so make Signals first.
   void stop_waiting() { writer_.emplace(); }
-  /// Waits until all lines have been written, and has later ones wait again.
+  /// Writes out the queued messages, and stops queueing.
   void catch_up();
 
   void say(const Notice& notice);
@@ -34,11 +32,12 @@ class Console {
   void warn(std::string text) { say({Notice::Level::kWarning, std::move(text)}); }
   void error(std::string text) { say({Notice::Level::kError, std::move(text)}); }
 
-  /// On standard error, whatever --quiet and --log-file say.
-  static void insist(const std::string& text);
+  /// Prints to standard error, whatever --quiet and --log-file say.
+  static void insist(const std::string& text) { log_to_stderr(LogLevel::kInfo, text); }
 
+  /// Returns the stream for pages.
   std::ostream& results();
-  /// Throws std::runtime_error if they could not all be written.
+  /// Throws std::runtime_error if a page could not be written.
   void flush_results();
 
   /// Counts a notice that another `prof` has printed.
@@ -47,6 +46,9 @@ class Console {
   int exit_status() const;
 
  private:
+  void write(LogLevel level, std::string_view line);
+
+  Logger logger_{[this](LogLevel level, std::string_view line) { write(level, line); }};
   std::string destination_ = "stdout";
   Descriptor log_;
   std::ofstream log_stream_;

@@ -6,7 +6,7 @@
 
 namespace prof {
 
-void write_line(int fd, const std::string& line) {
+void write_line(int fd, std::string_view line) {
   [[maybe_unused]] const ssize_t written = write(fd, line.data(), line.size());
 }
 
@@ -19,14 +19,14 @@ LineWriter::~LineWriter() {
   thread_.join();
 }
 
-void LineWriter::add(int fd, std::string line) {
+void LineWriter::add(int fd, std::string_view line) {
   const std::lock_guard lock(mutex_);
   if (size_bytes_ > limits::kUnprintedBytes) {
     ++dropped_;
     return;
   }
   size_bytes_ += line.size();
-  lines_.emplace_back(fd, std::move(line));
+  lines_.emplace_back(fd, line);
   changed_.notify_one();
 }
 

@@ -9,8 +9,9 @@
 
 namespace prof {
 
-/// In one write, so that the lines of several ranks do not mix. A closed output is no reason to stop profiling.
-void write_line(int fd, const std::string& line);
+/// Makes one write(2), so that the lines of several ranks do not mix. It ignores errors: a closed output is no reason
+/// to stop profiling.
+void write_line(int fd, std::string_view line);
 
 /// Writes lines on a thread of its own. An output that nobody reads, such as a pager's, must not hold up the job.
 class LineWriter {
@@ -21,8 +22,8 @@ class LineWriter {
   /// Writes the lines that are waiting.
   ~LineWriter();
 
-  /// Drops the line if too many are waiting.
-  void add(int fd, std::string line);
+  /// Drops the line if more than limits::kUnprintedBytes are waiting.
+  void add(int fd, std::string_view line);
   uint64_t dropped() const { return dropped_; }
 
  private:

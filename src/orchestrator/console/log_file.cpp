@@ -13,7 +13,7 @@
 namespace prof {
 namespace {
 
-/// For a pipe's reader to come, and for another rank to empty the file.
+/// Limits the waits for a pipe's reader to come, and for another rank to empty the file.
 constexpr Duration kLogTimeout = std::chrono::seconds(5);
 
 bool was_written_by_this_job(const std::string& path) {

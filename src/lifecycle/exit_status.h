@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "protocol/message.h"
+
+namespace prof {
+
+/// `prof` itself has failed, or its command line was wrong.
+inline constexpr int kExitError = 1;
+/// The program did not fail, but the measurement suffered: a rank was lost or a gate timed out, for example.
+inline constexpr int kExitDegraded = 3;
+
+/// Holds every fact that the exit status of a profiling run depends on, and is the only place that decides it.
+/// docs/running.md gives the rules to users.
+struct ExitStatus {
+  Notice::Level worst_notice = Notice::Level::kInfo;
+  std::optional<int> program_status;  ///< It is empty until the program has ended.
+  bool ended_by_prof = false;         ///< `prof` ended the program, so the program's status says nothing.
+  bool job_was_stuck = false;
+  int stop_signal = 0;
+  bool shares_launcher = false;  ///< A failing status would make a launcher kill other ranks.
+  bool other_ranks_have_ended = false;
+  bool results_are_whole = true;  ///< Every result was saved or printed.
+
+  bool program_failed() const { return program_status.value_or(0) != 0 && !ended_by_prof; }
+  /// Returns the status that `prof`'s own notices call for.
+  int own_status() const;
+  /// Says whether a failing status of `prof`'s own could get healthy ranks killed. If so, `prof` waits for them.
+  bool must_await_other_ranks() const;
+  /// Says whether `prof` exits with 0 in place of its own status, to spare ranks that may still be at work.
+  bool spares_other_ranks() const { return must_await_other_ranks() && !other_ranks_have_ended && results_are_whole; }
+  int decide() const;
+};
+
+}  // namespace prof
