@@ -32,6 +32,9 @@ prof_layer(communicator USES model)
 # ---- The agent ----
 
 prof_layer(injection/support USES base)
+if(PROF_SANITIZE OR CMAKE_BUILD_TYPE STREQUAL Dev)
+  target_compile_definitions(prof_injection_support PUBLIC PROF_CHECK_LOCK_ORDER)
+endif()
 prof_layer(injection/link USES injection/support communicator launcher protocol)
 prof_layer(injection/cuda USES injection/link chips)
 prof_layer(injection/nvtx USES injection/support filter launcher passes LINKS cuda_headers)

@@ -1,10 +1,10 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 
 #include "injection/cuda/api.h"
+#include "injection/support/mutex.h"
 
 namespace prof {
 
@@ -25,7 +25,7 @@ class ContextLifetimes {
     int retains = 0;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kLeaf};
   std::map<CUdevice, Primary> primaries_;
 };
 

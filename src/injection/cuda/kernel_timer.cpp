@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cstdlib>
 #include <map>
-#include <mutex>
 #include <set>
 #include <tuple>
 #include <utility>
 
 #include "base/text.h"
+#include "injection/support/mutex.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -19,7 +19,7 @@ constexpr size_t kBufferBytes = size_t{256} << 10;
 constexpr size_t kMostNodeRuns = 65536;
 
 struct Records {
-  std::mutex mutex;
+  Mutex mutex{LockLevel::kLeaf};
   /// By correlation id, name and start: CUPTI's own helper kernels share the launch's id, as do a graph's nodes.
   std::map<std::tuple<uint32_t, uint64_t, uint64_t>, double> durations_ns;
   std::multimap<uint32_t, NodeRun> nodes;  ///< By correlation id, which is 0 in the body of a conditional node.

@@ -1,14 +1,15 @@
 #include "injection/cuda/streams.h"
 
 #include <algorithm>
-#include <mutex>
 #include <vector>
+
+#include "injection/support/mutex.h"
 
 namespace prof {
 namespace {
 
 struct OwnStreams {
-  std::mutex mutex;
+  Mutex mutex{LockLevel::kLeaf};
   std::vector<uint32_t> ids;
 };
 

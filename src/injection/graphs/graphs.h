@@ -1,11 +1,11 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
 #include "injection/cuda/kernel_timer.h"
 #include "injection/graphs/graph_plan.h"
 #include "injection/memory/memory_map.h"
+#include "injection/support/mutex.h"
 
 namespace prof {
 
@@ -38,7 +38,7 @@ class Graphs {
   GraphPlan& writable(CUgraphExec executable);
 
   MemoryMap& memory_;
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kGraphs};
   std::map<CUgraphExec, std::shared_ptr<GraphPlan>> plans_;
   std::map<CUgraphNode, std::vector<NcclCall>> nccl_calls_;
   std::map<CUgraphExec, CudaEvent> last_launches_;

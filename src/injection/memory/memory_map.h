@@ -2,12 +2,12 @@
 
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "injection/cuda/api.h"
+#include "injection/support/mutex.h"
 #include "protocol/message.h"
 
 namespace prof {
@@ -95,7 +95,7 @@ class MemoryMap {
   std::map<CUdeviceptr, Region>::const_iterator first_beyond(CUdeviceptr address) const;
   void learn(const Backing& backing);
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{LockLevel::kLeaf};
   std::map<CUdeviceptr, Region> regions_;
   History history_;
 };

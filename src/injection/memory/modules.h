@@ -3,12 +3,12 @@
 #include <atomic>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <unordered_map>
 
 #include "code/cubin.h"
 #include "injection/cuda/driver_calls.h"
 #include "injection/memory/memory_map.h"
+#include "injection/support/mutex.h"
 
 namespace prof {
 
@@ -35,7 +35,7 @@ class Modules {
   std::vector<Symbols> modules_with(const char* kernel) const;
 
   std::atomic<bool> any_uses_nvshmem_ = false;
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{LockLevel::kLeaf};
   std::map<std::pair<CUcontext, uint32_t>, Symbols> by_id_;  ///< Only those that have any state.
   std::unordered_multimap<std::string_view, Symbols> by_kernel_;
 };

@@ -4,10 +4,10 @@
 #include <unistd.h>
 
 #include <atomic>
-#include <mutex>
 #include <string>
 #include <string_view>
 
+#include "injection/support/mutex.h"
 #include "model/settings.h"
 
 namespace prof::launch_blocking {
@@ -16,7 +16,7 @@ namespace {
 constexpr std::string_view kPrefix = "CUDA_LAUNCH_BLOCKING=";
 char entry[] = "CUDA_LAUNCH_BLOCKING=1";
 
-std::mutex mutex;
+Mutex mutex{LockLevel::kLeaf};
 char* displaced = nullptr;
 int callers = 0;  // Threads inside NCCL.
 thread_local bool is_caller = false;
@@ -52,11 +52,12 @@ void restore() {
 
 void enter_nccl() {
   if (settled) return;
-  [[maybe_unused]] static const int fork_handlers = pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); },
-                                                                   [] {
-                                                                     restore();
-                                                                     mutex.unlock();
-                                                                   });
+  [[maybe_unused]] static const int fork_handlers =
+      pthread_atfork([] { mutex.unchecked().lock(); }, [] { mutex.unchecked().unlock(); },
+                     [] {
+                       restore();
+                       mutex.unchecked().unlock();
+                     });
   const std::lock_guard lock(mutex);
   is_caller = true;
   ++callers;

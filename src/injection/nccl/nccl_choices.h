@@ -1,10 +1,10 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <set>
 #include <vector>
 
+#include "injection/support/mutex.h"
 #include "model/launch.h"
 
 namespace prof {
@@ -24,7 +24,7 @@ class NcclChoices {
   std::vector<NcclChoice> find(const NcclCall& call) const;
 
  private:
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{LockLevel::kLeaf};
   std::set<NcclChoice> choices_;
 };
 

@@ -12,8 +12,8 @@ namespace prof {
 
 NvtxRanges::NvtxRanges() {
   // A forked worker goes on using NVTX, and must not inherit a held lock.
-  const auto unlock = [] { instance().mutex_.unlock(); };
-  pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  const auto unlock = [] { instance().mutex_.unchecked().unlock(); };
+  pthread_atfork([] { instance().mutex_.unchecked().lock(); }, unlock, unlock);
 }
 
 NvtxRanges& NvtxRanges::instance() {

@@ -3,12 +3,12 @@
 #include <atomic>
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <span>
 #include <unordered_set>
 #include <vector>
 
 #include "filter/window.h"
+#include "injection/support/mutex.h"
 #include "model/filter_stats.h"
 
 namespace prof {
@@ -55,7 +55,7 @@ class NvtxRanges {
   void note(const NvtxRange& range, bool pushed);
   void erase_pushed(size_t index);
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{LockLevel::kLeaf};
   Window* window_ = nullptr;
   std::atomic<bool> tracks_pushes_ = true;
   std::atomic<bool> stack_is_shared_ = false;

@@ -8,8 +8,8 @@ namespace prof {
 
 NvtxRegistry::NvtxRegistry() {
   // A forked worker goes on using NVTX, and must not inherit a held lock.
-  const auto unlock = [] { instance().mutex_.unlock(); };
-  pthread_atfork([] { instance().mutex_.lock(); }, unlock, unlock);
+  const auto unlock = [] { instance().mutex_.unchecked().unlock(); };
+  pthread_atfork([] { instance().mutex_.unchecked().lock(); }, unlock, unlock);
 }
 
 NvtxRegistry& NvtxRegistry::instance() {

@@ -2,7 +2,6 @@
 
 #include <cstdint>
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <span>
@@ -10,6 +9,7 @@
 #include <string_view>
 
 #include "injection/nvtx/nvtx_payload.h"
+#include "injection/support/mutex.h"
 
 namespace prof {
 
@@ -39,7 +39,7 @@ class NvtxRegistry {
  private:
   NvtxRegistry();
 
-  mutable std::mutex mutex_;
+  mutable Mutex mutex_{LockLevel::kLeaf};
   std::set<std::string, std::less<>> texts_;
   std::set<const void*> handles_;
   std::map<std::pair<const std::string*, uint64_t>, PayloadSchema> schemas_;

@@ -15,10 +15,10 @@ namespace prof {
 
 RangeLog::RangeLog() {
   // A forked worker goes on using NVTX, and must not inherit a held lock.
-  pthread_atfork([] { instance()->mutex_.lock(); }, [] { instance()->mutex_.unlock(); },
+  pthread_atfork([] { instance()->mutex_.unchecked().lock(); }, [] { instance()->mutex_.unchecked().unlock(); },
                  [] {
                    instance()->forked_ = true;
-                   instance()->mutex_.unlock();
+                   instance()->mutex_.unchecked().unlock();
                  });
 }
 

@@ -2,9 +2,9 @@
 
 #include <atomic>
 #include <map>
-#include <mutex>
 #include <vector>
 
+#include "injection/support/mutex.h"
 #include "model/timing.h"
 
 namespace prof {
@@ -31,7 +31,7 @@ class RangeLog {
  private:
   RangeLog();
 
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kLeaf};
   Id last_id_ = 0;
   std::map<Id, TraceEvent> open_;
   std::map<uint64_t, Id> started_;

@@ -1,12 +1,12 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 
 #include "injection/cuda/api.h"
 #include "injection/link/supervisor_client.h"
+#include "injection/support/mutex.h"
 
 namespace prof {
 
@@ -27,7 +27,7 @@ class CubinKeeper {
     std::optional<uint32_t> checksum;
   };
 
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kCubins};
   std::map<std::pair<CUcontext, uint32_t>, Copy> copies_;
   size_t kept_bytes_ = 0;
   std::set<uint32_t> sent_;

@@ -2,9 +2,9 @@
 
 #include <array>
 #include <map>
-#include <mutex>
 #include <span>
 
+#include "injection/support/mutex.h"
 #include "model/sampler_metrics.h"
 
 namespace prof {
@@ -15,7 +15,7 @@ using Configs = std::array<CUpti_SassMetrics_Config, 2>;
 
 /// Once for each device: CUPTI refuses a second configuration, even after the first has been unset.
 const Configs& configure(int device, const std::string& chip) {
-  static auto* const mutex = new std::mutex();
+  static auto* const mutex = new Mutex(LockLevel::kSassConfig);
   static auto* const by_chip = new std::map<std::string, Configs>();
   static auto* const by_device = new std::map<int, Configs*>();
   const std::lock_guard lock(*mutex);

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <mutex>
 #include <span>
 #include <unordered_map>
 #include <utility>
@@ -16,6 +15,7 @@
 #include "filter/syntax/kernel_name.h"
 #include "injection/stacks/symbols.h"
 #include "injection/support/mapping.h"
+#include "injection/support/mutex.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -71,7 +71,7 @@ class Symbolizer {
   }
 
   decltype(&prof_describe_address) describe_ = nullptr;
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kLeaf};
   uint64_t unloaded_ = 0;
   std::unordered_map<uintptr_t, std::vector<CallFrame>> known_;
 };

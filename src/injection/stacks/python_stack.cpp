@@ -10,15 +10,14 @@
 
 #include <algorithm>
 #include <array>
-#include <condition_variable>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <utility>
 
 #include "base/text.h"
 #include "chips/cupti.h"
 #include "injection/link/supervisor_client.h"
+#include "injection/support/mutex.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -120,7 +119,7 @@ class FrameReader {
     std::unique_lock lock(mutex_);
     requests_.push_back(&request);
     changed_.notify_all();
-    changed_.wait_for(lock, kInterpreterTimeout, [&] { return request.frames.has_value(); });
+    changed_.wait_until(lock, Clock::now() + kInterpreterTimeout, [&] { return request.frames.has_value(); });
     std::erase(requests_, &request);
     if (!request.frames) throw std::runtime_error("another thread kept the interpreter's lock for 2 s");
     return std::move(*request.frames);
@@ -135,7 +134,7 @@ class FrameReader {
   void serve() {
     while (true) {
       std::unique_lock lock(mutex_);
-      changed_.wait(lock, [&] { return !requests_.empty(); });
+      changed_.wait_until(lock, Instant::max(), [&] { return !requests_.empty(); });
       lock.unlock();
       if (python_.Py_IsInitialized() == 0) return;
       const int state = python_.PyGILState_Ensure();
@@ -148,8 +147,8 @@ class FrameReader {
   }
 
   const Interpreter& python_;
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  Mutex mutex_{LockLevel::kPythonFrames};
+  Condition changed_;
   std::vector<Request*> requests_;
 };
 

@@ -1,9 +1,7 @@
 #include "injection/support/api_pause.h"
 
-#include <condition_variable>
-#include <mutex>
-
 #include "base/poll.h"
+#include "injection/support/mutex.h"
 
 namespace prof {
 namespace {
@@ -11,8 +9,8 @@ namespace {
 constexpr Duration kBriefWait = std::chrono::seconds(2);
 
 struct State {
-  std::mutex mutex;
-  std::condition_variable changed;
+  Mutex mutex{LockLevel::kLeaf};
+  Condition changed;
   bool owned = false;
   Instant holds_until;
 };
@@ -23,12 +21,12 @@ State& state() {
 }
 
 /// False if the standstill's time has run out first.
-template <class Condition>
-bool wait(std::unique_lock<std::mutex>& lock, Condition condition) {
-  while (!condition()) {
-    if (Clock::now() >= state().holds_until) return false;
+template <class Predicate>
+bool wait(std::unique_lock<Mutex>& lock, Predicate is_ready) {
+  while (!is_ready()) {
     const Instant until = state().holds_until;
-    state().changed.wait_until(lock, until);
+    if (!state().changed.wait_until(lock, until, [&] { return is_ready() || state().holds_until != until; }))
+      return false;
   }
   return true;
 }

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <unordered_map>
 
 #include "injection/cuda/api.h"
 #include "injection/link/supervisor_client.h"
+#include "injection/support/mutex.h"
 
 namespace prof {
 
@@ -59,7 +59,7 @@ class Tracer {
   static inline Tracer* instance_ = nullptr;
 
   SupervisorClient& head_;
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kTraceRecords};
   std::set<uint8_t*> buffers_;
   std::vector<Record> records_;
   std::unordered_map<std::string, std::string> functions_;  ///< By symbol.
@@ -70,7 +70,7 @@ class Tracer {
   uint64_t dropped_ = 0;
   bool has_rival_ = false;
 
-  std::mutex sending_;
+  Mutex sending_{LockLevel::kTraceSending};
   std::map<std::pair<Track::Kind, uint32_t>, Track> tracks_;
   uint64_t sent_ = 0;
   int64_t cupti_offset_ns_ = 0;
