@@ -1,8 +1,7 @@
 # The simulated driver and CUPTI, under the real sonames. They are never installed.
 file(GLOB driver_sources CONFIGURE_DEPENDS sim/driver_*.cpp)
 file(GLOB cupti_sources CONFIGURE_DEPENDS sim/cupti_*.cpp)
-add_library(sim_driver SHARED sim/machine.cpp sim/unsupported.cpp ${driver_sources})
-set_source_files_properties(sim/unsupported.cpp PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_library(sim_driver SHARED sim/machine.cpp ${driver_sources})
 target_link_libraries(sim_driver PUBLIC cuda_headers Threads::Threads ${CMAKE_DL_LIBS})
 set_target_properties(sim_driver PROPERTIES OUTPUT_NAME cuda SOVERSION 1)
 add_library(sim_cupti SHARED ${cupti_sources})
@@ -37,7 +36,8 @@ configure_file(sim/on-sim ${PROJECT_BINARY_DIR}/bin/on-sim COPYONLY)
 
 add_library(scenario_gpu STATIC scenario/driver.cpp scenario/exchange.cpp scenario/gpu.cpp scenario/kernels.cpp)
 target_link_libraries(scenario_gpu PUBLIC prof_communicator prof_launcher cuda_headers ${CMAKE_DL_LIBS})
-add_executable(scenario scenario/main.cpp scenario/graphs.cpp scenario/mock_nccl.cpp scenario/oddities.cpp scenario/script.cpp)
+add_executable(scenario scenario/main.cpp scenario/graphs.cpp scenario/mock_nccl.cpp scenario/oddities.cpp
+                        scenario/scratch.cpp scenario/script.cpp)
 target_link_libraries(scenario PRIVATE scenario_gpu)
 
 if(PROF_SANITIZE MATCHES undefined)

@@ -1,5 +1,6 @@
 // scenario FILE: a small CUDA program for tests, which runs on a GPU or on the simulated driver.
 
+#include <cupti_callbacks.h>
 #include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <nvtx3/nvToolsExtCuda.h>
@@ -24,6 +25,7 @@
 #include "launcher/launcher.h"
 #include "mock_nccl.h"
 #include "oddities.h"
+#include "scratch.h"
 #include "script.h"
 
 namespace scenario {
@@ -80,11 +82,32 @@ void fork_worker(const Command& command) {
   std::exit(0);  // With the exit handlers that it has inherited.
 }
 
-/// As a program with a profiler of its own does when it has finished with it.
+/// Finds a function of the CUPTI that the process has loaded. Returns null if it has loaded none.
+template <class Function>
+Function* loaded_cupti(const char* name) {
+  void* cupti = dlopen(("libcupti.so." + std::to_string(CUDA_VERSION / 1000)).c_str(), RTLD_NOW | RTLD_NOLOAD);
+  return cupti != nullptr ? reinterpret_cast<Function*>(dlsym(cupti, name)) : nullptr;
+}
+
+/// A program with a profiler of its own does this when it has finished profiling.
 void finalize_cupti() {
   CU(cuCtxSynchronize);
-  void* cupti = dlopen(("libcupti.so." + std::to_string(CUDA_VERSION / 1000)).c_str(), RTLD_NOW | RTLD_NOLOAD);
-  if (cupti != nullptr) reinterpret_cast<int (*)()>(dlsym(cupti, "cuptiFinalize"))();
+  if (const auto finalize = loaded_cupti<CUptiResult()>("cuptiFinalize")) finalize();
+}
+
+/// CUPTI takes one subscriber, so trying to subscribe shows whether the agent is still attached.
+void try_to_subscribe(const Command& command) {
+  const auto subscribe = loaded_cupti<decltype(cuptiSubscribe)>("cuptiSubscribe");
+  if (subscribe == nullptr) command.fail("CUPTI is not loaded");
+  CUpti_SubscriberHandle handle = nullptr;
+  const CUptiResult result = subscribe(
+      &handle, [](void*, CUpti_CallbackDomain, CUpti_CallbackId, const void*) {}, nullptr);
+  if (result == CUPTI_SUCCESS) {
+    loaded_cupti<decltype(cuptiUnsubscribe)>("cuptiUnsubscribe")(handle);
+  } else if (result != CUPTI_ERROR_MULTIPLE_SUBSCRIBERS_NOT_SUPPORTED) {
+    command.fail("cuptiSubscribe failed with " + std::to_string(result));
+  }
+  std::cout << (result == CUPTI_SUCCESS ? "CUPTI is free\n" : "CUPTI is taken\n") << std::flush;
 }
 
 class Runner {
@@ -105,6 +128,8 @@ class Runner {
     }
     start();
     if (!communicators_.empty()) nccl::connect([&] { gpu().connect_nccl(); });
+    if (flags_.contains("scratch")) scratch_.emplace();
+    for (auto& [name, event] : events_) CU(cuEventCreate, &event, CU_EVENT_DISABLE_TIMING);
   }
 
   void run(const Commands& commands, CUstream& stream) {
@@ -116,6 +141,7 @@ class Runner {
   void verify() {
     gpu().verify();
     oddities_.verify();
+    if (scratch_) scratch_->verify();
   }
 
  private:
@@ -152,6 +178,7 @@ class Runner {
       if (command.verb == "launch") inventory_.local_kernels.insert(command.arguments[0]);
       if (command.verb == "spin") inventory_.spin_kernels.insert(command.arguments[0]);
       if (command.verb == "handshake") inventory_.handshakes.insert(command.arguments[0]);
+      if (command.verb == "record" || command.verb == "wait") events_[command.arguments[0]] = nullptr;
       if (const auto channel = channel_of(command)) {
         inventory_.channels.insert(*channel);
         if (channel->is_nccl) communicators_.insert(communicator_of(command));
@@ -215,6 +242,28 @@ class Runner {
     CU(cuDevicePrimaryCtxRelease, gpu().device());
   }
 
+  void use_scratch(const Command& command, CUstream stream) {
+    Scratch::Update update = scratch_.value().enqueue(command.arguments[0], stream);
+    if (!update) command.fail("no such operation");
+    if (capturing_) return graphs_.repeat_at_launch(std::move(update));
+    update();
+  }
+
+  /// In a capture, the external flags make an event node. Without them the call would only add an edge.
+  void use_event(const Command& command, CUstream stream) {
+    CUevent event = events_.at(command.arguments[0]);
+    if (command.verb == "record") {
+      CU(cuEventRecordWithFlags, event, stream, capturing_ ? CU_EVENT_RECORD_EXTERNAL : CU_EVENT_RECORD_DEFAULT);
+    } else {
+      CU(cuStreamWaitEvent, stream, event, capturing_ ? CU_EVENT_WAIT_EXTERNAL : CU_EVENT_WAIT_DEFAULT);
+    }
+  }
+
+  void capture_child(const Command& command, CUstream stream) {
+    if (!capturing_) command.fail("child-graph outside a graph");
+    graphs_.capture_child([&] { run(command.body, stream); });
+  }
+
   void capture(const Command& command) {
     capturing_ = true;
     graphs_.capture(gpu(), command.arguments[0], command.verb != "graph",
@@ -246,7 +295,12 @@ class Runner {
     if (verb == "repeat") {
       for (int left = command.number(0); left > 0; --left) run(command.body, stream);
     }
-    if (verb.ends_with("graph")) capture(command);
+    if (verb == "graph" || verb == "conditional-graph") capture(command);
+    if (verb == "child-graph") capture_child(command, stream);
+    if (verb == "scratch") use_scratch(command, stream);
+    if (verb == "record" || verb == "wait") use_event(command, stream);
+    if (verb == "destroy-contexts") oddities_.destroy_contexts();
+    if (verb == "cupti-subscribe") try_to_subscribe(command);
     if (verb == "graph-launch" && !graphs_.launch(gpu(), command.arguments[0], stream)) command.fail("no such graph");
     if (verb == "handshake") gpu().handshake(command.arguments[0], stream);
     if (verb == "launch-odd" && !oddities_.launch(command.arguments[0], command.arguments[1], gpu().device(), stream))
@@ -282,6 +336,8 @@ class Runner {
   Graphs graphs_;
   bool capturing_ = false;
   Oddities oddities_;
+  std::optional<Scratch> scratch_;
+  std::map<std::string, CUevent> events_;
   std::mutex mutex_;
   std::map<std::string, CUstream> streams_;
   std::map<std::vector<std::string>, std::vector<nvtxRangeId_t>> ranges_;

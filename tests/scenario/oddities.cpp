@@ -114,6 +114,14 @@ bool Oddities::launch(const std::string& way, const std::string& kernel, CUdevic
   return true;
 }
 
+void Oddities::destroy_contexts() {
+  verify();
+  for (const auto& [names, counter] : counters_) {
+    if (counter.context != nullptr) CU(cuCtxDestroy, counter.context);
+  }
+  std::erase_if(counters_, [](const auto& entry) { return entry.second.context != nullptr; });
+}
+
 void Oddities::verify() const {
   for (const auto& [names, counter] : counters_) {
     const Inside inside(counter.context);

@@ -11,6 +11,9 @@ class Oddities {
  public:
   /// False if there is no such way.
   bool launch(const std::string& way, const std::string& kernel, CUdevice device, CUstream stream);
+  /// Destroys the contexts that the way `context` made, once their kernels are verified. A later launch makes a new
+  /// one.
+  void destroy_contexts();
   /// Throws unless every kernel had its effect exactly once.
   void verify() const;
 

@@ -18,7 +18,8 @@ std::array<std::array<std::atomic<bool>, sim::kBindAddressV2 + 1>, 2> enabled{};
 auto& switches(CUpti_CallbackDomain domain) { return enabled[domain == CUPTI_CB_DOMAIN_RESOURCE ? 1 : 0]; }
 
 void deliver(CUpti_CallbackDomain domain, CUpti_CallbackId id, const void* data) {
-  if (switches(domain).at(id)) subscriber.load()(subscriber_data, domain, id, data);
+  const CUpti_CallbackFunc callback = subscriber;
+  if (callback != nullptr && switches(domain).at(id)) callback(subscriber_data, domain, id, data);
 }
 
 struct Activity {
@@ -134,9 +135,14 @@ CUptiResult cuptiGetCallbackState(uint32_t* enable, CUpti_SubscriberHandle /*han
   return CUPTI_SUCCESS;
 }
 
+CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle handle) {
+  subscriber = nullptr;
+  return cuptiEnableAllDomains(0, handle);
+}
+
 CUptiResult cuptiFinalize() {
   sim::log_call("Finalize");
-  return cuptiEnableAllDomains(0, nullptr);
+  return cuptiUnsubscribe(nullptr);
 }
 
 CUptiResult cuptiEnableAllDomains(uint32_t enable, CUpti_SubscriberHandle /*handle*/) {

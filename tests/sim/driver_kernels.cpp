@@ -113,10 +113,7 @@ CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_
   if constexpr (requires { call.attrs; }) kernel.attributes.assign(call.attrs, call.attrs + call.numAttrs);
   CUcontext context = sim::current_context();
   CUstream stream = context->resolve(call.hStream);
-  if (stream->capture.graph != nullptr) {
-    sim::capture_kernel(stream, std::move(kernel));
-    return CUDA_SUCCESS;
-  }
+  if (sim::capture(stream, {.type = CU_GRAPH_NODE_TYPE_KERNEL, .kernel = kernel})) return CUDA_SUCCESS;
   for (const CUlaunchAttribute& attribute : kernel.attributes)
     sim::log_call("attribute-" + std::to_string(attribute.id));
   const sim::Observer observer = context->observer();

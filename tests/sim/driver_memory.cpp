@@ -74,12 +74,32 @@ __attribute__((no_sanitize("thread"))) void* copy_racily(void* target, const voi
   return target;
 }
 
-/// As copies to and from pageable memory do, it returns when it is done.
-CUresult copy_on(CUstream handle, void* target, const void* source, size_t size,
+const char* source_of(const CUDA_MEMCPY3D& shape) {
+  return static_cast<const char*>(shape.srcMemoryType == CU_MEMORYTYPE_HOST ? shape.srcHost : host(shape.srcDevice));
+}
+
+char* target_of(const CUDA_MEMCPY3D& shape) {
+  return static_cast<char*>(shape.dstMemoryType == CU_MEMORYTYPE_HOST ? shape.dstHost : host(shape.dstDevice));
+}
+
+/// Copies between the ends that `shape` names, and returns only when it is done, as a copy of pageable memory does.
+CUresult copy_on(CUstream handle, CUDA_MEMCPY3D shape, size_t size,
                  void* (*move)(void*, const void*, size_t) = std::memcpy) {
+  shape.WidthInBytes = size;
+  shape.Height = shape.Depth = 1;
   CUstream stream = sim::current_context()->resolve(handle);
-  stream->wait(stream->enqueue([&] { move(target, source, size); }));
-  sim::trace({sim::current_context(), stream->id, {.duration_ns = 2000}, size});
+  if (sim::capture(stream, {.type = CU_GRAPH_NODE_TYPE_MEMCPY, .copy = shape})) return CUDA_SUCCESS;
+  stream->wait(stream->enqueue([&] { move(target_of(shape), source_of(shape), size); }));
+  sim::trace({sim::current_context(), stream->id, {.duration_ns = sim::kCopyNs}, size});
+  return CUDA_SUCCESS;
+}
+
+CUresult fill_on(CUstream handle, const CUDA_MEMSET_NODE_PARAMS& shape) {
+  const bool aligned = shape.dst % shape.elementSize == 0 && shape.pitch % shape.elementSize == 0;
+  if (!aligned || (shape.height > 1 && shape.pitch < shape.width * shape.elementSize)) return CUDA_ERROR_INVALID_VALUE;
+  CUstream stream = sim::current_context()->resolve(handle);
+  if (!sim::capture(stream, {.type = CU_GRAPH_NODE_TYPE_MEMSET, .fill = shape}))
+    stream->enqueue([shape] { sim::fill_now(shape); });
   return CUDA_SUCCESS;
 }
 
@@ -95,6 +115,23 @@ CUresult copy(CUpti_CallbackId id, const std::function<void()>& work) {
 }  // namespace
 
 bool sim::is_allocated(CUdeviceptr address) { return find(address).has_value(); }
+
+void sim::copy_now(const CUDA_MEMCPY3D& shape) {
+  for (size_t z = 0; z < shape.Depth; ++z) {
+    for (size_t y = 0; y < shape.Height; ++y) {
+      const size_t from = ((shape.srcZ + z) * shape.srcHeight + shape.srcY + y) * shape.srcPitch + shape.srcXInBytes;
+      const size_t to = ((shape.dstZ + z) * shape.dstHeight + shape.dstY + y) * shape.dstPitch + shape.dstXInBytes;
+      std::memcpy(target_of(shape) + to, source_of(shape) + from, shape.WidthInBytes);
+    }
+  }
+}
+
+void sim::fill_now(const CUDA_MEMSET_NODE_PARAMS& shape) {
+  for (size_t y = 0; y < shape.height; ++y) {
+    for (size_t x = 0; x < shape.width; ++x)
+      std::memcpy(host(shape.dst + y * shape.pitch + x * shape.elementSize), &shape.value, shape.elementSize);
+  }
+}
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t size) {
   sim::await_all_devices_in_group();
@@ -248,13 +285,56 @@ CUresult cuMemcpyDtoH(void* target, CUdeviceptr address, size_t size) {
 }
 
 CUresult cuMemcpyAsync(CUdeviceptr target, CUdeviceptr source, size_t size, CUstream stream) {
-  return copy_on(stream, host(target), host(source), size);
+  return copy_on(stream,
+                 {.srcMemoryType = CU_MEMORYTYPE_UNIFIED,
+                  .srcDevice = source,
+                  .dstMemoryType = CU_MEMORYTYPE_UNIFIED,
+                  .dstDevice = target},
+                 size);
 }
 
 CUresult cuMemcpyHtoDAsync(CUdeviceptr target, const void* source, size_t size, CUstream stream) {
-  return copy_on(stream, host(target), source, size);
+  return copy_on(stream,
+                 {.srcMemoryType = CU_MEMORYTYPE_HOST,
+                  .srcHost = source,
+                  .dstMemoryType = CU_MEMORYTYPE_DEVICE,
+                  .dstDevice = target},
+                 size);
 }
 
 CUresult cuMemcpyDtoHAsync(void* target, CUdeviceptr source, size_t size, CUstream stream) {
-  return copy_on(stream, target, host(source), size, copy_racily);
+  return copy_on(stream,
+                 {.srcMemoryType = CU_MEMORYTYPE_DEVICE,
+                  .srcDevice = source,
+                  .dstMemoryType = CU_MEMORYTYPE_HOST,
+                  .dstHost = target},
+                 size, copy_racily);
+}
+
+CUresult cuMemcpy3DAsync(const CUDA_MEMCPY3D* shape, CUstream handle) {
+  if (shape->srcMemoryType == CU_MEMORYTYPE_ARRAY || shape->dstMemoryType == CU_MEMORYTYPE_ARRAY)
+    return CUDA_ERROR_NOT_SUPPORTED;
+  CUcontext context = sim::current_context();
+  CUstream stream = context->resolve(handle);
+  if (sim::capture(stream, {.type = CU_GRAPH_NODE_TYPE_MEMCPY, .copy = *shape})) return CUDA_SUCCESS;
+  stream->enqueue([context, stream, kept = *shape] {
+    sim::copy_now(kept);
+    sim::trace({context, stream->id, {.duration_ns = sim::kCopyNs}, kept.WidthInBytes * kept.Height * kept.Depth});
+  });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD2D8Async(CUdeviceptr start, size_t pitch, unsigned char value, size_t width, size_t height,
+                           CUstream stream) {
+  return fill_on(stream, {start, pitch, value, sizeof value, width, height});
+}
+
+CUresult cuMemsetD2D16Async(CUdeviceptr start, size_t pitch, unsigned short value, size_t width, size_t height,
+                            CUstream stream) {
+  return fill_on(stream, {start, pitch, value, sizeof value, width, height});
+}
+
+CUresult cuMemsetD2D32Async(CUdeviceptr start, size_t pitch, unsigned value, size_t width, size_t height,
+                            CUstream stream) {
+  return fill_on(stream, {start, pitch, value, sizeof value, width, height});
 }

@@ -1,14 +1,16 @@
-// The simulated driver: streams and events.
+// The simulated driver: streams, events and host functions.
 
 #include <algorithm>
 #include <atomic>
 #include <chrono>
+#include <future>
 #include <memory>
 
 #include "machine.h"
 
 struct CUevent_st {
   std::vector<std::pair<CUstream, uint64_t>> awaited;
+  std::shared_future<void> node_end;  ///< It is valid if a graph's node made the latest record.
   bool has_timing = true;
   std::shared_ptr<std::atomic<double>> time;  ///< By its context's clock.
   sim::Capture capture;
@@ -28,7 +30,30 @@ void mark(CUevent_st& event, CUcontext context, CUstream stream) {
   event.awaited.emplace_back(stream, event.has_timing && !is_idle ? stream->enqueue(stamp) : stream->last_ticket());
 }
 
+void forget_record(CUevent_st& event) {
+  event.awaited.clear();
+  event.node_end = {};
+}
+
 }  // namespace
+
+std::function<void()> sim::begin_record(CUevent event) {
+  const auto reached = std::make_shared<std::promise<void>>();
+  forget_record(*event);
+  event->node_end = reached->get_future();
+  event->time = std::make_shared<std::atomic<double>>();
+  return [reached, time = event->time, context = current_context()] {
+    *time = context->clock_ns.load();
+    reached->set_value();
+  };
+}
+
+std::function<void()> sim::waiter_for(CUevent event) {
+  return [awaited = event->awaited, node_end = event->node_end] {
+    for (const auto& [stream, ticket] : awaited) stream->wait(ticket);
+    if (node_end.valid()) node_end.wait();
+  };
+}
 
 CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
   *stream = sim::current_context()->create_stream();
@@ -48,14 +73,25 @@ CUresult cuStreamSynchronize(CUstream handle) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned /*flags*/) {
+CUresult cuStreamWaitEvent(CUstream handle, CUevent event, unsigned flags) {
   CUstream stream = sim::current_context()->resolve(handle);
+  if (flags == CU_EVENT_WAIT_EXTERNAL) {
+    const bool captured = sim::capture(stream, {.type = CU_GRAPH_NODE_TYPE_WAIT_EVENT, .event = event});
+    return captured ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_STATE;
+  }
   if (event->capture.graph != nullptr) {
     stream->capture.graph = event->capture.graph;
     stream->capture.latest.insert(stream->capture.latest.end(), event->capture.latest.begin(),
                                   event->capture.latest.end());
   }
-  for (const auto& awaited : event->awaited) stream->enqueue([awaited] { awaited.first->wait(awaited.second); });
+  if (!event->awaited.empty() || event->node_end.valid()) stream->enqueue(sim::waiter_for(event));
+  return CUDA_SUCCESS;
+}
+
+CUresult cuLaunchHostFunc(CUstream handle, CUhostFn function, void* data) {
+  CUstream stream = sim::current_context()->resolve(handle);
+  if (!sim::capture(stream, {.type = CU_GRAPH_NODE_TYPE_HOST, .host = {function, data}}))
+    stream->enqueue([function, data] { function(data); });
   return CUDA_SUCCESS;
 }
 
@@ -85,7 +121,7 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream handle) {
   CUstream stream = sim::current_context()->resolve(handle);
-  event->awaited.clear();
+  forget_record(*event);
   event->capture = stream->capture;
   if (stream->capture.graph != nullptr) return CUDA_SUCCESS;
   event->time = std::make_shared<std::atomic<double>>();
@@ -93,8 +129,15 @@ CUresult cuEventRecord(CUevent event, CUstream handle) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuEventRecordWithFlags(CUevent event, CUstream handle, unsigned flags) {
+  if (flags != CU_EVENT_RECORD_EXTERNAL) return cuEventRecord(event, handle);
+  const bool captured =
+      sim::capture(sim::current_context()->resolve(handle), {.type = CU_GRAPH_NODE_TYPE_EVENT_RECORD, .event = event});
+  return captured ? CUDA_SUCCESS : CUDA_ERROR_ILLEGAL_STATE;
+}
+
 CUresult cuCtxRecordEvent(CUcontext context, CUevent event) {
-  event->awaited.clear();
+  forget_record(*event);
   event->time = std::make_shared<std::atomic<double>>();
   for (CUstream stream : context->streams()) {
     if (stream->capture.graph != nullptr) return CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED;
@@ -107,6 +150,8 @@ CUresult cuEventQuery(CUevent event) {
   for (const auto& [stream, ticket] : event->awaited) {
     if (!stream->reached(ticket)) return CUDA_ERROR_NOT_READY;
   }
+  if (event->node_end.valid() && event->node_end.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
+    return CUDA_ERROR_NOT_READY;
   return sim::profiler_state().fatal_error;
 }
 

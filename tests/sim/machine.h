@@ -82,6 +82,17 @@ struct Kernel {
   KernelRun run(CUcontext context, uint32_t correlation_id) const;
 };
 
+/// What a node of a graph does. Only the field that belongs to its type is set.
+struct NodeWork {
+  CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
+  Kernel kernel;
+  CUDA_MEMCPY3D copy{};
+  CUDA_MEMSET_NODE_PARAMS fill{};
+  CUDA_HOST_NODE_PARAMS host{};
+  CUevent event = nullptr;
+  CUgraph body = nullptr;  ///< A child node or a conditional node runs this graph.
+};
+
 /// CUPTI's hold on a context.
 struct Observer {
   std::function<void(const KernelRun&)> on_kernel;
@@ -127,8 +138,18 @@ inline constexpr CUpti_CallbackId kBindAddressV2 = CUPTI_DRIVER_TRACE_CBID_SIZE 
 /// Equal in processes that share the GPU: those with the same PROF_SIM_GPU.
 std::string device_identity(int device);
 
-/// Adds a kernel node to what the stream is capturing.
-void capture_kernel(CUstream stream, Kernel kernel);
+/// If the stream is being captured, adds the work to its graph and returns true.
+bool capture(CUstream stream, const NodeWork& work);
+/// Every copy takes this long in a trace.
+inline constexpr double kCopyNs = 2000;
+/// These two write the memory at once, on the calling thread.
+void copy_now(const CUDA_MEMCPY3D& shape);
+void fill_now(const CUDA_MEMSET_NODE_PARAMS& shape);
+/// Makes the event pending, as the launch of a graph that records it does. The returned function completes it.
+std::function<void()> begin_record(CUevent event);
+/// Returns a function that waits for the event's latest record, and ignores any later record.
+std::function<void()> waiter_for(CUevent event);
+
 /// Work that has ended on a stream: a kernel or, with no name, a copy of that many bytes.
 struct Traced {
   CUcontext context = nullptr;
