@@ -20,7 +20,9 @@ BIN = Path(os.environ.get("PROF_TEST_BIN", ROOT / "build/bin")).resolve()
 PROF = str(BIN / "prof")
 SCENARIO = str(BIN / "scenario")
 ON_GPU = os.environ.get("PROF_TEST_DRIVER") == "gpu"
-SANITIZED = "PROF_TEST_SANITIZED" in os.environ
+# This is "address" or "thread" under scripts/sanitize, and empty otherwise.
+SANITIZED = os.environ.get("PROF_TEST_SANITIZED", "")
+UNSANITIZED = "Not run under a sanitizer:"
 DRIVER = [] if ON_GPU else [str(BIN / "on-sim")]
 WRAPPER = str(ROOT / ("slurm" if (ROOT / "slurm").exists() else "scripts/slurm") / "profile-rank0.sh")
 MPIRUN = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none"]
@@ -36,16 +38,18 @@ PASSES = 9 if ON_GPU else 4
 PORT_NUMBERS = iter(range(500))
 
 simulated_only = pytest.mark.skipif(ON_GPU, reason="needs the simulated driver")
+cuda_in_python = pytest.mark.unsanitized("Python lacks the sanitizer's runtime, so it cannot load the driver or agent")
 
 
-def lack(what):
-    """Outside CI a missing launcher is a visible skip."""
-    (pytest.fail if os.environ.get("CI") and not ON_GPU else pytest.skip)(what)
+def leave_unsanitized(reason, under=None):
+    """Ends the test if it runs under a sanitizer, or under the one that is named. CI allows no other skip."""
+    if SANITIZED and under in (None, SANITIZED):
+        pytest.skip(f"{UNSANITIZED} {reason}")
 
 
 def need(program):
     if shutil.which(program) is None:
-        lack(f"{program} is not installed; see scripts/install-deps launchers")
+        pytest.skip(f"{program} is not installed; see scripts/install-deps launchers")
 
 
 def need_namespaces():
@@ -53,7 +57,7 @@ def need_namespaces():
         pytest.skip("runs on the simulated driver only")
     need("ip")
     if os.geteuid() != 0 or subprocess.run(["unshare", "--net", "--mount", "true"], check=False).returncode != 0:
-        lack("making network namespaces needs root")
+        pytest.skip("making network namespaces needs root")
 
 
 def apart(seconds):
@@ -61,7 +65,7 @@ def apart(seconds):
     need("unshare")
     prefix = ["unshare", "--time", "--fork", f"--monotonic={seconds}"]
     if subprocess.run([*prefix, "true"], check=False).returncode != 0:
-        lack("setting a process's clock needs root and time namespaces")
+        pytest.skip("setting a process's clock needs root and time namespaces")
     return prefix
 
 
@@ -212,6 +216,12 @@ class Lab:
         checks = self.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
         return {**variables, "LD_PRELOAD": str(BIN.parent / "lib/sim/libfile_faults.so"), "ASAN_OPTIONS": checks}
 
+    def sanitizer_options(self, option):
+        """Returns variables that give this option to whichever sanitizer is in use."""
+        return {
+            name: f"{self.env.get(name, '')}:{option}" for name in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS")
+        }
+
     def fill_disk(self):
         (self.folder / "full").touch()
 
@@ -234,11 +244,15 @@ class Lab:
         return self.start(*command, env=env).finish(status, timeout)
 
     def ask(self, *options, status=0):
-        """prof with the real CUPTI, for what needs no GPU."""
-        process = self.start(PROF, *options, driver=())
+        """Runs prof with the real CUPTI, for questions that need no GPU."""
+        process = self.start(PROF, *options, env=self.sanitizer_options(f"log_path={self.folder}/finding"), driver=())
         wait_until(lambda: process.popen.poll() is not None, "prof to answer")
+        findings = "".join(path.read_text() for path in self.folder.glob("finding.*"))
+        if "RTLD_DEEPBIND" in findings:
+            leave_unsanitized("the real CUPTI loads a library with RTLD_DEEPBIND, which the sanitizers refuse")
+        assert findings == ""
         if "CUPTI does not work here" in process.output:
-            lack("this CUPTI needs a driver; put 13.0 or 13.1 on LD_LIBRARY_PATH")
+            pytest.skip("this CUPTI needs a driver; put 13.0 or 13.1 on LD_LIBRARY_PATH")
         return process.finish(status)
 
     def profile(self, script, *options, status=0, env=None):

@@ -3,9 +3,10 @@
 import re
 import sys
 
+import pytest
 from harness import BIN, ROOT, need_namespaces, simulated_only
 
-pytestmark = simulated_only
+pytestmark = [simulated_only, pytest.mark.unsanitized("a sanitizer build has no benchmarks")]
 
 
 def bench(lab, *names):
@@ -13,7 +14,7 @@ def bench(lab, *names):
 
 
 def test_each_figure_stands_beside_its_target(lab):
-    assert len(re.findall(r"target at most \d+: (met|MISSED)", bench(lab, "gates", "memory", "summary"))) == 10
+    assert len(re.findall(r"target at most \d+: (met|MISSED)", bench(lab, "gates", "memory", "summary"))) == 11
 
 
 def test_the_head_hears_from_each_node_once_a_gate(lab):

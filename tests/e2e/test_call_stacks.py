@@ -5,13 +5,12 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BIN, ONE_PASS, PROF, ROOT, SANITIZED
+from harness import BIN, ONE_PASS, PROF, ROOT, cuda_in_python
 
 NATIVE = [BIN / "call-stacks"]
 TRAIN = ROOT / "tests/stacks/train.py"
 
 # A sanitized agent can be loaded only into a sanitized program.
-python_only = pytest.mark.skipif(SANITIZED, reason="Python is not built with the sanitizer")
 
 
 def record(lab, program, *options):
@@ -60,7 +59,7 @@ def test_with_no_python_its_stack_is_empty(lab):
     assert "4 with a call stack that its filters reject" in output
 
 
-@python_only
+@cuda_in_python
 @pytest.mark.parametrize(
     ("options", "kernels"),
     [
@@ -82,7 +81,7 @@ def interpreters():
     return sorted({sys.executable, str(beside if beside.exists() else sys.executable)})
 
 
-@python_only
+@cuda_in_python
 @pytest.mark.parametrize("python", interpreters())
 @pytest.mark.parametrize("mode", ["releases-lock", "keeps-lock"])
 def test_a_python_stack_is_recorded(lab, python, mode):
@@ -97,7 +96,7 @@ def test_a_python_stack_is_recorded(lab, python, mode):
     assert not any(module.startswith("libc.so") for module in modules)
 
 
-@python_only
+@cuda_in_python
 def test_a_launch_does_not_wait_for_ever_for_the_interpreters_lock(lab):
     output = record(lab, [sys.executable, TRAIN, "lock-taken"], "--call-stack-type", "python")
     assert "another thread kept the interpreter's lock" in output

@@ -3,8 +3,6 @@
 import pytest
 from harness import ALL_REDUCE, DURATION, ONE_PASS, PROF, summary
 
-pytestmark = pytest.mark.threads
-
 COLLECTIVES = "repeat 2; nccl-allreduce 1000; nccl-allreduce 8000; nccl-exchange 500 0,1; launch k; done"
 
 

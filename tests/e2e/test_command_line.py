@@ -8,6 +8,7 @@ import pytest
 from harness import BIN, ONE_PASS, PROF, ROOT, free_port, simulated_only
 
 pytestmark = simulated_only
+reads_manuals = pytest.mark.unsanitized("a sanitizer build writes no man page and no completion script")
 
 SHARE = BIN.parent / "share"
 FOUR = "launch a; launch b; launch c; launch d"
@@ -147,6 +148,7 @@ def test_a_response_file(lab):
     assert lab.kernels() == ["b"]
 
 
+@reads_manuals
 def test_the_man_page_has_every_option_and_no_mistake(lab):
     command = ["groff", "-man", "-ww", "-Tascii", "-P-cbou", "-rLL=300n", SHARE / "man/man1/prof.1"]
     page = subprocess.run(command, capture_output=True, text=True, check=True, timeout=60)
@@ -170,6 +172,7 @@ def test_the_man_page_has_every_option_and_no_mistake(lab):
         (["./app", "--launch-s"], []),
     ],
 )
+@reads_manuals
 def test_bash_completion(lab, words, expected):
     (lab.folder / "report.prof-rep").touch()
     script = 'source "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _prof "$1"; printf "%s\\n" "${COMPREPLY[@]}"'

@@ -127,7 +127,6 @@ def test_a_wait_that_the_peer_can_only_end_later(lab):
     assert summary(lab.results(), "status", "passes_done", "note") == [("partial", 0, "other kernels ran beside it")]
 
 
-@pytest.mark.threads
 def test_several_threads_launch_at_once(lab, communicator):
     script = f"parallel 4; repeat {PASSES}; launch k 3; launch other 9; done; done"
     lab.job(communicator, 2, script, *STRICT, "-k", "k", "--metrics", "sm__ctas_launched.sum").succeed()
@@ -188,7 +187,6 @@ def test_nccl_starts_before_the_first_context(lab, communicator, env):
     assert not any(result["duration_includes_launch_overhead"] for result in results)
 
 
-@pytest.mark.threads
 @pytest.mark.parametrize("env", [{}, {"NCCL_PROFILER_PLUGIN": "none"}], ids=["plugin", "no-plugin"])
 def test_non_blocking_communicators(lab, communicator, env):
     script = f"nccl-nonblocking; repeat {TWICE}; nccl-allreduce 8; sync; done"

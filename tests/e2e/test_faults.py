@@ -28,8 +28,6 @@ from harness import (
     wait_until,
 )
 
-pytestmark = pytest.mark.threads
-
 HOST = re.escape(socket.gethostname())
 # Far below the default timeouts and the kernels' own limit, so that waiting for those fails the test.
 PROMPTLY = 30

@@ -127,7 +127,6 @@ def test_range_filter(lab, opening, closing, include, text, expected):
     assert blocks(lab, script, "--nvtx", "--nvtx-include", include, "--range-filter", text) == expected
 
 
-@pytest.mark.threads
 def test_a_process_wide_stack_covers_other_threads(lab):
     script = "push step; launch k 1 1; parallel 1; launch k 1 2; done; pop; parallel 1; launch k 1 3; done"
     include = ["--nvtx", "--nvtx-include", "step/"]
@@ -136,7 +135,6 @@ def test_a_process_wide_stack_covers_other_threads(lab):
     assert lab.results()[1]["nvtx"] == [{"domain": "", "name": "step"}]
 
 
-@pytest.mark.threads
 def test_in_a_process_wide_stack_another_thread_may_pop(lab):
     script = "repeat 2; push step; launch k 1 1; parallel 1; pop; done; launch k 1 2; done"
     assert blocks(lab, script, "--nvtx", "--nvtx-include", "[step]", "--nvtx-push-pop-scope", "process") == [1, 1]

@@ -8,7 +8,18 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from harness import ALL_REDUCE, BIN, PROF, ROOT, STORES, assert_in_lockstep, need, need_namespaces, simulated_only
+from harness import (
+    ALL_REDUCE,
+    BIN,
+    PROF,
+    ROOT,
+    STORES,
+    assert_in_lockstep,
+    leave_unsanitized,
+    need,
+    need_namespaces,
+    simulated_only,
+)
 
 pytestmark = [simulated_only, pytest.mark.xdist_group("install")]
 
@@ -22,6 +33,7 @@ def output_of(*command, **options):
 
 @pytest.fixture(scope="module")
 def packages(tmp_path_factory):
+    leave_unsanitized("a sanitizer build is not packaged, and lacks the man page that a package holds")
     folder = tmp_path_factory.mktemp("packages")
     output_of("cpack", "-B", folder, "-D", "CPACK_DEBIAN_COMPRESSION_TYPE=none", cwd=BIN.parent)
     return folder

@@ -14,8 +14,8 @@ from harness import (
     PASSES,
     PROF,
     ROOT,
-    SANITIZED,
     SPREAD,
+    cuda_in_python,
     free_port,
     need,
     pause_until,
@@ -34,8 +34,6 @@ LOCKSTEP = [PROF, "--lockstep-kernel-launch", "-o", "report", *ONE_PASS]
 
 def run_python(lab, code, *options):
     """With `gpu`, a driver_api.Gpu that has the kernel `add`."""
-    if SANITIZED:
-        pytest.skip("Python is not built with the sanitizer")
     program = [
         sys.executable,
         "-c",
@@ -69,6 +67,7 @@ gpu.launch("add")
 """
 
 
+@cuda_in_python
 @pytest.mark.parametrize(
     ("target", "size", "fault", "reason"),
     [
@@ -186,6 +185,7 @@ def test_releasing_a_borrowed_context_does_not_end_a_range(lab):
     assert [result["metrics"]["sm__ctas_launched.sum"] for result in lab.results()] == [7]
 
 
+@cuda_in_python
 def test_a_destroyed_context_keeps_no_counter_image(lab):
     code = """
 for _ in range(5):
@@ -196,6 +196,12 @@ print("images:", open("/proc/self/maps").read().count("prof-counters"))
 """
     assert "images: 0\n" in run_python(lab, code)
     assert summary(lab.results(), "status") == [("complete",)] * 5
+
+
+def test_each_of_a_series_of_destroyed_contexts_gives_its_results(lab):
+    script = "repeat 5; launch-odd context k; launch-odd context k; destroy-contexts; done"
+    assert "rank 0 ok" in lab.profile(script, *ONE_PASS)
+    assert summary(lab.results(), "kernel", "status") == [("k", "complete")] * 10
 
 
 def test_a_rank_whose_prof_is_told_to_stop_is_known_to_have_gone(lab):

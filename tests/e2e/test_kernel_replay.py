@@ -123,7 +123,6 @@ def test_managed_memory_is_replayed_only_on_request(lab):
     assert modes(lab.results()) == [("a", "complete", "kernel")]
 
 
-@pytest.mark.threads
 def test_other_threads_wait_for_a_replay(lab):
     assert "ok" in lab.profile("parallel 3; repeat 2; launch a; repeat 50; launch other; done; done; done", "-k", "a")
     assert modes(lab.results()) == [("a", "complete", "kernel")] * 6

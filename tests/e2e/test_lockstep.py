@@ -5,8 +5,6 @@ import re
 import pytest
 from harness import ALL_REDUCE, ONE_PASS, PASSES, SPREAD, assert_in_lockstep, launches_for, simulated_only, summary
 
-pytestmark = pytest.mark.threads
-
 
 def test_a_peer_memory_kernel_is_measured_on_every_rank(lab, communicator):
     lab.job(communicator, 2, f"repeat {launches_for(2)}; collective fused; done", *SPREAD).succeed()

@@ -75,7 +75,7 @@ def test_query_metrics(lab):
 @simulated_only
 @pytest.mark.skipif(Path("/dev/nvidiactl").exists(), reason="this machine has a driver")
 def test_a_cupti_that_crashes_with_no_driver_does_not_take_prof_along(lab):
-    env = {"PROF_SIM_FAULT": "no-driver-crash"}
+    env = {"PROF_SIM_FAULT": "no-driver-crash", **lab.sanitizer_options("handle_segv=0")}  # The crash is no finding.
     assert "==ERROR== CUPTI does not work here" in lab.run(PROF, "--list-chips", env=env, status=1)
     assert "are not checked until the first kernel" in lab.run(PROF, "--dry-run", *ONE_PASS, env=env)
 

@@ -5,7 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from harness import BIN, DURATION, ONE_PASS, PASSES, PROF, ROOT, SCENARIO, SPREAD, simulated_only
+from harness import BIN, DURATION, ONE_PASS, PASSES, PROF, ROOT, SCENARIO, SPREAD, cuda_in_python, simulated_only
 
 pytestmark = simulated_only
 
@@ -188,6 +188,7 @@ def test_quiet_leaves_the_results_and_the_errors(lab):
     ["main$_omp_fn$0", 'say "a, b"', "two\nlines", "\u6838\u51fd\u6570 \u00e9", "k<" + "Tile<64, 8>, " * 800 + ">"],
     ids=range(5),
 )
+@cuda_in_python
 def test_names_survive_filters_reports_and_csv(lab, name):
     program = f"from driver_api import Gpu; n = {name!r}; g = Gpu([n, 'other'], False); g.launch('other'); g.launch(n)"
     env = {"PYTHONPATH": str(ROOT / "tests/stacks"), "PYTHONDONTWRITEBYTECODE": "1"}

@@ -51,7 +51,6 @@ def test_passes_over_other_launches_do_not_mix(lab):
     assert 0 not in [launch["launch"] for launch in lab.results()[0]["launches"]]
 
 
-@pytest.mark.threads
 def test_other_threads_and_graphs_count(lab):
     script = "graph g; launch a 2; done; push step; graph-launch g; parallel 2; launch b 5; done; pop"
     lab.profile(script, *RANGE, *STEP, "--metrics", BLOCKS)

@@ -171,6 +171,7 @@ def test_a_rank_that_is_late_at_few_of_equal_launches_is_named(lab, script):
 
 @simulated_only
 @pytest.mark.alone
+@pytest.mark.unsanitized("its 16,420 gated launches take over a minute under a sanitizer, and miss the time limit")
 def test_a_verdict_says_that_it_does_not_cover_later_arrivals(lab):
     script = "repeat 16400; collective meet; done; repeat 20; @1 sleep 20; collective meet; done"
     lab.job("shmem", 2, script, *ONE_PASS).succeed()

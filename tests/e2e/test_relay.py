@@ -66,7 +66,6 @@ def test_ranks_that_speak_as_one_each_get_their_own_result(lab, profs, mode):
 
 
 @simulated_only
-@pytest.mark.threads
 def test_a_node_has_one_connection_and_leaves_nothing_behind(lab):
     job, port = start_paused(lab, 6)
     assert (len(relays(lab)), connections(port)) == (1, 1)

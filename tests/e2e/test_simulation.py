@@ -1,12 +1,18 @@
 import re
 
+import pytest
 from harness import BIN, simulated_only
 
-pytestmark = simulated_only
+pytestmark = [
+    simulated_only,
+    pytest.mark.unsanitized("the TSan build lacks this one-thread program", under="thread"),
+]
+takes_minutes = pytest.mark.unsanitized("it would take minutes; scripts/sanitize runs 500 seeds instead")
 
 SIMULATION = BIN / "lockstep-simulation"
 
 
+@takes_minutes
 def test_ten_thousand_seeds(lab):
     output = lab.run(SIMULATION, 10000, timeout=600)
     assert "10000 seeds passed, with up to 1024 ranks" in output
@@ -15,6 +21,7 @@ def test_ten_thousand_seeds(lab):
         assert int(re.search(rf"(\d+) {event}", output)[1]) > 100
 
 
+@takes_minutes
 def test_sixteen_thousand_ranks(lab):
     assert "2 seeds passed, with up to 16384 ranks" in lab.run(SIMULATION, 2, 0, 16384, timeout=600)
 

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BIN, PROF, lack, need, simulated_only
+from harness import BIN, PROF, need, simulated_only
 
-pytestmark = [simulated_only, pytest.mark.threads]
+pytestmark = simulated_only
 
 CUBIN = BIN.parent / "lib/sim/work.cubin"
 SOURCE = Path(__file__).resolve().parent.parent / "sim/work.cu"
@@ -19,7 +19,7 @@ STATEMENT = "out[threadIdx.x] = in[threadIdx.x] * 3;"
 def code():
     need("nvdisasm")
     if not CUBIN.exists():
-        lack("the build had no nvcc")
+        pytest.skip("the build had no nvcc")
     return {"PROF_SIM_CUBIN": str(CUBIN)}
 
 

@@ -6,8 +6,6 @@ import sqlite3
 import pytest
 from harness import ALL_REDUCE, ONE_PASS, PROF, Job, apart, free_port, simulated_only
 
-pytestmark = pytest.mark.threads
-
 STREAMS = """name-context main; name-thread launcher; start whole
 repeat 3; push step
 stream alpha; launch a; stream beta; launch b; stream gamma; launch c; stream copies; copy 4096

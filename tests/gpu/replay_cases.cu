@@ -44,6 +44,8 @@ __global__ void update(uint32_t* words, uint32_t factor) {
 /// Writes far from where its argument points.
 __global__ void stray(uint32_t* words, size_t offset) { words[offset + thread_index()] += 1; }
 
+__global__ void count_threads(unsigned* counter) { atomicAdd(counter, 1); }
+
 __global__ void fenced(uint32_t* words) {
   words[thread_index()] = 1;
   __threadfence_system();
@@ -236,6 +238,20 @@ void fence() {
   check(cudaDeviceSynchronize());
 }
 
+/// Launches two kernels in each of several contexts. Each reset destroys the context, and the next call makes a new
+/// one.
+void reset(int times) {
+  for (int round = 0; round < times; ++round) {
+    unsigned* const counter = allocate<unsigned>(1);
+    unsigned total = 0;
+    check(cudaMemset(counter, 0, sizeof total));
+    for (int i = 0; i < 2; ++i) count_threads<<<4, 32>>>(counter);
+    check(cudaMemcpy(&total, counter, sizeof total, cudaMemcpyDeviceToHost));
+    check(cudaDeviceReset());
+    std::printf("round %d has the sum %u\n", round, total);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -247,6 +263,8 @@ int main(int argc, char** argv) {
     graph(number);
   } else if (name == "fence") {
     fence();
+  } else if (name == "reset") {
+    reset(number);
   } else if (name == "loop") {
     loop(number);
   } else {

@@ -1,9 +1,7 @@
 """The hard cases, with real NCCL in place of scenario's stand-in. These run only from scripts/gpu-test."""
 
 import pytest
-from harness import ALL_REDUCE, BIN, ON_GPU, ONE_PASS, assert_in_lockstep, summary
-
-pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+from harness import ALL_REDUCE, BIN, ONE_PASS, assert_in_lockstep, summary
 
 
 def run_case(lab, name, *options, env=None):

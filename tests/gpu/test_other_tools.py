@@ -5,9 +5,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import ON_GPU, PROF
-
-pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+from harness import PROF
 
 HERE = Path(__file__).parent
 PROFILED = [PROF, "-k", "vectorized_elementwise_kernel", "-o", "report"]

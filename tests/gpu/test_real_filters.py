@@ -2,10 +2,7 @@
 
 import sys
 
-import pytest
-from harness import BIN, ON_GPU, ONE_PASS, PROF, ROOT
-
-pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+from harness import BIN, ONE_PASS, PROF, ROOT
 
 TORCH = [sys.executable, ROOT / "tests/gpu/torch_stacks.py"]
 

@@ -3,9 +3,7 @@
 import json
 
 import pytest
-from harness import ON_GPU, PROF, ROOT, summary
-
-pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
+from harness import PROF, ROOT, summary
 
 JOB = ["torchrun", "--standalone", "--nproc_per_node=2", ROOT / "examples/ddp.py", "12"]
 GRADIENT_BYTES = 4 * (512 * 512 + 512 + 512 + 1)

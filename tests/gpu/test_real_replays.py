@@ -12,7 +12,6 @@ from harness import (
     DURATION,
     LOADS,
     MPIRUN,
-    ON_GPU,
     PROF,
     ROOT,
     STORES,
@@ -21,8 +20,6 @@ from harness import (
     need,
     summary,
 )
-
-pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 
 CASES = BIN / "replay-cases"
 HERE = ROOT / "tests/gpu"
@@ -138,6 +135,12 @@ def test_a_graph_with_a_loop(lab):
         ("count_down", "timing-only", 3),
         ("update", "timing-only", 3),
     ]
+
+
+def test_a_program_may_reset_the_device_again_and_again(lab):
+    log = lab.run(PROF, "-o", "report", CASES, "reset", 5)
+    assert re.findall(r"^round \d has the sum (\d+)$", log, re.MULTILINE) == [str(2 * 4 * 32)] * 5, log
+    assert summary(lab.results(), "kernel", "status") == [("count_threads", "complete")] * 10
 
 
 def sectors_of_fences(lab):

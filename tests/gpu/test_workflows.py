@@ -9,7 +9,6 @@ from harness import (
     DURATION,
     LOADS,
     MPIRUN,
-    ON_GPU,
     PROF,
     ROOT,
     STORES,
@@ -19,8 +18,6 @@ from harness import (
     need,
     summary,
 )
-
-pytestmark = pytest.mark.skipif(not ON_GPU, reason="needs a GPU")
 
 EXAMPLE = str(BIN / "allreduce")
 TORCHRUN = ["torchrun", "--standalone", "--nproc_per_node=2", str(ROOT / "examples/ddp.py")]
