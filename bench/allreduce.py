@@ -1,15 +1,15 @@
-"""--set detailed on the DDP example's all-reduce: in one run, and in a run for each pass."""
+"""Times --set detailed on the DDP example's all-reduce, in one run and with a run for each pass."""
 
 import time
 
 from bed import HERE, Bed, Command, numbers
 from figures import heading, show, times_faster
 
-STEPS = 64  # Enough for two ranks that take turns on one GPU.
+STEPS = 64  # This is enough for two ranks that take turns on one GPU.
 
 
 def bare_counting(bed: Bed, job: Command) -> float:
-    """The seconds that CUPTI alone needs to count the instructions of one launch, as both modes must on each rank."""
+    """Times CUPTI alone at counting the instructions of one launch. Both modes pay this on each rank."""
     output = bed.run(*bed.inject("bare_counting"), *job)
     patching, reading = numbers(output, "patch")[0], numbers(output, "read")[0]
     show("bare CUPTI, patching NCCL for one count", patching, "s")

@@ -1,4 +1,4 @@
-"""What a result costs in a batch, beside CUPTI with nothing around it."""
+"""Measures what a result costs in a batch, and compares it with calling CUPTI directly."""
 
 from statistics import median
 

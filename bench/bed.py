@@ -1,4 +1,4 @@
-"""Where a benchmark finds its programs, and how it runs them."""
+"""Finds and runs the programs of a benchmark."""
 
 import contextlib
 import json
@@ -19,26 +19,26 @@ HERE = Path(__file__).resolve().parent
 class Bed:
     bin: Path
     scratch: Path
-    brief: bool  # Fewer rounds and smaller sizes.
+    brief: bool  # If set, the benchmarks use fewer rounds and smaller sizes.
 
     @property
     def prof(self) -> Path:
         return self.bin / "prof"
 
     def inject(self, tool: str) -> list[str]:
-        """A prefix that runs a program under one of this folder's CUPTI clients."""
+        """Returns a prefix that runs a program under one of this folder's CUPTI clients."""
         return ["env", f"CUDA_INJECTION64_PATH={self.bin.parent}/lib/prof/lib{tool}.so"]
 
     @property
     def driver(self) -> list[Path]:
-        """A prefix for programs that need some CUDA driver."""
+        """Returns a prefix that gives a program the simulated driver if the machine has no real one."""
         return [] if Path("/dev/nvidiactl").exists() else [self.bin / "on-sim"]
 
     @contextlib.contextmanager
     def start(
         self, command: Command, output: int | IO[str] = subprocess.PIPE, env: Mapping[str, str] | None = None
     ) -> Iterator[subprocess.Popen[str]]:
-        """On leaving, its input is closed; what has not ended soon after that is killed."""
+        """Starts a command. Leaving the block closes its input, and kills it if it has not ended 15 s later."""
         process = subprocess.Popen(
             [str(word) for word in command],
             cwd=self.scratch,
@@ -61,7 +61,7 @@ class Bed:
                 process.wait()
 
     def run_together(self, jobs: Sequence[tuple[Command, Mapping[str, str]]], timeout: float = 600) -> str:
-        """The output of all, which have to succeed."""
+        """Runs the commands side by side and returns their output. Raises an error if any of them fails."""
         with tempfile.TemporaryFile("a+") as log, contextlib.ExitStack() as stack:
             processes = [stack.enter_context(self.start(command, log, env)) for command, env in jobs]
             statuses = {process.wait(timeout) for process in processes}
@@ -75,7 +75,7 @@ class Bed:
         return self.run_together([(command, {})], timeout)
 
     def complete_results(self, report: str, count: int) -> list[Any]:
-        """Fails unless there are that many."""
+        """Returns the report's complete results. Raises an error unless there are `count` of them."""
         results = [json.loads(line) for line in self.run(self.prof, "--import", report, "--json").splitlines()]
         complete = [result for result in results if result["status"] == "complete"]
         if len(complete) != count:
@@ -84,7 +84,7 @@ class Bed:
 
 
 def numbers(output: str, label: str) -> list[float]:
-    """From the lines that consist of the label and a number."""
+    """Returns the number from each line that consists of the label and a number."""
     found = [float(line.split()[-1]) for line in output.splitlines() if line.rpartition(" ")[0] == label]
     if not found:
         raise RuntimeError(f"no '{label}' in:\n{output[-3000:]}")

@@ -1,4 +1,4 @@
-"""How a benchmark prints what it found."""
+"""Prints a benchmark's figures, and compares them with their targets."""
 
 
 def heading(text: str) -> None:

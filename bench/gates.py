@@ -1,4 +1,4 @@
-"""What a gate costs beside bare barriers, and how far apart ranks go on from a line-up."""
+"""Compares the cost of a gate with bare barriers, and measures how far apart the ranks leave a line-up."""
 
 import shutil
 import socket

@@ -1,4 +1,4 @@
-"""Hosts in network namespaces of our own, on one switch. They can reach nothing else."""
+"""Makes hosts in private network namespaces, on one switch. They can reach nothing else."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ HEAD_IP = "10.78.0.1"
 
 @contextlib.contextmanager
 def hosts(bed: Bed, count: int) -> Iterator[list[Command]]:
-    """For each, a prefix that runs a command there."""
+    """Gives a prefix for each host, which runs a command there."""
     if os.geteuid() != 0:
         raise RuntimeError("making network namespaces needs root")
     with contextlib.ExitStack() as stack:

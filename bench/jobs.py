@@ -1,4 +1,4 @@
-"""The scorecard of the real jobs in examples/: what the plain command costs, and how much of each job it measures."""
+"""Measures what the plain command costs on the real jobs in examples/, and how much of each job it covers."""
 
 import collections
 import json
@@ -34,7 +34,7 @@ class Run:
 
     @property
     def printed(self) -> list[str]:
-        """The program's own lines."""
+        """Returns the lines that the program itself printed."""
         return sorted(re.findall(r"^rank \d+ step .*", self.output, re.MULTILINE))
 
     @property
@@ -43,13 +43,13 @@ class Run:
 
     @property
     def late_ranks(self) -> list[tuple[int, float]]:
-        """Those that the verdict names, each with its delay in ms."""
+        """Returns the ranks that the verdict names, each with its delay in ms."""
         found = re.findall(r"Rank (\d+) on \S+ arrives (\S+) (\w+) late", self.output)
         return [(int(rank), float(size) * NANOSECONDS[unit] / 1e6) for rank, size, unit in found]
 
 
 def launch(bed: Bed, job: Job, report: str = "", *options: str | int, arguments: Command = ()) -> Run:
-    """Under one prof for each rank, as a cluster runs it; or with no report, bare."""
+    """Runs the job with one prof for each rank, as a cluster does. With no report, it runs without prof."""
     prof: Command = [bed.prof, *options, "-fo", report] if report else []
     start = time.monotonic()
     output = bed.run(*job.launcher, *prof, *job.program, *arguments)
@@ -59,7 +59,7 @@ def launch(bed: Bed, job: Job, report: str = "", *options: str | int, arguments:
 
 
 def covered_percent(bed: Bed, trace: str, complete: list[Any], of_nccl: bool) -> float:
-    """Of the traced kernel time, on the rank with the least: the share of launches that complete results stand for."""
+    """Returns the share of traced kernel time that complete results stand for, on the rank where it is least."""
     covered = collections.Counter[tuple[int, str]]()
     for result in complete:
         covered[result["rank"], result["kernel"]] += result["stands_for"]
@@ -77,7 +77,7 @@ def covered_percent(bed: Bed, trace: str, complete: list[Any], of_nccl: bool) ->
 
 
 def collecting_ms(bed: Bed, report: str, run: Run) -> float:
-    """The mean time from one launch to the next while the step's own kernels get their passes, on either rank.
+    """Returns the mean time between launches while the step's own kernels get their passes on either rank.
 
     It includes the program's time. Passes that are taken again later are left out, as few launches then carry one.
     """

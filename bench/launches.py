@@ -1,4 +1,4 @@
-"""What a launch costs that is not selected."""
+"""Measures what prof adds to a launch that is not selected."""
 
 from statistics import median
 

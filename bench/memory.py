@@ -1,4 +1,4 @@
-"""The agent's own memory over ten million launches."""
+"""Measures the agent's own memory over ten million launches."""
 
 from bed import Bed, Command, numbers
 from figures import at_most, heading, show

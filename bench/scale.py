@@ -1,4 +1,4 @@
-"""What the head has to do as a job grows: simulated, and with real processes on eight hosts."""
+"""Measures the head's work as a job grows, in a simulation and with real processes on eight hosts."""
 
 import contextlib
 import re
@@ -36,7 +36,7 @@ def prof(bed: Bed) -> Command:
 
 
 def segments_in(bed: Bed, head: Command) -> list[int]:
-    """For each of the head's connections. Frames are large and messages seldom queue, so each is a segment."""
+    """Counts the messages on each of the head's connections. They seldom queue, so each is one TCP segment."""
     table = bed.run(*head, "ss", "--tcp", "--info", "--numeric", "state", "established", f"sport = :{PORT}")
     return [int(count) for count in re.findall(r"data_segs_in:(\d+)", table)]
 
@@ -66,7 +66,7 @@ def time_gates(bed: Bed, nodes: list[Command], each: int) -> None:
 
 
 def profile_job(bed: Bed, nodes: list[Command], each: int) -> None:
-    """With the whole agent. So many ranks fit only on the simulated driver."""
+    """Runs a job with the whole agent in each rank. So many ranks fit only on the simulated driver."""
     command = [bed.bin / "on-sim", *prof(bed), "--lockstep-nvtx-include", "all/", "-fo", "job", bed.bin / "scenario"]
     (bed.scratch / "script").write_text("push all\nrepeat 4\nlaunch k\ndone\n")
     start = time.monotonic()

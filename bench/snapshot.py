@@ -1,4 +1,4 @@
-"""Kernel replay on a GPU that holds 60 GiB, beside CUPTI's checkpoints, which collect no counters."""
+"""Times kernel replay on a GPU that holds 60 GiB, and compares CUPTI's checkpoints, which collect no counters."""
 
 import math
 import re
@@ -7,7 +7,7 @@ from bed import Bed
 from figures import heading, show, times_faster
 
 KERNELS = 10
-ALLOCATED_MIB = 60 * 1024 + 512  # The program leaves out 512.
+ALLOCATED_MIB = 60 * 1024 + 512  # The program allocates 512 MiB less than it is asked to.
 
 
 def seconds(output: str) -> list[float]:

@@ -1,4 +1,4 @@
-"""What a PyTorch training step loses outside the selection, and under --trace."""
+"""Measures the time that a PyTorch training step loses outside the selection, and under --trace."""
 
 import sys
 from statistics import median

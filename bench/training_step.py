@@ -31,7 +31,7 @@ def main() -> None:
 
     step_ms(batches[-1], 1)
     for _ in sys.stdin:
-        step_ms(batches[0], 1)  # Gets the memory back.
+        step_ms(batches[0], 1)  # This step allocates the memory again.
         times = [step_ms(batch, STEPS) for batch in batches]
         torch.cuda.empty_cache()  # The copies would not fit side by side.
         print("turn", *times, flush=True)

@@ -41,7 +41,7 @@ def answer(process: subprocess.Popen[str]) -> list[float]:
 def compare(
     bed: Bed, commands: Mapping[str, Command], copies: int, rounds: int, cores: int
 ) -> dict[str, list[list[float]]]:
-    """For each command, and each of its times, the median of each copy."""
+    """Returns the median of each copy of each command, for each of the times that the command prints."""
     pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[-cores:]))]
     with contextlib.ExitStack() as stack:
         players = [

@@ -32,7 +32,7 @@ LOADS = "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum"
 STORES = "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum"
 SPREAD = ["--replay-mode", "spread"]
 ONE_PASS = ["--metrics", DURATION]
-# Of --set basic.
+# --set basic takes this many passes.
 PASSES = 9 if ON_GPU else 4
 
 PORT_NUMBERS = iter(range(500))
@@ -61,7 +61,7 @@ def need_namespaces():
 
 
 def apart(seconds):
-    """What to put before a command, for its steady clock to be that far ahead."""
+    """Returns a prefix that runs a command with its steady clock that many seconds ahead."""
     need("unshare")
     prefix = ["unshare", "--time", "--fork", f"--monotonic={seconds}"]
     if subprocess.run([*prefix, "true"], check=False).returncode != 0:
@@ -70,7 +70,7 @@ def apart(seconds):
 
 
 def pids_named(name, folder):
-    """The live processes of that name whose HOME is the folder, as that of a test's processes is."""
+    """Finds a test's live processes of that name. It knows them by their HOME, which is the test's folder."""
     found = []
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(OSError):
@@ -86,22 +86,22 @@ def rank_of(pid):
 
 
 def pause_until(name):
-    """A scenario line that holds a rank until the test makes a file of that name."""
+    """Returns a scenario line that holds a rank until the test makes a file of that name."""
     return f"run sh -c 'for i in $(seq 1200);do [ -e {name} ] && break;sleep 0.05;done'"
 
 
 def launches_for(ranks, passes=PASSES):
-    """Launches that complete one result on each rank. On a real machine they share its GPU, and take turns."""
+    """Returns the launches that complete one result on each rank. On a real GPU the ranks have to take turns."""
     return passes * (ranks if ON_GPU else 1)
 
 
 def placed(rank, ranks=2):
-    """The variables of a rank that is started by hand."""
+    """Returns the variables that tell a rank its place when no launcher starts it."""
     return {"RANK": str(rank), "WORLD_SIZE": str(ranks)}
 
 
 def free_port():
-    """Below the ports that Linux gives to outgoing connections, and apart from those of the other test workers."""
+    """Finds a port in this worker's own range, which lies below those that Linux gives to outgoing connections."""
     worker = int(os.environ.get("PYTEST_XDIST_WORKER", "gw0").removeprefix("gw"))
     for number in PORT_NUMBERS:
         with contextlib.suppress(OSError), socket.create_server(("127.0.0.1", 10000 + worker * 500 + number)) as probe:
@@ -117,7 +117,7 @@ def wait_until(condition, what, timeout=60):
 
 
 class Process:
-    """A command whose output goes to a file, so that it can be read while the command runs."""
+    """Runs a command with its output in a file, so that a test can read it while the command runs."""
 
     def __init__(self, command, folder, log, env):
         self.log = log
@@ -149,7 +149,7 @@ class Process:
         return self.output
 
     def members(self):
-        """The live processes of its session."""
+        """Returns the live processes of the command's session."""
         found = []
         for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(OSError):
@@ -166,7 +166,7 @@ class Process:
 
 
 class Job:
-    """The processes of one or more profs, one entry for each."""
+    """Holds a job's profs, with one Process for each."""
 
     def __init__(self, processes, ranks):
         self.processes = processes
@@ -176,7 +176,7 @@ class Job:
         return "".join(process.finish(status, timeout) for process in self.processes)
 
     def assert_nothing_left(self):
-        """No process, and so no segment; no socket; no GPU memory."""
+        """Checks that no process, socket or GPU memory remains. Shared memory goes away with the processes."""
         sockets = Path("/proc/net/unix").read_text()
         for process in self.processes:
             assert not process.members()
@@ -186,7 +186,7 @@ class Job:
             assert subprocess.check_output(query, text=True, timeout=30).strip() == ""
 
     def succeed(self):
-        """Every rank's kernels had the right effect, and nothing timed out or was lost."""
+        """Waits for the job. Checks that every rank's kernels had the right effect, and that prof gave no error."""
         output = self.finish()
         assert sorted(line for line in output.splitlines() if line.startswith("scenario:")) == sorted(
             f"scenario: rank {rank} ok" for rank in range(self.ranks)
@@ -196,7 +196,7 @@ class Job:
 
 
 class Lab:
-    """One test's folder, home and processes."""
+    """Owns one test's folder, which is also its HOME, and the processes that the test starts."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -207,11 +207,11 @@ class Lab:
         self.env["OMPI_MCA_plm_rsh_agent"] = "false"  # mpirun looks for ssh even when it has no use for it.
 
     def shared_gpu(self):
-        """Variables that put this test's processes on one simulated GPU, and no other test's."""
+        """Returns variables that put this test's processes on one simulated GPU, and no other test's."""
         return {"PROF_SIM_GPU": str(hash(self.folder))}
 
     def file_faults(self, *faults):
-        """Variables for tests/sim/file_faults.cpp. With "DISK_FULL", `fill_disk` takes effect."""
+        """Returns variables that preload tests/sim/file_faults.cpp. With "DISK_FULL", `fill_disk` takes effect."""
         variables = {f"PROF_SIM_{name}": str(self.folder / "full") for name in faults}
         checks = self.env.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
         return {**variables, "LD_PRELOAD": str(BIN.parent / "lib/sim/libfile_faults.so"), "ASAN_OPTIONS": checks}
@@ -256,7 +256,7 @@ class Lab:
         return process.finish(status)
 
     def profile(self, script, *options, status=0, env=None):
-        """One rank, into report.prof-rep."""
+        """Profiles the script as a single rank, into report.prof-rep."""
         return self.run(PROF, "-f", "-o", "report", *options, *self.script(script), status=status, env=env)
 
     def start_peer(self, rank, ranks, port, *arguments, env=None):
@@ -267,7 +267,7 @@ class Lab:
         return self.launch(communicator, ranks, [*prefix, *self.script(script)], *options, env=env)
 
     def launch(self, communicator, ranks, program, *options, env=None):
-        """Ranks started by hand, into report.prof-rep."""
+        """Starts the ranks with no launcher, and profiles them into report.prof-rep."""
         arguments = ["-f", "-o", "report", *options]
         if communicator == "tcp":
             port = free_port()
@@ -282,7 +282,7 @@ class Lab:
         return [json.loads(line) for line in self.run(PROF, *imports, "--json").splitlines()]
 
     def kernels(self, *options):
-        """Of the results in report.prof-rep that pass these filters."""
+        """Returns the kernel of each result in report.prof-rep that passes these filters."""
         output = self.run(PROF, "--import", "report.prof-rep", "--json", "--quiet", *options)
         return [json.loads(line)["kernel"] for line in output.splitlines()]
 
@@ -292,7 +292,7 @@ class Lab:
         return list(csv.reader(io.StringIO(output.decode(), newline="")))
 
     def await_results(self, count):
-        """Of a run that is still going on."""
+        """Waits until the report of a running job holds that many complete results, and returns all its results."""
         command = [PROF, "--import", self.folder / "report.prof-rep", "--json"]
 
         def complete():
@@ -311,7 +311,7 @@ def summary(results, *fields):
 
 
 def assert_measured(result):
-    """Every metric has a value. On the real GPU, time slices and one-block kernels rightly cost some theirs."""
+    """Checks that every metric has a value. On a GPU, prof may withhold some for time slices or tiny grids."""
     withheld = ("the GPU ran another process", "with so few blocks", "it combines passes") if ON_GPU else ()
     assert {name: why for name, why in result["not_measured"].items() if not why.startswith(withheld)} == {}
     assert set(result["not_measured"]) == {name for name, value in result["metrics"].items() if value is None}

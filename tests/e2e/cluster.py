@@ -1,4 +1,4 @@
-"""A two-node Slurm cluster on this machine. Each node has its own host name, network and /dev/shm."""
+"""Runs a two-node Slurm cluster on this machine. Each node has its own host name, network and /dev/shm."""
 
 import contextlib
 import os
@@ -11,7 +11,7 @@ NODES = {"node1": "10.77.0.1", "node2": "10.77.0.2"}
 
 
 class Network:
-    """Two hosts in namespaces of our own, joined by one cable. They can reach nothing else."""
+    """Makes two hosts in private namespaces, joined by one virtual cable. They can reach nothing else."""
 
     def __init__(self, folder):
         self.folder = folder
@@ -30,7 +30,7 @@ class Network:
             self.run(node, "ip link set eth0 up")
 
     def on(self, node):
-        """A prefix that runs a command on the node, in the caller's folder."""
+        """Returns a prefix that runs a command on the node, in the caller's folder."""
         return ["nsenter", "--target", str(self.holders[node].pid), "--net", "--uts", "--mount", "--wd=."]
 
     def run(self, node, command, env=None):

@@ -1,4 +1,4 @@
-"""Rules and pages on real data: tests/gpu/planted.cu and a two-rank all-reduce, with --set full.
+"""Tests the rules and pages on real data: tests/gpu/planted.cu and a two-rank all-reduce, with --set full.
 
 On a GPU the reports are made afresh. Elsewhere they are the recorded ones.
 """

@@ -23,7 +23,7 @@ APPLICATION = ["--replay-mode", "application"]
 
 
 def by_run(lab, *scripts):
-    """A program that takes the next of these scripts each time it runs, and then the last again."""
+    """Returns a program that takes the next of these scripts each time it runs, and then repeats the last."""
     for number, script in enumerate(scripts, 1):
         lab.script(script, f"run{number}")
     counter = f'echo >> runs$RANK; run=$(wc -l < runs$RANK); [ -e run$run ] || run={len(scripts)}; exec "$0" run$run'

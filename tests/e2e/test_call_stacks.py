@@ -1,4 +1,4 @@
-"""The programs are in tests/stacks."""
+"""Tests call stacks and their filters, on the programs in tests/stacks."""
 
 import shutil
 import sys
@@ -9,8 +9,6 @@ from harness import BIN, ONE_PASS, PROF, ROOT, cuda_in_python
 
 NATIVE = [BIN / "call-stacks"]
 TRAIN = ROOT / "tests/stacks/train.py"
-
-# A sanitized agent can be loaded only into a sanitized program.
 
 
 def record(lab, program, *options):
@@ -76,7 +74,7 @@ def test_python_filters(lab, options, kernels):
 
 
 def interpreters():
-    """torchrun's is usually another release than ours."""
+    """Returns our Python and torchrun's, which is usually another release."""
     beside = Path(shutil.which("torchrun") or sys.executable).resolve().with_name("python3")
     return sorted({sys.executable, str(beside if beside.exists() else sys.executable)})
 

@@ -57,7 +57,7 @@ def find_victims(lab):
 
 
 def plan_faults(chance):
-    """Each is a moment, a victim and a signal, or None for a full disk."""
+    """Chooses the faults. Each has a moment, a victim and a signal; the signal is None for a full disk."""
     events = []
     for victim in chance.sample(
         ["rank 0", "rank 2", "head", "peer 1", "peer 2", "relay", "disk"], chance.randint(1, 2)
@@ -75,7 +75,7 @@ def plan_faults(chance):
 
 
 def end_unprofiled_ranks(lab):
-    """A kernel that no prof watches waits for a dead peer as it does without prof: until its user ends it."""
+    """A kernel that no prof watches waits for a dead peer until the user ends the job, as it would without prof."""
     deadline = time.monotonic() + 2 * TIMEOUT_S + 4
     wait_until(lambda: not pids_named("scenario", lab.folder) or time.monotonic() > deadline, "the ranks to end")
     for pid in pids_named("scenario", lab.folder):
@@ -118,7 +118,7 @@ def test_the_promises_hold(lab, seed):
     wait_until(lambda: all(process.popen.poll() is not None for process in processes), "the job to end", 45)
     wait_until(lambda: not pids_named("scenario", lab.folder), "the ranks to end", 30)
 
-    # To mpirun, a prof is the rank.
+    # mpirun takes the death of a prof for the death of its rank.
     lost_a_rank = killed_a_rank or (not by_hand and killed - {"relay"})
     print(output())
     if not lost_a_rank:

@@ -1,4 +1,4 @@
-"""What NCCL's launches are labelled with, and selecting by it."""
+"""Tests how prof labels NCCL's launches, and how filters select by those labels."""
 
 import pytest
 from harness import ALL_REDUCE, DURATION, ONE_PASS, PROF, summary

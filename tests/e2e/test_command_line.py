@@ -1,4 +1,4 @@
-"""ncu's command lines, config and response files, and the help."""
+"""Tests ncu's command lines, config and response files, and the help."""
 
 import re
 import shlex

@@ -1,4 +1,4 @@
-"""--metric-distribution-groups."""
+"""Tests how --metric-distribution-groups divides the metrics among the ranks."""
 
 import pytest
 from harness import PASSES, PROF, SPREAD, assert_in_lockstep, assert_measured, free_port, simulated_only, summary

@@ -1,4 +1,4 @@
-"""Legal programs that a naive profiler would hang. Each has to finish, with correct results and no timeout."""
+"""A naive profiler would hang these legal programs. Each has to finish, with correct results and no timeout."""
 
 import pytest
 from harness import (
@@ -179,7 +179,7 @@ def test_a_child_that_uses_cuda_is_measured_but_not_gated(lab, communicator):
 
 @pytest.mark.parametrize("env", [{}, {"CUDA_LAUNCH_BLOCKING": "0"}])
 def test_nccl_starts_before_the_first_context(lab, communicator, env):
-    """Were the driver to see CUDA_LAUNCH_BLOCKING too, the crossed collectives would hang."""
+    """If the driver saw CUDA_LAUNCH_BLOCKING too, the crossed collectives would hang."""
     crossed = "stream a; @0 collective x; stream b; collective y; stream a; @1 collective x; sync"
     lab.job(communicator, 2, f"nccl-first; {crossed}; repeat {TWICE}; nccl-allreduce 8; done", *NCCL, env=env).succeed()
     results = lab.results()

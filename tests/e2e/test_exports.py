@@ -1,4 +1,4 @@
-"""--baseline, --export-hdf5, the files that exports write, and the manual's queries."""
+"""Tests --baseline, --export-hdf5, the files that exports write, and the manual's queries."""
 
 import math
 import re

@@ -1,4 +1,4 @@
-"""Deaths and silences. Each has to end promptly, say who it was, and keep what was measured."""
+"""Processes die or fall silent here. prof has to end promptly, name the process, and keep what was measured."""
 
 import contextlib
 import os
@@ -29,7 +29,7 @@ from harness import (
 )
 
 HOST = re.escape(socket.gethostname())
-# Far below the default timeouts and the kernels' own limit, so that waiting for those fails the test.
+# This is far below the default timeouts and the kernels' own limit, so a job that waits for those fails the test.
 PROMPTLY = 30
 SHORT_SILENCE = ["--communicator-timeout", 3]
 
@@ -105,7 +105,7 @@ def test_a_rank_is_hit_inside_a_gate(lab, communicator, blow):
     script = f"{FIRST}; @1 say waiting; @0 {PAUSE}; collective c; sync"
     job = lab.job(communicator, 2, script, *ONE_PASS, *SHORT_SILENCE)
     await_lines(job, "waiting", 1)
-    time.sleep(0.3)  # For it to get from its word to the gate.
+    time.sleep(0.3)  # The rank needs this time to reach the gate after it has printed its line.
     os.kill(pid_of(job, 1), blow)
     resume(lab)
     output = finish_degraded(job, 137 if blow == signal.SIGKILL else 3)

@@ -1,4 +1,4 @@
-"""The filters beyond -k and NVTX expressions."""
+"""Tests the filters other than -k and NVTX expressions."""
 
 import shutil
 
@@ -118,7 +118,7 @@ def test_a_result_does_not_go_on_while_profiling_is_off(lab):
     ("text", "expected"), [("yes:2:3", [23]), ("yes::[13]", [11, 13, 21, 23]), ("::4", [21]), ("no:1:6", [11, 13, 23])]
 )
 def test_range_filter(lab, opening, closing, include, text, expected):
-    """The second range of each three has no launch, and counts all the same."""
+    """The second of every three ranges has no launch, but it is still counted."""
     script = "".join(
         f"profiler-start; {opening}; push inner; launch k 1 {n}1; pop; {closing}; {opening}; {closing}; "
         f"launch k 1 99; {opening}; launch k 1 {n}3; {closing}; profiler-stop; "

@@ -1,4 +1,4 @@
-"""Graphs with copy, fill, host, event and child nodes. scenario checks that each node has its effect once, in order."""
+"""Tests copy, fill, host, event and child nodes. scenario checks that each node has its effect once, in order."""
 
 import pytest
 from harness import ONE_PASS, PASSES, SPREAD, summary

@@ -1,4 +1,4 @@
-"""The HTML report, in headless Chromium."""
+"""Tests the HTML report in headless Chromium."""
 
 import lzma
 import shlex

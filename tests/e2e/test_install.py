@@ -1,4 +1,4 @@
-"""The packages, away from the checkout and from the libraries that they were built with."""
+"""Tests the packages away from the checkout and from the libraries that they were built with."""
 
 import json
 import os
@@ -23,7 +23,7 @@ from harness import (
 
 pytestmark = [simulated_only, pytest.mark.xdist_group("install")]
 
-# What any Linux has.
+# Every Linux system has these libraries.
 SYSTEM = re.compile(r"^(ld-linux.*|lib(c|m|dl|rt|pthread|resolv|util|gcc_s)\.so\..*)$")
 
 
@@ -49,7 +49,7 @@ def prefix(packages):
 
 @pytest.fixture(scope="module")
 def bare(prefix):
-    """A command prefix for a machine with the tarball, the C library and the simulated driver, and nothing else."""
+    """Returns a command that runs prof in a root folder with only the tarball, glibc and the simulated driver."""
     need_namespaces()
     root = prefix.parent
     for name in ("proc", "dev", "tmp", "test", "usr/lib"):

@@ -33,7 +33,7 @@ LOCKSTEP = [PROF, "--lockstep-kernel-launch", "-o", "report", *ONE_PASS]
 
 
 def run_python(lab, code, *options):
-    """With `gpu`, a driver_api.Gpu that has the kernel `add`."""
+    """Profiles Python code. The code can use `gpu`, which is a driver_api.Gpu with the kernel `add`."""
     program = [
         sys.executable,
         "-c",

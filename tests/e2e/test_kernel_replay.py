@@ -1,4 +1,4 @@
-"""Kernel replay, and how auto chooses it. scenario itself checks that every kernel had its effect exactly once."""
+"""Tests kernel replay, and how auto chooses it. scenario checks that every kernel had its effect exactly once."""
 
 import os
 import re

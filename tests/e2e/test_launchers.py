@@ -1,4 +1,4 @@
-"""The ways to start a job on one machine."""
+"""Tests the ways to start a job on one machine."""
 
 import pytest
 from harness import (

@@ -1,4 +1,4 @@
-"""Gates and turns, over both communicators."""
+"""Tests gates, and how ranks take turns at a GPU's counters, over both communicators."""
 
 import re
 

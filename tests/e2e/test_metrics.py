@@ -1,4 +1,4 @@
-"""--metrics, and the lists. `lab.ask` has the real CUPTI, which needs no GPU for these."""
+"""Tests --metrics and the listing options. `lab.ask` uses the real CUPTI, which needs no GPU for these."""
 
 import csv
 import re

@@ -1,4 +1,4 @@
-"""What prof says when it has no results."""
+"""Tests what prof says when it has no results."""
 
 import re
 import shlex

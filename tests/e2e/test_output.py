@@ -1,4 +1,4 @@
-"""Reports, pages and the command line."""
+"""Tests reports, pages and the command line."""
 
 import json
 import socket

@@ -1,4 +1,4 @@
-"""The print options, the log, and filters on import. A simulated kernel takes 10 us, and 1 us a block."""
+"""Tests the print options, the log, and filters on import. A simulated kernel takes 10 us plus 1 us a block."""
 
 import json
 import shlex
@@ -22,7 +22,7 @@ def page(lab, *options):
 
 
 def split_run(lab, *arguments):
-    """Standard output and standard error, apart."""
+    """Runs prof, and returns its standard output and standard error separately."""
     command = [str(word) for word in (BIN / "on-sim", PROF, *arguments)]
     done = subprocess.run(command, cwd=lab.folder, env=lab.env, capture_output=True, text=True, timeout=60, check=False)
     return done.stdout, done.stderr

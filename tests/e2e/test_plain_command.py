@@ -1,4 +1,4 @@
-"""Lockstep with no filter and no count, on the scenario twins of the real jobs."""
+"""Tests lockstep with no filter and no count, on the scenario twins of the real jobs."""
 
 import collections
 import re
@@ -11,12 +11,12 @@ ONCE = "Each distinct piece of work gets one result on each rank, and then runs 
 
 
 def twin(lab, name, ranks, *options):
-    """Runs a copy, as ranks that are started by hand find each other by their script's folder."""
+    """Runs a copy of the script, because ranks with no launcher find each other by their script's folder."""
     return lab.job("tcp", ranks, (ROOT / f"examples/{name}.scenario").read_text(), *options).succeed()
 
 
 def covered(results, rank):
-    """For each kernel, the launches that its complete results stand for."""
+    """Counts, for each kernel, the launches that its complete results stand for."""
     counts = collections.Counter()
     for result in results:
         if (result["rank"], result["status"]) == (rank, "complete"):

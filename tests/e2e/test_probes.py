@@ -1,4 +1,4 @@
-"""Warp samples, executed counts and timelines: the passes that are not the counters'."""
+"""Tests the passes that collect warp samples, executed counts and timelines instead of counters."""
 
 import pytest
 from harness import ALL_REDUCE, DURATION, ON_GPU, PROF, SPREAD, launches_for, simulated_only, summary

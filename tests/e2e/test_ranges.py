@@ -1,4 +1,4 @@
-"""One result for a range. `handshake` makes two kernels that end only if they overlap."""
+"""Tests the modes that give one result for a range. `handshake` makes two kernels that end only if they overlap."""
 
 import pytest
 from harness import ONE_PASS, PASSES, assert_in_lockstep, launches_for, simulated_only, summary

@@ -1,4 +1,4 @@
-"""Which rank is slow, and why."""
+"""Tests how prof finds which rank is slow, and why."""
 
 import lzma
 import re

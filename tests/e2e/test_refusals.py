@@ -1,4 +1,4 @@
-"""What prof cannot have: counters, agreement between ranks, a port, a disk, a sound report."""
+"""Tests what prof does when it cannot get the counters, agreement between ranks, a port, a disk or a sound report."""
 
 import socket
 import sqlite3
@@ -60,7 +60,7 @@ def test_counters_refused_on_one_rank(lab, communicator, fault):
 
 def test_counters_held_by_another_job(lab):
     gpu = lab.shared_gpu()
-    # Its unfinished result makes it keep the counters.
+    # This process keeps the counters, because its result is unfinished.
     holder = lab.start(PROF, *SPREAD, *lab.script("launch k; sync; say holding; sleep 50000", "holder.txt"), env=gpu)
     holder.wait_for("holding")
     assert REMEDIES["busy"] in lab.profile("launch k", status=3, env=gpu)

@@ -43,7 +43,7 @@ def connections(port):
 
 
 def start_two_nodes(lab, program, *options):
-    """A prof above each of two pairs of ranks."""
+    """Starts two profs, each of which runs two ranks."""
     pair = 'for rank in $0; do RANK=$rank WORLD_SIZE=4 LOCAL_WORLD_SIZE=2 "$@" & done; wait'
     port = free_port()
     arguments = ["-o", "report", *options, "sh", "-c", pair]

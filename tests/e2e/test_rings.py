@@ -1,4 +1,4 @@
-"""Which ranks and launches meet at one gate."""
+"""Tests which ranks and launches meet at one gate."""
 
 import sqlite3
 

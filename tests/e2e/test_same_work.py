@@ -1,4 +1,4 @@
-"""Which launches carry the passes of one result, and what happens when they disagree."""
+"""Tests which launches carry the passes of one result, and what happens when they disagree."""
 
 import pytest
 from harness import ALL_REDUCE, DURATION, PASSES, PROF, SPREAD, launches_for, placed, simulated_only, summary
@@ -140,7 +140,7 @@ def test_a_pass_that_disagrees_is_taken_again(lab):
     output, result = with_late_peer(
         lab, "; ".join([on_time.format(2), late, on_time.format(2), late, on_time.format(9)])
     )
-    assert_sound(result, 11 + 60)  # With the launch overhead of an ungated kernel that communicates.
+    assert_sound(result, 11 + 60)  # An ungated kernel that communicates includes launch overhead.
     assert not {2, 5} & set(launches(result))
     assert output.count('Profiling "c"') == 1
 

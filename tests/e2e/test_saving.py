@@ -45,7 +45,7 @@ def names(lab, pattern="*.prof-rep*"):
 
 
 def crash_in_a_commit(path):
-    """Leaves the report half written, beside the journal that undoes that."""
+    """Leaves the report half written, with the SQLite journal that can roll it back."""
     code = f"""import os, sqlite3
 report = sqlite3.connect({str(path)!r}, isolation_level=None)
 report.executescript("PRAGMA cache_size = 1; BEGIN; DELETE FROM metric_values; DELETE FROM results; DELETE FROM runs")

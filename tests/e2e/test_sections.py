@@ -1,4 +1,4 @@
-"""The built-in sections against CUPTI's own metric lists, and sections that users add."""
+"""Tests the built-in sections against CUPTI's own metric lists, and sections that users add."""
 
 import json
 import re

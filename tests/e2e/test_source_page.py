@@ -1,4 +1,4 @@
-"""From a module in a rank to the source page: real code and a real nvdisasm, with the simulated driver's counts."""
+"""Tests the source page with real code and a real nvdisasm. The counts come from the simulated driver."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ def page(lab, *options):
 
 
 def moved_source(lab, code):
-    """The module, as if it had been built in a folder that is gone."""
+    """Makes the module look as if it had been built in a folder that no longer exists."""
     folder = os.fsencode(SOURCE.parent)
     (lab.folder / "moved.cubin").write_bytes(CUBIN.read_bytes().replace(folder, b"/" + b"x" * (len(folder) - 1)))
     return {**code, "PROF_SIM_CUBIN": str(lab.folder / "moved.cubin")}

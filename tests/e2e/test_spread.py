@@ -1,4 +1,4 @@
-"""Passes, batches and what counts as the same work."""
+"""Tests passes, batches and what counts as the same work."""
 
 import pytest
 from harness import DURATION, ONE_PASS, PASSES, SPREAD, assert_measured, simulated_only, summary

@@ -1,4 +1,4 @@
-"""Other people's jobs and files, and input that would take for ever."""
+"""Tests prof against other people's jobs and files, and against input that would take for ever to process."""
 
 import json
 import os

@@ -1,4 +1,4 @@
-"""--trace and --export-trace."""
+"""Tests --trace and --export-trace."""
 
 import json
 import sqlite3
@@ -23,7 +23,7 @@ def events(lab, name="report"):
 
 
 def slices(lab):
-    """The events of the exported trace with the names of their rows, once they have been found to nest."""
+    """Checks that the exported trace's events nest, and returns them with the names of their rows."""
     lab.run(PROF, "--import", "report", "-f", "--export-trace", "trace.json")
     trace = json.loads((lab.folder / "trace.json").read_text())["traceEvents"]
     names = {(e["name"], e["tid"]): e["args"]["name"] for e in trace if e["name"].endswith("_name") and e["ph"] == "M"}
@@ -82,7 +82,7 @@ def test_a_job_is_traced_with_no_gates(lab, communicator):
 
 @pytest.mark.parametrize("manner", ["", "nccl-nonblocking"])
 def test_a_collective_has_its_algorithm_and_protocol(lab, manner):
-    # The very first kernel's record may be sent before NCCL has told.
+    # The very first kernel's record may be sent before NCCL has reported its algorithm.
     lab.profile(f"{manner}; repeat 2; nccl-allreduce 2048; nccl-allreduce 8192; done", "--trace")
     assert [e["args"]["detail"] for e in slices(lab) if e["name"] == ALL_REDUCE][2:] == [
         "allreduce of 2048 bytes on 1 rank, algorithm TREE, protocol LL",

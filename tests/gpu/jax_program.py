@@ -1,4 +1,4 @@
-"""A jitted step, in a process that has taken most of the GPU's memory. Its argument is float32 or uint32."""
+"""Runs a jitted step in a process that has taken most of the GPU's memory. Its argument is float32 or uint32."""
 
 import hashlib
 import sys

@@ -1,5 +1,5 @@
-// Kernels that each have one limit, planted on purpose. Each is launched once.
-// With an argument, there is only one that fails if it is slowed down.
+// Each of these kernels has one bottleneck, planted on purpose, and is launched once.
+// With an argument, the program launches only `hasty`, which fails if it is slowed down.
 
 #include <cuda_fp16.h>
 
@@ -20,7 +20,7 @@ __global__ void bandwidth(const float4* a, float4* b) {
   b[thread_index()] = {value.x * 3, value.y * 3, value.z * 3, value.w * 3};
 }
 
-/// 8 multiply-adds a step, and 7 additions.
+/// Does 8 multiply-adds in each step, and 7 additions in all.
 template <class Number>
 __device__ Number spin(Number factor) {
   Number values[8];
@@ -55,7 +55,7 @@ __global__ void conflicts(float* out) {
   out[thread_index()] = sum;
 }
 
-/// More live values than its 32 registers hold.
+/// Keeps more live values than its 32 registers hold.
 __global__ void __launch_bounds__(kBlock, 8) spills(float* out, int steps) {
   constexpr int kValues = 64;
   float values[kValues];

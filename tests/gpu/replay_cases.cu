@@ -104,7 +104,7 @@ void start_cupti() {
   reinterpret_cast<decltype(&cuptiProfilerInitialize)>(dlsym(cupti, "cuptiProfilerInitialize"))(&request);
 }
 
-/// What replaying a kernel takes with CUPTI's own checkpoints: one save, and a restore before each further pass.
+/// Replays a kernel with CUPTI's own checkpoints. It saves once, and restores before each further pass.
 template <class Launch>
 void replay_by_checkpoint(Launch launch) {
   using namespace NV::Cupti::Checkpoint;
@@ -155,7 +155,7 @@ void full(const std::string& way, int percent, int kernels) {
   buffer.print();
 }
 
-/// A node of each common type, a branch, and changes after instantiation.
+/// Runs a graph that has a branch and a node of each common type, and changes it after instantiation.
 void graph(int times) {
   const Buffer buffer(3 * kMiBWords);
   uint32_t* const copy = buffer.words + kMiBWords;
@@ -206,7 +206,7 @@ void graph(int times) {
   std::printf("output %u on the host\n", pinned[1]);
 }
 
-/// A loop on the device, which goes round three times.
+/// Runs a graph with a loop on the device, which goes round three times.
 void loop(int times) {
   const Buffer buffer(kMiBWords);
   cudaGraph_t whole = nullptr;
@@ -230,7 +230,7 @@ void loop(int times) {
   buffer.print();
 }
 
-/// As many warps as examples/dispatch has.
+/// Makes a system-wide fence in as many warps as examples/dispatch has.
 void fence() {
   uint32_t* words = nullptr;
   check(cudaMalloc(&words, 8 * 1024 * sizeof *words));
@@ -238,8 +238,7 @@ void fence() {
   check(cudaDeviceSynchronize());
 }
 
-/// Launches two kernels in each of several contexts. Each reset destroys the context, and the next call makes a new
-/// one.
+/// Launches two kernels in each of several contexts. A reset destroys the context, and the next call makes another.
 void reset(int times) {
   for (int round = 0; round < times; ++round) {
     unsigned* const counter = allocate<unsigned>(1);

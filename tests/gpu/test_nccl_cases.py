@@ -1,4 +1,4 @@
-"""The hard cases, with real NCCL in place of scenario's stand-in. These run only from scripts/gpu-test."""
+"""Tests the hard cases with real NCCL in place of scenario's stand-in. These run only from scripts/gpu-test."""
 
 import pytest
 from harness import ALL_REDUCE, BIN, ONE_PASS, assert_in_lockstep, summary

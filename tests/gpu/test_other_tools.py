@@ -1,4 +1,4 @@
-"""Programs that use CUPTI, or capture graphs, themselves. These run only from scripts/gpu-test."""
+"""Tests programs that use CUPTI or capture graphs themselves. These run only from scripts/gpu-test."""
 
 import re
 import sys

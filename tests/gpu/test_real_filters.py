@@ -1,4 +1,4 @@
-"""Filters on programs that use the CUDA runtime and PyTorch. These run only from scripts/gpu-test."""
+"""Tests filters on programs that use the CUDA runtime and PyTorch. These run only from scripts/gpu-test."""
 
 import sys
 

@@ -1,4 +1,4 @@
-"""The picture of a whole job, on examples/ddp.py. These run only from scripts/gpu-test."""
+"""Tests the verdict and trace of a whole job, on examples/ddp.py. These run only from scripts/gpu-test."""
 
 import json
 

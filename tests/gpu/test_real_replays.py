@@ -1,4 +1,4 @@
-"""Every replay mode on real programs. These run only from scripts/gpu-test."""
+"""Tests every replay mode on real programs. These run only from scripts/gpu-test."""
 
 import re
 import subprocess
@@ -41,7 +41,7 @@ def bare(lab, program):
 
 
 def profile(lab, program, *options, like=None):
-    """The results, once the output has been found to be that of a run without prof."""
+    """Checks that the program's output is the same as without prof, and returns the results."""
     log = lab.run(PROF, "-f", "-o", "report", *options, *program)
     print(*(line for line in log.splitlines() if line.startswith(("==WARN", "allocated", "kernel took"))), sep="\n")
     assert outputs(log), log
@@ -144,7 +144,7 @@ def test_a_program_may_reset_the_device_again_and_again(lab):
 
 
 def sectors_of_fences(lab):
-    """A system-wide fence in each of 256 warps. Some machines count it as a store."""
+    """Measures the store sectors of a system-wide fence in each of 256 warps. Only some machines count any."""
     lab.run(PROF, "-fo", "fence", *COUNTS, CASES, "fence")
     [result] = lab.results("fence.prof-rep")
     sectors = result["metrics"][STORES] - 8 * 1024 * 4 // 32

@@ -1,4 +1,4 @@
-"""Real NCCL and real counters. These run only from scripts/gpu-test."""
+"""Tests whole workflows with real NCCL and real counters. These run only from scripts/gpu-test."""
 
 import re
 

@@ -1,4 +1,4 @@
-"""Two ranks of PyTorch. Each part is in an NVTX range of its name, and prints a digest of what it computed."""
+"""Runs as two ranks of PyTorch. Each part is in an NVTX range of its name, and prints a digest of its output."""
 
 import os
 import sys

@@ -1,4 +1,4 @@
-"""One step of training, in which each part launches a kernel that no other does."""
+"""Runs one step of training, in which each part launches a kernel that no other does."""
 
 import torch
 

@@ -16,7 +16,7 @@ namespace {
 using prof::Descriptor;
 using namespace std::chrono_literals;
 
-/// In /tmp itself: launchers give each node its own TMPDIR.
+/// The files are in /tmp itself, because launchers give each node its own TMPDIR.
 std::string file_of(const std::string& job, int rank) {
   const std::string folder = "/tmp/prof-scenario-" + std::to_string(geteuid());
   mkdir(folder.c_str(), 0700);

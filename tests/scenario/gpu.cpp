@@ -13,7 +13,7 @@ namespace {
 
 constexpr size_t kWord = sizeof(uint64_t);
 
-/// The rank that many places further on among the channel's.
+/// Returns the rank that is `places` after `rank` in the channel, wrapping round at the end.
 int neighbour(const Channel& channel, int rank, size_t places) {
   const auto own = static_cast<size_t>(std::ranges::find(channel.ranks, rank) - channel.ranks.begin());
   return channel.ranks[(own + places) % channel.ranks.size()];
@@ -70,7 +70,7 @@ CUcontext start_cuda(int rank, CUdevice& device) {
 Gpu::Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job) : rank_(rank), job_(job) {
   context_ = start_cuda(rank, device_);
   size_t size = sizeof(uint64_t) * static_cast<size_t>(world_size);
-  const auto next_word = [&] { return std::exchange(size, size + 3 * kWord); };  // With room for two tallies.
+  const auto next_word = [&] { return std::exchange(size, size + 3 * kWord); };  // Two tallies follow each word.
   failures_offset_ = next_word();
   for (const std::string& name : inventory.local_kernels) local_[name] = {load(add_ptx(name), name), next_word()};
   for (const std::string& name : inventory.spin_kernels) spins_[name] = {load(spin_ptx(name), name), next_word()};

@@ -13,7 +13,7 @@
 
 namespace scenario {
 
-/// A kernel that meets a fixed set of ranks. Equal on all ranks, as they read the same script.
+/// Describes a kernel that waits for a fixed set of ranks. All ranks agree on it, as they read the same script.
 struct Channel {
   std::string kernel;
   std::vector<int> ranks;
@@ -23,7 +23,7 @@ struct Channel {
   auto operator<=>(const Channel&) const = default;
 };
 
-/// What a script will launch. Modules are loaded ahead, because loading can wait behind a kernel that spins.
+/// Lists what a script will launch. Modules are loaded ahead, because loading can wait behind a kernel that spins.
 struct Inventory {
   std::set<std::string> local_kernels;
   std::set<std::string> spin_kernels;
@@ -31,7 +31,7 @@ struct Inventory {
   std::set<std::string> handshakes;
 };
 
-/// One rank's context and buffer, with an account of what its kernels should have done to it.
+/// Owns one rank's context and buffer, and keeps an account of what its kernels should have done to it.
 class Gpu {
  public:
   Gpu(const Inventory& inventory, int rank, int world_size, const std::string& job);
@@ -43,20 +43,20 @@ class Gpu {
   void make_current() const;
   void add(const std::string& kernel, unsigned grid, unsigned block, CUstream stream);
   void spin(const std::string& kernel, uint64_t length_ns, CUstream stream);
-  /// Within a buffer that serves nothing else.
+  /// Copies within a buffer that is used for nothing else.
   void copy(size_t size_bytes, CUstream stream);
-  /// With `proxy`, the kernel also needs the host's help, as NCCL's do: before its launch or only after it.
+  /// A kernel may also wait for the host, as NCCL's wait for its proxy. The host acts before or after the launch.
   enum class Proxy { kNone, kFirst, kAfter };
   void meet(const Channel& channel, CUstream stream, Proxy proxy);
-  /// From one thread, two kernels that wait for each other on this device and the next.
+  /// Launches, from one thread, two kernels that wait for each other on this device and the next.
   /// `make_launches` is given the two launches, and has to make them in that order.
   using Launches = std::array<std::function<void()>, 2>;
   void meet_across_devices(const std::string& kernel, const std::function<void(const Launches&)>& make_launches);
 
-  /// Two kernels that wait for each other: one on the stream, and one on a branch from it.
+  /// Launches two kernels that wait for each other: one on the stream, and one on a branch from it.
   void handshake(const std::string& kernel, CUstream stream);
 
-  /// What the kernels that `launches` makes would add, which is not expected until `expect` says so.
+  /// `rehearse` returns what a capture's kernels would add. Each launch of the graph passes that to `expect`.
   using Effects = std::map<uint64_t*, uint64_t>;
   Effects rehearse(const std::function<void()>& launches);
   void expect(const Effects& effects);
@@ -73,7 +73,7 @@ class Gpu {
 
   MeetArguments meeting(CUdeviceptr inbox, CUdeviceptr tally, uint64_t step) const;
   Effects expectations();
-  /// A new buffer of this rank's, and those of the ranks that it signals through NCCL's channels or through the others.
+  /// Allocates this rank's buffer and maps those of the ranks that it signals, for NCCL's channels or for the others.
   std::map<int, CUdeviceptr> connect(bool nccl) const;
   const std::map<int, CUdeviceptr>& buffers_of(const Channel& channel) const {
     return channel.is_nccl ? nccl_buffers_ : buffers_;

@@ -5,7 +5,7 @@
 
 namespace scenario {
 
-/// The graphs of a script, by name.
+/// Captures and launches the graphs of a script, by name.
 class Graphs {
  public:
   /// Captures what `body` launches on the stream that it is given. A name that exists is updated in place.

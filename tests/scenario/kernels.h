@@ -12,7 +12,7 @@ struct AddArguments {
   uint64_t counter = 0;
 };
 
-/// Adds 1 to the counter, and runs for that long. They are two parameters of the kernel.
+/// The kernel adds 1 to the counter, and runs for `length_ns`. It takes the fields as two parameters.
 struct SpinArguments {
   uint64_t counter = 0;
   uint64_t length_ns = 0;
@@ -31,7 +31,7 @@ struct MeetArguments {
   uint64_t limit_ns = 0;
   uint64_t count = 0;
   std::array<uint64_t, kMostTargets> targets{};
-  uint64_t tally = 0;  ///< In memory, so that a graph can launch the kernel again and again.
+  uint64_t tally = 0;  ///< It is kept in memory, so that a graph can launch the kernel again and again.
 };
 static_assert(sizeof(MeetArguments) == 2112, "The PTX declares this size, and reads the fields by offset.");
 

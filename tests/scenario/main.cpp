@@ -79,7 +79,7 @@ void fork_worker(const Command& command) {
   is_forked_worker = true;
   nvtxRangePushA("worker");
   nvtxRangePop();
-  std::exit(0);  // With the exit handlers that it has inherited.
+  std::exit(0);  // This runs the exit handlers that the worker has inherited.
 }
 
 /// Finds a function of the CUPTI that the process has loaded. Returns null if it has loaded none.
@@ -235,7 +235,7 @@ class Runner {
     });
   }
 
-  /// As a library does that borrows the program's context.
+  /// Imitates a library that borrows the program's context.
   void retain_and_release() {
     CUcontext context = nullptr;
     CU(cuDevicePrimaryCtxRetain, &context, gpu().device());
@@ -330,7 +330,7 @@ class Runner {
   prof::Placement place_;
   std::string job_;
   Inventory inventory_;
-  std::set<std::string> flags_;  ///< The verbs that the script uses.
+  std::set<std::string> flags_;  ///< Holds the verbs that the script uses.
   std::set<std::vector<int>> communicators_;
   std::optional<Gpu> gpu_;
   Graphs graphs_;

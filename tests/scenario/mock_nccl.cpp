@@ -61,7 +61,7 @@ void push(const char* function, uint64_t schema = 0, const Payload& payload = {}
   nvtxDomainRangePushEx(domain(), &event);
 }
 
-/// The plugin's interface, word by word, as the debugging information of NCCL 2.28.9 has it.
+/// The layout of the plugin's interface follows the debugging information of NCCL 2.28.9, word by word.
 struct Plugin {
   const char* name;
   union {
@@ -89,7 +89,7 @@ const Plugin* plugin() {
 }
 
 std::map<uint64_t, void*>& plugin_contexts() {
-  static auto* const contexts = new std::map<uint64_t, void*>;  // As if the communicators were never destroyed.
+  static auto* const contexts = new std::map<uint64_t, void*>;  // Communicators are never destroyed.
   return *contexts;
 }
 
@@ -131,7 +131,7 @@ void run_kernel(uint64_t communicator, const Launch& launch) {
 thread_local int group_depth = 0;
 thread_local std::vector<Launch> queued;
 
-/// Ends a call's range. Outside a group that is when its work is done.
+/// Ends a call's NVTX range. Outside a group, it also launches the call's kernels.
 void finish_call() {
   const auto launch_all = [launches = group_depth == 0 ? std::exchange(queued, {}) : std::vector<Launch>()] {
     for (const Launch& launch : launches) launch();
@@ -179,7 +179,7 @@ void all_reduce(uint64_t communicator, uint64_t bytes, Launch launch) {
   push("ncclAllReduce", schema, {communicator, bytes});
   stop_event(start_event(communicator, {kCollectiveCallEvent}));
   queued.emplace_back([communicator, bytes, launch = std::move(launch)] {
-    // The plugin hears the choice when the proxy does.
+    // The plugin hears the algorithm and protocol when the proxy's work is posted.
     if (posts_proxy_work_first()) std::async(std::launch::async, tell_choice, communicator, bytes).get();
     run_kernel(communicator, launch);
     if (!posts_proxy_work_first()) tell_choice(communicator, bytes);
@@ -201,7 +201,7 @@ void exchange(uint64_t communicator, uint64_t bytes, int to, int from, Launch la
 }
 
 void all_reduce_on_two_devices(uint64_t bytes, const std::array<Launch, 2>& launches) {
-  // The plugin's contexts are kept by id here, so the two seats get an id each.
+  // The plugin's contexts are kept by id here, so each of the two ranks gets an id of its own.
   constexpr std::array<uint64_t, 2> kSeats{2001, 2002};
   static const auto forbid_calls = reinterpret_cast<void (*)(bool)>(driver_function("profSimulatedGroup"));
   if (static bool is_first = true; std::exchange(is_first, false)) {

@@ -10,7 +10,7 @@ constexpr unsigned kGrid = 4;
 constexpr unsigned kBlock = 32;
 constexpr size_t kPageBytes = size_t{2} << 20;
 
-/// The two addresses of one allocation.
+/// Maps one allocation at two addresses, and returns them.
 std::pair<CUdeviceptr, CUdeviceptr> map_twice(CUdevice device) {
   const CUmemLocation place{CU_MEM_LOCATION_TYPE_DEVICE, device};
   const CUmemAllocationProp properties{.type = CU_MEM_ALLOCATION_TYPE_PINNED, .location = place};
@@ -97,7 +97,7 @@ bool Oddities::launch(const std::string& way, const std::string& kernel, CUdevic
     const CUlaunchConfig config{kGrid, 1, 1, kBlock, 1, 1, 0, stream, &cluster, 1};
     CU(cuLaunchKernelEx, &config, counter.function, &argument, nullptr);
   } else if (way == "hinted") {
-    // The preferred size of a cluster, and scheduling for NVLink, which CUDA 12.9's header lacks.
+    // The hints are a preferred cluster size and scheduling for NVLink. CUDA 12.9's header lacks the second.
     std::array<CUlaunchAttribute, 2> hints{
         {{.id = CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION, .value = {.clusterDim = {2, 1, 1}}},
          {.value = {.cooperative = 1}}}};

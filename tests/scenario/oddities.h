@@ -6,20 +6,19 @@
 
 namespace scenario {
 
-/// Local kernels that are launched in an unusual way, or into unusual memory. docs/testing.md lists the ways.
+/// Launches local kernels in an unusual way, or into unusual memory. docs/testing.md lists the ways.
 class Oddities {
  public:
-  /// False if there is no such way.
+  /// Returns false if there is no such way.
   bool launch(const std::string& way, const std::string& kernel, CUdevice device, CUstream stream);
-  /// Destroys the contexts that the way `context` made, once their kernels are verified. A later launch makes a new
-  /// one.
+  /// Verifies all kernels, then destroys the contexts that the way `context` made. A later launch makes a new one.
   void destroy_contexts();
   /// Throws unless every kernel had its effect exactly once.
   void verify() const;
 
  private:
   struct Counter {
-    CUcontext context = nullptr;  ///< If it has one of its own.
+    CUcontext context = nullptr;  ///< This is set if the kernel has a context of its own.
     CUfunction function = nullptr;
     CUdeviceptr written = 0;
     CUdeviceptr read = 0;

@@ -4,7 +4,7 @@
 
 namespace scenario {
 
-/// A small device buffer for checking copies, fills and host functions. The host repeats every operation on a model
+/// Checks copies, fills and host functions on a small device buffer. The host repeats every operation on a model
 /// of the buffer, so an operation that is lost, misplaced or out of order makes the two differ.
 class Scratch {
  public:
@@ -21,7 +21,7 @@ class Scratch {
   void verify() const;
 
  private:
-  /// A place in the buffer, which is a table of bytes.
+  /// Names a place in the buffer, which is laid out as a table of bytes.
   struct Cell {
     size_t row = 0;
     size_t column = 0;

@@ -22,9 +22,9 @@ struct ChipMetrics {
 };
 
 const std::vector<const char*>& chip_names();
-/// All metrics of a type have the same ones, on every chip.
+/// Returns the suffixes of a type of metric. They are the same for all such metrics, on every chip.
 const std::vector<const char*>& suffixes_of(CUpti_MetricType type);
-/// Null if there is no such chip.
+/// Returns null if there is no such chip.
 const ChipMetrics* metrics_of(const std::string& chip);
 
 }  // namespace sim

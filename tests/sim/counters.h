@@ -7,12 +7,12 @@
 #include "communicator/descriptor.h"
 #include "machine.h"
 
-// What the parts of the simulated CUPTI share.
+// The parts of the simulated CUPTI share these declarations.
 namespace sim {
 
-/// True if PROF_SIM_FAULT names it.
+/// Returns true if PROF_SIM_FAULT names the fault.
 bool has_fault(const char* fault);
-/// Holds the device's counters while it lives. Invalid if they are taken, by this process too.
+/// Returns a descriptor that holds the device's counters. It is invalid if any process, even this one, has them.
 prof::Descriptor claim_counters(int device);
 /// Hands a finished kernel to the activity API, if that is listening to the context.
 void record_activity(CUcontext context, const KernelRun& run);
@@ -20,7 +20,7 @@ void record_activity(CUcontext context, const KernelRun& run);
 /// Counters come in groups by hardware unit, and a pass collects one group. A config image lists its groups.
 inline constexpr size_t kCounterGroups = 4;
 
-/// Sums over the passes that collected a group. As on a GPU, collecting one twice gives the average.
+/// Holds sums over the passes that collected a group. As on a GPU, collecting a group twice gives the average.
 struct Totals {
   double passes = 0;
   double blocks = 0;
@@ -34,7 +34,7 @@ struct Range {
   std::array<Totals, kCounterGroups> groups;
 };
 
-/// A counter data image: this, followed by `capacity` ranges.
+/// A counter data image starts with this header, and `capacity` ranges follow it.
 struct ImageHeader {
   uint64_t capacity = 0;
   uint64_t count = 0;

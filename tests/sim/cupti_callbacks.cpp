@@ -26,7 +26,7 @@ struct Activity {
   std::mutex mutex;
   std::set<CUcontext> contexts;
   uint64_t clock = 0;
-  std::vector<CUpti_ActivityKernel9> records;  ///< Those of copies lie in their first bytes.
+  std::vector<CUpti_ActivityKernel9> records;  ///< A copy's record fills the start of an entry.
   std::map<uint32_t, uint64_t> stream_ends;
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;

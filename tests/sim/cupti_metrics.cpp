@@ -17,9 +17,9 @@
 
 struct CUpti_Profiler_Host_Object {
   const sim::ChipMetrics& chip;
-  bool sampling = false;  ///< Then all but the counters of L1 fit one pass.
+  bool sampling = false;  ///< Under PM sampling, all counters but those of L1 fit one pass.
   std::set<uint8_t> groups;
-  std::optional<bool> has_links;  ///< Their counters mix with no other but the duration.
+  std::optional<bool> has_links;  ///< NVLink's counters mix with no other metric but the duration.
   bool poisoned = false;
 };
 
@@ -77,7 +77,7 @@ double value_of(const Metric& metric, const sim::Range& range) {
   const double duration_ns = totals.duration_ns / totals.passes;
   if (metric.has(".pct")) {
     const double share = 1 + static_cast<double>(metric.name.size() % 90);
-    return range.groups.at(metric.last_group()).passes > 0 ? share : share / 2;  // The largest of the parts so far.
+    return range.groups.at(metric.last_group()).passes > 0 ? share : share / 2;  // CUPTI gives the largest part so far.
   }
   const double running = 1 - totals.switched_out_ns / totals.duration_ns;  // Cycles are not counted meanwhile.
   if (metric.has(".per_second")) return 2e9 * running;
@@ -100,7 +100,7 @@ CUptiResult cuptiDeviceGetChipName(CUpti_Device_GetChipName_Params* request) {
 }
 
 CUptiResult cuptiProfilerHostInitialize(CUpti_Profiler_Host_Initialize_Params* request) {
-  // As CUPTI 13.0 does with the longer structs of later headers.
+  // CUPTI 13.0 refuses the longer structs of later headers.
   if (request->structSize > CUPTI_PROFILER_STRUCT_SIZE(CUpti_Profiler_Host_Initialize_Params, pHostObject))
     return CUPTI_ERROR_INVALID_PARAMETER;
   const sim::ChipMetrics* chip = sim::metrics_of(request->pChipName);

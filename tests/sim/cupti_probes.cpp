@@ -15,7 +15,7 @@
 
 namespace sim {
 
-/// The kernels that have run on one context since it was made.
+/// Collects the kernels that run on one context while this object lives.
 struct Watch {
   explicit Watch(CUcontext watched) : context(watched) {
     context->observe({[this](const sim::KernelRun& run) {

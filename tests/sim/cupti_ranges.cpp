@@ -16,15 +16,15 @@ struct CUpti_RangeProfiler_Object {
   bool sized = false;
   prof::Descriptor counters;  ///< Holds the device's counters from the first Start until Disable.
 
-  // From the first SetConfig only.
+  // Only the first SetConfig sets these four.
   std::vector<uint8_t> groups;
   size_t pass = 0;
   size_t capacity = 0;
   bool automatic = true;
 
   uint8_t* configured_image = nullptr;
-  uint8_t* image = nullptr;  ///< Bound at Start.
-  uint64_t first_name = 0;   ///< Auto ranges are numbered on after each round of passes.
+  uint8_t* image = nullptr;  ///< Start chooses the image.
+  uint64_t first_name = 0;   ///< The numbers of auto ranges continue after each round of passes.
   std::mutex mutex;
   std::vector<sim::KernelRun> runs;
 
@@ -158,7 +158,7 @@ CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* request) {
   return CUPTI_SUCCESS;
 }
 
-/// Stop has already written the image.
+/// There is nothing to decode, because Stop has already written the image.
 CUptiResult cuptiRangeProfilerDecodeData(CUpti_RangeProfiler_DecodeData_Params* request) {
   const CUpti_RangeProfiler_Object& object = *request->pRangeProfilerObject;
   request->numOfRangeDropped = object.runs.size() - std::min(object.runs.size(), object.capacity);

@@ -32,7 +32,7 @@ void inject() {
 }
 
 CUcontext make_context(CUdevice device, int id) {
-  // They stay reachable, for the leak checker.
+  // Contexts are never freed. They stay reachable, so the leak checker does not report them.
   static std::mutex mutex;
   static auto* const all = new std::deque<CUctx_st>();
   const std::lock_guard lock(mutex);
@@ -50,7 +50,7 @@ void destroy(CUcontext context) {
   if (sim::current_context() == context) sim::current_context() = nullptr;
 }
 
-/// The contexts that cuCtxPushCurrent has covered. An array, so that it still exists in exit handlers.
+/// Holds the contexts below the current one. It is a plain array, so that it still exists in exit handlers.
 thread_local std::array<CUcontext, 16> covered{};
 thread_local size_t covered_count = 0;
 
@@ -59,7 +59,7 @@ thread_local size_t covered_count = 0;
 /// The agent marks its results as simulated when it finds this.
 extern "C" void profSimulatedDriver() {}
 
-/// For scenario's NCCL, which says when it forbids CUDA calls.
+/// scenario's NCCL calls this to say when it forbids CUDA calls.
 extern "C" void profSimulatedGroup(bool is_between_launches) { is_between_group_launches = is_between_launches; }
 
 void sim::await_all_devices_in_group() {

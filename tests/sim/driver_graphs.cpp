@@ -21,12 +21,12 @@ struct CUgraph_st {
 
 struct CUgraphExec_st {
   CUgraph graph = nullptr;
-  std::pair<CUstream, uint64_t> last_launch;  ///< The next one waits for it, on any stream.
+  std::pair<CUstream, uint64_t> last_launch;  ///< The next launch waits for this one, on any stream.
 };
 
 namespace {
 
-/// They stay reachable, for the leak checker.
+/// Makes an object that is never freed. It stays reachable, so the leak checker does not report it.
 template <class T>
 T* make() {
   static std::mutex mutex;
@@ -47,7 +47,7 @@ CUgraph clone(CUgraph original) {
   return graph;
 }
 
-/// One launch of a graph. It is made inside cuGraphLaunch, and runs later on the stream's thread.
+/// Carries out one launch of a graph. It is made inside cuGraphLaunch, and runs later on the stream's thread.
 class GraphLaunch {
  public:
   GraphLaunch(CUgraph graph, CUcontext context, CUstream stream, uint32_t correlation_id)

@@ -20,7 +20,7 @@ struct CUfunc_st {
   std::string name;
 
   size_t arguments() const { return module->kind == CUmod_st::Kind::kSpin ? 2 : 1; }
-  /// Of each.
+  /// Returns the size of one argument. All of a kernel's arguments have the same size.
   size_t argument_bytes() const {
     return module->kind == CUmod_st::Kind::kMeet ? sizeof(scenario::MeetArguments) : sizeof(uint64_t);
   }
@@ -30,7 +30,7 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A kernel takes 10 us, and 1 us a block, and however long it waits.
+/// A kernel takes 10 us, plus 1 us for each block, plus the time for which it waits.
 constexpr double kBaseNs = 10000;
 constexpr double kBlockNs = 1000;
 /// A shorter wait for a peer is the host's scheduling of our threads, which a GPU would not see.
@@ -57,21 +57,21 @@ double meet(const scenario::MeetArguments& arguments) {
   return waited_ns >= kShortestWaitNs ? waited_ns : 0;
 }
 
-/// A slow GPU.
+/// Sleeps for PROF_SIM_DELAY_US, to imitate a slow GPU. Returns that time in nanoseconds.
 double dawdle() {
   const double delay_us = std::strtod(sim::variable("PROF_SIM_DELAY_US").c_str(), nullptr);
   std::this_thread::sleep_for(std::chrono::duration<double, std::micro>(delay_us));
   return 1000 * delay_us;
 }
 
-/// The agent watches memory that others may be writing.
+/// The agent hashes memory that other ranks may be writing, so TSan must not report this race.
 __attribute__((no_sanitize("thread"))) size_t hash_racily(const volatile char* bytes, size_t size) {
   size_t hash = 0;
   for (size_t i = 0; i < size; ++i) hash = (hash ^ static_cast<unsigned char>(bytes[i])) * 0x100000001b3 + 1;
   return hash;
 }
 
-/// A digest of another kind than the agent's own, which is as good for its purpose.
+/// Stands in for the agent's digest kernel. It uses another hash, which detects changes just as well.
 void digest(uint64_t table, uint64_t entries) {
   struct Entry {
     const char* bytes;
@@ -91,7 +91,7 @@ bool is_placed(const std::string& kernel) {
   return state.tracks_kernels && placed->try_emplace(kernel, state.sampling_warps).first->second;
 }
 
-/// Real code for the source page, from the file that PROF_SIM_CUBIN names.
+/// Tells CUPTI that the file in PROF_SIM_CUBIN was loaded, so that the source page has real code.
 void announce_cubin() {
   std::string bytes;
   if (std::ifstream file{sim::variable("PROF_SIM_CUBIN")}) bytes.assign(std::istreambuf_iterator(file), {});
@@ -139,7 +139,7 @@ CUresult traced_launch(CUpti_CallbackId id, const Call& call) {
 sim::KernelRun sim::Kernel::run(CUcontext context, uint32_t correlation_id) const {
   const uint64_t blocks = uint64_t{parameters.gridDimX} * parameters.gridDimY * parameters.gridDimZ;
   const uint64_t threads = blocks * parameters.blockDimX * parameters.blockDimY * parameters.blockDimZ;
-  scenario::MeetArguments arguments;  // The others take an address, and a spin its length too.
+  scenario::MeetArguments arguments;  // The other kernels' arguments fill its first two fields.
   std::memcpy(static_cast<void*>(&arguments), argument.data(), argument.size());
   const CUmod_st::Kind kind = parameters.func->module->kind;
   const bool placed = is_placed(parameters.func->name);

@@ -19,7 +19,7 @@ struct Allocation {
   int device = 0;
   pid_t pid = 0;
   int fd = -1;
-  CUcontext context = nullptr;  ///< If only that one can reach it.
+  CUcontext context = nullptr;  ///< If this is set, no other context can reach the memory.
 };
 
 struct Allocations {
@@ -34,7 +34,7 @@ Allocations& allocations() {
 
 void* host(CUdeviceptr address) { return reinterpret_cast<void*>(address); }  // NOLINT(performance-no-int-to-ptr)
 
-/// At `*address`, unless that is 0.
+/// Maps the file at `*address`. If that is 0, it chooses an address and stores it there.
 CUresult map_file(int fd, size_t size, CUdeviceptr* address, CUcontext context = nullptr) {
   void* memory =
       mmap(host(*address), size, PROT_READ | PROT_WRITE, MAP_SHARED | (*address != 0 ? MAP_FIXED : 0), fd, 0);

@@ -10,9 +10,9 @@
 
 struct CUevent_st {
   std::vector<std::pair<CUstream, uint64_t>> awaited;
-  std::shared_future<void> node_end;  ///< It is valid if a graph's node made the latest record.
+  std::shared_future<void> node_end;  ///< This is valid if a graph's node made the latest record.
   bool has_timing = true;
-  std::shared_ptr<std::atomic<double>> time;  ///< By its context's clock.
+  std::shared_ptr<std::atomic<double>> time;  ///< The context's clock gives this time.
   sim::Capture capture;
 };
 

@@ -1,4 +1,4 @@
-// Preloaded into prof, this gives reports the file systems that clusters have.
+// The tests preload this library into prof, to imitate the faults of a cluster's file systems.
 //
 //   PROF_SIM_NO_LOCKS    Locks on reports fail, as on Lustre mounted with noflock.
 //   PROF_SIM_DISK_FULL   While the file of that name exists, no report in its folder can grow.
@@ -38,7 +38,7 @@ int fail(int error) {
 
 }  // namespace
 
-// Under names of their own, as the C library's headers declare these in their own ways.
+// These have other names in C++, so that they cannot conflict with the C library's declarations.
 extern "C" int control_file(int fd, int command, ...) asm("fcntl64");
 extern "C" int control_small_file(int fd, int command, ...) asm("fcntl") __attribute__((alias("fcntl64")));
 extern "C" int lock_file(int fd, int operation) asm("flock");

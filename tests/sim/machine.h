@@ -18,7 +18,7 @@
 
 namespace sim {
 
-/// Where a stream's work goes while it is being captured.
+/// Says where a stream's work goes while the stream is being captured.
 struct Capture {
   CUgraph graph = nullptr;
   std::vector<CUgraphNode> latest;
@@ -26,7 +26,7 @@ struct Capture {
 
 }  // namespace sim
 
-/// A queue with a thread of its own, so that kernels on different streams really wait for each other.
+/// A stream is a queue with a thread of its own, so that kernels on different streams really wait for each other.
 struct CUstream_st {
   explicit CUstream_st(uint32_t number);
 
@@ -51,38 +51,38 @@ struct CUstream_st {
 
 namespace sim {
 
-/// What a kernel did, which is all that the simulated counters know.
+/// Records what a kernel did. The simulated counters are computed from this alone.
 struct KernelRun {
   const char* name = nullptr;
   uint32_t correlation_id = 0;
   double blocks = 0;
   double threads = 0;
   double duration_ns = 0;
-  uint64_t node = 0;           ///< In a graph.
+  uint64_t node = 0;           ///< Identifies the kernel's node, if it ran in a graph.
   bool placed = false;         ///< PC sampling knows its addresses.
   double switched_out_ns = 0;  ///< The part of the duration for which another process had the GPU.
 };
 
-/// What CUPTI is doing to the process's kernels.
+/// Says what CUPTI is doing to the process's kernels.
 struct ProfilerState {
-  std::atomic<bool> tracks_kernels = false;  ///< From now on, a kernel is placed at its next launch or never.
+  std::atomic<bool> tracks_kernels = false;  ///< If set, a kernel's next launch fixes `placed` for good.
   std::atomic<bool> sampling_warps = false;
   std::atomic<bool> patching = false;
   std::atomic<CUresult> fatal_error = CUDA_SUCCESS;
 };
 ProfilerState& profiler_state();
 
-/// A kernel with its arguments.
+/// Holds a kernel and copies of its arguments.
 struct Kernel {
   CUDA_KERNEL_NODE_PARAMS parameters{};
-  std::vector<char> argument;  ///< All of them, each aligned to 8 bytes.
+  std::vector<char> argument;  ///< Holds all arguments, each aligned to 8 bytes.
   std::vector<CUlaunchAttribute> attributes;
 
-  /// On the calling thread.
+  /// Runs the kernel on the calling thread.
   KernelRun run(CUcontext context, uint32_t correlation_id) const;
 };
 
-/// What a node of a graph does. Only the field that belongs to its type is set.
+/// Says what a node of a graph does. Only the field that belongs to its type is set.
 struct NodeWork {
   CUgraphNodeType type = CU_GRAPH_NODE_TYPE_EMPTY;
   Kernel kernel;
@@ -93,7 +93,7 @@ struct NodeWork {
   CUgraph body = nullptr;  ///< A child node or a conditional node runs this graph.
 };
 
-/// CUPTI's hold on a context.
+/// CUPTI sets this on a context to hear of its kernels, and to make its launches block.
 struct Observer {
   std::function<void(const KernelRun&)> on_kernel;
   bool blocks_launches = false;
@@ -104,8 +104,8 @@ struct Observer {
 struct CUctx_st {
   uint32_t id = 0;
   int device = 0;
-  bool launch_blocking = false;      ///< CUDA_LAUNCH_BLOCKING, as it stood when the context was made.
-  std::atomic<double> clock_ns = 0;  ///< The GPU's time: what the context's work has taken, with no gaps.
+  bool launch_blocking = false;      ///< CUDA_LAUNCH_BLOCKING was set when the context was made.
+  std::atomic<double> clock_ns = 0;  ///< The GPU's clock advances only while the context's work runs.
 
   CUstream create_stream();
   CUstream resolve(CUstream handle);
@@ -127,15 +127,15 @@ CUcontext& current_context();
 std::string variable(const char* name);
 /// Appends a line to the file that PROF_SIM_LOG names.
 void log_call(const std::string& call);
-/// Whether the address is in memory that came from the driver.
+/// Returns true if the address is in memory that came from the driver.
 bool is_allocated(CUdeviceptr address);
-/// As a GPU with HMM does, unless PROF_SIM_FAULT is `no-pageable`.
+/// Kernels can write ordinary host memory, as on a GPU with HMM, unless PROF_SIM_FAULT is `no-pageable`.
 bool reaches_pageable_memory();
-/// For a call that may wait for every GPU of the process. It does so between the launches of an NCCL group.
+/// Some real calls may wait for every GPU of the process. This does so between the launches of an NCCL group.
 void await_all_devices_in_group();
-/// The callback ids of CUDA 13.1's calls that this build's headers may lack.
+/// CUDA 13.1 added this call, so this build's headers may lack its callback id.
 inline constexpr CUpti_CallbackId kBindAddressV2 = CUPTI_DRIVER_TRACE_CBID_SIZE + 1;
-/// Equal in processes that share the GPU: those with the same PROF_SIM_GPU.
+/// Names a device. Processes with the same PROF_SIM_GPU get the same name, and so share the GPU.
 std::string device_identity(int device);
 
 /// If the stream is being captured, adds the work to its graph and returns true.
@@ -150,7 +150,7 @@ std::function<void()> begin_record(CUevent event);
 /// Returns a function that waits for the event's latest record, and ignores any later record.
 std::function<void()> waiter_for(CUevent event);
 
-/// Work that has ended on a stream: a kernel or, with no name, a copy of that many bytes.
+/// Describes work that has ended on a stream. It is a kernel if `run` has a name, and otherwise a copy of `bytes`.
 struct Traced {
   CUcontext context = nullptr;
   uint32_t stream = 0;
@@ -159,10 +159,10 @@ struct Traced {
 };
 extern std::atomic<void (*)(const Traced&)> trace_listener;
 void trace(const Traced& work);
-/// CUPTI's ear for the kernels of graphs.
+/// CUPTI sets this to hear of each kernel that a graph runs.
 extern std::atomic<void (*)(CUcontext, const KernelRun&)> node_listener;
 
-/// Where CUPTI hears of driver calls and resources.
+/// CUPTI registers a listener to hear of driver calls and resources.
 using Listener = void (*)(CUpti_CallbackDomain, CUpti_CallbackId, const void* data);
 void listen(Listener listener);
 void announce(CUpti_CallbackId resource_event, CUcontext context, void* descriptor = nullptr,

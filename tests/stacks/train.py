@@ -27,7 +27,7 @@ def prefetch():
 
 
 def in_a_row(*calls):
-    """With no bytecode between them, and so no chance for the interpreter's lock to change hands."""
+    """Makes the calls with no bytecode between them, so that the interpreter's lock cannot change hands."""
     list(map(partial.__call__, [partial(*call) for call in calls]))
 
 
