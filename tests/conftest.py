@@ -2,6 +2,7 @@
 
 import os
 import signal
+from pathlib import Path
 
 import pytest
 
@@ -27,7 +28,9 @@ def pytest_configure(config):
 
 def pytest_collection_modifyitems(config, items):
     """The tests in tests/gpu are the only ones that the simulated driver leaves out."""
-    left_out = [] if ON_GPU else [item for item in items if item.path.resolve().is_relative_to(ROOT / "tests/gpu")]
+    if ON_GPU:
+        return
+    left_out = [item for item in items if Path(item.fspath).resolve().is_relative_to(ROOT / "tests/gpu")]
     config.hook.pytest_deselected(items=left_out)
     items[:] = [item for item in items if item not in left_out]
 

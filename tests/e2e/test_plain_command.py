@@ -102,6 +102,7 @@ def test_other_runs_keep_a_result_for_every_launch(lab, options, count):
 
 
 @simulated_only
+@pytest.mark.bulk
 def test_ranks_that_share_a_gpu_hand_it_over_once_and_batch_the_step(lab):
     step = "; ".join(f"launch k{index % 7} {index + 1}; launch norm" for index in range(40))
     log = lab.folder / "calls"

@@ -120,6 +120,7 @@ def test_on_a_full_disk_no_prof_has_the_others_killed(lab, name):
 
 
 @pytest.mark.bulk
+@pytest.mark.unsanitized("under TSan, its 6,000 launches can miss their limit of 60 s", under="thread")
 def test_an_output_that_nobody_reads_costs_no_result(lab):
     command = [*DRIVER, PROF, "-o", "report", *ONE_PASS, "--communicator-timeout", "1"]
     program = ["sh", "-c", '"$@" >/dev/null; touch ended', "sh", *lab.script("repeat 6000; launch k; done")]

@@ -138,10 +138,12 @@ class Runner {
     }
   }
 
-  void verify() {
+  /// Throws unless the script had the right effects, and then releases the events.
+  void finish() {
     gpu().verify();
     oddities_.verify();
     if (scratch_) scratch_->verify();
+    for (const auto& [name, event] : events_) CU(cuEventDestroy, event);
   }
 
  private:
@@ -351,7 +353,7 @@ void run_file(const std::string& path, const prof::Placement& place) {
   Runner runner(script, place, place.launch() + std::filesystem::canonical(path).parent_path().string());
   CUstream stream = nullptr;
   runner.run(script, stream);
-  runner.verify();
+  runner.finish();
 }
 
 }  // namespace
