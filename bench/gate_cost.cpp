@@ -1,5 +1,5 @@
 // gate-cost GATES [flood|turns]: a rank that does nothing but pass gates, through the agent's own client and its
-// `prof`. It prints the time for one in microseconds, and then when it left each of some line-ups. With "flood" it also
+// `prof`. It prints the time for one in microseconds, and then when it left each of some barriers. With "flood" it also
 // sends results, as fast as a GPU could make them. With "turns" it passes that many gates for each line that it reads.
 
 #include <cstdio>
@@ -26,15 +26,15 @@ void flood(SupervisorClient& head) {
 void pass_gates(int gates, std::string_view mode) {
   auto& head = *new SupervisorClient(process_variable(kSocketVariable).value());  // Its thread outlives main.
   pin(head.process().rank);
-  Arrival arrival{.kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
-                  .group = {Group::Kind::kEveryone},
-                  .firm = true,
-                  .intent = Intent::kOpen,
-                  .ready = true,
-                  .device = std::string(31, '0') + std::to_string(head.process().rank)};
-  const auto pass = [&](const Arrival& at) {
+  GateArrival arrival{.kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+                      .group = {Group::Kind::kEveryone},
+                      .firm = true,
+                      .intent = Intent::kOpen,
+                      .ready = true,
+                      .device = std::string(31, '0') + std::to_string(head.process().rank)};
+  const auto pass = [&](const GateArrival& at) {
     Release release = head.arrive(at, [] {});
-    if (at.barrier == 0 && !release.complete) throw std::runtime_error("a gate opened without all ranks");
+    if (!release.complete) throw std::runtime_error("a gate opened without all ranks");
     return release;
   };
   while (mode == "turns") {
@@ -50,9 +50,9 @@ void pass_gates(int gates, std::string_view mode) {
   arrival.wants_start_barrier = true;
   std::vector<int64_t> left_ns;
   for (int i = 0; i < gates / 20; ++i) {
-    const uint64_t barrier = pass(arrival).barrier;
+    const uint64_t barrier = pass(arrival).start_barrier;
     std::this_thread::sleep_for(std::chrono::microseconds(random() % 2000));
-    head.await(pass({.barrier = barrier}));
+    head.await(head.arrive(BarrierArrival{.barrier = barrier}));
     left_ns.push_back(to_nanoseconds(Clock::now()));
   }
   for (size_t i = 0; i < left_ns.size(); ++i) {

@@ -1,5 +1,5 @@
-// head-cost NODES RANKS_A_NODE GATES: the shipped head and the relays' combiners in one process, with a queue for the
-// network and stand-ins for the ranks. Prints what the head spends on a gate and its two line-ups, for
+// head-cost NODES RANKS_A_NODE GATES: the shipped head and the relays' aggregators in one process, with a queue for the
+// network and stand-ins for the ranks. Prints what the head spends on a gate and its two barriers, for
 // each of the three.
 
 #include <malloc.h>
@@ -59,25 +59,25 @@ class Job {
   }
 
   void start() {
-    round<JobStart>([&](int rank) { return PeerHello{host_of(rank), rank, ranks_, settings_}; }, 0);
-    round<AgentConfig>([&](int rank) { return Hello{.host = host_of(rank), .rank = rank}; });
-    for (int rank = 0; rank < ranks_; ++rank) send(rank, {1, CommunicatorJoined{kWorld, ranks_, rank}});
+    round<JobStart>([&](int rank) { return PeerHello{host_of(rank), rank, ranks_, settings_}; });
+    round<RankAssigned>([&](int rank) { return FromAgent{1, Hello{.host = host_of(rank), .rank = rank}}; });
+    for (int rank = 0; rank < ranks_; ++rank) send(rank, FromAgent{1, CommunicatorJoined{kWorld, ranks_, rank}});
   }
 
   void pass_gate() {
     round<Release>([&](int rank) {
-      return Arrival{.ticket = 1,
-                     .kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
-                     .group = {Group::Kind::kCommunicator, kWorld},
-                     .firm = true,
-                     .intent = Intent::kOpen,
-                     .ready = true,
-                     .device = std::string(27, '0') + std::to_string(rank),
-                     .wants_start_barrier = true,
-                     .can_wait_at_exit = true};
+      return FromAgent{1, GateArrival{.ticket = 1,
+                                      .kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
+                                      .group = {Group::Kind::kCommunicator, kWorld},
+                                      .firm = true,
+                                      .intent = Intent::kOpen,
+                                      .ready = true,
+                                      .device = std::string(27, '0') + std::to_string(rank),
+                                      .wants_start_barrier = true,
+                                      .can_wait_at_exit = true}};
     });
-    for (const uint64_t barrier : {plan_.barrier, plan_.exit_barrier})
-      round<Release>([&](int) { return Arrival{.ticket = 1, .barrier = barrier}; });
+    for (const uint64_t barrier : {plan_.start_barrier, plan_.exit_barrier})
+      round<Release>([&](int) { return FromAgent{1, BarrierArrival{1, barrier}}; });
   }
 
   Duration take_head_time() { return std::exchange(head_time_, {}); }
@@ -94,27 +94,27 @@ class Job {
 
   std::string host_of(int rank) const { return "node" + std::to_string(rank / ranks_a_node_); }
 
-  void send(int rank, const Envelope& envelope) {
-    if (rank == 0) return head_.value().send(envelope);
-    nodes_[static_cast<size_t>(rank / ranks_a_node_)].add(static_cast<uint64_t>(rank), encode(envelope), envelope,
-                                                          now_);
+  void send(int rank, ProfToHead message) {
+    if (rank == 0) return head_.value().send(std::move(message));
+    nodes_[static_cast<size_t>(rank / ranks_a_node_)].add(static_cast<uint64_t>(rank), encode<ProfToHead>(message),
+                                                          &message, now_);
   }
 
   /// Every rank asks, and all get an answer of that type.
   template <class Answer, class Ask>
-  void round(Ask ask, uint64_t process = 1) {
+  void round(Ask ask) {
     int answers = 0;
-    const auto hear = [&](const Message& message) {
+    const auto hear = [&](const JobUpdate& message) {
       if (const auto* notice = std::get_if<Notice>(&message)) throw std::runtime_error(notice->text);
-      const auto* release = std::get_if<Release>(&message);
+      const auto* release = peek<Release>(message);
       if (release != nullptr && release->complete) plan_ = *release;
       const bool is_good = release == nullptr || (release->complete && release->collect) || release->at_ns != 0;
-      if (std::holds_alternative<Answer>(message) && is_good) ++answers;
+      if (peek<Answer>(message) != nullptr && is_good) ++answers;
     };
     // The relays go first, so that the head has the processor's caches to itself, as it would on its own host.
     std::vector<Event> bundles;
     for (int rank = 0; rank < ranks_; ++rank) {
-      send(rank, {process, ask(rank)});
+      send(rank, ask(rank));
       take_bundle(static_cast<size_t>(rank / ranks_a_node_), bundles);
     }
     now_ += std::chrono::seconds(1);
@@ -134,24 +134,26 @@ class Job {
 
   void take_bundle(size_t node, std::vector<Event>& bundles) {
     if (const auto due = nodes_[node].due(); due && due <= now_)
-      bundles.push_back({.link = node + 1, .bytes = encode({.message = nodes_[node].take(now_)})});
+      bundles.push_back({.link = node + 1, .bytes = encode<RelayToHead>(nodes_[node].take(now_))});
   }
 
   template <class Hear>
   void serve(Hear hear) {
     const Instant start = Clock::now();
-    while (const auto envelope = head_.value().receive(Poll::kThorough)) hear(envelope->message);
+    while (const auto incoming = head_.value().receive(Poll::kThorough)) hear(std::get<JobUpdate>(*incoming));
     static_cast<void>(head_.value().next_deadline());
     head_time_ += Clock::now() - start;
     for (const Event& event : std::exchange(wires_.down, {})) {
-      const Envelope bundle = decode(event.bytes).value();
+      const HeadToRelay bundle = decode<HeadToRelay>(event.bytes).value();
       NodeAggregator& node = nodes_[event.link - 1];
-      for (const auto& [link, bytes] : std::get<Bundle>(bundle.message).parts) {
-        const Envelope told = decode(bytes).value();
-        const auto* common = std::get_if<NodeRelease>(&told.message);
-        for (const auto& [own_link, own] : common ? node.share_out(*common) : std::vector{std::pair(link, told)}) {
+      for (const auto& [link, bytes] : std::get<Bundle>(bundle).parts) {
+        const HeadToProf told = decode<HeadToProf>(bytes).value();
+        if (std::holds_alternative<KeepAlive>(told)) continue;
+        const auto* common = std::get_if<NodeRelease>(&told);
+        for (const auto& [own_link, own] :
+             common ? node.share_out(*common) : std::vector{std::pair(link, std::get<JobUpdate>(told))}) {
           node.on_downstream(own_link, own);
-          hear(own.message);
+          hear(own);
         }
       }
     }

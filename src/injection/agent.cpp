@@ -160,14 +160,13 @@ void Agent::on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data) 
   if (data.callbackSite == CUPTI_API_ENTER) {
     ApiPause::enter_call();
     *data.correlationData = kWrites;
-    if (auto news = process_memory_.memory_calls.entering(id, data.functionParams); news && joined_)
-      head_->send(std::move(*news));
+    if (auto news = process_memory_.memory_calls.entering(id, data.functionParams); news && joined_) head_->send(*news);
     return;
   }
   const std::unique_ptr<const void, ApiPause::LeaveCall> call(*data.correlationData == kWrites ? this : nullptr);
   auto news =
       succeeded(data) ? process_memory_.memory_calls.succeeded(id, data.functionParams, data.context) : std::nullopt;
-  if (news && joined_) head_->send(std::move(*news));
+  if (news && joined_) head_->send(*news);
 }
 
 // Here rather than in the destruction callback, which runs under the driver's locks.

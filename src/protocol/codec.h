@@ -6,15 +6,19 @@
 
 #include "protocol/message.h"
 
+// On the wire a message is the protocol version and its direction, a byte each, and then MessagePack. A struct is an
+// array of its fields, a variant is an index and a value, and a double is the integer that has its bits.
 namespace prof {
 
-/// The protocol version as one byte, then MessagePack, with a double as the integer that has its bits.
-std::string encode(const Envelope& envelope);
+/// The caller names the direction, as in `encode<ProfToHead>(hello)`.
+template <class Direction>
+std::string encode(const std::type_identity_t<Direction>& message);
 
-/// Nothing if the bytes are not a well-formed message of this protocol version.
-std::optional<Envelope> decode(std::string_view bytes);
+/// Returns nothing unless the bytes are a well-formed message of this version and direction.
+template <class Direction>
+std::optional<Direction> decode(std::string_view bytes);
 
-/// True if the bytes may come from another release of prof.
+/// Says whether the bytes may come from another release of prof.
 bool is_other_version(std::string_view bytes);
 
 }  // namespace prof

@@ -64,14 +64,14 @@ void Relay::from_prof(Event event) {
   }
   links_.insert(event.link);
   deserted_from_ = {};
-  const auto envelope = decode(event.bytes);
-  if (const auto* query = envelope ? std::get_if<ClockQuery>(&envelope->message) : nullptr) {
+  auto message = decode<ProfToHead>(event.bytes);
+  if (const auto* query = message ? std::get_if<ClockQuery>(&*message) : nullptr) {
     tell_time(event.link, *query);
-    event.bytes = encode({.message = Heartbeat{}});
-  } else if (envelope && std::holds_alternative<Arrival>(envelope->message)) {
+    event.bytes = encode<ProfToHead>(message.emplace(KeepAlive{}));
+  } else if (message && peek<Arrival>(*message) != nullptr) {
     awake_until_ = Clock::now() + kSpinWindow;
   }
-  combiner_.add(event.link, std::move(event.bytes), envelope, Clock::now());
+  combiner_.add(event.link, std::move(event.bytes), message ? &*message : nullptr, Clock::now());
 }
 
 void Relay::from_head(const Event& event) {
@@ -81,40 +81,44 @@ void Relay::from_head(const Event& event) {
     for (const LinkId link : links_) profs_->send(link, event.bytes);
     over_ = true;
   }
-  const auto envelope = decode(event.bytes);
-  const auto* bundle = envelope ? std::get_if<Bundle>(&envelope->message) : nullptr;
-  if (bundle == nullptr) return;
+  const auto message = decode<HeadToRelay>(event.bytes);
+  if (!message) return;
   heard_at_ = Clock::now();
-  for (const auto& [link, bytes] : bundle->parts) {
-    if (bytes.empty()) {
-      profs_->drop(link);
-      if (links_.erase(link) > 0) combiner_.close(link, Clock::now());
-      continue;
-    }
-    const auto told = decode(bytes);
-    if (const auto* common = told ? std::get_if<NodeRelease>(&told->message) : nullptr) {
-      for (const auto& [own_link, own] : combiner_.share_out(*common)) tell(own_link, encode(own), own);
-    } else if (const auto* answer = told ? std::get_if<ClockQuery>(&told->message) : nullptr; answer && link == 0) {
-      note_time(*answer);
-    } else {
-      tell(link, bytes, told);
-    }
-  }
+  match(
+      *message, [&](const ClockAnswer& answer) { note_time(answer); },
+      [&](const Bundle& bundle) {
+        for (const Bundle::Part& part : bundle.parts) hand_out(part);
+      });
 }
 
-void Relay::tell(LinkId link, std::string_view bytes, const std::optional<Envelope>& envelope) {
+void Relay::hand_out(const Bundle::Part& part) {
+  if (part.bytes.empty()) {
+    profs_->drop(part.link);
+    if (links_.erase(part.link) > 0) combiner_.close(part.link, Clock::now());
+    return;
+  }
+  const auto message = decode<HeadToProf>(part.bytes);
+  if (!message) return profs_->send(part.link, part.bytes);
+  match(
+      *message, [&](const JobUpdate& update) { tell(part.link, part.bytes, update); },
+      [&](const NodeRelease& common) {
+        for (const auto& [link, own] : combiner_.share_out(common)) tell(link, encode<HeadToProf>(own), own);
+      },
+      [&](const AnyOf<ChunkRequest, ClockAnswer, KeepAlive> auto&) { profs_->send(part.link, part.bytes); });
+}
+
+void Relay::tell(LinkId link, std::string_view bytes, const JobUpdate& update) {
   profs_->send(link, bytes);
-  if (!envelope) return;
-  if (std::holds_alternative<Release>(envelope->message)) awake_until_ = heard_at_ + kSpinWindow;
-  combiner_.on_downstream(link, *envelope);
+  if (peek<Release>(update) != nullptr) awake_until_ = heard_at_ + kSpinWindow;
+  combiner_.on_downstream(link, update);
 }
 
 void Relay::ask_time() {
   next_query_ = Clock::now() + kQueryInterval;
-  send({{{0, encode({.message = ClockQuery{to_nanoseconds(Clock::now())}})}}});
+  send(ClockQuery{to_nanoseconds(Clock::now())});
 }
 
-void Relay::note_time(const ClockQuery& answer) {
+void Relay::note_time(const ClockAnswer& answer) {
   clock_.add(answer.asked_ns, answer.head_ns, to_nanoseconds(Clock::now()));
   if (first_queries_ > 0 && --first_queries_ > 0) return ask_time();
   for (const auto& [link, query] : std::exchange(early_queries_, {})) tell_time(link, query);
@@ -128,11 +132,11 @@ void Relay::tell_time(LinkId link, const ClockQuery& query) {
   }
   if (Clock::now() > heard_at_ + kLongestVouch) return;
   const int64_t head_ns = clock_.to_remote(to_nanoseconds(Clock::now()));
-  profs_->send(link, encode({.message = ClockQuery{query.asked_ns, head_ns, clock_.error_ns()}}));
+  profs_->send(link, encode<HeadToProf>(ClockAnswer{query.asked_ns, head_ns, clock_.error_ns()}));
 }
 
-void Relay::send(Bundle bundle) {
-  if (!head_->send(encode({.message = std::move(bundle)}), Clock::now() + kSendTimeout)) over_ = true;
+void Relay::send(const RelayToHead& message) {
+  if (!head_->send(encode<RelayToHead>(message), Clock::now() + kSendTimeout)) over_ = true;
 }
 
 }  // namespace prof

@@ -24,11 +24,12 @@ class Relay {
   bool pass_on(Poll pace);
   void from_prof(Event event);
   void from_head(const Event& event);
-  void tell(LinkId link, std::string_view bytes, const std::optional<Envelope>& envelope);
-  void note_time(const ClockQuery& answer);
+  void hand_out(const Bundle::Part& part);
+  void tell(LinkId link, std::string_view bytes, const JobUpdate& update);
+  void note_time(const ClockAnswer& answer);
   void tell_time(LinkId link, const ClockQuery& query);
   void ask_time();
-  void send(Bundle bundle);
+  void send(const RelayToHead& message);
 
   std::unique_ptr<Hub> profs_;
   std::unique_ptr<Link> head_;

@@ -74,6 +74,9 @@ class Job {
                        .siblings = choices_.below(3)});
     } else if (kind >= 40 && kind < 54) {
       arrive_with_siblings(from);
+    } else if (kind == 63) {
+      agents_.erase(from);
+      head_.handle(from.peer, ProcessGone{from.process, choices_.flag(), choices_.flag()}, now_);
     } else {
       send(from, kind >= 54 ? news(from, kind - 54) : arrival(from));
     }
@@ -93,24 +96,28 @@ class Job {
  private:
   struct Agent {
     std::set<uint64_t> tickets;  ///< Those that it waits on.
-    Release plan;                ///< The last that named a replay or a line-up.
+    Release plan;                ///< The last that named a replay or a barrier.
     bool leaving = false;
   };
 
-  void send(AgentAddress from, Message message) { head_.handle(from.peer, {from.process, std::move(message)}, now_); }
+  void send(AgentAddress from, AgentEvent message) {
+    head_.handle(from.peer, FromAgent{from.process, std::move(message)}, now_);
+  }
 
   void arrive_with_siblings(AgentAddress from) {
     NodeArrival merged{arrival(from)};
+    const uint64_t ticket = ticket_of(merged.arrival);
+    const auto context = choices_.below<uint32_t>(2);
     for (auto& [address, agent] : agents_) {
       if (address.peer != from.peer) continue;
-      merged.tickets.push_back(merged.arrival.ticket);
-      merged.callers.push_back({address.peer, address.process, choices_.name(), merged.arrival.context});
-      if (merged.arrival.ticket != 0) agent.tickets.insert(merged.arrival.ticket);
+      merged.tickets.push_back(ticket);
+      merged.callers.push_back({address.peer, address.process, choices_.name(), context});
+      if (ticket != 0) agent.tickets.insert(ticket);
     }
     head_.handle(static_cast<uint64_t>(from.peer) + 1, std::move(merged), now_);
   }
 
-  Message news(AgentAddress from, int kind) {
+  AgentEvent news(AgentAddress from, int kind) {
     switch (kind) {
       case 0:
         return CommunicatorJoined{choices_.below<uint64_t>(2), choices_.below(5), choices_.below(4)};
@@ -128,23 +135,37 @@ class Job {
         return Launched{};
       case 7:
         return Finished{};
-      case 8:
+      default:
         agents_.at(from) = {.leaving = true};  // Its process is ending, and waits no longer.
         return AgentExit{};
-      default:
-        agents_.erase(from);
-        return ProcessGone{choices_.flag(), choices_.flag()};
     }
   }
 
   Arrival arrival(AgentAddress from) {
     Agent& agent = agents_.at(from);
     const auto told = [&](uint64_t number) { return choices_.rarely() ? number + 1 : number; };
-    Arrival made{
-        .ticket = choices_.rarely() ? 0 : ++last_ticket_,
+    const Group group{choices_.below<Group::Kind>(5), choices_.below<uint64_t>(2), choices_.few_below<int>(4),
+                      choices_.few_below<uint64_t>(3)};
+    if (choices_.rarely()) return LaunchCount{choices_.name(), group, choices_.rarely(), choices_.below<uint64_t>(4)};
+    const uint64_t ticket = *agent.tickets.insert(++last_ticket_).first;
+    const uint64_t barrier = told(
+        std::array<uint64_t, 4>{0, 0, agent.plan.start_barrier, agent.plan.exit_barrier}.at(choices_.below<size_t>(4)));
+    if (barrier != 0) return BarrierArrival{ticket, barrier};
+    if (const uint64_t replay = told(choices_.flag() ? agent.plan.replay : 0); replay != 0) {
+      return ReplayStep{.ticket = ticket,
+                        .replay = replay,
+                        .kernel = choices_.name(),
+                        .device = choices_.name(),
+                        .context = choices_.below<uint32_t>(2),
+                        .together = choices_.flag(),
+                        .wants_pass = choices_.flag(),
+                        .wants_start_barrier = choices_.flag(),
+                        .obstacle = choices_.rarely() ? "no" : ""};
+    }
+    return GateArrival{
+        .ticket = ticket,
         .kernel = choices_.name(),
-        .group = {choices_.below<Group::Kind>(5), choices_.below<uint64_t>(2), choices_.few_below<int>(4),
-                  choices_.few_below<uint64_t>(3)},
+        .group = group,
         .firm = choices_.flag(),
         .intent = choices_.below<Intent>(3),
         .ready = choices_.below(4) > 0,
@@ -152,24 +173,23 @@ class Job {
         .context = choices_.below<uint32_t>(2),
         .sync_only = choices_.rarely(),
         .capability = {choices_.below<ReplayCapability::Kind>(4), choices_.rarely() ? "no" : "", choices_.flag()},
-        .replay = told(choices_.flag() ? agent.plan.replay : 0),
-        .barrier = told(
-            std::array<uint64_t, 4>{0, 0, agent.plan.barrier, agent.plan.exit_barrier}.at(choices_.below<size_t>(4))),
         .wants_start_barrier = choices_.flag(),
         .can_wait_at_exit = choices_.flag()};
-    if (made.ticket != 0) agent.tickets.insert(made.ticket);
-    return made;
   }
 
   void read_answers() {
-    for (const auto& [peer, envelope] : head_.take_output()) {
-      if (const auto* release = std::get_if<Release>(&envelope.message)) read({peer, envelope.process}, *release);
-      const auto* common = std::get_if<NodeRelease>(&envelope.message);
-      if (common == nullptr) continue;
-      for (Release own = common->release; const auto& recipient : common->recipients) {
-        own.ticket = recipient.ticket;
-        read({recipient.peer, recipient.process}, own);
-      }
+    for (const auto& output : head_.take_output()) {
+      match(
+          output,
+          [&](const Head::ToPeer& to) {
+            if (const auto* release = peek<Release>(to)) read({to.peer, peek<ToAgent>(to)->process}, *release);
+          },
+          [&](const Head::ToNode& to) {
+            for (Release own = to.message.release; const auto& recipient : to.message.recipients) {
+              own.ticket = recipient.ticket;
+              read({recipient.peer, recipient.process}, own);
+            }
+          });
     }
   }
 
@@ -178,7 +198,7 @@ class Job {
     if (found == agents_.end()) return;
     Agent& agent = found->second;
     require(agent.tickets.erase(release.ticket) > 0 || agent.leaving, "answers what was not asked, or twice");
-    if (release.replay != 0 || release.barrier != 0 || release.exit_barrier != 0) agent.plan = release;
+    if (release.replay != 0 || release.start_barrier != 0 || release.exit_barrier != 0) agent.plan = release;
   }
 
   Choices choices_;

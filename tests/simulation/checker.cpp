@@ -9,10 +9,14 @@ namespace prof::simulation {
 // The roll call, the gate itself, and a handover of the counters.
 Checker::Checker(const Settings& settings) : longest_wait_(from_seconds(2 * settings.lockstep_timeout_s + 5.001)) {}
 
-void Checker::arrived(int rank, const Arrival& arrival, const std::string& group, int group_size, Instant now) {
+void Checker::arrived(int rank, const GateArrival& arrival, const std::string& group, int group_size, Instant now) {
   Held held{arrival, std::nullopt, group_size, now};
   if (!group.empty()) held.gate = {group, arrival.kernel, occurrences_[{rank, group, arrival.kernel}]++};
-  if (arrival.ticket != 0) held_[rank] = std::move(held);
+  held_[rank] = std::move(held);
+}
+
+void Checker::counted(int rank, const LaunchCount& count, const std::string& group) {
+  if (!group.empty()) occurrences_[{rank, group, count.kernel}] += count.launches;
 }
 
 void Checker::released(const std::vector<std::pair<int, Release>>& releases, Instant now) {

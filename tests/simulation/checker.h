@@ -17,7 +17,8 @@ class Checker {
 
   /// `group` names the launch's group and has `group_size` ranks; it is empty for a launch on its own.
   /// A size of 0 stands for every rank that has joined.
-  void arrived(int rank, const Arrival& arrival, const std::string& group, int group_size, Instant now);
+  void arrived(int rank, const GateArrival& arrival, const std::string& group, int group_size, Instant now);
+  void counted(int rank, const LaunchCount& count, const std::string& group);
   /// The releases that the head gave out at one instant.
   void released(const std::vector<std::pair<int, Release>>& releases, Instant now);
   void joined() { ++joined_; }
@@ -30,7 +31,7 @@ class Checker {
   using GateKey = std::tuple<std::string, std::string, uint64_t>;  ///< Group, kernel, occurrence.
 
   struct Held {
-    Arrival arrival;
+    GateArrival arrival;
     std::optional<GateKey> gate;
     int group_size = 0;
     Instant since;

@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <functional>
+#include <typeinfo>
 #include <utility>
 
 #include "checker.h"
@@ -18,10 +19,22 @@ using namespace std::chrono_literals;
 
 /// A rank's message, and for an arrival what the checker has to know of its group.
 struct Said {
-  Message message;
+  ProfToHead message;
   std::string group;
   int group_size = 0;
 };
+
+/// Names the innermost kind of message.
+template <class Held>
+const char* name_of(const Held& held) {
+  if constexpr (requires { held.index(); }) {
+    return std::visit([](const auto& inner) { return name_of(inner); }, held);
+  } else if constexpr (requires { held.message; }) {
+    return name_of(held.message);
+  } else {
+    return typeid(Held).name();
+  }
+}
 
 struct Node {
   NodeAggregator combiner;
@@ -60,7 +73,7 @@ class World {
     for (int first = 0; first < size(); first += job_.ranks_per_peer) {
       head_.add_peer(peer_of(first), {.host = "node"}, std::min(job_.ranks_per_peer, size() - first));
       if (job_.peers_per_node > 0)
-        nodes_[node_of(first)].combiner.on_downstream(link_of(first), {.message = JobStart{.peer = peer_of(first)}});
+        nodes_[node_of(first)].combiner.on_downstream(link_of(first), JobStart{.peer = peer_of(first)});
     }
     for (int r = 0; r < size(); ++r) {
       if (plan(r).joins) after(plan(r).start, [this, r] { send(r, Hello{.rank = r}); });
@@ -110,26 +123,28 @@ class World {
     return true;
   }
 
+  template <class Message>
   void log(const char* direction, int r, const Message& message) const {
     if (trace_ == nullptr) return;
-    *trace_ << to_seconds(now_ - Instant(1h)) << " s: " << direction << " rank " << r << ": message "
-            << message.index();
-    if (const auto* a = std::get_if<Arrival>(&message))
-      *trace_ << " arrives at " << a->kernel << ", intent " << int(a->intent);
-    if (const auto* p = std::get_if<Release>(&message)) *trace_ << " open " << p->open << ", collect " << p->collect;
-    if (const auto* notice = std::get_if<Notice>(&message)) *trace_ << " " << notice->text;
+    *trace_ << to_seconds(now_ - Instant(1h)) << " s: " << direction << " rank " << r << ": " << name_of(message);
+    if (const auto* a = peek<GateArrival>(message)) *trace_ << " at " << a->kernel << ", intent " << int(a->intent);
+    if (const auto* p = peek<Release>(message)) *trace_ << " open " << p->open << ", collect " << p->collect;
+    if (const auto* notice = peek<Notice>(message)) *trace_ << " " << notice->text;
     *trace_ << '\n';
   }
 
   // ---- A node's side ----
 
-  void send(int r, Message message, std::string group = "", int group_size = 0) {
-    transmit(rank(r).uplink_free, [this, r, said = Said{std::move(message), std::move(group), group_size}] {
-      const Envelope envelope{process_of(r), said.message};
+  void send(int r, AgentEvent event, std::string group = "", int group_size = 0) {
+    send_up(r, {FromAgent{process_of(r), std::move(event)}, std::move(group), group_size});
+  }
+
+  void send_up(int r, Said what) {
+    transmit(rank(r).uplink_free, [this, r, said = std::move(what)] {
       rank(r).under_way.push_back(said);
-      if (job_.peers_per_node == 0) return reach_head(envelope);
+      if (job_.peers_per_node == 0) return reach_head(said.message);
       NodeAggregator& combiner = nodes_.at(node_of(r)).combiner;
-      combiner.add(link_of(r), encode(envelope), envelope, now_);
+      combiner.add(link_of(r), encode<ProfToHead>(said.message), &said.message, now_);
       events_.emplace(combiner.due().value(), [this, r] { send_bundle(node_of(r)); });
     });
   }
@@ -139,44 +154,45 @@ class World {
     if (!node.combiner.due() || node.combiner.due() > now_) return;
     transmit(node.uplink_free, [this, number, bundle = node.combiner.take(now_)] {
       for (const Bundle::Part& part : bundle.parts) {
-        const Envelope envelope = decode(part.bytes).value();
-        const auto* merged = std::get_if<NodeArrival>(&envelope.message);
-        merged != nullptr ? reach_head(number, *merged) : reach_head(envelope);
+        const ProfToHead message = decode<ProfToHead>(part.bytes).value();
+        const auto* merged = std::get_if<NodeArrival>(&message);
+        merged != nullptr ? reach_head(number, *merged) : reach_head(message);
       }
     });
   }
 
-  void send_down(Envelope envelope) {
-    const int r = rank_of(envelope.process);
-    const auto last_hop = [this, r](Message message) {
-      transmit(rank(r).downlink_free, [this, r, message = std::move(message)] { receive(r, message); });
-    };
-    if (job_.peers_per_node == 0) return last_hop(std::move(envelope.message));
-    transmit(nodes_.at(node_of(r)).downlink_free, [this, r, last_hop, envelope = std::move(envelope)] {
-      nodes_.at(node_of(r)).combiner.on_downstream(link_of(r), envelope);
-      last_hop(envelope.message);
+  void send_down(const ToAgent& to) {
+    const int r = rank_of(to.process);
+    const auto last_hop = [this, r, to] { transmit(rank(r).downlink_free, [this, r, to] { receive(r, to); }); };
+    if (job_.peers_per_node == 0) return last_hop();
+    transmit(nodes_.at(node_of(r)).downlink_free, [this, r, last_hop, to] {
+      nodes_.at(node_of(r)).combiner.on_downstream(link_of(r), to);
+      last_hop();
     });
   }
 
   // ---- The head's side ----
 
   /// Tells the checker of the rank's oldest message that the head has not had, and returns it.
-  Message witness(int r) {
+  ProfToHead witness(int r) {
     require(!rank(r).under_way.empty(), "the head got a message twice");
     const auto [message, group, group_size] = std::move(rank(r).under_way.front());
     rank(r).under_way.pop_front();
     log("from", r, message);
-    if (const auto* arrival = std::get_if<Arrival>(&message)) checker_.arrived(r, *arrival, group, group_size, now_);
-    if (std::holds_alternative<Hello>(message)) checker_.joined();
-    if (std::holds_alternative<Yielded>(message)) checker_.yielded(r);
-    if (std::holds_alternative<AgentExit>(message) || std::holds_alternative<ProcessGone>(message)) checker_.left(r);
+    if (const auto* arrival = peek<GateArrival>(message)) checker_.arrived(r, *arrival, group, group_size, now_);
+    if (const auto* count = peek<LaunchCount>(message)) checker_.counted(r, *count, group);
+    if (peek<Hello>(message) != nullptr) checker_.joined();
+    if (peek<Yielded>(message) != nullptr) checker_.yielded(r);
+    if (peek<AgentExit>(message) != nullptr || peek<ProcessGone>(message) != nullptr) checker_.left(r);
     return message;
   }
 
-  void reach_head(const Envelope& envelope) {
-    const int r = rank_of(envelope.process);
-    require(witness(r).index() == envelope.message.index(), "a rank's messages changed places");
-    head_.handle(peer_of(r), envelope, now_);
+  void reach_head(const ProfToHead& message) {
+    const auto* gone = std::get_if<ProcessGone>(&message);
+    const int r = rank_of(gone != nullptr ? gone->process : std::get<FromAgent>(message).process);
+    require(std::string_view(name_of(witness(r))) == name_of(message), "a rank's messages changed places");
+    gone != nullptr ? head_.handle(peer_of(r), *gone, now_)
+                    : head_.handle(peer_of(r), std::get<FromAgent>(message), now_);
     collect_output();
   }
 
@@ -184,11 +200,15 @@ class World {
     auto& callers = nodes_.at(node).callers;
     if (!merged.callers.empty()) callers = merged.callers;
     for (size_t i = 0; i < merged.tickets.size(); ++i) {
-      const Message said = witness(rank_of(callers.at(i).process));
+      const ProfToHead said = witness(rank_of(callers.at(i).process));
       Arrival own = merged.arrival;
-      own.ticket = merged.tickets[i];
-      own.device = own.ticket != 0 ? callers[i].device : device_of(rank_of(callers[i].process));
-      require(std::holds_alternative<Arrival>(said) && std::get<Arrival>(said) == own, "merging changed an arrival");
+      if (auto* at_gate = std::get_if<GateArrival>(&own)) {
+        at_gate->ticket = merged.tickets[i];
+        at_gate->device = callers[i].device;
+      }
+      const Arrival* original = peek<Arrival>(said);
+      require(original != nullptr && *original == own && ticket_of(own) == merged.tickets[i],
+              "merging changed an arrival");
     }
     ++tally_.mergers;
     head_.handle(node, merged, now_);
@@ -197,23 +217,23 @@ class World {
 
   void collect_output() {
     std::vector<std::pair<int, Release>> releases;
-    const auto pass_on = [&](Envelope envelope) {
-      const int r = rank_of(envelope.process);
-      log("to", r, envelope.message);
-      if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
+    const auto pass_on = [&](const JobUpdate& update) {
+      const auto* to = std::get_if<ToAgent>(&update);
+      const int r = to != nullptr ? rank_of(to->process) : -1;
+      log("to", r, update);
+      if (const auto* notice = std::get_if<Notice>(&update)) {
         require(!job_.calm, "a calm job drew a notice");
         if (notice->text.find("timed out") != std::string::npos) ++tally_.timeouts;
       }
-      if (const auto* release = std::get_if<Release>(&envelope.message)) releases.emplace_back(r, *release);
-      if (r >= 0) send_down(std::move(envelope));
+      if (const auto* release = peek<Release>(update)) releases.emplace_back(r, *release);
+      if (to != nullptr) send_down(*to);
     };
-    for (auto& [peer, envelope] : head_.take_output()) {
-      if (peer != Head::kNode) {
-        pass_on(std::move(envelope));
-        continue;
-      }
-      for (auto& [link, own] : nodes_.at(envelope.process).combiner.share_out(std::get<NodeRelease>(envelope.message)))
-        pass_on(std::move(own));
+    for (const auto& output : head_.take_output()) {
+      match(
+          output, [&](const Head::ToPeer& to) { pass_on(to.message); },
+          [&](const Head::ToNode& to) {
+            for (const auto& [link, own] : nodes_.at(to.link).combiner.share_out(to.message)) pass_on(own);
+          });
     }
     tally_.releases += releases.size();
     checker_.released(releases, now_);
@@ -221,10 +241,11 @@ class World {
 
   // ---- A rank's side ----
 
-  void receive(int r, const Message& message) {
+  void receive(int r, const ToAgent& to) {
+    const auto& message = to.message;
     Rank& self = rank(r);
     if (!self.running) return;
-    if (const auto* welcome = std::get_if<AgentConfig>(&message)) {
+    if (const auto* welcome = std::get_if<RankAssigned>(&message)) {
       require(welcome->rank == r, "a rank was given another number");
       send(r, CommunicatorJoined{1, size(), r});
       send(r, CommunicatorJoined{static_cast<uint64_t>(2 + half_of(r)), half_size(half_of(r)),
@@ -255,7 +276,7 @@ class World {
     self.ledger.close_pass();
     self.running = false;
     send(r, AgentExit{});
-    send(r, ProcessGone{});
+    send_up(r, {ProcessGone{process_of(r)}});
   }
 
   void arrive(int r) {
@@ -268,8 +289,7 @@ class World {
     self.intent = has_quota ? Intent::kOpen : Intent::kSyncOnly;
     if (self.ledger.is_open(work)) self.intent = Intent::kContinue;
 
-    Arrival arrival{
-        now.skipped ? 0 : self.step + 1, std::to_string(now.kernel), {}, false, self.intent, now.ready, device_of(r)};
+    GateArrival arrival{self.step + 1, std::to_string(now.kernel), {}, false, self.intent, now.ready, device_of(r)};
     std::pair<std::string, int> group;
     if (now.kind == Step::Kind::kPair && (r ^ 1) < size()) {
       arrival.group = {Group::Kind::kPointToPoint, 1, {r ^ 1}};
@@ -283,7 +303,8 @@ class World {
       arrival.group.kind = Group::Kind::kEveryone;
       group = {"all", 0};
     }
-    send(r, std::move(arrival), group.first, group.second);
+    send(r, now.skipped ? Arrival(LaunchCount{arrival.kernel, arrival.group}) : Arrival(std::move(arrival)),
+         group.first, group.second);
     self.at_gate = true;
     if (now.skipped) launch(r, {});
   }
@@ -312,8 +333,9 @@ class World {
     if (!std::exchange(rank(r).running, false)) return;
     ++tally_.deaths;
     const bool silent = plan(r).freezes;
-    after(silent ? from_seconds(job_.settings.communicator_timeout_s) : 1ms,
-          [this, r, silent] { send(r, ProcessGone{silent}); });
+    after(silent ? from_seconds(job_.settings.communicator_timeout_s) : 1ms, [this, r, silent] {
+      send_up(r, {ProcessGone{process_of(r), silent}});
+    });
   }
 
   void conclude() {

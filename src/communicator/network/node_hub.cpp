@@ -77,25 +77,19 @@ class NodeHub final : public Hub {
         events_.push_back({Event::Kind::kClosed, it->second});
       return;
     }
-    auto envelope = links_.contains({connection, 0}) ? std::nullopt : decode(event.bytes);
-    auto* bundle = envelope ? std::get_if<Bundle>(&envelope->message) : nullptr;
-    if (bundle == nullptr) return events_.push_back({event.kind, link_of({connection, 0}), std::move(event.bytes)});
-    for (auto& [behind, bytes] : bundle->parts) {
-      if (behind == 0) {
-        tell_time(connection, bytes);
-      } else {
-        const auto kind = bytes.empty() ? Event::Kind::kClosed : Event::Kind::kMessage;
-        events_.push_back({kind, link_of({connection, behind}), std::move(bytes)});
-      }
-    }
-  }
-
-  void tell_time(LinkId connection, std::string_view question) {
-    const auto envelope = decode(question);
-    const auto* query = envelope ? std::get_if<ClockQuery>(&envelope->message) : nullptr;
-    if (query == nullptr) return;
-    queue(connection, {0, encode({.message = ClockQuery{query->asked_ns, to_nanoseconds(Clock::now())}})});
-    flush();
+    auto message = links_.contains({connection, 0}) ? std::nullopt : decode<RelayToHead>(event.bytes);
+    if (!message) return events_.push_back({event.kind, link_of({connection, 0}), std::move(event.bytes)});
+    match(
+        *message,
+        [&](Bundle& bundle) {
+          for (auto& [behind, bytes] : bundle.parts) {
+            const auto kind = bytes.empty() ? Event::Kind::kClosed : Event::Kind::kMessage;
+            if (behind != 0) events_.push_back({kind, link_of({connection, behind}), std::move(bytes)});
+          }
+        },
+        [&](const ClockQuery& query) {
+          hub_->send(connection, encode<HeadToRelay>(ClockAnswer{query.asked_ns, to_nanoseconds(Clock::now())}));
+        });
   }
 
   LinkId link_of(Route route) {
@@ -113,7 +107,7 @@ class NodeHub final : public Hub {
 
   void flush() {
     for (auto& [connection, outgoing] : outgoing_)
-      hub_->send(connection, encode({.message = std::move(outgoing.bundle)}));
+      hub_->send(connection, encode<HeadToRelay>(std::move(outgoing.bundle)));
     outgoing_.clear();
   }
 

@@ -11,7 +11,7 @@ ArrivalRecord ArrivalTimer::call() const {
 
 bool ArrivalTimer::line_up(uint64_t barrier, int64_t release_id) {
   const SupervisorClient::Busy waiting(head_, -1);
-  const Release release = head_.arrive({.barrier = barrier}, [] {});
+  const Release release = head_.arrive(BarrierArrival{.barrier = barrier});
   head_.await(release);
   if (release.at_ns == 0) return false;
   own_ns_ = head_.now_ns() - release.at_ns;
@@ -21,7 +21,7 @@ bool ArrivalTimer::line_up(uint64_t barrier, int64_t release_id) {
 
 void ArrivalTimer::start(ArrivalRecord& arrival_record, const Release& gate) {
   after_ = ArrivalRecord::kDisturbed;
-  if (gate.barrier != 0) arrival_record.lined_up = line_up(gate.barrier, gate.release_id);
+  if (gate.start_barrier != 0) arrival_record.lined_up = line_up(gate.start_barrier, gate.release_id);
   arrival_record.started_ns = head_.now_ns();
 }
 

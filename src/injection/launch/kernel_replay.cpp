@@ -19,22 +19,22 @@ Duration standstill_limit(const Settings& settings) {
 }  // namespace
 
 KernelReplay::KernelReplay(SupervisorClient& head, Context& context, const LaunchCall& call,
-                           const PassRequest& candidate, Arrival arrival, Release plan)
+                           const PassRequest& candidate, const GateArrival& arrival, Release plan)
     : head_(head),
       context_(context),
       call_(call),
       candidate_(candidate),
-      arrival_(std::move(arrival)),
+      step_{.replay = plan.replay,
+            .kernel = arrival.kernel,
+            .device = arrival.device,
+            .context = arrival.context,
+            .together = plan.together},
       together_(plan.together),
       ruling_(std::move(plan)),
       standstill_(standstill_limit(head.settings())) {
   candidate_.replayed = true;
   candidate_.may_block = call.graph == nullptr;  // Whatever it could wait for is held here too.
   candidate_.flush = head.settings().flush_caches.value_or(true);
-  arrival_.group = {};
-  arrival_.wants_start_barrier = arrival_.mid_step = arrival_.keeps_counters = arrival_.retakes = false;
-  arrival_.replay = ruling_.replay;
-  arrival_.capability = {together_ ? ReplayCapability::Kind::kTogether : ReplayCapability::Kind::kAlone};
 }
 
 std::optional<uint64_t> KernelReplay::attempts() {
@@ -46,17 +46,17 @@ std::optional<uint64_t> KernelReplay::attempts() {
 
 bool KernelReplay::step(const std::string& obstacle) {
   if (ruling_.replay == 0) return false;
-  arrival_.intent = attempts() ? Intent::kContinue : Intent::kSyncOnly;
-  arrival_.capability.obstacle = obstacle;
+  step_.wants_pass = attempts().has_value();
+  step_.obstacle = obstacle;
   const SupervisorClient::Busy waiting(head_, -1);
-  ruling_ = head_.arrive(arrival_, [&] { context_.yield_now(); });
+  ruling_ = head_.arrive(step_, [&] { context_.yield_now(); });
   return ruling_.replay != 0;
 }
 
 bool KernelReplay::line_up() {
-  arrival_.wants_start_barrier = true;
+  step_.wants_start_barrier = true;
   const bool goes_on = step();
-  arrival_.wants_start_barrier = false;
+  step_.wants_start_barrier = false;
   head_.await(ruling_);
   return goes_on;
 }
@@ -98,8 +98,8 @@ std::string KernelReplay::save(const ReplaySafety& safety) try {
 
 void KernelReplay::start_pass() {
   attempts_before_ = ruling_.collect ? attempts() : std::nullopt;
-  if (attempts_before_) context_.measure(candidate_, arrival_.kernel);
-  if (together_) context_.watch(arrival_.kernel, call_.stream);
+  if (attempts_before_) context_.measure(candidate_, step_.kernel);
+  if (together_) context_.watch(step_.kernel, call_.stream);
 }
 
 std::string KernelReplay::end_pass(bool launched) {
@@ -162,7 +162,7 @@ void KernelReplay::lose(const std::string& cause) {
   const std::string reason = fmt::format(
       "was replaying \"{}\" when {}, so the program's memory may be wrong from here on. --replay-mode spread never "
       "rewinds it.",
-      arrival_.kernel, cause);
+      step_.kernel, cause);
   head_.send(EndJob{reason});
   if (!head_.stopped()) return;
   // No prof will end the job for us.

@@ -14,7 +14,7 @@ class KernelReplay {
  public:
   /// `arrival` and `plan` are those of the gate.
   KernelReplay(SupervisorClient& head, Context& context, const LaunchCall& call, const PassRequest& candidate,
-               Arrival arrival, Release plan);
+               const GateArrival& arrival, Release plan);
 
   /// Holds the process still, saves its memory and starts the first pass. If false, the launch goes on by spread.
   bool begin(const std::vector<Context*>& contexts, const ReplaySafety& safety);
@@ -49,7 +49,7 @@ class KernelReplay {
   Context& context_;
   const LaunchCall call_;
   PassRequest candidate_;
-  Arrival arrival_;
+  ReplayStep step_;
   const bool together_;
   bool reaches_peers_ = false;
   std::vector<Extent> exported_;

@@ -89,9 +89,9 @@ Handling Profiler::before_launch(Context& context, const LaunchInfo& subject) {
   selected.arrival_record = std::move(arrival_record);
   selected.nccl = has_nccl_kernel(subject, selected.launch);
   const std::string& kernel = selected.launch.kernel.function;
-  Arrival arrival{.kernel = subject.workload == Workload::kRange ? without_digits(kernel) : kernel,
-                  .context = context.id(),
-                  .sync_only = selected.is_sync_only};
+  GateArrival arrival{.kernel = subject.workload == Workload::kRange ? without_digits(kernel) : kernel,
+                      .context = context.id(),
+                      .sync_only = selected.is_sync_only};
   find_group(selected, arrival);
   if (!skipped) identify(context, selected);
   const bool runs_free = once_per_work_ && selected.identity.new_names == 0 &&
@@ -99,7 +99,8 @@ Handling Profiler::before_launch(Context& context, const LaunchInfo& subject) {
                          !is_wanted(context, selected);
   const SupervisorClient::Busy busy(head_, 1);
   if (skipped || runs_free || context.capturing() || !context.enter_lane()) {
-    if (selected.gating != Selection::Gating::kNone) unheld_.add(std::move(arrival));
+    if (selected.gating != Selection::Gating::kNone)
+      unheld_.add({std::move(arrival.kernel), std::move(arrival.group), arrival.sync_only});
     return Handling::kNone;
   }
   Context::Lane lane(&context);
@@ -159,7 +160,7 @@ void Profiler::after_launch(Context& context, Handling handling, bool succeeded)
   allowance_.spend(Clock::now() - *pending.charged_from);
 }
 
-void Profiler::find_group(Selected& selected, Arrival& arrival) const {
+void Profiler::find_group(Selected& selected, GateArrival& arrival) const {
   if (selected.gating == Selection::Gating::kNone) return;
   auto group = group_of(selected.launch.nccl_calls);
   // A communicator of unknown size has not been announced, so the head has to take every rank for a member.
@@ -281,7 +282,7 @@ void Profiler::note_replay(WorkKey work, std::string obstacle) {
   replayed_[work] = std::move(obstacle);
 }
 
-Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival) {
+Handling Profiler::profile(Context& context, Selected& selected, GateArrival arrival) {
   const Intent intent = arrival.intent = intend(context, selected);
   if (intent == Intent::kSyncOnly && selected.gating == Selection::Gating::kNone && !selected.standing.in_batch)
     return Handling::kNone;
@@ -298,7 +299,7 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
   if (arrival.ready) selected.safety.scan_device_pointers(context.hasher().stream());
   if (intent != Intent::kContinue) selected.capability = arrival.capability = choose(context, selected, arrival.ready);
   arrival.device = context.stats().device().uuid;
-  const auto arrive = [&](const Arrival& at) {
+  const auto arrive = [&](const GateArrival& at) {
     const SupervisorClient::Busy waiting(head_, -1);
     return head_.arrive(at, [&] { context.yield_now(); });
   };
@@ -309,7 +310,7 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
                               selected.is_steady());
   if (intent != Intent::kSyncOnly && !selected.is_steady()) pending_of(context).charged_from = Clock::now();
   const bool has_turn_due = intent == (release.open ? Intent::kOpen : Intent::kContinue);
-  if (has_turn_due && !arrival.ready && release.release_id != 0 && release.barrier == 0 && release.replay == 0 &&
+  if (has_turn_due && !arrival.ready && release.release_id != 0 && release.start_barrier == 0 && release.replay == 0 &&
       context.drain_after_gate(selected.work)) {
     arrival.ready = true;
     release.collect = arrive({.kernel = arrival.kernel,
@@ -323,7 +324,7 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
   selected.arrival_record.gate = context.with_collector([&](Collector& own) {
     return own.results().contains(selected.work) ? own.results().at(selected.work).gate : release.gate;
   });
-  if (intent != Intent::kOpen || !release.open) return measure(context, selected, std::move(arrival), release);
+  if (intent != Intent::kOpen || !release.open) return measure(context, selected, arrival, release);
 
   std::optional<Result> opened;
   context.open(
@@ -331,7 +332,7 @@ Handling Profiler::profile(Context& context, Selected& selected, Arrival arrival
       {selected.traits, context.works().token_of(selected.traits), selected.scope}, selected.replaces);
   const bool times_nodes = selected.subject.workload == Workload::kGraph && !head_.settings().whole_graphs;
   if (!opened || !times_nodes || selected.replaces || !arrival.ready || release.replay != 0)
-    return measure(context, selected, std::move(arrival), release);
+    return measure(context, selected, arrival, release);
   context.miss(selected.work, "it served to time the graph's nodes");
   context.settle(Duration::zero());
   pending_of(context).timing.emplace(context, std::move(*opened), selected.subject.correlation_id);
@@ -363,7 +364,7 @@ PassRequest Profiler::make_candidate(Context& context, const Selected& selected,
           .use_of = use_of};
 }
 
-Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival, const Release& release) {
+Handling Profiler::measure(Context& context, Selected& selected, const GateArrival& arrival, const Release& release) {
   const LaunchInfo& subject = selected.subject;
   const bool ready = arrival.ready;
   const PassRequest candidate = make_candidate(context, selected, release);
@@ -371,7 +372,7 @@ Handling Profiler::measure(Context& context, Selected& selected, Arrival arrival
   const auto is_in_batch = [&](const Collector& own) { return own.fits(selected.work) && candidate.joins_others(); };
   bool collects = release.collect || (ready && selected.standing.in_batch && context.with_collector(is_in_batch));
   if (release.replay != 0) {
-    auto replay = std::make_unique<KernelReplay>(head_, context, subject.call, candidate, std::move(arrival), release);
+    auto replay = std::make_unique<KernelReplay>(head_, context, subject.call, candidate, arrival, release);
     if (replay->begin(contexts_(), selected.safety)) {
       pending_of(context).replay = std::move(replay);
       pending_of(context).work = selected.work;

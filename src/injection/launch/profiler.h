@@ -49,10 +49,10 @@ class Profiler {
  private:
   struct Selected;
 
-  Handling profile(Context& context, Selected& selected, Arrival arrival);
-  Handling measure(Context& context, Selected& selected, Arrival arrival, const Release& release);
+  Handling profile(Context& context, Selected& selected, GateArrival arrival);
+  Handling measure(Context& context, Selected& selected, const GateArrival& arrival, const Release& release);
   void start_together(Context& context, Selected& selected, Handling handling);
-  void find_group(Selected& selected, Arrival& arrival) const;
+  void find_group(Selected& selected, GateArrival& arrival) const;
   void identify(Context& context, Selected& selected) const;
   /// Where each piece of work gets one result: whether the launch would open its work's.
   bool is_wanted(Context& context, const Selected& selected);

@@ -14,17 +14,17 @@ constexpr Duration kLongestInterval = 1s;
 
 }  // namespace
 
-void UnheldLaunches::add(Arrival arrival) {
+void UnheldLaunches::add(LaunchCount count) {
   {
     const std::lock_guard lock(mutex_);
-    std::vector<Arrival>& waiting = by_kernel_[arrival.kernel];
-    const auto same = std::ranges::find_if(waiting, [&](const Arrival& other) {
-      return other.group == arrival.group && other.sync_only == arrival.sync_only;
+    std::vector<LaunchCount>& waiting = by_kernel_[count.kernel];
+    const auto same = std::ranges::find_if(waiting, [&](const LaunchCount& other) {
+      return other.group == count.group && other.sync_only == count.sync_only;
     });
     if (same != waiting.end()) {
       ++same->launches;
     } else {
-      waiting.push_back(std::move(arrival));
+      waiting.push_back(std::move(count));
     }
   }
   send_if_due();
@@ -43,7 +43,7 @@ void UnheldLaunches::send_if_due() {
 // With the lock held, so that no arrival of another thread overtakes these.
 void UnheldLaunches::send(Duration next_interval) {
   for (auto& [kernel, waiting] : by_kernel_) {
-    for (Arrival& arrival : waiting) head_.send(std::move(arrival));
+    for (LaunchCount& count : waiting) head_.send(std::move(count));
   }
   by_kernel_.clear();
   interval_ = next_interval;

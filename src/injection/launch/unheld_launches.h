@@ -16,7 +16,7 @@ class UnheldLaunches {
  public:
   explicit UnheldLaunches(SupervisorClient& head) : head_(head) {}
 
-  void add(Arrival arrival);
+  void add(LaunchCount count);
   /// Has to precede an arrival that is held, and the process's end.
   void send_all();
   /// Call it a few times a second: another rank may be waiting for one of them.
@@ -27,7 +27,7 @@ class UnheldLaunches {
 
   SupervisorClient& head_;
   std::mutex mutex_;
-  std::unordered_map<std::string, std::vector<Arrival>> by_kernel_;
+  std::unordered_map<std::string, std::vector<LaunchCount>> by_kernel_;
   Duration interval_{};
   Instant due_;
 };

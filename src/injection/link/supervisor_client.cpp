@@ -32,7 +32,7 @@ Hello introduce() {
       .pid = getpid(), .program = std::filesystem::read_symlink("/proc/self/exe", ignored), .host = host_name()};
   if (const auto placement = detect_placement()) {
     hello.rank = placement->rank;
-    hello.launch = placement->launch();
+    hello.launcher_id = placement->launch();
     hello.siblings = placement->local_size;
   }
   return hello;
@@ -45,15 +45,15 @@ SupervisorClient::SupervisorClient(const std::string& socket) {
   link_ = connect_shmem(socket, deadline);
   const Hello hello = introduce();
   const int64_t asked_ns = now_ns();
-  link_->send(encode({.message = hello}), deadline);
+  link_->send(encode<AgentToProf>(hello), deadline);
   std::optional<AgentConfig> welcome;
   while (!welcome) {
     const auto event = link_->receive(deadline);
     if (!event || event->kind == Event::Kind::kClosed) throw CommunicatorError("prof did not admit it");
-    const auto envelope = decode(event->bytes);
-    if (!envelope) throw CommunicatorError("prof and its agent are from different releases");
-    if (std::holds_alternative<StopProfiling>(envelope->message)) throw NotTargeted();
-    if (const auto* answer = std::get_if<AgentConfig>(&envelope->message)) welcome = *answer;
+    const auto message = decode<ProfToAgent>(event->bytes);
+    if (!message) throw CommunicatorError("prof and its agent are from different releases");
+    if (std::holds_alternative<StopProfiling>(*message)) throw NotTargeted();
+    if (const auto* answer = std::get_if<AgentConfig>(&*message)) welcome = *answer;
   }
   process_ = {welcome->rank, hello.pid, hello.program, hello.host};
   settings_ = welcome->settings;
@@ -70,10 +70,11 @@ SupervisorClient::SupervisorClient(const std::string& socket) {
   });
 }
 
-void SupervisorClient::send(Message message) {
-  const bool is_heartbeat = std::holds_alternative<Heartbeat>(message);
-  const bool is_goodbye = std::holds_alternative<AgentExit>(message);
-  const std::string bytes = encode({.message = std::move(message)});
+void SupervisorClient::send(const AgentToProf& message) {
+  const auto* event = std::get_if<AgentEvent>(&message);
+  const bool is_heartbeat = std::get_if<Heartbeat>(event) != nullptr;
+  const bool is_goodbye = std::get_if<AgentExit>(event) != nullptr;
+  const std::string bytes = encode<AgentToProf>(message);
   const std::lock_guard lock(send_mutex_);
   // With no goodbye the rank counts as lost, so the gap shows either way.
   if (!report_gap() && is_goodbye) return;
@@ -91,9 +92,9 @@ bool SupervisorClient::report_gap() {
                       fmt::format("Rank {} on {} gave up on its prof, as {}. Its later results are missing. Raise "
                                   "--communicator-timeout if prof has to be stopped for so long.",
                                   process_.rank, process_.host, why)};
-  if (!link_->send(encode({.message = notice}), Clock::now())) return false;
+  if (!link_->send(encode<AgentToProf>(notice), Clock::now())) return false;
   gap_ = nullptr;
-  link_->send(encode({.message = AgentExit{}}), Clock::now());  // No gate should wait for this rank.
+  link_->send(encode<AgentToProf>(AgentExit{}), Clock::now());  // No gate should wait for this rank.
   return true;
 }
 
@@ -111,9 +112,22 @@ void SupervisorClient::tell(Notice::Level level, const std::string& text) {
   send(Notice{level, text});
 }
 
-Release SupervisorClient::arrive(Arrival arrival, const std::function<void()>& yield) {
-  arrival.lead_ns = kLeastLeadNs + 2 * lead_ns_;
-  Release release = ask<Release>(std::move(arrival), yield);
+Release SupervisorClient::arrive(GateArrival arrival, const std::function<void()>& yield) {
+  return ask_release(std::move(arrival), yield);
+}
+
+Release SupervisorClient::arrive(ReplayStep step, const std::function<void()>& yield) {
+  return ask_release(std::move(step), yield);
+}
+
+Release SupervisorClient::arrive(BarrierArrival arrival) {
+  return ask_release(arrival, [] {});
+}
+
+template <class Question>
+Release SupervisorClient::ask_release(Question question, const std::function<void()>& yield) {
+  question.lead_ns = kLeastLeadNs + 2 * lead_ns_;
+  Release release = ask<Release>(std::move(question), yield);
   // The longest of late, as an answer takes far longer when it has to wake us.
   const int64_t taken_ns = std::min(now_ns() - release.at_ns + release.lead_ns, kLongestWaitNs);
   if (release.at_ns != 0) lead_ns_ = std::max(lead_ns_ * 7 / 8, taken_ns);
@@ -213,25 +227,29 @@ bool SupervisorClient::take(const Event& event) {
     return false;
   }
   silent_beats_.store(0, std::memory_order_relaxed);
-  if (const auto envelope = decode(event.bytes)) deliver(envelope->message);
+  if (auto message = decode<ProfToAgent>(event.bytes)) deliver(*message);
   return true;
 }
 
-void SupervisorClient::deliver(const Message& message) {
-  if (std::holds_alternative<StopProfiling>(message)) return dismiss(nullptr);
-  const std::lock_guard lock(mutex_);
-  if (const auto* release = std::get_if<Release>(&message)) {
-    if (waits_.contains(release->ticket)) waits_[release->ticket].answer.emplace(*release);
-  } else if (const auto* recalled = std::get_if<ResumeState>(&message)) {
-    if (waits_.contains(recalled->ticket)) waits_[recalled->ticket].answer.emplace(*recalled);
-  } else if (const auto* request = std::get_if<YieldRequest>(&message)) {
-    if (waits_.contains(request->ticket)) {
-      waits_[request->ticket].yield = true;
-    } else {
-      yield_requests_.insert(request->context);
-    }
-  }
-  changed_.notify_all();
+void SupervisorClient::deliver(ProfToAgent& message) {
+  match(
+      message,
+      [&](AnyOf<Release, ResumeState> auto& answer) {
+        const std::lock_guard lock(mutex_);
+        if (const auto wait = waits_.find(answer.ticket); wait != waits_.end()) wait->second.answer = std::move(answer);
+        changed_.notify_all();
+      },
+      [&](const YieldRequest& request) {
+        const std::lock_guard lock(mutex_);
+        if (waits_.contains(request.ticket)) {
+          waits_[request.ticket].yield = true;
+        } else {
+          yield_requests_.insert(request.context);
+        }
+        changed_.notify_all();
+      },
+      [&](const StopProfiling&) { dismiss(nullptr); },
+      [](const AnyOf<AgentConfig, KeepAlive> auto&) {});  // A head that stands in for another accepts us again.
 }
 
 Heartbeat SupervisorClient::heartbeat() {

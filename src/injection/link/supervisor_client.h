@@ -11,7 +11,7 @@
 
 #include "communicator/communicator.h"
 #include "injection/support/threads.h"
-#include "protocol/message.h"
+#include "protocol/agent.h"
 
 namespace prof {
 
@@ -31,13 +31,15 @@ class SupervisorClient {
   int64_t now_ns() const { return to_nanoseconds(Clock::now()) + clock_offset_ns_; }
   int64_t clock_offset_ns() const { return clock_offset_ns_; }
 
-  void send(Message message);
+  void send(const AgentToProf& message);
   /// Says it once, however often it is called with that text.
   void tell(Notice::Level level, const std::string& text);
 
   /// Waits at a gate. Calls `yield` if the gate asks for this context's counters.
   /// If `prof` has gone, the answer is to launch unmeasured.
-  Release arrive(Arrival arrival, const std::function<void()>& yield);
+  Release arrive(GateArrival arrival, const std::function<void()>& yield);
+  Release arrive(ReplayStep step, const std::function<void()>& yield);
+  Release arrive(BarrierArrival arrival);
   /// Waits until the instant that the release names, if any.
   void await(const Release& release) const;
   /// Asks this process's own `prof`. If that has gone, the answer is that there is nothing to measure.
@@ -72,7 +74,7 @@ class SupervisorClient {
 
  private:
   struct Wait {
-    std::optional<Message> answer;
+    std::optional<std::variant<Release, ResumeState>> answer;
     bool yield = false;
   };
   struct Running {
@@ -80,6 +82,8 @@ class SupervisorClient {
     Instant since;
   };
 
+  template <class Question>
+  Release ask_release(Question question, const std::function<void()>& yield);
   template <class Answer, class Question>
   Answer ask(Question question, const std::function<void()>& yield);
   /// Reads the link itself for a moment, which spares the answer two wake-ups.
@@ -87,7 +91,7 @@ class SupervisorClient {
   void listen();
   /// With `reading_` held. False once the link has closed.
   bool take(const Event& event);
-  void deliver(const Message& message);
+  void deliver(ProfToAgent& message);
   Heartbeat heartbeat();
   void dismiss(const char* why);
   /// With `send_mutex_` held. Tells a `prof` that was only held up what it has missed. False while that cannot be sent.

@@ -91,14 +91,14 @@ bool called_by_nccl() { return per_thread<NvtxThread>().nccl().is_inside() || ca
 
 std::span<const CUpti_CallbackId> MemoryCalls::ids() { return kIds; }
 
-std::optional<Message> MemoryCalls::forget(CUdeviceptr address) {
+std::optional<MemoryChange> MemoryCalls::forget(CUdeviceptr address) {
   const auto found = map_.find(address);
   map_.remove(address);
   if (!found || found->backing.handle == Group::kUnknownOwner) return std::nullopt;
   return MemoryReleased{found->backing.handle};
 }
 
-std::optional<Message> MemoryCalls::entering(CUpti_CallbackId id, const void* parameters) {
+std::optional<MemoryChange> MemoryCalls::entering(CUpti_CallbackId id, const void* parameters) {
   switch (id) {
     case PROF_ID(cuMemFree_v2):
     case PROF_ID(cuMemFreeAsync):
@@ -115,7 +115,7 @@ std::optional<Message> MemoryCalls::entering(CUpti_CallbackId id, const void* pa
   }
 }
 
-std::optional<Message> MemoryCalls::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+std::optional<MemoryChange> MemoryCalls::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
   if (allocated(id, parameters, context) || exposed(id, parameters) || bound_to_multicast(id, parameters))
     return std::nullopt;
   return shared(id, parameters, context);
@@ -256,7 +256,7 @@ bool MemoryCalls::bound_to_multicast(CUpti_CallbackId id, const void* parameters
   return true;
 }
 
-std::optional<Message> MemoryCalls::shared(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+std::optional<MemoryChange> MemoryCalls::shared(CUpti_CallbackId id, const void* parameters, CUcontext context) {
   if (id == PROF_ID(cuIpcGetMemHandle)) {
     const auto& call = as<cuIpcGetMemHandle_params>(parameters);
     map_.note_export(call.dptr, hash_of(*call.pHandle));

@@ -16,9 +16,9 @@ class MemoryCalls {
 
   /// Memory is forgotten before it is freed: afterwards another thread may already have been given the address.
   /// Returns what the head has to be told.
-  std::optional<Message> entering(CUpti_CallbackId id, const void* parameters);
+  std::optional<MemoryChange> entering(CUpti_CallbackId id, const void* parameters);
   /// For a call that has succeeded. Returns what the head has to be told.
-  std::optional<Message> succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context);
+  std::optional<MemoryChange> succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context);
 
  private:
   using Handle = CUmemGenericAllocationHandle;
@@ -29,8 +29,8 @@ class MemoryCalls {
   bool bound_to_multicast(CUpti_CallbackId id, const void* parameters);
   void bind(Handle multicast, Handle memory);
   void bind(Handle multicast, Extent memory);
-  std::optional<Message> forget(CUdeviceptr address);
-  std::optional<Message> shared(CUpti_CallbackId id, const void* parameters, CUcontext context);
+  std::optional<MemoryChange> forget(CUdeviceptr address);
+  std::optional<MemoryChange> shared(CUpti_CallbackId id, const void* parameters, CUcontext context);
   void add(CUdeviceptr base, size_t size, CUcontext context, Backing backing);
   void add_from_pool(CUdeviceptr base, size_t size, CUstream stream);
   void add_variable(const CUdeviceptr* base, CUcontext context);

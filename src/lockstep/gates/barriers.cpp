@@ -22,7 +22,7 @@ uint64_t Barriers::begin(const std::string& topic, PendingRanks members, Instant
   return last_id_;
 }
 
-void Barriers::arrive(MemberId id, uint64_t ticket, const Arrival& arrival, Instant now, Output& output) {
+void Barriers::arrive(MemberId id, uint64_t ticket, const BarrierArrival& arrival, Instant now, Output& output) {
   const auto found = barriers_.find(arrival.barrier);
   if (found == barriers_.end() || !found->second.missing.remove(id)) {
     output.emplace_back(id, Release{ticket});

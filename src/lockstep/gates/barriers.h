@@ -6,11 +6,11 @@
 
 #include "base/clock.h"
 #include "lockstep/gates/pending_ranks.h"
-#include "protocol/message.h"
+#include "protocol/gate.h"
 
 namespace prof {
 
-/// A small part of Message, as there is one for every rank at every gate.
+/// The gates answer a rank with one of these.
 using Decision = std::variant<Release, YieldRequest>;
 
 /// Lets the ranks that a gate has released go on at one agreed instant: into their launch once all are set up, and
@@ -26,7 +26,7 @@ class Barriers {
 
   /// 0 if line-ups of that topic have kept timing out.
   uint64_t begin(const std::string& topic, PendingRanks members, Instant now);
-  void arrive(MemberId id, uint64_t ticket, const Arrival& arrival, Instant now, Output& output);
+  void arrive(MemberId id, uint64_t ticket, const BarrierArrival& arrival, Instant now, Output& output);
   void leave(MemberId id, Instant now, Output& output);
   void tick(Instant now, const BusyAt& busy_at, Output& output);
   std::optional<Instant> next_deadline(const BusyAt& busy_at) const;

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "protocol/variants.h"
 
 namespace prof {
 
@@ -92,33 +93,51 @@ Coordinator::Gates::iterator Coordinator::erase(Gates::iterator gate) {
 }
 
 void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
-  const ArrivingRank entrant{id, arrival.ticket, device_number(arrival.device), arrival.context};
+  ArrivingRank entrant{id, ticket_of(arrival)};
+  if (const auto place = place_of(arrival))
+    entrant = {id, entrant.ticket, device_number(place->device), place->context};
   arrive({&entrant, 1}, arrival, now);
 }
 
 void Coordinator::arrive(std::span<const ArrivingRank> entrants, const Arrival& arrival, Instant now) {
   if (ranks_.size() > kSmallJob) settle_soon(now);  // So that `next_deadline` need not look for who is missing.
-  if (arrival.ticket == 0 && (arrival.barrier != 0 || arrival.replay != 0)) return;  // Only launches are counted.
-  if (arrival.barrier != 0) {
-    for (const ArrivingRank& entrant : entrants)
-      barriers_.arrive(entrant.id, entrant.ticket, arrival, now, output_.messages);
-    return;
-  }
-  bool one_series = arrival.group.kind == Group::Kind::kEveryone || arrival.group.kind == Group::Kind::kCommunicator;
+  match(
+      arrival, [&](const GateArrival& at_gate) { arrive_at_launch(entrants, at_gate, now); },
+      [&](const LaunchCount& count) {
+        std::vector<ArrivingRank> counted(entrants.begin(), entrants.end());
+        for (ArrivingRank& entrant : counted) entrant.launches = count.launches;
+        arrive_at_launch(counted, {.kernel = count.kernel, .group = count.group}, now);
+      },
+      [&](const ReplayStep& step) { arrive_at_step(entrants, step, now); },
+      [&](const BarrierArrival& at_barrier) {
+        for (const ArrivingRank& entrant : entrants)
+          barriers_.arrive(entrant.id, entrant.ticket, at_barrier, now, output_.messages);
+      });
+}
+
+void Coordinator::note_presence(std::span<const ArrivingRank> entrants, const std::string& kernel) {
   for (const ArrivingRank& entrant : entrants) {
     Member& member = members_.at(entrant.id);
     member.stall = Stall::kNone;
-    member.last_kernel = arrival.kernel;
-    one_series = one_series && entrant.id < kFirstHelper && arrival.launches <= 1 &&
-                 member.generation == members_.at(entrants.front().id).generation;
+    member.last_kernel = kernel;
     if (entrant.ticket != 0) turns_.note_use(entrant.device, entrant.id);
   }
-  if (arrival.replay != 0) return arrive_at_step(entrants, arrival, now);
+}
+
+void Coordinator::arrive_at_launch(std::span<const ArrivingRank> entrants, const GateArrival& arrival, Instant now) {
+  note_presence(entrants, arrival.kernel);
+  const auto is_like_first = [&](const ArrivingRank& entrant) {
+    return entrant.id < kFirstHelper && entrant.launches <= 1 &&
+           members_.at(entrant.id).generation == members_.at(entrants.front().id).generation;
+  };
+  const bool one_series =
+      (arrival.group.kind == Group::Kind::kEveryone || arrival.group.kind == Group::Kind::kCommunicator) &&
+      std::ranges::all_of(entrants, is_like_first);
   while (one_series && !entrants.empty()) settle(count_launches(entrants, arrival, now), now);
   for (const ArrivingRank& entrant : entrants) arrive_singly(entrant, arrival, now);
 }
 
-void Coordinator::arrive_singly(const ArrivingRank& entrant, const Arrival& arrival, Instant now) {
+void Coordinator::arrive_singly(const ArrivingRank& entrant, const GateArrival& arrival, Instant now) {
   if (arrival.group.kind == Group::Kind::kAlone || entrant.id >= kFirstHelper) {
     if (entrant.ticket == 0) return;
     Gate alone{.exact = false};
@@ -138,9 +157,9 @@ void Coordinator::arrive_singly(const ArrivingRank& entrant, const Arrival& arri
   settle_soon(now);
 }
 
-void Coordinator::hold(Gate& gate, std::span<const ArrivingRank> entrants, const Arrival& arrival) {
+void Coordinator::hold(Gate& gate, std::span<const ArrivingRank> entrants, const GateArrival& arrival) {
   const bool is_new = gate.arrivals.empty() || !is_alike(gate.arrivals.front(), arrival);
-  Arrival& shared = is_new ? gate.arrivals.emplace_front(arrival) : gate.arrivals.front();
+  GateArrival& shared = is_new ? gate.arrivals.emplace_front(arrival) : gate.arrivals.front();
   shared.lead_ns = std::max(shared.lead_ns, arrival.lead_ns);
   for (const ArrivingRank& entrant : entrants) {
     gate.waiters.push_back({entrant, &members_.at(entrant.id), &shared});
@@ -157,23 +176,23 @@ void Coordinator::place_arrivals(Instant now) {
   }
 }
 
-std::optional<uint64_t> Coordinator::generation_of(MemberId id, const Arrival& arrival) const {
+std::optional<uint64_t> Coordinator::generation_of(MemberId id, const GateArrival& arrival) const {
   return groups_.knows(arrival.group.communicator) ? std::nullopt : std::optional(members_.at(id).generation);
 }
 
 std::pair<Coordinator::GateKey, std::shared_ptr<GateSequence>> Coordinator::next_launch(MemberId id,
                                                                                         const std::string& group,
-                                                                                        const Arrival& arrival) {
+                                                                                        const GateArrival& arrival) {
   std::string name = std::to_string(generation_of(id, arrival).value_or(0)) + "/" + group + "/" + arrival.kernel;
   auto& series = series_[name];
   if (!series) series = std::make_shared<GateSequence>();
   return {{std::move(name), series->launches(id)}, series};
 }
 
-void Coordinator::skip_earlier(MemberId id, const std::string& group, const Arrival& arrival) {
-  if (arrival.ticket != 0 || arrival.launches <= 1) return;
-  const auto [first, series] = next_launch(id, group, arrival);
-  series->skip(id, arrival.launches - 1);
+void Coordinator::skip_earlier(const ArrivingRank& entrant, const std::string& group, const GateArrival& arrival) {
+  if (entrant.launches <= 1) return;
+  const auto [first, series] = next_launch(entrant.id, group, arrival);
+  series->skip(entrant.id, entrant.launches - 1);
   const auto is_passed = [&first = first](const auto& gates) {
     const auto next = gates.lower_bound(first);
     return next != gates.end() && next->first.first == first.first;
@@ -181,15 +200,15 @@ void Coordinator::skip_earlier(MemberId id, const std::string& group, const Arri
   needs_recount_ = needs_recount_ || is_passed(gates_) || is_passed(gate_of_pair_);
 }
 
-Coordinator::Gates::iterator Coordinator::count_launch(const ArrivingRank& entrant, const Arrival& arrival,
+Coordinator::Gates::iterator Coordinator::count_launch(const ArrivingRank& entrant, const GateArrival& arrival,
                                                        Instant now) {
-  if (arrival.launches > 1) skip_earlier(entrant.id, groups_.key(entrant.id, arrival, ranks_.size()), arrival);
+  if (entrant.launches > 1) skip_earlier(entrant, groups_.key(entrant.id, arrival, ranks_.size()), arrival);
   std::span<const ArrivingRank> one(&entrant, 1);
   return count_launches(one, arrival, now);
 }
 
 Coordinator::Gates::iterator Coordinator::count_launches(std::span<const ArrivingRank>& entrants,
-                                                         const Arrival& arrival, Instant now) {
+                                                         const GateArrival& arrival, Instant now) {
   const MemberId first = entrants.front().id;
   const auto [key, series] = next_launch(first, groups_.key(first, arrival, ranks_.size()), arrival);
   auto gate = gates_.find(key);
@@ -223,14 +242,15 @@ Coordinator::Gates::iterator Coordinator::count_launches(std::span<const Arrivin
 }
 
 // A replay has one step open at a time, and only that step's release ends it.
-void Coordinator::arrive_at_step(std::span<const ArrivingRank> entrants, const Arrival& arrival, Instant now) {
-  const GateKey key{"replay", arrival.replay};
+void Coordinator::arrive_at_step(std::span<const ArrivingRank> entrants, const ReplayStep& step, Instant now) {
+  note_presence(entrants, step.kernel);
+  const GateKey key{"replay", step.replay};
   auto gate = gates_.find(key);
   const bool created = gate == gates_.end();
   const auto series = created ? std::make_shared<GateSequence>() : gate->second.series;
   std::vector<ArrivingRank> expected;
   for (const ArrivingRank& entrant : entrants) {
-    if (replays_.includes(arrival.replay, entrant.id) && series->arrive(entrant.id, 0, true)) {
+    if (replays_.includes(step.replay, entrant.id) && series->arrive(entrant.id, 0, true)) {
       expected.push_back(entrant);
     } else {
       output_.messages.emplace_back(entrant.id, Release{entrant.ticket});
@@ -239,7 +259,14 @@ void Coordinator::arrive_at_step(std::span<const ArrivingRank> entrants, const A
   if (expected.empty()) return;
   if (created)
     gate = gates_.emplace(key, Gate{.series = series, .firm = true, .since = now, .replay = key.second}).first;
-  hold(gate->second, expected, arrival);
+  using Kind = ReplayCapability::Kind;
+  hold(gate->second, expected,
+       {.kernel = step.kernel,
+        .intent = step.wants_pass ? Intent::kContinue : Intent::kSyncOnly,
+        .ready = true,
+        .capability = {step.together ? Kind::kTogether : Kind::kAlone, step.obstacle},
+        .wants_start_barrier = step.wants_start_barrier,
+        .lead_ns = step.lead_ns});
   for (const ArrivingRank& entrant : expected) gate->second.missing.remove(entrant.id);
   if (created) count_missing(gate->second);
   settle(gate, now);
@@ -258,18 +285,18 @@ void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant 
   settle_soon(now);
 }
 
-void Coordinator::handle(MemberId id, const MemoryExported& exported, Instant now) {
-  groups_.memory().add(id, exported);
-  settle_soon(now);
-}
-
-void Coordinator::handle(MemberId id, const MemoryImported& imported, Instant /*now*/) {
-  groups_.memory().add(id, imported);
-  note_meeting(id);
-}
-
-void Coordinator::handle(MemberId id, const MemoryReleased& released, Instant /*now*/) {
-  groups_.release(id, released.handle);
+void Coordinator::handle(MemberId id, const MemoryChange& change, Instant now) {
+  match(
+      change,
+      [&](const MemoryExported& exported) {
+        groups_.memory().add(id, exported);
+        settle_soon(now);
+      },
+      [&](const MemoryImported& imported) {
+        groups_.memory().add(id, imported);
+        note_meeting(id);
+      },
+      [&](const MemoryReleased& released) { groups_.release(id, released.handle); });
 }
 
 void Coordinator::note_busy(MemberId id, Instant now) { members_.at(id).busy_at = now; }
@@ -495,7 +522,7 @@ bool Coordinator::release(Gate& gate, Instant now) {
                        [&](const Waiter& each) { return test(*each.arrival); });
   };
   // The group opens its next results together, once all have finished the last.
-  const bool open = !any([](const Arrival& arrival) { return arrival.intent == Intent::kContinue; });
+  const bool open = !any([](const GateArrival& arrival) { return arrival.intent == Intent::kContinue; });
   const Wanting wanting = find_contests(gate, open);
   if (await_handover(gate, wanting, now)) {
     awaits_handover_ = true;
@@ -512,10 +539,11 @@ bool Coordinator::release(Gate& gate, Instant now) {
   for (Waiter& waiter : gate.waiters) waiter.collects = waiter.collects || winners.contains(waiter.claimant());
   Release plan{.open = open};
   plan.complete = gate.exact && !gate.guessed && gate.waiters.size() == gate.group_size &&
-                  !any([](const Arrival& arrival) { return !arrival.ready; });
-  plan.idle = !any([](const Arrival& arrival) { return arrival.intent != Intent::kSyncOnly || arrival.mid_step; });
+                  !any([](const GateArrival& arrival) { return !arrival.ready; });
+  plan.idle = !any([](const GateArrival& arrival) { return arrival.intent != Intent::kSyncOnly || arrival.mid_step; });
   if (gate.waiters.size() > 1) note_meeting(gate.waiters.front().id);
-  if (gate.series != nullptr && open && any([](const Arrival& arrival) { return arrival.intent == Intent::kOpen; })) {
+  if (gate.series != nullptr && open &&
+      any([](const GateArrival& arrival) { return arrival.intent == Intent::kOpen; })) {
     plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
   }
   note_partners(gate);
@@ -540,7 +568,7 @@ void Coordinator::plan_replay(const Gate& gate, Release& plan) {
   for (const Waiter& waiter : gate.waiters)
     parties.push_back({waiter.id, waiter.arrival, waiter.arrival->intent != Intent::kSyncOnly, waiter.collects});
   if (gate.replay != 0) {
-    replays_.proceed(parties, plan);
+    replays_.proceed(gate.replay, parties, plan);
   } else if (plan.open && gate.guessed) {
     plan.obstacle = "it is not certain which launches of the other ranks it waits for";
   } else if (plan.open) {
@@ -574,7 +602,7 @@ void Coordinator::plan_timing(const Gate& gate, Release& plan, Instant now) {
   // By the clock, so that it also differs between the runs of application replay.
   plan.release_id = last_meeting_ = std::max(last_meeting_ + 1, to_nanoseconds(now));
   if (wants_start_barrier && plan.replay == 0)
-    plan.barrier = barriers_.begin("before " + gate.first().kernel, members, now);
+    plan.start_barrier = barriers_.begin("before " + gate.first().kernel, members, now);
   if (parts) plan.exit_barrier = barriers_.begin("after " + gate.first().kernel, std::move(members), now);
 }
 

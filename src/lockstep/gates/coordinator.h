@@ -19,7 +19,8 @@
 #include "lockstep/gates/groups.h"
 #include "lockstep/gates/pending_ranks.h"
 #include "lockstep/gates/replays.h"
-#include "protocol/message.h"
+#include "protocol/gate.h"
+#include "protocol/notice.h"
 
 namespace prof {
 
@@ -47,6 +48,7 @@ class Coordinator {
     uint64_t ticket = 0;
     CounterArbiter::Device device = 0;
     uint32_t context = 0;
+    uint64_t launches = 1;  ///< Only a LaunchCount stands for more than one.
 
     CounterArbiter::ContextId claimant() const { return {id, context}; }
   };
@@ -78,9 +80,7 @@ class Coordinator {
   void handle(MemberId id, const Arrival& arrival, Instant now);
   void handle(MemberId id, const Yielded& yielded, Instant now);
   void handle(MemberId id, const CommunicatorJoined& joined, Instant now);
-  void handle(MemberId id, const MemoryExported& exported, Instant now);
-  void handle(MemberId id, const MemoryImported& imported, Instant now);
-  void handle(MemberId id, const MemoryReleased& released, Instant now);
+  void handle(MemberId id, const MemoryChange& change, Instant now);
   /// The member is being delayed by its own agent. Soft gates do not count that time against it.
   void note_busy(MemberId id, Instant now);
 
@@ -128,7 +128,7 @@ class Coordinator {
 
   struct Waiter : ArrivingRank {
     Member* member = nullptr;
-    const Arrival* arrival = nullptr;
+    const GateArrival* arrival = nullptr;
     bool asked_to_yield = false;
     bool collects = false;
   };
@@ -141,7 +141,7 @@ class Coordinator {
     std::vector<Pair> pairs;
     std::optional<uint64_t> generation;  ///< If set, only processes of that generation are in the series.
     std::vector<Waiter> waiters;
-    std::forward_list<Arrival> arrivals;  ///< Which they share.
+    std::forward_list<GateArrival> arrivals;  ///< Which they share.
     PendingRanks missing;
     std::vector<MemberId> departed;  ///< Of the group, and gone before reaching this gate.
     size_t group_size = 0;
@@ -154,7 +154,7 @@ class Coordinator {
     std::optional<Instant> handover_until;
     uint64_t replay = 0;  ///< If set, it is a step of that replay.
 
-    const Arrival& first() const { return *waiters.front().arrival; }
+    const GateArrival& first() const { return *waiters.front().arrival; }
     bool waiting() const { return !missing.empty() || unannounced || uncounted; }
     /// Each series that the gate waits in.
     template <class Visit>
@@ -168,7 +168,7 @@ class Coordinator {
   /// counted until both are known: otherwise two ranks could count one launch in different series.
   struct Unplaced {
     ArrivingRank entrant;
-    Arrival arrival;
+    GateArrival arrival;
     Instant since;
   };
 
@@ -176,31 +176,33 @@ class Coordinator {
   using Gates = std::map<GateKey, Gate>;
 
   void note_meeting(MemberId id);
-  void arrive_singly(const ArrivingRank& entrant, const Arrival& arrival, Instant now);
+  void note_presence(std::span<const ArrivingRank> entrants, const std::string& kernel);
+  void arrive_at_launch(std::span<const ArrivingRank> entrants, const GateArrival& arrival, Instant now);
+  void arrive_singly(const ArrivingRank& entrant, const GateArrival& arrival, Instant now);
   /// Counts the launches of the first entrants, as many as are at the same gate, and takes those off. Returns the gate,
   /// if it is closed.
-  Gates::iterator count_launches(std::span<const ArrivingRank>& entrants, const Arrival& arrival, Instant now);
-  Gates::iterator count_launch(const ArrivingRank& entrant, const Arrival& arrival, Instant now);
+  Gates::iterator count_launches(std::span<const ArrivingRank>& entrants, const GateArrival& arrival, Instant now);
+  Gates::iterator count_launch(const ArrivingRank& entrant, const GateArrival& arrival, Instant now);
   /// The series that the member's launch counts in, and the occurrence that it would be.
   std::pair<GateKey, std::shared_ptr<GateSequence>> next_launch(MemberId id, const std::string& group,
-                                                                const Arrival& arrival);
+                                                                const GateArrival& arrival);
   /// Nothing for a launch on a communicator, which itself tells one program's launches from the next one's.
-  std::optional<uint64_t> generation_of(MemberId id, const Arrival& arrival) const;
+  std::optional<uint64_t> generation_of(MemberId id, const GateArrival& arrival) const;
   /// Counts all but the last of the launches that an arrival with no ticket stands for.
-  void skip_earlier(MemberId id, const std::string& group, const Arrival& arrival);
+  void skip_earlier(const ArrivingRank& entrant, const std::string& group, const GateArrival& arrival);
   Gates::iterator erase(Gates::iterator gate);
   /// Stops waiting for the missing ranks, here and at later gates of the series until they catch up.
   std::vector<MemberId> excuse_missing(Gate& gate, bool timed_out);
 
   // Ranks that are connected through their peers: coordinator_peers.cpp.
-  void arrive_with_peers(const ArrivingRank& entrant, const Arrival& arrival, Instant now);
+  void arrive_with_peers(const ArrivingRank& entrant, const GateArrival& arrival, Instant now);
   Gates::iterator merge(Gates::iterator one, Gates::iterator other);
   /// The group of a gate with pairs, and who in it has yet to make their launch.
   std::pair<Groups::Resolved, std::vector<MemberId>> resolve_pairs(Gate& gate) const;
   /// If some of the stuck gates are those of a ring of peer-memory launches, makes one gate of them.
   bool connect_ring(const std::vector<Gate*>& stuck, Instant now);
 
-  void arrive_at_step(std::span<const ArrivingRank> entrants, const Arrival& arrival, Instant now);
+  void arrive_at_step(std::span<const ArrivingRank> entrants, const ReplayStep& step, Instant now);
   /// Marks the waiters that have the counters and want them, and returns who wants those of the other devices.
   Wanting find_contests(Gate& gate, bool open) const;
   void note_partners(const Gate& gate);
@@ -218,7 +220,7 @@ class Coordinator {
   void settle_soon(Instant now);
   /// The same if only that gate has changed, in a time that does not grow with the job.
   void settle(Gates::iterator gate, Instant now);
-  void hold(Gate& gate, std::span<const ArrivingRank> entrants, const Arrival& arrival);
+  void hold(Gate& gate, std::span<const ArrivingRank> entrants, const GateArrival& arrival);
   bool open_stuck_gates(Instant now);
   void time_out(Gate& gate);
   bool waits_firmly(const Gate& gate) const;

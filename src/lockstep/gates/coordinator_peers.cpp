@@ -8,13 +8,13 @@
 namespace prof {
 
 // Sends and receives name both ends, so each pair of ranks is counted by itself, and gates that share a pair merge.
-void Coordinator::arrive_with_peers(const ArrivingRank& entrant, const Arrival& arrival, Instant now) {
+void Coordinator::arrive_with_peers(const ArrivingRank& entrant, const GateArrival& arrival, Instant now) {
   const bool is_held = entrant.ticket != 0;
   std::vector<Pair> fresh;
   std::vector<GateKey> awaiting;
   for (const int comm_rank : std::set(arrival.group.comm_ranks.begin(), arrival.group.comm_ranks.end())) {
     Groups::Resolved group = groups_.resolve_pair(entrant.id, arrival.group.communicator, comm_rank);
-    skip_earlier(entrant.id, group.key, arrival);
+    skip_earlier(entrant, group.key, arrival);
     auto [key, series] = next_launch(entrant.id, group.key, arrival);
     const bool is_awaited = gate_of_pair_.contains(key);
     series->arrive(entrant.id, key.second, is_awaited || key.second == series->lead());
@@ -110,7 +110,7 @@ bool Coordinator::connect_ring(const std::vector<Gate*>& stuck, Instant now) {
     if (std::ranges::all_of(gate->waiters, is_plain)) by_kernel[gate->first().kernel].push_back(gate);
   }
   for (const auto& [kernel, gates] : by_kernel) {
-    std::map<MemberId, const Arrival*> launches;
+    std::map<MemberId, const GateArrival*> launches;
     size_t waiters = 0;
     for (const Gate* gate : gates) {
       for (const Waiter& waiter : gate->waiters) launches[waiter.id] = waiter.arrival;

@@ -51,7 +51,7 @@ void Groups::give_up_on_owners(const Group& group) {
   }
 }
 
-std::string Groups::key(MemberId member, const Arrival& launch, size_t ranks) const {
+std::string Groups::key(MemberId member, const GateArrival& launch, size_t ranks) const {
   const Group& group = launch.group;
   if (group.kind == Group::Kind::kCommunicator && communicators_.contains(group.communicator)) {
     return communicator_key(group);
@@ -59,7 +59,7 @@ std::string Groups::key(MemberId member, const Arrival& launch, size_t ranks) co
   return resolve(member, launch, ranks).key;
 }
 
-Groups::Resolved Groups::resolve(MemberId member, const Arrival& launch, size_t ranks) const {
+Groups::Resolved Groups::resolve(MemberId member, const GateArrival& launch, size_t ranks) const {
   switch (launch.group.kind) {
     case Group::Kind::kCommunicator:
     case Group::Kind::kPointToPoint:
@@ -110,7 +110,7 @@ Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) cons
   return resolved;
 }
 
-Groups::Resolved Groups::resolve_memory(MemberId member, const Arrival& launch, size_t ranks) const {
+Groups::Resolved Groups::resolve_memory(MemberId member, const GateArrival& launch, size_t ranks) const {
   const Group& group = launch.group;
   if (const auto known = connected_.find({member, launch.kernel, group.handles}); known != connected_.end())
     return *known->second;
@@ -123,7 +123,7 @@ Groups::Resolved Groups::resolve_memory(MemberId member, const Arrival& launch, 
   return group_of_sharers(members, ranks);
 }
 
-void Groups::connect(const std::map<MemberId, const Arrival*>& launches, size_t ranks) {
+void Groups::connect(const std::map<MemberId, const GateArrival*>& launches, size_t ranks) {
   std::set<MemberId> members;
   for (const auto& [member, launch] : launches) members.insert(member);
   const auto names = [&](MemberId member, MemberId owner) {

@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "lockstep/gates/shared_memory.h"
-#include "protocol/message.h"
+#include "protocol/gate.h"
 
 namespace prof {
 
@@ -39,14 +39,14 @@ class Groups {
   void give_up_on_owners(const Group& group);
 
   /// The `key` alone, which for a communicator costs nothing per member.
-  std::string key(MemberId member, const Arrival& launch, size_t ranks) const;
-  Resolved resolve(MemberId member, const Arrival& launch, size_t ranks) const;
+  std::string key(MemberId member, const GateArrival& launch, size_t ranks) const;
+  Resolved resolve(MemberId member, const GateArrival& launch, size_t ranks) const;
   /// Of sends and receives on a communicator that is known: the member, and the peer with that rank in it.
   Resolved resolve_pair(MemberId member, uint64_t communicator, int comm_rank) const;
 
   /// From now on these peer-memory launches, one of each member, have all those members for their group. A kernel in a
   /// ring names only the rank that it writes to, and not the one that it waits for.
-  void connect(const std::map<MemberId, const Arrival*>& launches, size_t ranks);
+  void connect(const std::map<MemberId, const GateArrival*>& launches, size_t ranks);
 
  private:
   struct Communicator {
@@ -56,7 +56,7 @@ class Groups {
   };
 
   Resolved resolve_seats(MemberId member, const Group& group) const;
-  Resolved resolve_memory(MemberId member, const Arrival& launch, size_t ranks) const;
+  Resolved resolve_memory(MemberId member, const GateArrival& launch, size_t ranks) const;
 
   std::unordered_map<uint64_t, Communicator> communicators_;
   SharedMemory memory_;

@@ -69,8 +69,7 @@ void Replays::begin(std::span<const Party> parties, size_t ranks, const SharedMe
   }
 }
 
-void Replays::proceed(std::span<const Party> parties, Release& plan) {
-  const uint64_t id = parties.front().arrival->replay;
+void Replays::proceed(uint64_t id, std::span<const Party> parties, Release& plan) {
   const auto any = [&](bool Party::*flag) {
     return std::any_of(parties.begin(), parties.end(), [&](const Party& party) { return party.*flag; });
   };

@@ -16,7 +16,7 @@ class Replays {
   /// A rank that a gate is about to release.
   struct Party {
     MemberId id = 0;
-    const Arrival* arrival = nullptr;
+    const GateArrival* arrival = nullptr;
     bool active = false;  ///< It has something to measure.
     bool collects = false;
   };
@@ -24,7 +24,7 @@ class Replays {
   /// At a gate that opens results. Fills in the plan's replay or obstacle.
   void begin(std::span<const Party> parties, size_t ranks, const SharedMemory& memory, Release& plan);
   /// At a step. The replay is over unless the plan names it.
-  void proceed(std::span<const Party> parties, Release& plan);
+  void proceed(uint64_t id, std::span<const Party> parties, Release& plan);
   /// Of a replay that is not over.
   const std::vector<MemberId>& members(uint64_t id) const { return replays_.at(id); }
   bool includes(uint64_t id, MemberId member) const;

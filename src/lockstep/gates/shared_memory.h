@@ -4,7 +4,7 @@
 #include <map>
 #include <set>
 
-#include "protocol/message.h"
+#include "protocol/gate.h"
 
 namespace prof {
 

@@ -16,7 +16,7 @@ constexpr size_t kBatchesTried = 8;
 void ArrivalMerger::add(AgentAddress from, const Arrival& arrival, Bundle::Part part) {
   // Only a launch that is held needs its device. Otherwise the last will do, and the callers need not be sent again.
   NodeArrival::Caller& caller = latest_.try_emplace(from, NodeArrival::Caller{from.peer, from.process}).first->second;
-  if (arrival.ticket != 0 && arrival.barrier == 0) caller = {from.peer, from.process, arrival.device, arrival.context};
+  if (const auto place = place_of(arrival)) caller = {from.peer, from.process, place->device, place->context};
 
   size_t& index = next_batch_[from];
   const size_t end = std::min(batches_.size(), index + kBatchesTried);
@@ -26,8 +26,12 @@ void ArrivalMerger::add(AgentAddress from, const Arrival& arrival, Bundle::Part 
     batches_.push_back({.common = arrival, .first = std::move(part)});
   }
   Batch& batch = batches_[index++];
-  batch.common.lead_ns = std::max(batch.common.lead_ns, arrival.lead_ns);
-  batch.callers[from] = {arrival.ticket, caller};
+  match(batch.common, [&]<class Kind>(Kind& common) {
+    if constexpr (requires { common.device; }) common.device.clear();
+    if constexpr (requires { common.lead_ns; })
+      common.lead_ns = std::max(common.lead_ns, std::get<Kind>(arrival).lead_ns);
+  });
+  batch.callers[from] = {ticket_of(arrival), caller};
 }
 
 void ArrivalMerger::drain(Bundle& bundle) {
@@ -37,7 +41,6 @@ void ArrivalMerger::drain(Bundle& bundle) {
       continue;
     }
     NodeArrival merged{std::move(batch.common)};
-    merged.arrival.device.clear();
     for (auto& [address, each] : batch.callers) {
       merged.tickets.push_back(each.first);
       merged.callers.push_back(std::move(each.second));
@@ -47,7 +50,7 @@ void ArrivalMerger::drain(Bundle& bundle) {
     } else {
       told_ = merged.callers;
     }
-    bundle.parts.push_back({Bundle::kWholeNode, encode({.message = std::move(merged)})});
+    bundle.parts.push_back({Bundle::kWholeNode, encode<ProfToHead>(std::move(merged))});
   }
   batches_.clear();
   next_batch_.clear();

@@ -16,6 +16,11 @@ constexpr double kBystanderWaitS = 10;
 /// Well beyond a gate's timeout: after that has passed, the kernel may still be waiting for a rank that is only slow.
 double kernel_limit_s(const Settings& settings) { return std::max(3 * settings.lockstep_timeout_s, 15.0); }
 
+/// Only a LaunchCount has no ticket. An arrival that breaks this rule is ignored.
+bool is_valid_ticket(uint64_t ticket, const Arrival& arrival) {
+  return (ticket == 0) == std::holds_alternative<LaunchCount>(arrival);
+}
+
 }  // namespace
 
 Head::Head(const Settings& settings)
@@ -55,42 +60,46 @@ void Head::succeed(const std::optional<JobDoneAck>& farewell) {
 
 void Head::start_short(Instant now) { stall_deadline_ = now + from_seconds(settings_.communicator_timeout_s); }
 
-void Head::handle(int peer, const Envelope& envelope, Instant now) {
-  const AgentAddress address{peer, envelope.process};
+void Head::handle(int peer, const FromAgent& from, Instant now) {
+  const AgentAddress address{peer, from.process};
   RankTable::Entry* entry = rank_table_.find(address);
   if (entry == nullptr) {
-    if (const auto* hello = std::get_if<Hello>(&envelope.message)) welcome(address, *hello, now);
+    if (const auto* hello = std::get_if<Hello>(&from.message)) welcome(address, *hello, now);
     return;
   }
-  std::visit(
-      Overloaded{[&](const Heartbeat& beat) { watch(*entry, beat, now); }, [&](const Launched&) { launched_ = true; },
-                 [&](const Finished&) {
-                   entry->finished = true;
-                   review(now);
-                 },
-                 [&](const AgentExit&) {
-                   if (!std::exchange(entry->said_goodbye, true)) coordinator_.leave(entry->id, now);
-                   review(now);
-                 },
-                 [&](const ProcessGone& gone) {
-                   remove(*entry, gone, now);
-                   review(now);
-                 },
-                 [&](const EndJob& end) { end_job(describe(*entry) + " " + end.reason); },
-                 [&](const Arrival& arrival) { arrive(*entry, arrival, now); },
-                 [&](const auto& message) {
-                   if constexpr (requires { coordinator_.handle(entry->id, message, now); }) {
-                     if (!entry->said_goodbye) coordinator_.handle(entry->id, message, now);
-                   }
-                 }},
-      envelope.message);
+  const auto tell_gates = [&](const auto& news) {
+    if (!entry->said_goodbye) coordinator_.handle(entry->id, news, now);
+  };
+  match(
+      from.message, [](const Hello&) {},  // It has been welcomed already.
+      [&](const Arrival& arrival) { arrive(*entry, arrival, now); },
+      [&](const CommunicatorJoined& joined) { tell_gates(joined); },
+      [&](const MemoryChange& change) { tell_gates(change); }, [&](const Yielded& yielded) { tell_gates(yielded); },
+      [&](const Launched&) { launched_ = true; },
+      [&](const Finished&) {
+        entry->finished = true;
+        review(now);
+      },
+      [&](const AgentExit&) {
+        if (!std::exchange(entry->said_goodbye, true)) coordinator_.leave(entry->id, now);
+        review(now);
+      },
+      [&](const EndJob& end) { end_job(describe(*entry) + " " + end.reason); },
+      [&](const Heartbeat& beat) { watch(*entry, beat, now); });
+}
+
+void Head::handle(int peer, const ProcessGone& gone, Instant now) {
+  RankTable::Entry* entry = rank_table_.find({peer, gone.process});
+  if (entry == nullptr) return;
+  remove(*entry, gone, now);
+  review(now);
 }
 
 void Head::handle(uint64_t link, NodeArrival merged, Instant now) {
   Node& node = nodes_[link];
   if (!merged.callers.empty()) node = {std::move(merged.callers)};
-  const auto is_at_odds = [&](uint64_t ticket) { return (ticket == 0) != (merged.arrival.ticket == 0); };
-  if (merged.tickets.size() != node.callers.size() || std::ranges::any_of(merged.tickets, is_at_odds)) return;
+  const auto is_valid = [&](uint64_t ticket) { return is_valid_ticket(ticket, merged.arrival); };
+  if (merged.tickets.size() != node.callers.size() || !std::ranges::all_of(merged.tickets, is_valid)) return;
   identify_callers(link, node);
   std::vector<Coordinator::ArrivingRank> entrants;
   entrants.reserve(node.known.size());
@@ -118,23 +127,28 @@ void Head::identify_callers(uint64_t link, Node& node) {
 }
 
 void Head::arrive(RankTable::Entry& entry, const Arrival& arrival, Instant now) {
-  if (!admit_to_gate(entry, arrival.ticket)) return;
+  const uint64_t ticket = ticket_of(arrival);
+  if (!is_valid_ticket(ticket, arrival) || !admit_to_gate(entry, ticket)) return;
   coordinator_.handle(entry.id, arrival, now);
   note_arrival(entry, arrival, now);
 }
 
 // A thread may still reach a gate while another takes the process down, or before it hears that profiling is over.
 bool Head::admit_to_gate(const RankTable::Entry& entry, uint64_t ticket) {
-  if (!entry.is_gated() && ticket != 0)
-    output_.push_back({entry.address.peer, {entry.address.process, Release{ticket}}});
+  if (!entry.is_gated() && ticket != 0) send(entry.address, Release{ticket});
   return entry.is_gated();
 }
 
 void Head::note_arrival(RankTable::Entry& entry, const Arrival& arrival, Instant now) {
-  if (arrival.replay != 0 || arrival.barrier != 0) return;
-  const bool first = !entry.sync_only;
-  entry.sync_only = entry.sync_only.value_or(true) && arrival.sync_only;
-  if (first && arrival.sync_only) review(now);
+  const auto note_launch = [&](bool sync_only) {
+    const bool first = !entry.sync_only;
+    entry.sync_only = entry.sync_only.value_or(true) && sync_only;
+    if (first && sync_only) review(now);
+  };
+  match(
+      arrival, [&](const GateArrival& at_gate) { note_launch(at_gate.sync_only); },
+      [&](const LaunchCount& count) { note_launch(count.sync_only); }, [](const ReplayStep&) {},
+      [](const BarrierArrival&) {});
 }
 
 void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
@@ -143,7 +157,7 @@ void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
   coordinator_.join(entry.id, hello.host, now);
   if (!first_joined_at_) first_joined_at_ = now;
   for (auto* ranks : {&lost_, &failed_}) ranks->erase(entry.id);  // The launcher has restarted it.
-  output_.push_back({address.peer, {address.process, AgentConfig{entry.process.rank}}});
+  send(address, RankAssigned{entry.process.rank});
   if (conflict) {
     tell(Notice::Level::kWarning,
          fmt::format("Process {} on {} and process {} on {} both call themselves rank {}. The second is rank {} in "
@@ -234,7 +248,7 @@ void Head::review_results(Instant now) {
   std::set<MemberId> stopped;
   for (const auto& [address, entry] : entries) {
     if (!entry.over() || entry.said_goodbye || std::exchange(rank_table_.find(address)->stopped, true)) continue;
-    output_.push_back({address.peer, {address.process, StopProfiling{}}});
+    send(address, StopProfiling{});
     stopped.insert(entry.id);
   }
   if (!stopped.empty()) coordinator_.dismiss(stopped, now);
@@ -306,13 +320,17 @@ std::string Head::describe(const RankTable::Entry& entry) const {
 
 void Head::tell(Notice::Level level, std::string text) {
   degraded_ = degraded_ || level == Notice::Level::kDegraded;
-  output_.push_back({kOwnPeer, {0, Notice{level, std::move(text)}}});
+  output_.emplace_back(ToPeer{kOwnPeer, Notice{level, std::move(text)}});
 }
 
 void Head::end_job(std::string reason) {
   if (std::exchange(ending_, true)) return;
   degraded_ = degraded_ || !reason.empty();
-  output_.push_back({kEveryPeer, {0, EndJob{std::move(reason)}}});
+  output_.emplace_back(ToPeer{kEveryPeer, EndJob{std::move(reason)}});
+}
+
+void Head::send(AgentAddress to, decltype(ToAgent::message) message) {
+  output_.emplace_back(ToPeer{to.peer, ToAgent{to.process, std::move(message)}});
 }
 
 void Head::forward_decisions() {
@@ -324,32 +342,24 @@ void Head::forward_decisions() {
   for (auto& [id, ruling] : decisions.messages) {
     const RankTable::Entry* entry = rank_table_.find(id);
     if (entry == nullptr) continue;
-    if (auto* release = std::get_if<Release>(&ruling); release != nullptr && entry->node != 0) {
-      forward_to_node(*entry, std::move(*release));
-      continue;
-    }
-    auto& [peer, envelope] = output_.emplace_back();
-    peer = entry->address.peer;
-    envelope.process = entry->address.process;
-    std::visit([&to = envelope.message]<class Kind>(Kind& each) { to.emplace<Kind>(std::move(each)); }, ruling);
+    match(
+        ruling,
+        [&](Release& release) {
+          entry->node != 0 ? forward_to_node(*entry, std::move(release)) : send(entry->address, std::move(release));
+        },
+        [&](const YieldRequest& request) { send(entry->address, request); });
   }
 }
 
 void Head::forward_to_node(const RankTable::Entry& entry, Release release) {
   const NodeRelease::Recipient recipient{entry.address.peer, entry.address.process, std::exchange(release.ticket, 0),
                                          std::exchange(release.collect, false)};
-  const bool same_node =
-      !output_.empty() && output_.back().first == kNode && output_.back().second.process == entry.node;
-  auto* common = same_node ? &std::get<NodeRelease>(output_.back().second.message) : nullptr;
-  if (common == nullptr || common->release != release) {
-    auto& [peer, envelope] = output_.emplace_back();
-    peer = kNode;
-    envelope.process = entry.node;
-    common = &envelope.message.emplace<NodeRelease>();
-    common->release = std::move(release);
-    common->recipients.reserve(nodes_.at(entry.node).callers.size());
+  ToNode* last = output_.empty() ? nullptr : std::get_if<ToNode>(&output_.back());
+  if (last == nullptr || last->link != entry.node || last->message.release != release) {
+    last = &std::get<ToNode>(output_.emplace_back(ToNode{entry.node, {std::move(release)}}));
+    last->message.recipients.reserve(nodes_.at(entry.node).callers.size());
   }
-  common->recipients.push_back(recipient);
+  last->message.recipients.push_back(recipient);
 }
 
 Head::Output Head::take_output() {

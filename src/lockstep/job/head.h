@@ -8,6 +8,7 @@
 
 #include "lockstep/gates/coordinator.h"
 #include "lockstep/job/rank_table.h"
+#include "protocol/message.h"
 
 namespace prof {
 
@@ -16,11 +17,18 @@ namespace prof {
 class Head {
  public:
   static constexpr int kEveryPeer = -1;
-  /// The envelope's process is the node's link.
-  static constexpr int kNode = -2;
   /// Notices go to the head's own `prof`.
   static constexpr int kOwnPeer = 0;
-  using Output = std::vector<std::pair<int, Envelope>>;
+
+  struct ToPeer {
+    int peer = 0;
+    JobUpdate message;
+  };
+  struct ToNode {
+    uint64_t link = 0;
+    NodeRelease message;
+  };
+  using Output = std::vector<std::variant<ToPeer, ToNode>>;
 
   explicit Head(const Settings& settings);
 
@@ -34,7 +42,8 @@ class Head {
   /// and the program will hang in its own start-up; so the job is ended unless it launches a kernel within the
   /// communicator timeout.
   void start_short(Instant now);
-  void handle(int peer, const Envelope& envelope, Instant now);
+  void handle(int peer, const FromAgent& from, Instant now);
+  void handle(int peer, const ProcessGone& gone, Instant now);
   /// `link` is not 0, and is the same for all of a node's messages.
   void handle(uint64_t link, NodeArrival merged, Instant now);
 
@@ -73,6 +82,7 @@ class Head {
   void tell(Notice::Level level, std::string text);
   void end_job(std::string reason);
   std::string describe(const RankTable::Entry& entry) const;
+  void send(AgentAddress to, decltype(ToAgent::message) message);
   void forward_decisions();
   void forward_to_node(const RankTable::Entry& entry, Release release);
 

@@ -84,14 +84,14 @@ std::optional<std::string> JoinValidator::conflict(const PeerHello& hello) const
 }
 
 bool JoinValidator::is_stranger(const PeerHello& hello) const {
-  return !hellos_.empty() && !hello.launch.empty() && !hellos_.front().launch.empty() &&
-         hello.launch != hellos_.front().launch;
+  return !hellos_.empty() && !hello.launcher_id.empty() && !hellos_.front().launcher_id.empty() &&
+         hello.launcher_id != hellos_.front().launcher_id;
 }
 
 std::optional<std::string> JoinValidator::doubt() const {
   const PeerHello& head = hellos_.front();
   const auto other =
-      std::ranges::find_if(hellos_, [&](const PeerHello& hello) { return hello.command != head.command; });
+      std::ranges::find_if(hellos_, [&](const PeerHello& hello) { return hello.command_hash != head.command_hash; });
   if (head.has_launcher || other == hellos_.end()) return std::nullopt;
   return "The head, " + describe(head) + ", and " + describe(*other) +
          " run different commands, or in different folders. If they belong to two jobs, the results are mixed: give "

@@ -17,38 +17,36 @@ constexpr Duration kSoftHold = 10ms;
 /// For what all ranks say at about the same time, once.
 constexpr Duration kBriefHold = 2ms;
 
-uint64_t kind_of(const Arrival& arrival) { return stable_hash(arrival.kernel) ^ arrival.group.communicator; }
-
-bool is_gate(const Arrival& arrival) { return arrival.barrier == 0 && arrival.replay == 0; }
+uint64_t kind_of(const GateArrival& arrival) { return stable_hash(arrival.kernel) ^ arrival.group.communicator; }
 
 /// Whether an arrival that was made before it may leave after it.
-bool may_overtake(const Message& message) {
-  return std::holds_alternative<Heartbeat>(message) || std::holds_alternative<UploadPending>(message) ||
-         std::holds_alternative<UploadChunk>(message);
+bool may_overtake(const ProfToHead& message) {
+  return peek<Heartbeat>(message) != nullptr || std::holds_alternative<KeepAlive>(message) ||
+         std::holds_alternative<UploadPending>(message) || std::holds_alternative<UploadChunk>(message);
 }
 
 }  // namespace
 
-void NodeAggregator::add(uint64_t link, std::string bytes, const std::optional<Envelope>& envelope, Instant now) {
+void NodeAggregator::add(uint64_t link, std::string bytes, const ProfToHead* message, Instant now) {
   if (bytes.empty()) return;
   size_bytes_ += bytes.size();
-  if (Bundle::Part part{link, std::move(bytes)}; !envelope || !combine(part, *envelope)) {
-    if (!envelope || !may_overtake(envelope->message)) merger_.drain(bundle_);
+  if (Bundle::Part part{link, std::move(bytes)}; message == nullptr || !combine(part, *message)) {
+    if (message == nullptr || !may_overtake(*message)) merger_.drain(bundle_);
     bundle_.parts.push_back(std::move(part));
   }
-  const Duration patience =
-      envelope ? patience_for({static_cast<int>(link), envelope->process}, envelope->message, now) : 0s;
-  send_by(is_full() ? now : now + patience);
+  const Duration hold = message != nullptr ? note(link, *message, now) : 0s;
+  send_by(is_full() ? now : now + hold);
 }
 
-bool NodeAggregator::combine(Bundle::Part& part, const Envelope& envelope) {
+bool NodeAggregator::combine(Bundle::Part& part, const ProfToHead& message) {
   const auto peer = peer_of_link_.find(part.link);
   if (peer == peer_of_link_.end()) return false;
-  if (const auto* arrival = std::get_if<Arrival>(&envelope.message)) {
-    merger_.add({peer->second, envelope.process}, *arrival, std::move(part));
+  const auto* from = std::get_if<FromAgent>(&message);
+  if (const auto* arrival = from != nullptr ? std::get_if<Arrival>(&from->message) : nullptr) {
+    merger_.add({peer->second, from->process}, *arrival, std::move(part));
     return true;
   }
-  if (envelope.process != 0 || !std::holds_alternative<Heartbeat>(envelope.message)) return false;
+  if (!std::holds_alternative<KeepAlive>(message)) return false;
   heartbeat_.peers.push_back(peer->second);
   return true;
 }
@@ -61,38 +59,68 @@ void NodeAggregator::close(uint64_t link, Instant now) {
   send_by(now);
 }
 
-Duration NodeAggregator::patience_for(AgentAddress from, const Message& message, Instant now) {
-  if (const auto* arrival = std::get_if<Arrival>(&message)) return arrive(from, *arrival, now);
-  if (std::holds_alternative<Heartbeat>(message) || std::holds_alternative<ClockQuery>(message)) return kFirmHold;
-  if (std::holds_alternative<UploadPending>(message)) return kSoftHold;
-  if (std::holds_alternative<Yielded>(message) || std::holds_alternative<UploadChunk>(message)) return 0s;
-  if (std::holds_alternative<Hello>(message)) {
-    agents_.try_emplace(from);
-    merger_.forget();
-  }
-  if (std::holds_alternative<AgentExit>(message) || std::holds_alternative<ProcessGone>(message)) agents_.erase(from);
-  if (const auto* joined = std::get_if<CommunicatorJoined>(&message); joined != nullptr && agents_.contains(from))
-    agents_.at(from).comm_ranks[joined->communicator] = joined->comm_rank;
-  return kBriefHold;
+Duration NodeAggregator::note(uint64_t link, const ProfToHead& message, Instant now) {
+  const auto address = [&](uint64_t process) { return AgentAddress{static_cast<int>(link), process}; };
+  return match(
+      message, [&](const FromAgent& from) { return note(address(from.process), from.message, now); },
+      [&](const ProcessGone& gone) {
+        agents_.erase(address(gone.process));
+        return kBriefHold;
+      },
+      [](const AnyOf<KeepAlive, ClockQuery> auto&) { return kFirmHold; },
+      [](const UploadPending&) { return kSoftHold; }, [](const UploadChunk&) { return Duration::zero(); },
+      [](const AnyOf<PeerHello, Notice, NodeArrival, NodeHeartbeat> auto&) { return kBriefHold; });
+}
+
+Duration NodeAggregator::note(AgentAddress from, const AgentEvent& event, Instant now) {
+  Duration hold = kBriefHold;
+  match(
+      event, [&](const Arrival& arrival) { hold = arrive(from, arrival, now); },
+      [&](const Hello&) {
+        agents_.try_emplace(from);
+        merger_.forget();
+      },
+      [&](const CommunicatorJoined& joined) {
+        if (agents_.contains(from)) agents_.at(from).comm_ranks[joined.communicator] = joined.comm_rank;
+      },
+      [&](const AgentExit&) { agents_.erase(from); }, [&](const Heartbeat&) { hold = kFirmHold; },
+      [&](const Yielded&) { hold = 0s; }, [](const AnyOf<MemoryChange, Launched, Finished, EndJob> auto&) {});
+  return hold;
 }
 
 Duration NodeAggregator::arrive(AgentAddress from, const Arrival& arrival, Instant now) {
   const auto self = agents_.find(from);
-  if (arrival.ticket == 0) return kBriefHold;
+  const uint64_t ticket = ticket_of(arrival);
+  if (ticket == 0) return kBriefHold;
   if (self == agents_.end()) return 0s;
-  self->second.tickets.insert(arrival.ticket);
-  self->second.misses.erase(kind_of(arrival));
-  if (std::none_of(agents_.begin(), agents_.end(), [&](const auto& each) { return is_awaited(each.second, arrival); }))
-    return 0s;
-  const Duration hold = arrival.firm || !is_gate(arrival) ? kFirmHold : kSoftHold;
-  if (is_gate(arrival)) held_.push_back({arrival, now + hold});
-  return hold;
+  self->second.tickets.insert(ticket);
+  // An agent that has a question open, here or at another gate, says no more until the head has answered.
+  const auto hold_if_any = [&](auto is_coming, Duration hold) {
+    const auto test = [&](const auto& each) { return each.second.tickets.empty() && is_coming(each.second); };
+    return std::ranges::any_of(agents_, test) ? hold : Duration::zero();
+  };
+  return match(
+      arrival,
+      [&](const GateArrival& at_gate) {
+        self->second.misses.erase(kind_of(at_gate));
+        const Duration hold = hold_if_any([&](const Agent& agent) { return is_awaited(agent, at_gate); },
+                                          at_gate.firm ? kFirmHold : kSoftHold);
+        if (hold > 0s) held_.push_back({at_gate, now + hold});
+        return hold;
+      },
+      [](const LaunchCount&) { return kBriefHold; },
+      [&](const ReplayStep& step) {
+        return hold_if_any([&](const Agent& agent) { return agent.plan.replay == step.replay; }, kFirmHold);
+      },
+      [&](const BarrierArrival& at) {
+        const auto is_sent_there = [&](const Agent& agent) {
+          return agent.plan.start_barrier == at.barrier || agent.plan.exit_barrier == at.barrier;
+        };
+        return hold_if_any(is_sent_there, kFirmHold);
+      });
 }
 
-bool NodeAggregator::is_awaited(const Agent& agent, const Arrival& arrival) {
-  if (!agent.tickets.empty()) return false;  // Here or at another gate, it says no more until the head has answered.
-  if (arrival.barrier != 0) return agent.plan.barrier == arrival.barrier || agent.plan.exit_barrier == arrival.barrier;
-  if (arrival.replay != 0) return agent.plan.replay == arrival.replay;
+bool NodeAggregator::is_awaited(const Agent& agent, const GateArrival& arrival) {
   const Group& group = arrival.group;
   if (group.kind == Group::Kind::kAlone || agent.misses.contains(kind_of(arrival))) return false;
   if (group.communicator == 0) return true;
@@ -102,8 +130,8 @@ bool NodeAggregator::is_awaited(const Agent& agent, const Arrival& arrival) {
           std::count(group.comm_ranks.begin(), group.comm_ranks.end(), comm_rank->second) > 0);
 }
 
-std::vector<std::pair<uint64_t, Envelope>> NodeAggregator::share_out(const NodeRelease& common) const {
-  std::vector<std::pair<uint64_t, Envelope>> shares;
+std::vector<std::pair<uint64_t, JobUpdate>> NodeAggregator::share_out(const NodeRelease& common) const {
+  std::vector<std::pair<uint64_t, JobUpdate>> shares;
   shares.reserve(common.recipients.size());
   for (const auto& [peer, process, ticket, collect] : common.recipients) {
     const auto link = link_of_peer_.find(peer);
@@ -111,21 +139,22 @@ std::vector<std::pair<uint64_t, Envelope>> NodeAggregator::share_out(const NodeR
     Release own = common.release;
     own.ticket = ticket;
     own.collect = collect;
-    shares.emplace_back(link->second, Envelope{process, std::move(own)});
+    shares.emplace_back(link->second, ToAgent{process, std::move(own)});
   }
   return shares;
 }
 
-void NodeAggregator::on_downstream(uint64_t link, const Envelope& envelope) {
-  if (const auto* start = std::get_if<JobStart>(&envelope.message)) {
+void NodeAggregator::on_downstream(uint64_t link, const JobUpdate& update) {
+  if (const auto* start = std::get_if<JobStart>(&update)) {
     peer_of_link_[link] = start->peer;
     link_of_peer_[start->peer] = link;
   }
-  const auto agent = agents_.find({static_cast<int>(link), envelope.process});
+  const auto* to = std::get_if<ToAgent>(&update);
+  const auto agent = to != nullptr ? agents_.find({static_cast<int>(link), to->process}) : agents_.end();
   if (agent == agents_.end()) return;
-  if (std::holds_alternative<StopProfiling>(envelope.message)) {
+  if (std::holds_alternative<StopProfiling>(to->message)) {
     agents_.erase(agent);
-  } else if (const auto* release = std::get_if<Release>(&envelope.message)) {
+  } else if (const auto* release = std::get_if<Release>(&to->message)) {
     agent->second.tickets.erase(release->ticket);
     Release& plan = agent->second.plan;
     if (release->release_id != 0) plan = *release;
@@ -136,7 +165,7 @@ void NodeAggregator::on_downstream(uint64_t link, const Envelope& envelope) {
 Bundle NodeAggregator::take(Instant now) {
   for (const Held& held : held_) {
     for (auto& [address, agent] : agents_) {
-      if (now < held.until || !is_awaited(agent, held.arrival)) continue;
+      if (now < held.until || !agent.tickets.empty() || !is_awaited(agent, held.arrival)) continue;
       if (agent.misses.size() >= limits::kOpenResults) agent.misses.clear();
       agent.misses.insert(kind_of(held.arrival));
     }
@@ -144,7 +173,7 @@ Bundle NodeAggregator::take(Instant now) {
   held_.clear();
   merger_.drain(bundle_);
   if (!heartbeat_.peers.empty())
-    bundle_.parts.push_back({Bundle::kWholeNode, encode({.message = std::exchange(heartbeat_, {})})});
+    bundle_.parts.push_back({Bundle::kWholeNode, encode<ProfToHead>(std::exchange(heartbeat_, {}))});
   size_bytes_ = 0;
   due_.reset();
   return std::exchange(bundle_, {});

@@ -20,13 +20,13 @@ namespace prof {
 /// another rank of the node anyway. It has no clock or socket.
 class NodeAggregator {
  public:
-  /// From a `prof`. `bytes` are passed on whatever they are, and `envelope` is what they say.
-  void add(uint64_t link, std::string bytes, const std::optional<Envelope>& envelope, Instant now);
+  /// From a `prof`. `bytes` are passed on whatever they are, and `message` is what they say, or null.
+  void add(uint64_t link, std::string bytes, const ProfToHead* message, Instant now);
   void close(uint64_t link, Instant now);
   /// What the head tells a `prof`.
-  void on_downstream(uint64_t link, const Envelope& envelope);
+  void on_downstream(uint64_t link, const JobUpdate& update);
   /// Each agent's own release, with the link of its `prof`.
-  std::vector<std::pair<uint64_t, Envelope>> share_out(const NodeRelease& common) const;
+  std::vector<std::pair<uint64_t, JobUpdate>> share_out(const NodeRelease& common) const;
 
   std::optional<Instant> due() const { return due_; }
   bool is_full() const { return size_bytes_ > limits::kBundleBytes; }
@@ -40,15 +40,17 @@ class NodeAggregator {
     std::unordered_set<uint64_t> misses;  ///< The kinds of gate that it was waited for at in vain.
   };
   struct Held {
-    Arrival arrival;
+    GateArrival arrival;
     Instant until;
   };
 
   /// False if the message has to go on as it is.
-  bool combine(Bundle::Part& part, const Envelope& envelope);
-  Duration patience_for(AgentAddress from, const Message& message, Instant now);
+  bool combine(Bundle::Part& part, const ProfToHead& message);
+  /// Takes note of the message, and returns how long it may wait for others to travel with.
+  Duration note(uint64_t link, const ProfToHead& message, Instant now);
+  Duration note(AgentAddress from, const AgentEvent& event, Instant now);
   Duration arrive(AgentAddress from, const Arrival& arrival, Instant now);
-  static bool is_awaited(const Agent& agent, const Arrival& arrival);
+  static bool is_awaited(const Agent& agent, const GateArrival& arrival);
   void send_by(Instant when) { due_ = std::min(due_.value_or(when), when); }
 
   std::map<AgentAddress, Agent> agents_;  ///< By link, in place of the peer.

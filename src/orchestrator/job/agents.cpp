@@ -15,37 +15,37 @@ Agents::Agents(Console& console, const Settings& settings, std::string own_launc
       socket_(unique_shmem_name()),
       hub_(listen_shmem(socket_)) {}
 
-std::optional<Envelope> Agents::receive(Poll pace) {
+std::optional<Agents::Incoming> Agents::receive(Poll pace) {
   if (pace == Poll::kThorough && pulse_.beat(Clock::now())) {
     for (auto& [link, agent] : agents_) {
-      hub_->send(link, encode({.message = Heartbeat{}}));
+      hub_->send(link, encode<ProfToAgent>(KeepAlive{}));
       if (!agent.welcomed || paused_) agent.heard_at = pulse_.elapsed();  // Its heartbeat starts with the welcome.
-      if (pulse_.elapsed() - agent.heard_at > timeout_) return remove(link, {.silent = true});
+      if (pulse_.elapsed() - agent.heard_at > timeout_) return remove({.process = link, .silent = true});
     }
   }
   auto event = paused_ ? std::nullopt : next_event(*hub_, pace);
   if (!event) return std::nullopt;
-  if (event->kind == Event::Kind::kClosed && agents_.contains(event->link)) return remove(event->link, {});
+  if (event->kind == Event::Kind::kClosed && agents_.contains(event->link)) return remove({event->link});
   if (is_other_version(event->bytes) && !agents_.contains(event->link)) hub_->drop(event->link);
-  auto envelope = decode(event->bytes);
+  auto message = decode<AgentToProf>(event->bytes);
   // Anything unusable counts as a heartbeat, which nobody acts on: returning lets the caller's timers run.
-  if (!envelope || !note(event->link, envelope->message, std::move(event->bytes))) envelope = {.message = Heartbeat{}};
-  envelope->process = event->link;
-  return envelope;
+  if (!message || !note(event->link, *message, std::move(event->bytes))) message = Heartbeat{};
+  return Said{event->link, std::move(*message)};
 }
 
-bool Agents::note(LinkId link, Message& message, std::string bytes) {
+bool Agents::note(LinkId link, AgentToProf& message, std::string bytes) {
   const auto found = agents_.find(link);
-  auto* hello = std::get_if<Hello>(&message);
+  auto* event = std::get_if<AgentEvent>(&message);
+  auto* hello = std::get_if<Hello>(event);
   if ((found == agents_.end()) != (hello != nullptr)) return false;
   if (hello != nullptr && !admit_(*hello)) {
-    hub_->send(link, encode({.message = StopProfiling{}}));
+    hub_->send(link, encode<ProfToAgent>(StopProfiling{}));
     return false;
   }
   if (hello != nullptr) {
-    if (hello->launch == own_launch_) hello->siblings = 1;  // The launcher's other ranks are not below us.
-    has_siblings_ =
-        has_siblings_ || hello->siblings > 1 || (hello->rank > 0 && hello->launch != own_launch_) || !agents_.empty();
+    if (hello->launcher_id == own_launch_) hello->siblings = 1;  // The launcher's other ranks are not below us.
+    has_siblings_ = has_siblings_ || hello->siblings > 1 || (hello->rank > 0 && hello->launcher_id != own_launch_) ||
+                    !agents_.empty();
     ++admitted_;
     agents_[link] = {*hello, pulse_.elapsed()};
     console_.info("Connected to process " + std::to_string(hello->pid) + " (" + hello->program + ")");
@@ -53,52 +53,59 @@ bool Agents::note(LinkId link, Message& message, std::string bytes) {
   }
   Agent& agent = found->second;
   agent.heard_at = pulse_.elapsed();
-  if (const auto* arrival = std::get_if<Arrival>(&message); arrival != nullptr && arrival->ticket != 0) {
-    agent.arrivals[arrival->ticket] = std::move(bytes);
-  } else if (std::holds_alternative<Launched>(message) || std::holds_alternative<Finished>(message) ||
-             std::holds_alternative<AgentExit>(message)) {
-    if (agent.standing.size() < 3) agent.standing.push_back(message);
-  }
-  // An agent speaks only for itself.
-  return !std::holds_alternative<PeerHello>(message) && !std::holds_alternative<PeerDone>(message) &&
-         !std::holds_alternative<ProcessGone>(message) && !std::holds_alternative<RunEnded>(message) &&
-         !std::holds_alternative<ClockQuery>(message) && !std::holds_alternative<Disassembly>(message) &&
-         !std::holds_alternative<SourceFile>(message) && !std::holds_alternative<UploadPending>(message) &&
-         !std::holds_alternative<UploadChunk>(message) && !std::holds_alternative<NodeArrival>(message) &&
-         !std::holds_alternative<NodeHeartbeat>(message);
+  if (event == nullptr) return true;
+  match(
+      *event,
+      [&](const Arrival& arrival) {
+        if (const uint64_t ticket = ticket_of(arrival); ticket != 0) agent.arrivals[ticket] = std::move(bytes);
+      },
+      [&](const AnyOf<Launched, Finished, AgentExit> auto& milestone) {
+        if (agent.standing.size() < 3) agent.standing.emplace_back(milestone);
+      },
+      [](const AnyOf<Hello, CommunicatorJoined, MemoryChange, Yielded, EndJob, Heartbeat> auto&) {});
+  return true;
 }
 
-Envelope Agents::remove(LinkId link, ProcessGone gone) {
-  if (!gone.silent) console_.info("Disconnected from process " + std::to_string(agents_.at(link).hello.pid));
-  hub_->drop(link);
-  agents_.erase(link);
-  return {link, gone};
+ProcessGone Agents::remove(ProcessGone gone) {
+  if (!gone.silent) console_.info("Disconnected from process " + std::to_string(agents_.at(gone.process).hello.pid));
+  hub_->drop(gone.process);
+  agents_.erase(gone.process);
+  return gone;
 }
 
-void Agents::send(Envelope envelope) {
-  const auto found = agents_.find(envelope.process);
+void Agents::send(ToAgent to) {
+  const auto found = agents_.find(to.process);
   if (found == agents_.end()) return;
   Agent& agent = found->second;
-  if (const auto* release = std::get_if<Release>(&envelope.message)) agent.arrivals.erase(release->ticket);
-  if (auto* welcome = std::get_if<AgentConfig>(&envelope.message)) {
-    welcome->settings = settings_;
-    welcome->now_ns = to_nanoseconds(Clock::now());
-    welcome->launcher_pid = launcher_pid_;
-    agent.hello.rank = welcome->rank;
-    agent.welcomed = true;
-  }
-  hub_->send(envelope.process, encode(envelope));
+  const ProfToAgent message = match(
+      to.message,
+      [&](const RankAssigned& assigned) -> ProfToAgent {
+        agent.hello.rank = assigned.rank;
+        agent.welcomed = true;
+        return AgentConfig{assigned.rank, settings_, to_nanoseconds(Clock::now()), launcher_pid_};
+      },
+      [&](Release& release) -> ProfToAgent {
+        agent.arrivals.erase(release.ticket);
+        return std::move(release);
+      },
+      [](const AnyOf<YieldRequest, StopProfiling> auto& order) -> ProfToAgent { return order; });
+  hub_->send(to.process, encode<ProfToAgent>(message));
 }
 
-std::vector<Envelope> Agents::replay() const {
-  std::vector<Envelope> envelopes;
-  envelopes.reserve(agents_.size());
-  for (const auto& [link, agent] : agents_) envelopes.push_back({link, agent.hello});
+void Agents::send(uint64_t process, ResumeState answer) {
+  if (agents_.contains(process)) hub_->send(process, encode<ProfToAgent>(std::move(answer)));
+}
+
+std::vector<FromAgent> Agents::replay() const {
+  std::vector<FromAgent> events;
+  events.reserve(agents_.size());
+  for (const auto& [link, agent] : agents_) events.push_back({link, agent.hello});
   for (const auto& [link, agent] : agents_) {
-    for (const auto& [ticket, bytes] : agent.arrivals) envelopes.push_back({link, decode(bytes).value().message});
-    for (const Message& message : agent.standing) envelopes.push_back({link, message});
+    for (const auto& [ticket, bytes] : agent.arrivals)
+      events.push_back({link, std::get<AgentEvent>(decode<AgentToProf>(bytes).value())});
+    for (const AgentEvent& event : agent.standing) events.push_back({link, event});
   }
-  return envelopes;
+  return events;
 }
 
 }  // namespace prof

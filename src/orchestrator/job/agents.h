@@ -18,6 +18,12 @@ class Agents {
  public:
   using Admit = std::function<bool(const Hello&)>;
 
+  struct Said {
+    uint64_t process = 0;
+    AgentToProf message;
+  };
+  using Incoming = std::variant<Said, ProcessGone>;
+
   /// `own_launch` is that of the launcher above this `prof`, if there is one. A process that `admit` turns down runs
   /// unprofiled, and is never heard of. For `launcher_pid`, see AgentConfig.
   Agents(Console& console, const Settings& settings, std::string own_launch, int launcher_pid, Admit admit);
@@ -35,10 +41,11 @@ class Agents {
   bool has_siblings() const { return has_siblings_; }
 
   /// The next message from an agent, or the ProcessGone that ends its messages.
-  std::optional<Envelope> receive(Poll pace);
-  void send(Envelope envelope);
+  std::optional<Incoming> receive(Poll pace);
+  void send(ToAgent to);
+  void send(uint64_t process, ResumeState answer);
   /// What a new head has to hear in order to carry on from where the last one left off.
-  std::vector<Envelope> replay() const;
+  std::vector<FromAgent> replay() const;
 
  private:
   struct Agent {
@@ -46,11 +53,11 @@ class Agents {
     Duration heard_at{};
     bool welcomed = false;
     std::map<uint64_t, std::string> arrivals;  ///< Not yet released, as they came.
-    std::vector<Message> standing;             ///< Launched, Finished and AgentExit.
+    std::vector<AgentEvent> standing;          ///< Launched, Finished and AgentExit.
   };
 
-  bool note(LinkId link, Message& message, std::string bytes);
-  Envelope remove(LinkId link, ProcessGone gone);
+  bool note(LinkId link, AgentToProf& message, std::string bytes);
+  ProcessGone remove(ProcessGone gone);
 
   Console& console_;
   const Settings& settings_;

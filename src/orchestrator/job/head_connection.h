@@ -16,8 +16,9 @@ class HeadConnection final : public HeadLink {
   HeadConnection(std::unique_ptr<Link> link, double timeout_s, bool relayed = false)
       : link_(std::move(link)), timeout_s_(timeout_s), relayed_(relayed) {}
 
-  void send(const Envelope& envelope) override;
-  std::optional<Envelope> receive(Poll pace) override;
+  void send(ProfToHead message) override;
+  void upload(const Upload& upload) override;
+  std::optional<Incoming> receive(Poll pace) override;
   int descriptor() const override { return link_->descriptor(); }
   Instant next_deadline() const override { return std::min(pulse_.next(), combiner_.due().value_or(Instant::max())); }
   std::string loss() const override { return loss_; }
@@ -26,9 +27,10 @@ class HeadConnection final : public HeadLink {
  private:
   void take_combined(Instant now);
   void flush();
-  void hear(Envelope envelope);
+  void hear(HeadToProf& message);
+  void hear(JobUpdate& update);
   void offer_freight();
-  void ask_time() { send({.message = ClockQuery{to_nanoseconds(Clock::now())}}); }
+  void ask_time() { send(ClockQuery{to_nanoseconds(Clock::now())}); }
 
   std::unique_ptr<Link> link_;
   double timeout_s_;
@@ -40,7 +42,7 @@ class HeadConnection final : public HeadLink {
   UploadQueue freight_;
   NodeAggregator combiner_;
   std::deque<std::string> backlog_;
-  std::deque<Envelope> inbox_;
+  std::deque<Incoming> inbox_;
   std::string loss_;
 };
 

@@ -12,9 +12,6 @@ namespace prof {
 
 inline constexpr Duration kHeartbeatInterval = std::chrono::milliseconds(200);
 
-/// In place of an envelope's process: the notice in it is for the report only.
-inline constexpr uint64_t kPrintedElsewhere = UINT64_MAX;
-
 /// Measures silence in our own heartbeats rather than by the clock. If we were stopped too, as when Slurm suspends
 /// a job, the others' silence proves nothing.
 class HeartbeatClock {
@@ -40,11 +37,17 @@ class HeartbeatClock {
 /// RunEnded is answered by NextRun; PeerDone is answered by JobDoneAck, which may also come unasked.
 class HeadLink {
  public:
+  /// Only the head's own `prof` gets records and filter statistics: they are what the other peers have uploaded.
+  /// A Notice among the records has been printed by its peer, and is for the report only.
+  using Incoming = std::variant<JobUpdate, ReportRecord, FilterStats>;
+
   virtual ~HeadLink() = default;
 
-  virtual void send(const Envelope& envelope) = 0;
+  virtual void send(ProfToHead message) = 0;
+  /// Queues it behind earlier uploads, where it delays no gate.
+  virtual void upload(const Upload& upload) = 0;
   /// Call it until it returns nothing.
-  virtual std::optional<Envelope> receive(Poll pace) = 0;
+  virtual std::optional<Incoming> receive(Poll pace) = 0;
   /// Wait on this, if it is not -1, and no longer than `next_deadline`.
   virtual int descriptor() const = 0;
   virtual Instant next_deadline() const = 0;
@@ -63,8 +66,8 @@ class HeadLink {
 
  protected:
   bool are_uploads_paused() const { return uploads_paused_; }
-  void note_time(const ClockQuery& query) {
-    clock_.add(query.asked_ns, query.head_ns, to_nanoseconds(Clock::now()), query.error_ns);
+  void note_time(const ClockAnswer& answer) {
+    clock_.add(answer.asked_ns, answer.head_ns, to_nanoseconds(Clock::now()), answer.error_ns);
   }
   void stay_awake(Instant now) { awake_until_ = now + kSpinWindow; }
 

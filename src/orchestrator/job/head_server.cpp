@@ -40,31 +40,29 @@ HeadServer::HeadServer(const Settings& settings, Rendezvous release_id, std::opt
       epoch_ns_(to_nanoseconds(std::chrono::system_clock::now().time_since_epoch()) - to_nanoseconds(Clock::now())),
       phase_deadline_(Clock::now() + from_seconds(settings.communicator_timeout_s)) {}
 
-void HeadServer::send(const Envelope& envelope) {
-  if (const auto* hello = std::get_if<PeerHello>(&envelope.message)) return on_hello(0, *hello);
-  if (std::holds_alternative<Arrival>(envelope.message)) return on_arrival(Head::kOwnPeer, envelope);
-  on_message(Head::kOwnPeer, envelope);
+void HeadServer::send(ProfToHead message) {
+  on_message(0, peers_.empty() ? std::nullopt : std::optional(Head::kOwnPeer), message);
 }
 
-std::optional<Envelope> HeadServer::receive(Poll pace) {
+std::optional<HeadLink::Incoming> HeadServer::receive(Poll pace) {
   if (inbox_.empty()) {
     if (pace == Poll::kThorough) run_timers();
     take_events(pace);
   }
   if (inbox_.empty()) return std::nullopt;
-  Envelope envelope = std::move(inbox_.front());
+  std::optional<Incoming> incoming = std::move(inbox_.front());
   inbox_.pop_front();
-  return envelope;
+  return incoming;
 }
 
 void HeadServer::take_events(Poll pace) {
   const Instant now = meeting_.hub ? Clock::now() : Instant();
   int events = 0;
   for (bool more = true; more;) {
-    for (auto& [peer, envelope] : head_.take_output()) deliver(peer, std::move(envelope));
+    deliver_decisions();
     if (!meeting_.hub) return;
     if (!are_uploads_paused()) {
-      for (const int peer : freight_.fetch(now)) deliver(peer, {.message = ChunkRequest{}});
+      for (const int peer : freight_.fetch(now)) send_to(peer, ChunkRequest{});
     }
     const auto event = next_event(*meeting_.hub, pace);
     if (event) on_event(*event);
@@ -78,8 +76,7 @@ void HeadServer::take_events(Poll pace) {
 
 bool HeadServer::unload(int peer) {
   const auto bytes = freight_.unload(peer);
-  if (auto envelope = bytes ? decode(*bytes) : std::nullopt; envelope && is_freight(envelope->message))
-    on_message(peer, std::move(*envelope));
+  if (auto upload = bytes ? decode<Upload>(*bytes) : std::nullopt) on_upload(peer, std::move(*upload));
   return bytes.has_value();
 }
 
@@ -87,17 +84,27 @@ Instant HeadServer::next_deadline() const {
   return busy_ ? Clock::now() : std::min({pulse_.next(), review_at_, head_.next_deadline().value_or(Instant::max())});
 }
 
-void HeadServer::deliver(int peer, Envelope envelope) {
-  if (peer == Head::kEveryPeer) {
-    for (int each = 0; each < admission_.joined(); ++each) deliver(each, envelope);
-  } else if (peer == Head::kNode) {
-    const LinkId link = std::exchange(envelope.process, 0);
-    meeting_.hub->send(link, encode(envelope));
-  } else if (peer == Head::kOwnPeer) {
-    inbox_.push_back(std::move(envelope));
-  } else if (const Peer& remote = peers_.at(static_cast<size_t>(peer)); !remote.closed) {
-    meeting_.hub->send(remote.link, encode(envelope));
+void HeadServer::deliver_decisions() {
+  for (auto& decision : head_.take_output()) {
+    match(
+        decision, [&](Head::ToPeer& to) { deliver(to.peer, std::move(to.message)); },
+        [&](Head::ToNode& to) { meeting_.hub->send(to.link, encode<HeadToProf>(std::move(to.message))); });
   }
+}
+
+void HeadServer::deliver(int peer, JobUpdate update) {
+  if (peer == Head::kEveryPeer) {
+    for (int each = 0; each < admission_.joined(); ++each) deliver(each, update);
+  } else if (peer == Head::kOwnPeer) {
+    inbox_.emplace_back(std::move(update));
+  } else {
+    send_to(peer, std::move(update));
+  }
+}
+
+void HeadServer::send_to(int remote_peer, const HeadToProf& message) {
+  const Peer& remote = peers_.at(static_cast<size_t>(remote_peer));
+  if (!remote.closed) meeting_.hub->send(remote.link, encode<HeadToProf>(message));
 }
 
 void HeadServer::on_event(const Event& event) {
@@ -108,25 +115,51 @@ void HeadServer::on_event(const Event& event) {
            "has left without finishing: it or its node's prof-relay was killed, or it gave up on this head.");
     return;
   }
-  auto envelope = decode(event.bytes);
-  if (known != peer_of_link_.end()) peers_[static_cast<size_t>(known->second)].heard_at = pulse_.elapsed();
-  if (auto* merged = envelope ? std::get_if<NodeArrival>(&envelope->message) : nullptr) {
-    if (phase_ == Phase::kRunning) head_.handle(event.link, std::move(*merged), note_arrival());
-  } else if (const auto* beat = envelope ? std::get_if<NodeHeartbeat>(&envelope->message) : nullptr) {
-    for (const int peer : beat->peers) {
-      if (peer > 0 && peer < admission_.joined()) peers_[static_cast<size_t>(peer)].heard_at = pulse_.elapsed();
-    }
-  } else if (known != peer_of_link_.end()) {
-    if (const auto* query = envelope ? std::get_if<ClockQuery>(&envelope->message) : nullptr)
-      return deliver(known->second, {.message = ClockQuery{query->asked_ns, to_nanoseconds(Clock::now())}});
-    if (!envelope || phase_ != Phase::kRunning) return;
-    if (std::holds_alternative<Arrival>(envelope->message)) return on_arrival(known->second, *envelope);
-    on_message(known->second, std::move(*envelope));
-  } else if (is_other_version(event.bytes)) {
+  const auto peer = known != peer_of_link_.end() ? std::optional(known->second) : std::nullopt;
+  if (peer) peers_[static_cast<size_t>(*peer)].heard_at = pulse_.elapsed();
+  if (auto message = decode<ProfToHead>(event.bytes)) {
+    on_message(event.link, peer, *message);
+  } else if (!peer && is_other_version(event.bytes)) {
     refuse(event.link, "A peer runs another release of prof than the head. Use the same prof on every node.");
-  } else if (const auto* hello = envelope ? std::get_if<PeerHello>(&envelope->message) : nullptr) {
-    on_hello(event.link, *hello);
   }
+}
+
+void HeadServer::on_message(LinkId link, std::optional<int> peer, ProfToHead& message) {
+  const bool is_in_job = peer && phase_ == Phase::kRunning && !peers_.at(static_cast<size_t>(*peer)).closed;
+  match(
+      message,
+      [&](const PeerHello& hello) {
+        if (!peer) on_hello(link, hello);
+      },
+      [&](const FromAgent& from) {
+        if (is_in_job) on_agent(*peer, from);
+      },
+      [&](const ProcessGone& gone) {
+        if (is_in_job) head_.handle(*peer, gone, note_activity());
+      },
+      [&](Notice& notice) {
+        if (is_in_job) on_upload(*peer, std::move(notice));
+      },
+      [&](const AnyOf<UploadPending, UploadChunk> auto& part) {
+        if (!is_in_job) return;
+        note_activity();
+        freight_.add(*peer, part);
+      },
+      [&](const ClockQuery& query) {
+        if (peer) send_to(*peer, ClockAnswer{query.asked_ns, to_nanoseconds(Clock::now())});
+      },
+      [](const KeepAlive&) {},
+      [&](NodeArrival& merged) {
+        if (phase_ != Phase::kRunning) return;
+        const Instant now = note_activity();
+        stay_awake(now);
+        head_.handle(link, std::move(merged), now);
+      },
+      [&](const NodeHeartbeat& beat) {
+        for (const int each : beat.peers) {
+          if (each > 0 && each < admission_.joined()) peers_[static_cast<size_t>(each)].heard_at = pulse_.elapsed();
+        }
+      });
 }
 
 void HeadServer::on_hello(LinkId link, const PeerHello& hello) {
@@ -137,7 +170,7 @@ void HeadServer::on_hello(LinkId link, const PeerHello& hello) {
   peers_.push_back({link, pulse_.elapsed()});
   if (peer != Head::kOwnPeer) peer_of_link_[link] = peer;
   if (phase_ == Phase::kRunning) return start_peer(peer);
-  if (peer != Head::kOwnPeer) deliver(peer, {.message = Heartbeat{}});  // It has been admitted.
+  if (peer != Head::kOwnPeer) send_to(peer, KeepAlive{});  // It has been admitted.
   // The head's own hello knows how many to expect. The nodes may yet turn out to have fewer ranks each.
   const int to_come = peer == Head::kOwnPeer ? meeting_.connections + ranks_.value_or(0) : 0;
   if (const auto shortage = descriptor_shortage(to_come)) return refuse(0, *shortage);
@@ -149,17 +182,16 @@ void HeadServer::on_misfit(LinkId link, const PeerHello& hello, const std::strin
   if (phase_ != Phase::kRunning) return refuse(link, conflict);
   if (turn_away(link, conflict) || std::exchange(warned_of_twin_, true)) return;
   deliver(Head::kEveryPeer,
-          {.message =
-               Notice{Notice::Level::kWarning,
-                      "Another prof came with this job's id, and was turned away. If two jobs have that id, this run "
-                      "may mix ranks of both. " +
-                          conflict}});
+          Notice{Notice::Level::kWarning,
+                 "Another prof came with this job's id, and was turned away. If two jobs have that id, this run "
+                 "may mix ranks of both. " +
+                     conflict});
 }
 
 bool HeadServer::turn_away(LinkId link, const std::string& reason) {
   // Jobs that are started by hand, one after another, meet at the same port.
   const bool ending = std::any_of(peers_.begin(), peers_.end(), [](const Peer& peer) { return peer.done; });
-  meeting_.hub->send(link, encode({.message = JoinRejected{reason, ending}}));
+  meeting_.hub->send(link, encode<HeadToProf>(JoinRejected{reason, ending}));
   meeting_.hub->drop(link);
   return ending;
 }
@@ -174,7 +206,7 @@ void HeadServer::refuse(LinkId link, const std::string& reason) {
   phase_ = Phase::kRefusing;
   refusal_ = reason;
   phase_deadline_ = Clock::now() + kRefusalLinger;
-  for (int peer = 1; peer < admission_.joined(); ++peer) deliver(peer, {.message = JoinRejected{reason}});
+  for (int peer = 1; peer < admission_.joined(); ++peer) deliver(peer, JoinRejected{reason});
 }
 
 void HeadServer::start() {
@@ -192,10 +224,9 @@ void HeadServer::start() {
   if (!shortage.empty()) {
     degraded_ = true;
     head_.start_short(Clock::now());
-    deliver(Head::kEveryPeer, {.message = Notice{Notice::Level::kDegraded, shortage}});
+    deliver(Head::kEveryPeer, Notice{Notice::Level::kDegraded, shortage});
   }
-  if (const auto doubt = admission_.doubt())
-    deliver(Head::kOwnPeer, {.message = Notice{Notice::Level::kWarning, *doubt}});
+  if (const auto doubt = admission_.doubt()) deliver(Head::kOwnPeer, Notice{Notice::Level::kWarning, *doubt});
   for (int peer = 0; peer < admission_.joined(); ++peer) start_peer(peer);
 }
 
@@ -207,54 +238,57 @@ void HeadServer::start_peer(int peer) {
   expect_ranks_of(peer);
   JobStart start = admission_.start(peer);
   start.epoch_ns = epoch_ns_;
-  deliver(peer, {.message = std::move(start)});
+  deliver(peer, std::move(start));
 }
 
-void HeadServer::on_arrival(int peer, const Envelope& envelope) {
-  const Peer& from = peers_.at(static_cast<size_t>(peer));
-  if (!from.closed && !from.done) head_.handle(peer, envelope, note_arrival());
-}
-
-Instant HeadServer::note_arrival() {
+Instant HeadServer::note_activity() {
   const Instant now = Clock::now();
-  stay_awake(now);
   if (!peers_.front().failed) phase_deadline_ = now + from_seconds(settings_.communicator_timeout_s);
   return now;
 }
 
-void HeadServer::on_message(int peer, Envelope envelope) {
+void HeadServer::on_agent(int peer, const FromAgent& from) {
+  if (peers_.at(static_cast<size_t>(peer)).done) return;
+  const Instant now = std::holds_alternative<Heartbeat>(from.message) ? Clock::now() : note_activity();
+  if (std::holds_alternative<Arrival>(from.message)) stay_awake(now);
+  head_.handle(peer, from, now);
+}
+
+void HeadServer::on_upload(int peer, Upload upload) {
   Peer& from = peers_.at(static_cast<size_t>(peer));
   if (from.closed) return;
-  const bool beat = std::holds_alternative<Heartbeat>(envelope.message);
-  if (!beat && !peers_.front().failed) phase_deadline_ = Clock::now() + from_seconds(settings_.communicator_timeout_s);
-  if (const auto* offer = std::get_if<UploadPending>(&envelope.message)) {
-    freight_.add(peer, *offer);
-  } else if (const auto* slice = std::get_if<UploadChunk>(&envelope.message)) {
-    freight_.add(peer, *slice);
-  } else if (const auto* done = std::get_if<PeerDone>(&envelope.message)) {
-    review_soon();
-    from.done = true;
-    from.failed = done->failed;
-    if (done->failed) head_.note_failure(peer);
-    head_.close_peer(peer, "", Clock::now());
-    if (peer == Head::kOwnPeer && done->failed) phase_deadline_ = Clock::now() + kFailureLinger;
-  } else if (const auto* ended = std::get_if<RunEnded>(&envelope.message)) {
-    review_soon();
-    from.run_ended = *ended;
-    head_.close_peer(peer, "", Clock::now());
-  } else if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
+  const Instant now = note_activity();
+  match(
+      upload, [&](ReportRecord& record) { on_record(peer, std::move(record)); },
+      [&](FilterStats& filter_stats) {
+        if (peer != Head::kOwnPeer) inbox_.emplace_back(std::move(filter_stats));
+      },
+      [&](const RunEnded& ended) {
+        review_soon();
+        from.run_ended = ended;
+        head_.close_peer(peer, "", now);
+      },
+      [&](const PeerDone& done) {
+        review_soon();
+        from.done = true;
+        from.failed = done.failed;
+        if (done.failed) head_.note_failure(peer);
+        head_.close_peer(peer, "", now);
+        if (peer == Head::kOwnPeer && done.failed) phase_deadline_ = now + kFailureLinger;
+      });
+}
+
+void HeadServer::on_record(int peer, ReportRecord record) {
+  if (const auto* notice = std::get_if<Notice>(&record)) {
     degraded_ = degraded_ || notice->level == Notice::Level::kDegraded;
     erred_ = erred_ || notice->level == Notice::Level::kError;
-    if (peer != Head::kOwnPeer) inbox_.push_back({kPrintedElsewhere, *notice});
-  } else if (is_measurement(envelope.message) && peer != Head::kOwnPeer) {
-    ++from.records;
-    unconfirmed_.insert(peer);
-    inbox_.push_back({0, std::move(envelope.message)});
-  } else if (std::holds_alternative<FilterStats>(envelope.message) || is_for_report(envelope.message)) {
-    if (peer != Head::kOwnPeer) inbox_.push_back({0, std::move(envelope.message)});
-  } else if (!from.done) {
-    head_.handle(peer, envelope, Clock::now());
   }
+  if (peer == Head::kOwnPeer) return;
+  if (is_measurement(record)) {
+    ++peers_.at(static_cast<size_t>(peer)).records;
+    unconfirmed_.insert(peer);
+  }
+  inbox_.emplace_back(std::move(record));
 }
 
 void HeadServer::lose(int peer, const std::string& how) {
@@ -295,14 +329,14 @@ void HeadServer::run_timers() {
   if (phase_ == Phase::kRefusing &&
       (now >= phase_deadline_ || admission_.joined() + refused_ >= admission_.hello(0).peers)) {
     phase_ = Phase::kOver;
-    inbox_.push_back({.message = JoinRejected{refusal_}});
+    inbox_.emplace_back(JoinRejected{refusal_});
   }
 }
 
 void HeadServer::confirm_results() {
   if (confirmed_.valid() && confirmed_.wait_for(0s) != std::future_status::ready) return;
   for (const auto& [peer, records] : std::exchange(confirming_, {}))
-    deliver(peer, {.message = Stored{confirmed_.get() ? std::optional(records) : std::nullopt}});
+    deliver(peer, Stored{confirmed_.get() ? std::optional(records) : std::nullopt});
   // Only while the inbox is empty has every record that we have counted been handed out.
   if (unconfirmed_.empty() || !inbox_.empty()) return;
   for (const int peer : std::exchange(unconfirmed_, {}))
@@ -321,14 +355,13 @@ void HeadServer::decide_next_run() {
   };
   const bool again = !stopped && said(&RunEnded::unfinished) && said(&RunEnded::advanced);
   if (again) {
-    for (auto& [peer, envelope] : head_.take_output()) deliver(peer, std::move(envelope));
+    deliver_decisions();
     degraded_ = degraded_ || head_.degraded();
     head_ = Head(settings_);
   }
   for (int peer = 0; peer < admission_.joined(); ++peer) {
     if (again) expect_ranks_of(peer);
-    if (std::exchange(peers_[static_cast<size_t>(peer)].run_ended, std::nullopt))
-      deliver(peer, {.message = NextRun{again}});
+    if (std::exchange(peers_[static_cast<size_t>(peer)].run_ended, std::nullopt)) deliver(peer, NextRun{again});
   }
 }
 
@@ -361,10 +394,9 @@ void HeadServer::say_farewells() {
       continue;
     }
     const bool stored = known && peer.secured.get();
-    const Envelope farewell{
-        .message = JobDoneAck{stored ? peer.records : 0, degraded, head_.failed_rank(), all_done && stored}};
+    const JobDoneAck farewell{stored ? peer.records : 0, degraded, head_.failed_rank(), all_done && stored};
     if (leaving && failing && peer.done && index != Head::kOwnPeer) {
-      last_words_.emplace_back(peer.link, encode(farewell));
+      last_words_.emplace_back(peer.link, encode<HeadToProf>(farewell));
     } else {
       deliver(index, farewell);
     }

@@ -32,8 +32,9 @@ class HeadServer final : public HeadLink {
   /// See Head::succeed.
   void succeed(const std::optional<JobDoneAck>& farewell) { head_.succeed(farewell); }
 
-  void send(const Envelope& envelope) override;
-  std::optional<Envelope> receive(Poll pace) override;
+  void send(ProfToHead message) override;
+  void upload(const Upload& upload) override { on_upload(Head::kOwnPeer, upload); }
+  std::optional<Incoming> receive(Poll pace) override;
   int descriptor() const override { return meeting_.hub ? meeting_.hub->descriptor() : -1; }
   Instant next_deadline() const override;
   std::string loss() const override { return {}; }
@@ -59,10 +60,13 @@ class HeadServer final : public HeadLink {
   bool unload(int peer);
   void on_event(const Event& event);
   void on_hello(LinkId link, const PeerHello& hello);
-  void on_arrival(int peer, const Envelope& envelope);
-  /// Returns the time.
-  Instant note_arrival();
-  void on_message(int peer, Envelope envelope);
+  /// There is no `peer` until the link's hello has been accepted, and none for a link that speaks for a whole node.
+  void on_message(LinkId link, std::optional<int> peer, ProfToHead& message);
+  void on_agent(int peer, const FromAgent& from);
+  void on_upload(int peer, Upload upload);
+  void on_record(int peer, ReportRecord record);
+  /// The job is making progress, so the head stays. Returns the time.
+  Instant note_activity();
   void refuse(LinkId link, const std::string& reason);
   /// Without stopping the job. True if this job is ending, so that the newcomer may be the next one's.
   bool turn_away(LinkId link, const std::string& reason);
@@ -77,7 +81,9 @@ class HeadServer final : public HeadLink {
   void confirm_results();
   void decide_next_run();
   void say_farewells();
-  void deliver(int peer, Envelope envelope);
+  void deliver_decisions();
+  void deliver(int peer, JobUpdate update);
+  void send_to(int remote_peer, const HeadToProf& message);
 
   Settings settings_;
   Rendezvous meeting_;
@@ -93,7 +99,7 @@ class HeadServer final : public HeadLink {
   std::set<int> unconfirmed_;  ///< The peers that have sent records since the last confirmation began.
   std::vector<std::pair<int, uint64_t>> confirming_;  ///< Peers and their records, of which `confirmed_` will tell.
   std::shared_future<bool> confirmed_;
-  std::deque<Envelope> inbox_;
+  std::deque<Incoming> inbox_;
   HeartbeatClock pulse_;
   Instant phase_deadline_;
   std::string refusal_;

@@ -17,22 +17,21 @@ namespace prof {
 namespace {
 
 /// Nothing if interrupted.
-std::optional<Message> await_answer(Joining& joining, Signals& signals, const std::function<bool()>& interrupted) {
+std::optional<JobUpdate> await_answer(Joining& joining, Signals& signals, const std::function<bool()>& interrupted) {
   HeadLink& head_link = *joining.head_link;
   while (!interrupted()) {
-    const auto envelope = head_link.receive(Poll::kThorough);
+    const auto incoming = head_link.receive(Poll::kThorough);
     if (!head_link.loss().empty()) {
       return JoinRejected{"The head on " + joining.head_host + " was lost before the job started: " + head_link.loss() +
                           ". Look at the output of rank 0."};
     }
-    if (!envelope) {
+    if (!incoming) {
       std::array<pollfd, 2> sources{{{signals.descriptor(), POLLIN, 0}, {head_link.descriptor(), POLLIN, 0}}};
       poll(sources.data(), sources.size(), milliseconds_until(head_link.next_deadline()));
-    } else if (const auto* notice = std::get_if<Notice>(&envelope->message)) {
+    } else if (const auto* notice = peek<Notice>(*incoming)) {
       joining.notices.push_back(*notice);
-    } else if (std::holds_alternative<JoinRejected>(envelope->message) ||
-               std::holds_alternative<JobStart>(envelope->message)) {
-      return envelope->message;
+    } else if (peek<JoinRejected>(*incoming) != nullptr || peek<JobStart>(*incoming) != nullptr) {
+      return std::get<JobUpdate>(*incoming);
     }
   }
   return std::nullopt;
@@ -46,11 +45,11 @@ PeerHello introduce(const Options& options, int peers) {
   const auto placement = detect_placement();
   if (placement && peers <= placement->size) {
     hello.rank = placement->rank;
-    hello.launch = placement->launch();
+    hello.launcher_id = placement->launch();
   }
   hello.has_launcher = placement && placement->has_launcher();
   std::error_code ignored;
-  hello.command = stable_hash(
+  hello.command_hash = stable_hash(
       without_digits(std::filesystem::current_path(ignored).string() + shell_line(options.command.program)));
   return hello;
 }
@@ -82,7 +81,7 @@ Joining join_job(const Options& options, const std::optional<ReportPath>& path, 
       hello.report = path->name();
       hello.report_problem = path->problem();
     }
-    joining.head_link->send({.message = hello});
+    joining.head_link->send(std::move(hello));
 
     const auto answer = await_answer(joining, signals, interrupted);
     if (!answer) return joining;

@@ -15,12 +15,6 @@ constexpr auto kFetchTimeout = std::chrono::milliseconds(100);
 
 }  // namespace
 
-bool is_freight(const Message& message) {
-  return is_for_report(message) || std::holds_alternative<Result>(message) ||
-         std::holds_alternative<FilterStats>(message) || std::holds_alternative<RunEnded>(message) ||
-         std::holds_alternative<PeerDone>(message);
-}
-
 void UploadQueue::add(const std::string& message) {
   if (message.size() > limits::kMessageBytes) return;
   const auto length = static_cast<Length>(message.size());

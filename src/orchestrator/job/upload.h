@@ -14,9 +14,6 @@
 // the head fetches little at a time: however large the job, a gate's message has at most that much ahead of it.
 namespace prof {
 
-/// Also what has to arrive after all that is for the report.
-bool is_freight(const Message& message);
-
 /// A peer's side.
 class UploadQueue {
  public:

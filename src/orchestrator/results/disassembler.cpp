@@ -76,16 +76,16 @@ void Disassembler::add(const Result& result) {
     cubins_[counts.function.module].functions.insert(counts.function.name);
 }
 
-std::optional<std::vector<Message>> Disassembler::finish() {
-  if (!started() && cubins_.empty()) return std::vector<Message>();
+std::optional<std::vector<ReportRecord>> Disassembler::finish() {
+  if (!started() && cubins_.empty()) return std::vector<ReportRecord>();
   if (!started()) work_ = std::async(std::launch::async, [this] { return work(); });
   if (work_.wait_for(10ms) != std::future_status::ready) return std::nullopt;
   cubins_.clear();
   return work_.get();
 }
 
-std::vector<Message> Disassembler::work() {
-  std::vector<Message> messages;
+std::vector<ReportRecord> Disassembler::work() {
+  std::vector<ReportRecord> messages;
   std::set<std::string> paths;
   if (options_.sass) nvdisasm_ = find_nvdisasm();
   for (const auto& [module, cubin] : cubins_) {
@@ -170,7 +170,7 @@ std::optional<std::string> Disassembler::run_nvdisasm(const Cubin& cubin, const 
   return std::nullopt;
 }
 
-void Disassembler::embed(const std::set<std::string>& paths, std::vector<Message>& messages) {
+void Disassembler::embed(const std::set<std::string>& paths, std::vector<ReportRecord>& messages) {
   std::vector<std::string> missing;
   for (const std::string& path : paths) {
     auto text = read_source_file(path);

@@ -27,7 +27,7 @@ class Disassembler {
   void add(const Result& result);
 
   /// Starts on the first call. Once it is done: each Disassembly, SourceFile and Notice. No more may be added.
-  std::optional<std::vector<Message>> finish();
+  std::optional<std::vector<ReportRecord>> finish();
   bool started() const { return work_.valid(); }
   /// Leaves out the SASS that is not ready.
   void hurry() { hurried_ = true; }
@@ -39,14 +39,14 @@ class Disassembler {
     std::set<std::string> functions;
   };
 
-  std::vector<Message> work();
+  std::vector<ReportRecord> work();
   std::vector<Disassembly> read_module(uint32_t module, const Cubin& cubin);
   std::vector<Instruction> read_function(std::string_view bytes, const std::string& name, uint64_t size_bytes,
                                          const std::optional<std::string>& listing);
   /// `symbols` are joined by commas.
   std::optional<std::string> run_nvdisasm(const Cubin& cubin, const std::string& symbols);
   void complain(const std::exception& error);
-  void embed(const std::set<std::string>& paths, std::vector<Message>& messages);
+  void embed(const std::set<std::string>& paths, std::vector<ReportRecord>& messages);
 
   CodeOptions options_;
   sigset_t mask_;
@@ -54,7 +54,7 @@ class Disassembler {
   std::optional<std::string> nvdisasm_;
   std::set<std::string> complaints_;
   std::atomic<bool> hurried_ = false;
-  std::future<std::vector<Message>> work_;
+  std::future<std::vector<ReportRecord>> work_;
 };
 
 }  // namespace prof

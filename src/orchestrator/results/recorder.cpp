@@ -55,12 +55,8 @@ void Recorder::enqueue(Item item) {
   if (queue_.size() == 1) changed_.notify_all();
 }
 
-void Recorder::add(Message message) {
-  std::visit(
-      [&]<class Part>(Part& part) {
-        if constexpr (std::is_constructible_v<Item, std::in_place_type_t<Part>, Part>) enqueue(std::move(part));
-      },
-      message);
+void Recorder::add(ReportRecord record) {
+  std::visit([&](auto& part) { enqueue(std::move(part)); }, record);
 }
 
 std::shared_future<bool> Recorder::secure() {

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/clock.h"
+#include "protocol/job.h"
 #include "report/store/report_path.h"
 #include "report/store/store.h"
 
@@ -30,10 +31,7 @@ class Recorder {
 
   /// Where the results so far, and all later ones, belong.
   void write_to(ReportPath path) { enqueue(std::move(path)); }
-  void add(Result result) { enqueue(std::move(result)); }
-  void add(Notice notice) { enqueue(std::move(notice)); }
-  /// One that `is_for_report`, or a Notice.
-  void add(Message message);
+  void add(ReportRecord record);
   /// Both count records, of which a part of a trace is several.
   uint64_t added() const { return added_; }
   uint64_t written() const { return written_; }

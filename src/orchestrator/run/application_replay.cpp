@@ -45,20 +45,21 @@ void ApplicationReplay::welcome(uint64_t process, int rank) {
                      number == 1 ? fmt::format("rank {}", rank) : fmt::format("process {} of rank {}", number, rank));
 }
 
-std::optional<Envelope> ApplicationReplay::hear(const Envelope& envelope) {
-  const auto* launch = std::get_if<ResumeQuery>(&envelope.message);
-  ResumeState answer = launch != nullptr ? reruns_.recall(names_[envelope.process], *launch) : ResumeState();
-  if (const auto* result = std::get_if<Result>(&envelope.message)) reruns_.note(*result);
-  if (const auto* goodbye = std::get_if<AgentExit>(&envelope.message))
-    started_mpi_ = started_mpi_ || goodbye->started_mpi;
+ResumeState ApplicationReplay::recall(uint64_t process, const ResumeQuery& query) {
+  ResumeState answer = reruns_.recall(names_[process], query);
   try {
-    if (const auto* counters = std::get_if<SavedCounters>(&envelope.message)) parking_.put(*counters);
     if (answer.result) answer.counters = parking_.get(answer.slot);
   } catch (const std::runtime_error& error) {
     failure_ = error.what();
     answer = {answer.ticket};
   }
-  return launch != nullptr ? std::optional(Envelope{envelope.process, std::move(answer)}) : std::nullopt;
+  return answer;
+}
+
+void ApplicationReplay::note(const SavedCounters& counters) try {
+  parking_.put(counters);
+} catch (const std::runtime_error& error) {
+  failure_ = error.what();
 }
 
 std::string ApplicationReplay::objection() const {

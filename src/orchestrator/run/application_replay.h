@@ -15,8 +15,10 @@ class ApplicationReplay {
 
   /// A process has been given its rank.
   void welcome(uint64_t process, int rank);
-  /// Takes what is meant for it among an agent's messages, and returns any answer.
-  std::optional<Envelope> hear(const Envelope& envelope);
+  ResumeState recall(uint64_t process, const ResumeQuery& query);
+  void note(const Result& result) { reruns_.note(result); }
+  void note(const SavedCounters& counters);
+  void note(const AgentExit& exit) { started_mpi_ = started_mpi_ || exit.started_mpi; }
 
   /// Why the program must not run again, apart from its own failure. Empty if it may.
   std::string objection() const;

@@ -119,16 +119,24 @@ void Supervisor::wait(Instant deadline) {
 int Supervisor::pass_on(Poll pace) {
   int messages = 0;
   for (; messages < kMessagesPerRound; ++messages) {
-    auto envelope = agents_.receive(pace);
-    if (!envelope) break;
-    from_agent(std::move(*envelope));
+    auto incoming = agents_.receive(pace);
+    if (!incoming) break;
+    match(
+        *incoming, [&](Agents::Said& said) { from_agent(said.process, said.message); },
+        [&](const ProcessGone& gone) {
+          head_link_->send(ProcessGone{gone.process, gone.silent, kill_at_.has_value()});
+        });
   }
   for (; messages < 2 * kMessagesPerRound && !farewell_; ++messages) {
-    auto envelope = head_link_->receive(pace);
-    if (!envelope) break;
-    const bool is_result = is_freight(envelope->message);
-    from_head(std::move(*envelope));
-    if (is_result) return messages + 1;  // Our own agents may be at a gate.
+    auto incoming = head_link_->receive(pace);
+    if (!incoming) break;
+    match(
+        *incoming, [&](JobUpdate& update) { from_head(update); }, [&](ReportRecord& record) { from_peer(record); },
+        [&](const FilterStats& filter_stats) {
+          filter_stats_.add(filter_stats);
+          heard_peers_filter_stats_ = true;
+        });
+    if (!std::holds_alternative<JobUpdate>(*incoming)) return messages + 1;  // Our own agents may be at a gate.
   }
   return messages;
 }
@@ -172,7 +180,10 @@ void Supervisor::supervise() {
 
 void Supervisor::share_counts() {
   counts_due_ = Clock::now() + std::min<Duration>(peers_ * 100ms, 5s);
-  for (Coverage& coverage : counts_.take()) share(std::move(coverage));
+  for (Coverage& coverage : counts_.take()) {
+    coverage.run = job_.run;
+    share(std::move(coverage));
+  }
 }
 
 void Supervisor::follow_saving() {
@@ -188,15 +199,15 @@ void Supervisor::say_done() {
   if (!done_at_record_) {
     auto code = disassembler_.finish();
     if (!code) return;
-    for (Message& message : *code) share(std::move(message));
+    for (ReportRecord& record : *code) share(std::move(record));
     share_counts();
     done_at_record_ = recorder_->added();
   }
   // Once all have said it, one may exit with a status that has the launcher kill the rest.
   if (keeps_results_ && job_.peer != 0 && recorder_->written() < done_at_record_) return;
   done_ = true;
-  if (job_.merged && records_sent_ == 0) head_link_->send({.message = filter_stats_});
-  head_link_->send({.message = PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0}});
+  if (job_.merged && records_sent_ == 0) head_link_->upload(filter_stats_);
+  head_link_->upload(PeerDone{program_->exit().value_or(Program::Exit{}).status != 0 || stop_signal_ != 0});
 }
 
 bool Supervisor::offer_another_run() {
@@ -211,11 +222,10 @@ bool Supervisor::offer_another_run() {
   }
   for (Result& result : replay_->end_run()) record(std::move(result));
   if (const Notice objection{Notice::Level::kError, replay_->objection()}; !objection.text.empty()) {
-    tell(objection);
-    head_link_->send({.message = objection});
+    tell_all(objection);
     return false;
   }
-  head_link_->send({.message = replay_->progress()});
+  head_link_->upload(replay_->progress());
   return true;
 }
 
@@ -227,21 +237,46 @@ void Supervisor::check_rerun(const Hello& hello) {
   if (job_.peer == 0) console_.warn(warning);
 }
 
-void Supervisor::from_agent(Envelope envelope) {
-  if (const auto* hello = std::get_if<Hello>(&envelope.message)) check_rerun(*hello);
-  if (auto answer = replay_ ? replay_->hear(envelope) : std::nullopt) return agents_.send(std::move(*answer));
-  if (std::holds_alternative<SavedCounters>(envelope.message)) return;
-  if (auto* result = std::get_if<Result>(&envelope.message)) return record(std::move(*result));
-  if (const auto* filter_stats = std::get_if<FilterStats>(&envelope.message)) return filter_stats_.add(*filter_stats);
-  if (auto* coverage = std::get_if<Coverage>(&envelope.message)) return counts_.add(std::move(*coverage));
-  if (is_for_report(envelope.message)) return share(std::move(envelope.message));
-  if (const auto* part = std::get_if<CubinPart>(&envelope.message)) return disassembler_.add(*part);
-  if (const auto* fault = std::get_if<PassFault>(&envelope.message))
-    envelope.message = explain_fault(*fault, options_.collection);
-  if (const auto* notice = std::get_if<Notice>(&envelope.message)) tell(*notice);
-  if (auto* gone = std::get_if<ProcessGone>(&envelope.message)) gone->expected = kill_at_.has_value();
-  const auto* beat = std::get_if<Heartbeat>(&envelope.message);
-  if (beat == nullptr || beat->busy || beat->measured || beat->communicating) head_link_->send(envelope);
+void Supervisor::from_agent(uint64_t process, AgentToProf& message) {
+  const auto to_job_time = [&](int64_t& time_ns) { time_ns = head_link_->clock().to_remote(time_ns) + job_.epoch_ns; };
+  match(
+      message, [&](AgentEvent& event) { pass_to_head(process, event); },
+      [&](const Notice& notice) { tell_all(notice); },
+      [&](const PassFault& fault) { tell_all(explain_fault(fault, options_.collection)); },
+      [&](Result& result) {
+        if (replay_) replay_->note(result);
+        record(std::move(result));
+      },
+      [&](ArrivalRecord& arrival) {
+        if (alone_ && job_.peer != 0) return;  // The real head's releases may have the same numbers.
+        arrival.run = job_.run;
+        arrival.clock_error_ns = head_link_->clock().error_ns();
+        for (int64_t* time_ns : {&arrival.called_ns, &arrival.ready_ns, &arrival.started_ns}) to_job_time(*time_ns);
+        share(std::move(arrival));
+      },
+      [&](TracePart& part) {
+        part.run = job_.run;
+        for (TraceEvent& event : part.events) to_job_time(event.start_ns);
+        share(std::move(part));
+      },
+      [&](NcclChoice& choice) { share(std::move(choice)); },
+      [&](Coverage& coverage) { counts_.add(std::move(coverage)); },
+      [&](const FilterStats& filter_stats) { filter_stats_.add(filter_stats); },
+      [&](const ResumeQuery& query) {
+        if (replay_) agents_.send(process, replay_->recall(process, query));
+      },
+      [&](const SavedCounters& counters) {
+        if (replay_) replay_->note(counters);
+      },
+      [&](const CubinPart& part) { disassembler_.add(part); });
+}
+
+void Supervisor::pass_to_head(uint64_t process, AgentEvent& event) {
+  if (const auto* hello = std::get_if<Hello>(&event)) check_rerun(*hello);
+  if (const auto* exit = std::get_if<AgentExit>(&event); exit != nullptr && replay_) replay_->note(*exit);
+  const auto* beat = std::get_if<Heartbeat>(&event);
+  if (beat == nullptr || beat->busy || beat->measured || beat->communicating)
+    head_link_->send(FromAgent{process, std::move(event)});
 }
 
 void Supervisor::record(Result result) {
@@ -263,17 +298,16 @@ void Supervisor::record(Result result) {
     announcements_.add({recorder_->added(), job_.merged ? records_sent_ : UINT64_MAX}, std::move(line));
 }
 
-void Supervisor::send_for_report(const Message& message) {
-  if (is_measurement(message)) ++records_sent_;
+void Supervisor::send_for_report(const ReportRecord& record) {
+  if (is_measurement(record)) ++records_sent_;
   if (alone_) return keep_unconfirmed_results();
-  if (head_link_->unfetched_bytes() <= limits::kUnfetchedBytes) return head_link_->send({.message = message});
+  if (head_link_->unfetched_bytes() <= limits::kUnfetchedBytes) return head_link_->upload(record);
   job_.merged = false;
   keep_own_results();
   const Notice notice{Notice::Level::kDegraded,
                       describe_self() + " keeps its results itself, as the head does not fetch them fast enough" +
                           (path_ ? ". Join its report to the head's with --import." : ".")};
-  tell(notice);
-  head_link_->send({.message = notice});
+  tell_all(notice);
 }
 
 void Supervisor::keep(Result result) {
@@ -282,23 +316,10 @@ void Supervisor::keep(Result result) {
   recorder_->add(std::move(result));
 }
 
-void Supervisor::share(Message message) {
-  if (const auto* notice = std::get_if<Notice>(&message)) console_.say(*notice);
-  const auto to_job_time = [&](int64_t& time_ns) { time_ns = head_link_->clock().to_remote(time_ns) + job_.epoch_ns; };
-  if (auto* arrival_record = std::get_if<ArrivalRecord>(&message)) {
-    if (alone_ && job_.peer != 0) return;  // The real head's meetings may have the same numbers.
-    arrival_record->run = job_.run;
-    arrival_record->clock_error_ns = head_link_->clock().error_ns();
-    for (int64_t* time_ns : {&arrival_record->called_ns, &arrival_record->ready_ns, &arrival_record->started_ns})
-      to_job_time(*time_ns);
-  } else if (auto* coverage = std::get_if<Coverage>(&message)) {
-    coverage->run = job_.run;
-  } else if (auto* part = std::get_if<TracePart>(&message)) {
-    part->run = job_.run;
-    for (TraceEvent& event : part->events) to_job_time(event.start_ns);
-  }
-  if (job_.merged) send_for_report(message);
-  recorder_->add(std::move(message));
+void Supervisor::share(ReportRecord record) {
+  if (const auto* notice = std::get_if<Notice>(&record)) console_.say(*notice);
+  if (job_.merged) send_for_report(record);
+  recorder_->add(std::move(record));
 }
 
 void Supervisor::tell(const Notice& notice) {
@@ -306,48 +327,59 @@ void Supervisor::tell(const Notice& notice) {
   recorder_->add(notice);
 }
 
-void Supervisor::from_head(Envelope envelope) {
-  if (auto* release = std::get_if<Release>(&envelope.message); release != nullptr && release->at_ns != 0)
-    release->at_ns = head_link_->clock().to_local(release->at_ns);
-  if (const auto* notice = std::get_if<Notice>(&envelope.message)) {
-    if (envelope.process != kPrintedElsewhere) return tell(*notice);
-    console_.note(notice->level);
-    recorder_->add(*notice);
-  } else if (auto* result = std::get_if<Result>(&envelope.message)) {
-    keep(std::move(*result));
-  } else if (is_for_report(envelope.message)) {
-    recorder_->add(std::move(envelope.message));
-  } else if (const auto* filter_stats = std::get_if<FilterStats>(&envelope.message)) {
-    filter_stats_.add(*filter_stats);
-    heard_peers_filter_stats_ = true;
-  } else if (const auto* stored = std::get_if<Stored>(&envelope.message)) {
-    records_stored_ = stored->records.value_or(records_stored_);
-    if (!stored->records) keep_own_results();
-  } else if (const auto* farewell = std::get_if<JobDoneAck>(&envelope.message)) {
-    farewell_ = true;
-    if (!alone_) last_farewell_ = *farewell;
-    if (farewell->degraded) console_.note(Notice::Level::kDegraded);
-  } else if (const auto* end = std::get_if<EndJob>(&envelope.message)) {
-    if (end->reason.empty()) {
-      console_.info("All results are complete. Ending the program, as --kill asks.");
-    } else {
-      tell({Notice::Level::kDegraded, end->reason + " Ending the job; the results so far are kept."});
-    }
-    end_job(!end->reason.empty());
-  } else if (const auto* next = std::get_if<NextRun>(&envelope.message)) {
-    if (!replay_ || done_ || !std::exchange(between_runs_, false)) return;
-    if (!next->again) return say_done();
-    const std::string line = replay_->begin_run();
-    if (job_.peer == 0) console_.info(line);
-    start_program();
-  } else if (auto* release = std::get_if<Release>(&envelope.message); release != nullptr && alone_) {
-    release->gate.reset();  // Our numbers would collide with those that the real head gave out.
-    agents_.send(envelope);
-  } else {
-    const auto* welcome = std::get_if<AgentConfig>(&envelope.message);
-    if (welcome != nullptr && replay_) replay_->welcome(envelope.process, welcome->rank);
-    agents_.send(envelope);
-  }
+void Supervisor::tell_all(const Notice& notice) {
+  tell(notice);
+  head_link_->send(notice);
+}
+
+void Supervisor::from_head(JobUpdate& update) {
+  match(
+      update, [&](ToAgent& to) { pass_to_agent(to); }, [&](const Notice& notice) { tell(notice); },
+      [&](const Stored& stored) {
+        records_stored_ = stored.records.value_or(records_stored_);
+        if (!stored.records) keep_own_results();
+      },
+      [&](const JobDoneAck& farewell) {
+        farewell_ = true;
+        if (!alone_) last_farewell_ = farewell;
+        if (farewell.degraded) console_.note(Notice::Level::kDegraded);
+      },
+      [&](const EndJob& end) {
+        if (end.reason.empty()) {
+          console_.info("All results are complete. Ending the program, as --kill asks.");
+        } else {
+          tell({Notice::Level::kDegraded, end.reason + " Ending the job; the results so far are kept."});
+        }
+        end_job(!end.reason.empty());
+      },
+      [&](const NextRun& next) {
+        if (!replay_ || done_ || !std::exchange(between_runs_, false)) return;
+        if (!next.again) return say_done();
+        const std::string line = replay_->begin_run();
+        if (job_.peer == 0) console_.info(line);
+        start_program();
+      },
+      [](const AnyOf<JobStart, JoinRejected> auto&) {});  // A head that stands in for another starts a second time.
+}
+
+void Supervisor::pass_to_agent(ToAgent& to) {
+  match(
+      to.message,
+      [&](Release& release) {
+        if (release.at_ns != 0) release.at_ns = head_link_->clock().to_local(release.at_ns);
+        if (alone_) release.gate.reset();  // Our numbers would collide with those that the real head gave out.
+      },
+      [&](const RankAssigned& assigned) {
+        if (replay_) replay_->welcome(to.process, assigned.rank);
+      },
+      [](const AnyOf<YieldRequest, StopProfiling> auto&) {});
+  agents_.send(std::move(to));
+}
+
+void Supervisor::from_peer(ReportRecord& record) {
+  if (auto* result = std::get_if<Result>(&record)) return keep(std::move(*result));
+  if (const auto* notice = std::get_if<Notice>(&record)) console_.note(notice->level);
+  recorder_->add(std::move(record));
 }
 
 void Supervisor::keep_unconfirmed_results() {
@@ -368,8 +400,8 @@ void Supervisor::go_on_alone() {
   head->succeed(last_farewell_);
   job_.epoch_ns += head_link_->clock().offset_ns(to_nanoseconds(Clock::now()));
   head_link_ = std::move(head);
-  head_link_->send({.message = introduce(options_, 1)});
-  for (const Envelope& envelope : agents_.replay()) head_link_->send(envelope);
+  head_link_->send(introduce(options_, 1));
+  for (FromAgent& event : agents_.replay()) head_link_->send(std::move(event));
 }
 
 void Supervisor::on_signal(const Signals::Received& signal) {
@@ -379,7 +411,7 @@ void Supervisor::on_signal(const Signals::Received& signal) {
   if (ignored && signal.from_terminal) return;
   if (!signal.from_terminal) program_->signal_first(ignored ? SIGTERM : signal.number);
   if (!signal.asks_to_stop()) return;
-  if (done_) head_link_->send({.message = PeerDone{true}});
+  if (done_) head_link_->upload(PeerDone{true});
   disassembler_.hurry();
   // Launchers repeat their signals, so only a second Ctrl-C hurries things.
   const bool again = std::exchange(stop_signal_, signal.number) != 0;

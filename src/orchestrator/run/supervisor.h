@@ -42,19 +42,25 @@ class Supervisor {
   void hurry_gates();
   void wait(Instant deadline);
 
-  void from_agent(Envelope envelope);
-  void from_head(Envelope envelope);
+  void from_agent(uint64_t process, AgentToProf& message);
+  void pass_to_head(uint64_t process, AgentEvent& event);
+  void from_head(JobUpdate& update);
+  void pass_to_agent(ToAgent& to);
+  /// Takes a record that another peer has uploaded for the report that we write.
+  void from_peer(ReportRecord& record);
   void record(Result result);
   /// A result of any rank, on its way to the report.
   void keep(Result result);
   /// With the head too, if that writes our results.
-  void share(Message message);
+  void share(ReportRecord record);
   void tell(const Notice& notice);
+  /// Tells the user, the report and the head.
+  void tell_all(const Notice& notice);
   void go_on_alone();
   void keep_unconfirmed_results();
   /// From now on, and for all results so far.
   void keep_own_results();
-  void send_for_report(const Message& message);
+  void send_for_report(const ReportRecord& record);
   /// Announces the results that have been saved, and holds back those that cannot be yet.
   void follow_saving();
   void share_counts();

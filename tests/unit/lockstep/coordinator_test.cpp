@@ -29,8 +29,8 @@ class Gates : public testing::Test {
   /// Returns the ranks that this releases.
   std::vector<int> arrive(int rank, const char* kernel, bool firm, Group group = {.kind = Group::Kind::kEveryone},
                           Intent intent = Intent::kOpen) {
-    gates.handle(rank, Arrival{1, kernel, std::move(group), firm, intent, true, shared ? "gpu" : std::to_string(rank)},
-                 now);
+    gates.handle(
+        rank, GateArrival{1, kernel, std::move(group), firm, intent, true, shared ? "gpu" : std::to_string(rank)}, now);
     return released();
   }
 
@@ -77,9 +77,9 @@ TEST_F(Gates, ManyRanksThatAreLateForOneGateAreLetThroughTogether) {
 TEST_F(Gates, ANodesRanksThatAreAtDifferentLaunchesGoToDifferentGates) {
   start(3);
   const Group all{Group::Kind::kEveryone};
-  gates.handle(1, Arrival{0, "k", all}, now);
+  gates.handle(1, LaunchCount{"k", all}, now);
   const std::vector<Coordinator::ArrivingRank> node{{0, 5, gates.device_number("0")}, {1, 6, gates.device_number("1")}};
-  gates.arrive(node, Arrival{1, "k", all, true}, now);
+  gates.arrive(node, GateArrival{1, "k", all, true}, now);
   EXPECT_THAT(arrive(2, "k", true), ElementsAre(0, 2));
   EXPECT_EQ(plans[0].ticket, 5);
 }
@@ -248,37 +248,42 @@ TEST_F(Gates, MemoryOfAnUnprofiledRankCostsOneShortWait) {
 TEST_F(Gates, ASkippedLaunchReleasesItsPeerAsIncomplete) {
   start(2);
   arrive(0, "k", true);
-  gates.handle(1, Arrival{.kernel = "k", .group = {.kind = Group::Kind::kEveryone}}, now);
+  gates.handle(1, LaunchCount{.kernel = "k", .group = {.kind = Group::Kind::kEveryone}}, now);
   EXPECT_THAT(released(), ElementsAre(0));
   EXPECT_FALSE(plans[0].complete);
 }
 
 TEST_F(Gates, NoStepOutlivesItsReplay) {
   start(2);
-  const auto step = [&](int rank, uint64_t ticket, uint64_t replay, Intent intent) {
+  const auto step = [&](int rank, uint64_t ticket, uint64_t replay, bool wants_pass) {
     gates.handle(rank,
-                 Arrival{ticket,
-                         "k",
-                         {Group::Kind::kEveryone},
-                         true,
-                         intent,
-                         true,
-                         std::to_string(rank),
-                         0,
-                         false,
-                         {ReplayCapability::Kind::kAlone},
-                         replay},
+                 ReplayStep{.ticket = ticket,
+                            .replay = replay,
+                            .kernel = "k",
+                            .device = std::to_string(rank),
+                            .wants_pass = wants_pass},
                  now);
     return released();
   };
-  step(0, 1, 0, Intent::kOpen);
-  step(1, 1, 0, Intent::kOpen);
+  for (const int rank : {0, 1}) {
+    gates.handle(rank,
+                 GateArrival{.ticket = 1,
+                             .kernel = "k",
+                             .group = {Group::Kind::kEveryone},
+                             .firm = true,
+                             .intent = Intent::kOpen,
+                             .ready = true,
+                             .device = std::to_string(rank),
+                             .capability = {ReplayCapability::Kind::kAlone}},
+                 now);
+  }
+  released();
   const uint64_t replay = plans[0].replay;
   ASSERT_NE(replay, 0);
-  EXPECT_THAT(step(0, 2, replay, Intent::kSyncOnly), IsEmpty());
-  EXPECT_THAT(step(0, 3, replay, Intent::kContinue), ElementsAre(0));
+  EXPECT_THAT(step(0, 2, replay, false), IsEmpty());
+  EXPECT_THAT(step(0, 3, replay, true), ElementsAre(0));
   EXPECT_EQ(plans[0], Release{3});
-  EXPECT_THAT(step(1, 2, replay, Intent::kSyncOnly), ElementsAre(0, 1));
+  EXPECT_THAT(step(1, 2, replay, false), ElementsAre(0, 1));
   EXPECT_EQ(plans[0].replay, 0);
   EXPECT_EQ(gates.next_deadline(), std::nullopt);
 }

@@ -16,30 +16,33 @@ class TwoRanks : public testing::Test {
     for (const int rank : {0, 1}) say(rank, Hello{.rank = rank});
   }
 
-  void say(int rank, Message message) {
-    head.value().handle(0, {static_cast<uint64_t>(rank) + 1, std::move(message)}, now);
+  void say(int rank, AgentEvent message) {
+    head.value().handle(0, FromAgent{static_cast<uint64_t>(rank) + 1, std::move(message)}, now);
+  }
+  void end(int rank, bool expected = false) {
+    head.value().handle(0, ProcessGone{.process = static_cast<uint64_t>(rank) + 1, .expected = expected}, now);
   }
   void arrive(int rank, bool sync_only = false) {
-    say(rank, Arrival{.ticket = ++tickets,
-                      .kernel = "k",
-                      .group = {Group::Kind::kEveryone},
-                      .firm = true,
-                      .sync_only = sync_only});
+    say(rank, GateArrival{.ticket = ++tickets,
+                          .kernel = "k",
+                          .group = {Group::Kind::kEveryone},
+                          .firm = true,
+                          .sync_only = sync_only});
   }
 
   /// How many of these the head has sent, after that much more time.
   template <class Kind>
   int sent(Duration later = {}) {
     head.value().tick(now += later);
-    for (auto& [peer, envelope] : head.value().take_output()) messages.push_back(std::move(envelope.message));
+    for (auto& output : head.value().take_output()) messages.push_back(std::get<Head::ToPeer>(output).message);
     return static_cast<int>(std::count_if(messages.begin(), messages.end(),
-                                          [](const Message& m) { return std::holds_alternative<Kind>(m); }));
+                                          [](const JobUpdate& update) { return peek<Kind>(update) != nullptr; }));
   }
 
   std::optional<Head> head;
   Instant now{1h};
   uint64_t tickets = 0;
-  std::vector<Message> messages;
+  std::vector<JobUpdate> messages;
 };
 
 TEST_F(TwoRanks, AGateThatWasHeldWhenProfilingEndedNeverTimesOut) {
@@ -81,7 +84,8 @@ class AfterACollective : public TwoRanks {
     start({.lockstep = true});
     for (const int rank : {0, 1}) say(rank, CommunicatorJoined{9, 2, rank});
     for (const int rank : {0, 1})
-      say(rank, Arrival{.ticket = ++tickets, .kernel = "c", .group = {Group::Kind::kCommunicator, 9}, .ready = true});
+      say(rank,
+          GateArrival{.ticket = ++tickets, .kernel = "c", .group = {Group::Kind::kCommunicator, 9}, .ready = true});
   }
 
   int ends_after(double seconds) {
@@ -91,13 +95,13 @@ class AfterACollective : public TwoRanks {
 };
 
 TEST_F(AfterACollective, ARankThatMayHaveDoneItsPartIsGivenTheLockstepTimeout) {
-  say(1, ProcessGone{});
+  end(1);
   EXPECT_EQ(ends_after(59), 0);
   EXPECT_EQ(ends_after(61), 1);
 }
 
 TEST_F(AfterACollective, ARankThatWasInterruptedIsNot) {
-  say(1, ProcessGone{.expected = true});
+  end(1, true);
   EXPECT_EQ(ends_after(1), 0);
   EXPECT_EQ(ends_after(3), 1);
 }

@@ -19,17 +19,17 @@ class CombinerTest : public testing::Test {
   }
 
   /// True if the bundle has to leave at once.
-  bool say(uint64_t rank, Message message) {
-    const Envelope envelope{1, std::move(message)};
-    combiner.add(rank, encode(envelope), envelope, now);
+  bool say(uint64_t rank, AgentEvent event) {
+    const ProfToHead message = FromAgent{1, std::move(event)};
+    combiner.add(rank, encode<ProfToHead>(message), &message, now);
     return combiner.due() == now;
   }
   bool arrive(uint64_t rank, Group group = {Group::Kind::kEveryone}, const std::string& kernel = "k") {
-    return say(rank, Arrival{1, kernel, std::move(group)});
+    return say(rank, GateArrival{1, kernel, std::move(group)});
   }
   void release(std::initializer_list<uint64_t> ranks, const Release& answer = {1}) {
     combiner.take(now);
-    for (const uint64_t rank : ranks) combiner.on_downstream(rank, {1, answer});
+    for (const uint64_t rank : ranks) combiner.on_downstream(rank, ToAgent{1, answer});
   }
 
   NodeAggregator combiner;
@@ -57,10 +57,10 @@ TEST_F(CombinerTest, OnlyTheGroupIsWaitedFor) {
 }
 
 TEST_F(CombinerTest, ALineupWaitsForThoseThatWereSentToIt) {
-  release({2, 4}, {.ticket = 1, .release_id = 5, .barrier = 7, .exit_barrier = 8});
+  release({2, 4}, {.ticket = 1, .release_id = 5, .start_barrier = 7, .exit_barrier = 8});
   for (const uint64_t barrier : {7U, 8U}) {
-    EXPECT_FALSE(say(2, Arrival{.ticket = 1, .barrier = barrier}));
-    EXPECT_TRUE(say(4, Arrival{.ticket = 1, .barrier = barrier}));
+    EXPECT_FALSE(say(2, BarrierArrival{.ticket = 1, .barrier = barrier}));
+    EXPECT_TRUE(say(4, BarrierArrival{.ticket = 1, .barrier = barrier}));
     release({2, 4});
   }
 }
@@ -84,7 +84,7 @@ TEST_F(CombinerTest, ARankThatNeverComesCostsOneWaitUntilItDoes) {
 TEST_F(CombinerTest, RanksThatHaveGoneOrStoodDownAreNotWaitedFor) {
   say(2, AgentExit{});
   combiner.close(3, now);
-  combiner.on_downstream(4, {1, StopProfiling{}});
+  combiner.on_downstream(4, ToAgent{1, StopProfiling{}});
   combiner.take(now);
   EXPECT_TRUE(arrive(1));
 }
@@ -93,20 +93,19 @@ TEST_F(CombinerTest, RanksThatHaveGoneOrStoodDownAreNotWaitedFor) {
 class MergingTest : public CombinerTest {
  protected:
   MergingTest() {
-    for (int rank = 1; rank <= 4; ++rank)
-      combiner.on_downstream(static_cast<uint64_t>(rank), {0, JobStart{"", 10 + rank}});
+    for (int rank = 1; rank <= 4; ++rank) combiner.on_downstream(static_cast<uint64_t>(rank), JobStart{"", 10 + rank});
   }
 
-  void launch(uint64_t rank, uint64_t ticket, const std::string& kernel = "k") {
-    say(rank, Arrival{.ticket = ticket,
-                      .kernel = kernel,
-                      .device = "gpu" + std::to_string(rank),
-                      .lead_ns = static_cast<int64_t>(100 * rank)});
+  void launch(uint64_t rank, uint64_t ticket) {
+    say(rank, GateArrival{.ticket = ticket,
+                          .kernel = "k",
+                          .device = "gpu" + std::to_string(rank),
+                          .lead_ns = static_cast<int64_t>(100 * rank)});
   }
 
-  std::vector<Message> sent() {
-    std::vector<Message> messages;
-    for (const auto& part : combiner.take(now).parts) messages.push_back(decode(part.bytes).value().message);
+  std::vector<ProfToHead> sent() {
+    std::vector<ProfToHead> messages;
+    for (const auto& part : combiner.take(now).parts) messages.push_back(decode<ProfToHead>(part.bytes).value());
     return messages;
   }
 
@@ -120,7 +119,7 @@ class MergingTest : public CombinerTest {
 TEST_F(MergingTest, LikeArrivalsBecomeOneWithTheLongestLead) {
   for (const uint64_t rank : {3U, 1U, 2U}) launch(rank, 5 + rank);
   const NodeArrival one = merged();
-  EXPECT_EQ(one.arrival, (Arrival{.ticket = 8, .kernel = "k", .lead_ns = 300}));
+  EXPECT_EQ(std::get<GateArrival>(one.arrival), (GateArrival{.ticket = 8, .kernel = "k", .lead_ns = 300}));
   EXPECT_EQ(one.tickets, (std::vector<uint64_t>{6, 7, 8}));
   EXPECT_EQ(one.callers, (std::vector<NodeArrival::Caller>{{11, 1, "gpu1"}, {12, 1, "gpu2"}, {13, 1, "gpu3"}}));
 }
@@ -132,7 +131,7 @@ TEST_F(MergingTest, TheCallersAreNamedOnlyWhenTheyChangeOrAnAgentComes) {
   };
   EXPECT_EQ(named({1, 2}), 2);
   EXPECT_EQ(named({2, 1}), 0);
-  for (const uint64_t rank : {1U, 2U}) say(rank, Arrival{.ticket = 2, .barrier = 7});
+  for (const uint64_t rank : {1U, 2U}) say(rank, BarrierArrival{.ticket = 2, .barrier = 7});
   EXPECT_EQ(merged().callers.size(), 0);
   EXPECT_EQ(named({1, 3}), 2);
   say(4, Hello{});
@@ -142,10 +141,11 @@ TEST_F(MergingTest, TheCallersAreNamedOnlyWhenTheyChangeOrAnAgentComes) {
 
 TEST_F(MergingTest, SkippedLaunchesPairUpInTheirOrder) {
   for (const uint64_t rank : {1U, 2U}) {
-    for (const char* kernel : {"a", "b", "a"}) launch(rank, 0, kernel);
+    for (const char* kernel : {"a", "b", "a"}) say(rank, LaunchCount{kernel});
   }
   std::string kernels;
-  for (const Message& message : sent()) kernels += std::get<NodeArrival>(message).arrival.kernel;
+  for (const ProfToHead& message : sent())
+    kernels += std::get<LaunchCount>(std::get<NodeArrival>(message).arrival).kernel;
   EXPECT_EQ(kernels, "aba");
 }
 
@@ -155,12 +155,14 @@ TEST_F(MergingTest, AnArrivalStaysAheadOfItsAgentsGoodbye) {
   launch(2, 1);
   const auto messages = sent();
   ASSERT_EQ(messages.size(), 3);
-  EXPECT_EQ(std::get<Arrival>(messages[0]).device, "gpu1");
-  EXPECT_TRUE(std::holds_alternative<AgentExit>(messages[1]));
+  ASSERT_TRUE(peek<GateArrival>(messages[0]));
+  EXPECT_EQ(peek<GateArrival>(messages[0])->device, "gpu1");
+  EXPECT_TRUE(peek<AgentExit>(messages[1]));
 }
 
 TEST_F(MergingTest, TheProfsHeartbeatsBecomeOne) {
-  for (const uint64_t link : {2U, 4U}) combiner.add(link, "beat", Envelope{0, Heartbeat{}}, now);
+  const ProfToHead beat = KeepAlive{};
+  for (const uint64_t link : {2U, 4U}) combiner.add(link, "beat", &beat, now);
   const auto messages = sent();
   ASSERT_EQ(messages.size(), 1);
   EXPECT_EQ(std::get<NodeHeartbeat>(messages[0]).peers, (std::vector{12, 14}));
@@ -170,13 +172,15 @@ TEST_F(MergingTest, AReleaseIsSharedOutAmongTheProfsThatAreLeft) {
   combiner.close(2, now);
   const auto shares = combiner.share_out({{.gate = 9}, {{11, 1, 5, true}, {12, 1, 6, true}, {13, 2, 7, false}}});
   ASSERT_EQ(shares.size(), 2);
-  EXPECT_EQ(std::get<Release>(shares[0].second.message), (Release{.ticket = 5, .gate = 9, .collect = true}));
-  EXPECT_EQ(std::pair(shares[1].first, shares[1].second.process), (std::pair<uint64_t, uint64_t>(3, 2)));
-  EXPECT_EQ(std::get<Release>(shares[1].second.message), (Release{.ticket = 7, .gate = 9}));
+  EXPECT_EQ(std::get<Release>(std::get<ToAgent>(shares[0].second).message),
+            (Release{.ticket = 5, .gate = 9, .collect = true}));
+  EXPECT_EQ(std::pair(shares[1].first, std::get<ToAgent>(shares[1].second).process),
+            (std::pair<uint64_t, uint64_t>(3, 2)));
+  EXPECT_EQ(std::get<Release>(std::get<ToAgent>(shares[1].second).message), (Release{.ticket = 7, .gate = 9}));
 }
 
 TEST_F(CombinerTest, WhatItCannotReadGoesOnUnchanged) {
-  combiner.add(1, "nonsense", std::nullopt, now);
+  combiner.add(1, "nonsense", nullptr, now);
   EXPECT_EQ(combiner.due(), now);
   EXPECT_EQ(combiner.take(now).parts.at(0).bytes, "nonsense");
 }

@@ -13,11 +13,11 @@ using testing::HasSubstr;
 using StanceKind = ReplayCapability::Kind;
 
 Release begin_replay(const SharedMemory& memory, const std::map<MemberId, ReplayCapability>& stances, size_t ranks) {
-  std::deque<Arrival> arrivals;
+  std::deque<GateArrival> arrivals;
   std::vector<Replays::Party> parties;
   parties.reserve(stances.size());
   for (const auto& [id, capability] : stances)
-    parties.push_back({id, &arrivals.emplace_back(Arrival{.capability = capability}), true, true});
+    parties.push_back({id, &arrivals.emplace_back(GateArrival{.capability = capability}), true, true});
   Release plan;
   Replays().begin(parties, ranks, memory, plan);
   return plan;
@@ -113,22 +113,27 @@ class ReplayWorld {
       std::erase_if(holders_, [&](const auto& entry) { return entry.second == id; });
       return gates_.leave(id, now_);
     }
-    const Intent wish = own.passes < kPasses ? Intent::kContinue : Intent::kSyncOnly;
-    const ReplayCapability capability{StanceKind::kTogether,
-                                      faulty_ && own.steps > 0 && random_() % 100 == 0 ? "no" : ""};
     own.waiting = true;
+    if (own.replay == 0) {
+      return gates_.handle(id,
+                           GateArrival{.ticket = ++own.steps,
+                                       .kernel = "k",
+                                       .group = {Group::Kind::kEveryone},
+                                       .firm = true,
+                                       .intent = Intent::kOpen,
+                                       .ready = true,
+                                       .device = own.device,
+                                       .capability = {StanceKind::kTogether}},
+                           now_);
+    }
     gates_.handle(id,
-                  Arrival{++own.steps,
-                          "k",
-                          {Group::Kind::kEveryone},
-                          true,
-                          own.replay == 0 ? Intent::kOpen : wish,
-                          true,
-                          own.device,
-                          0,
-                          false,
-                          capability,
-                          own.replay},
+                  ReplayStep{.ticket = ++own.steps,
+                             .replay = own.replay,
+                             .kernel = "k",
+                             .device = own.device,
+                             .together = true,
+                             .wants_pass = own.passes < kPasses,
+                             .obstacle = faulty_ && random_() % 100 == 0 ? "no" : ""},
                   now_);
   }
 

@@ -14,7 +14,7 @@ class OneProfANode : public testing::Test {
     explicit Wire(OneProfANode& owner) : test(owner) {}
 
     bool send(std::string_view bytes, Instant /*deadline*/) override {
-      test.sent.push_back(decode(bytes).value().message);
+      test.sent.push_back(decode<ProfToHead>(bytes).value());
       return true;
     }
     std::optional<Event> receive(Instant /*deadline*/) override { return try_receive(); }
@@ -26,20 +26,22 @@ class OneProfANode : public testing::Test {
 
   OneProfANode() {
     hear(JobStart{.peer = 5});
-    for (const uint64_t process : {1U, 2U, 3U}) head.send({process, Hello{}});
+    for (const uint64_t process : {1U, 2U, 3U}) head.send(FromAgent{process, Hello{}});
     sent.clear();
   }
 
-  void arrive(uint64_t process) { head.send({process, Arrival{process + 10, "k", {Group::Kind::kEveryone}, true}}); }
+  void arrive(uint64_t process) {
+    head.send(FromAgent{process, GateArrival{process + 10, "k", {Group::Kind::kEveryone}, true}});
+  }
 
-  std::vector<Envelope> hear(Message message) {
-    coming = Event{.bytes = encode({.message = std::move(message)})};
-    std::vector<Envelope> heard;
-    while (auto envelope = head.receive(Poll::kSpin)) heard.push_back(std::move(*envelope));
+  std::vector<JobUpdate> hear(const HeadToProf& message) {
+    coming = Event{.bytes = encode<HeadToProf>(message)};
+    std::vector<JobUpdate> heard;
+    while (auto incoming = head.receive(Poll::kSpin)) heard.push_back(std::get<JobUpdate>(*incoming));
     return heard;
   }
 
-  std::vector<Message> sent;
+  std::vector<ProfToHead> sent;
   std::optional<Event> coming;
   HeadConnection head{std::make_unique<Wire>(*this), 60};
 };
@@ -53,8 +55,8 @@ TEST_F(OneProfANode, AGateTakesOneMessageEachWay) {
 
   const auto heard = hear(NodeRelease{{.gate = 4}, {{5, 1, 11, true}, {5, 2, 12}, {5, 3, 13}}});
   ASSERT_EQ(heard.size(), 3);
-  EXPECT_EQ(heard[2].process, 3);
-  EXPECT_EQ(std::get<Release>(heard[2].message), (Release{.ticket = 13, .gate = 4}));
+  EXPECT_EQ(std::get<ToAgent>(heard[2]).process, 3);
+  EXPECT_EQ(std::get<Release>(std::get<ToAgent>(heard[2]).message), (Release{.ticket = 13, .gate = 4}));
 }
 
 TEST_F(OneProfANode, AnArrivalLeavesAloneIfTheOthersDoNotCome) {
@@ -62,7 +64,7 @@ TEST_F(OneProfANode, AnArrivalLeavesAloneIfTheOthersDoNotCome) {
   for (const Instant end = Clock::now() + std::chrono::seconds(30); sent.empty() && Clock::now() < end;)
     head.receive(Poll::kSpin);
   ASSERT_EQ(sent.size(), 1);
-  EXPECT_EQ(std::get<Arrival>(sent[0]).ticket, 11);
+  EXPECT_EQ(ticket_of(std::get<Arrival>(std::get<FromAgent>(sent[0]).message)), 11);
 }
 
 }  // namespace

@@ -29,14 +29,14 @@ class HeadUnderAttack : public testing::Test {
     for (address.port = 10000 + getpid() % 9000; !(release_id.hub = listen_tcp(address, keys)); ++address.port) {
     }
     head.emplace(settings, std::move(release_id), std::nullopt, [] { return std::async([] { return true; }).share(); });
-    head->send({.message = PeerHello{.host = "head", .rank = 0, .peers = 2, .settings = settings}});
+    head->send(PeerHello{.host = "head", .rank = 0, .peers = 2, .settings = settings});
   }
 
   /// Keeps the head running until the condition holds.
   void serve_until(const std::function<bool()>& condition) {
     for (const Instant deadline = Clock::now() + 30s; !condition();) {
       ASSERT_LT(Clock::now(), deadline);
-      while (auto envelope = head->receive(Poll::kThorough)) heard.push_back(std::move(envelope->message));
+      while (auto incoming = head->receive(Poll::kThorough)) heard.push_back(std::move(*incoming));
       wait_readable(head->descriptor(), std::min(head->next_deadline(), Clock::now() + 5ms));
     }
   }
@@ -49,16 +49,16 @@ class HeadUnderAttack : public testing::Test {
 
   template <class Wanted>
   Wanted await() {
-    const auto is_wanted = [](const Message& message) { return std::holds_alternative<Wanted>(message); };
+    const auto is_wanted = [](const HeadLink::Incoming& incoming) { return peek<Wanted>(incoming) != nullptr; };
     serve_until([&] { return std::any_of(heard.begin(), heard.end(), is_wanted); });
     const auto found = std::find_if(heard.begin(), heard.end(), is_wanted);
-    return found != heard.end() ? std::get<Wanted>(*found) : Wanted();
+    return found != heard.end() ? *peek<Wanted>(*found) : Wanted();
   }
 
   const JobKeys keys = derive_keys("secret", "job");
   TcpAddress address{"127.0.0.1"};
   std::optional<HeadServer> head;
-  std::vector<Message> heard;
+  std::vector<HeadLink::Incoming> heard;
 };
 
 TEST_F(HeadUnderAttack, AdmitsNeitherAnotherSecretNorAnotherJob) {
@@ -75,7 +75,7 @@ TEST_F(HeadUnderAttack, TheHeadsPublicKeyIsNotEnough) {
 
 TEST_F(HeadUnderAttack, RefusesAnotherRelease) {
   const auto link = connect(keys).link;
-  std::string hello = encode({.message = PeerHello{"peer", 1, 2}});
+  std::string hello = encode<ProfToHead>(PeerHello{"peer", 1, 2});
   ++hello[0];
   link->send(hello, Clock::now());
   EXPECT_THAT(await<JoinRejected>().reason, HasSubstr("another release"));
@@ -83,17 +83,26 @@ TEST_F(HeadUnderAttack, RefusesAnotherRelease) {
 
 TEST_F(HeadUnderAttack, DropsAFloodOfNonsenseAndGoesOn) {
   const auto link = connect(keys).link;
-  link->send(encode({.message = PeerHello{"peer", 1, 2}}), Clock::now());
+  link->send(encode<ProfToHead>(PeerHello{"peer", 1, 2}), Clock::now());
   await<JobStart>();
   [[maybe_unused]] const auto flood = std::async(std::launch::async, [&] {
     std::mt19937 random(1);
     for (int i = 0; i < 20000; ++i) {
-      const std::vector<Message> misplaced{Release{}, EndJob{}, PeerHello{}, Arrival{}, JobStart{}, JobDoneAck{}};
-      std::string bytes = encode({random() % 3, misplaced[random() % misplaced.size()]});
+      const uint64_t process = random() % 3;
+      const std::array misplaced{encode<HeadToProf>(ToAgent{process, Release{}}),
+                                 encode<HeadToProf>(JobStart{}),
+                                 encode<HeadToProf>(JobDoneAck{}),
+                                 encode<ProfToHead>(PeerHello{}),
+                                 encode<ProfToHead>(FromAgent{process, EndJob{}}),
+                                 encode<ProfToHead>(FromAgent{process, GateArrival{}}),
+                                 encode<Upload>(PeerDone{})};
+      std::string bytes = misplaced.at(random() % misplaced.size());
       if (i % 2 == 0) bytes.resize(random() % bytes.size(), '\x91');
       link->send(bytes, Clock::now() + 20s);
     }
-    link->send(encode({.message = Result{.note = "still heard"}}), Clock::now() + 20s);
+    UploadQueue uploads;
+    uploads.add(encode<Upload>(Result{.note = "still heard"}));
+    link->send(encode<ProfToHead>(uploads.take()), Clock::now() + 20s);
   });
   EXPECT_EQ(await<Result>().note, "still heard");
   EXPECT_EQ(heard.size(), 2);
@@ -103,17 +112,17 @@ TEST_F(HeadUnderAttack, AnswersGatesButFetchesNoResultsWhileTheReportIsBehind) {
   HeadConnection peer(connect(keys).link, 60);
   const auto peer_hears = [&]<class Kind>(const Kind&) {
     serve_until([&] {
-      const auto envelope = peer.receive(Poll::kThorough);
-      return envelope && std::holds_alternative<Kind>(envelope->message);
+      const auto incoming = peer.receive(Poll::kThorough);
+      return incoming && peek<Kind>(*incoming) != nullptr;
     });
   };
   head->pause_uploads(true);
-  peer.send({.message = PeerHello{"peer", 1, 2}});
+  peer.send(PeerHello{"peer", 1, 2});
   peer_hears(JobStart{});
-  peer.send({1, Hello{}});
-  peer.send({.message = Result{.note = "kept back"}});
+  peer.send(FromAgent{1, Hello{}});
+  peer.upload(Result{.note = "kept back"});
   for (uint64_t ticket = 1; ticket <= 3; ++ticket) {
-    peer.send({1, Arrival{ticket}});
+    peer.send(FromAgent{1, GateArrival{ticket}});
     peer_hears(Release{});
   }
   EXPECT_EQ(heard.size(), 1);
@@ -126,17 +135,17 @@ class HeadThatEnds : public HeadUnderAttack {
  protected:
   void greet(const Settings& settings = {}) {
     peer = std::make_unique<HeadConnection>(connect(keys).link, 60);
-    peer->send({.message = PeerHello{.host = "peer", .rank = 1, .peers = 2, .settings = settings}});
+    peer->send(PeerHello{.host = "peer", .rank = 1, .peers = 2, .settings = settings});
   }
 
   /// Ends the head, and returns the refusal that the peer gets before it takes the head for lost.
   std::optional<JoinRejected> end_head() {
     head.reset();
     for (const Instant deadline = Clock::now() + 30s; peer->loss().empty() && Clock::now() < deadline;) {
-      const auto envelope = peer->receive(Poll::kThorough);
-      if (!envelope) {
+      const auto incoming = peer->receive(Poll::kThorough);
+      if (!incoming) {
         wait_readable(peer->descriptor(), peer->next_deadline());
-      } else if (const auto* refusal = std::get_if<JoinRejected>(&envelope->message)) {
+      } else if (const auto* refusal = peek<JoinRejected>(*incoming)) {
         return *refusal;
       }
     }
@@ -163,7 +172,7 @@ TEST_F(HeadThatEnds, HavingStartedShortAdmitsNobodyOnceItIsOver) {
   impatient.communicator_timeout_s = 0;
   start_head(impatient);
   await<JobStart>();
-  head->send({.message = PeerDone{}});
+  head->upload(PeerDone{});
   await<JobDoneAck>();
   greet(impatient);
   const Instant read_by = Clock::now() + 3 * kHeartbeatInterval;

@@ -20,7 +20,7 @@ TEST(Recorder, ARecordThatNoStoreTakesCostsNoOtherAndLeavesTheReportInPlace) {
   Result result = sample_result();
   for (; result.sequence < sample_result().sequence + 2; ++result.sequence) {
     recorder.add(result);
-    recorder.add(Message(SourceFile{"large.cu", std::string(2 * kRoom, 'x')}));
+    recorder.add(SourceFile{"large.cu", std::string(2 * kRoom, 'x')});
     EXPECT_FALSE(recorder.secure().get());
   }
   Recorder::Outcome outcome = recorder.finish({});

@@ -12,9 +12,7 @@ TEST(Codec, AResultSurvives) {
   result.slot = 31;
   result.contents = 32;
   result.progress = {33, 34, 35, "failed"};
-  const Envelope envelope = decode(encode({7, result})).value();
-  EXPECT_EQ(envelope.process, 7);
-  EXPECT_EQ(std::get<Result>(envelope.message), result);
+  EXPECT_EQ(std::get<Result>(decode<AgentToProf>(encode<AgentToProf>(result)).value()), result);
 }
 
 TEST(Codec, SettingsSurvive) {
@@ -54,27 +52,37 @@ TEST(Codec, SettingsSurvive) {
                           {"k"},
                           12,
                           true};
-  EXPECT_EQ(std::get<AgentConfig>(decode(encode({.message = AgentConfig{1, settings}})).value().message).settings,
+  EXPECT_EQ(std::get<AgentConfig>(decode<ProfToAgent>(encode<ProfToAgent>(AgentConfig{1, settings})).value()).settings,
             settings);
 }
 
 TEST(Codec, RefusesEveryTruncation) {
-  const std::string bytes = encode({7, sample_result()});
-  for (size_t size = 0; size < bytes.size(); ++size) EXPECT_FALSE(decode(bytes.substr(0, size))) << size;
+  const std::string bytes = encode<AgentToProf>(sample_result());
+  for (size_t size = 0; size < bytes.size(); ++size) EXPECT_FALSE(decode<AgentToProf>(bytes.substr(0, size))) << size;
 }
 
 TEST(Codec, RefusesDeepNestingHugeCountsAndUnknownWords) {
-  const std::string version(1, static_cast<char>(kProtocolVersion));
-  EXPECT_FALSE(decode(version + std::string(1000000, '\x91')));
-  EXPECT_FALSE(decode(version + "\xdd\xff\xff\xff\xff"));
-  EXPECT_FALSE(decode(encode({.message = Notice{static_cast<Notice::Level>(9), ""}})));
+  const std::string header = encode<AgentToProf>(Launched{}).substr(0, 2);
+  EXPECT_FALSE(decode<AgentToProf>(header + std::string(1000000, '\x91')));
+  EXPECT_FALSE(decode<AgentToProf>(header + "\xdd\xff\xff\xff\xff"));
+  EXPECT_FALSE(decode<AgentToProf>(encode<AgentToProf>(Notice{static_cast<Notice::Level>(4), ""})));
+}
+
+TEST(Codec, RefusesAMessageOfAnotherDirection) {
+  const std::string up = encode<ProfToHead>(UploadChunk{"bytes", 1});
+  EXPECT_TRUE(decode<ProfToHead>(up));
+  EXPECT_FALSE(decode<HeadToProf>(up));
+  const std::string bundle = encode<RelayToHead>(Bundle{});
+  EXPECT_EQ(bundle.substr(2), encode<HeadToRelay>(Bundle{}).substr(2));
+  EXPECT_FALSE(decode<HeadToRelay>(bundle));
+  static_assert(!std::is_convertible_v<ProcessGone, AgentToProf> && !std::is_convertible_v<Release, ProfToHead>);
 }
 
 TEST(Codec, KnowsAnotherVersion) {
-  std::string bytes = encode({.message = AgentExit{}});
+  std::string bytes = encode<AgentToProf>(AgentExit{});
   ++bytes[0];
   EXPECT_TRUE(is_other_version(bytes));
-  EXPECT_FALSE(decode(bytes));
+  EXPECT_FALSE(decode<AgentToProf>(bytes));
 }
 
 }  // namespace

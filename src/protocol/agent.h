@@ -1,0 +1,109 @@
+#pragma once
+
+#include "model/filter_stats.h"
+#include "model/result.h"
+#include "model/settings.h"
+#include "model/timing.h"
+#include "protocol/gate.h"
+#include "protocol/notice.h"
+
+// The messages between an agent and the `prof` above it. Those of a gate are in gate.h.
+namespace prof {
+
+/// An agent begins with this, and is answered by AgentConfig or StopProfiling.
+struct Hello {
+  int pid = 0;
+  std::string program;
+  std::string host;
+  std::optional<int> rank;  ///< The launcher gave the process this rank.
+  std::string launcher_id;  ///< Tells one run of a launcher from another.
+  int siblings = 1;         ///< The same `prof` should expect this many ranks, this one included.
+};
+
+/// The program has launched its first kernel, selected or not.
+struct Launched {};
+
+/// The rank has reached -c, and has closed every result.
+struct Finished {};
+
+/// The agent will come to no more gates. A process that ends without saying this counts as lost.
+struct AgentExit {
+  bool started_mpi = false;
+};
+
+/// The program has to be ended. The head says this to every `prof`, and an agent may ask the head for it.
+struct EndJob {
+  std::string reason;  ///< Says why the program cannot go on. It is empty if --kill has fired.
+};
+
+struct RunningKernel {
+  std::string kernel;
+  double seconds = 0;
+};
+
+/// An agent sends this several times a second. It lets the head find kernels that will never end.
+struct Heartbeat {
+  std::optional<RunningKernel> measured;       ///< A measurement has been blocking on this kernel the longest.
+  std::optional<RunningKernel> communicating;  ///< Of selected kernels that wait for other ranks, this is the oldest.
+  bool busy = false;  ///< The agent itself is holding up a launch, so the rank is on its way to the next gate.
+};
+
+/// A `prof` passes these messages of an agent on to the head.
+using AgentEvent = std::variant<Hello, Arrival, CommunicatorJoined, MemoryChange, Yielded, Launched, Finished,
+                                AgentExit, EndJob, Heartbeat>;
+
+/// Under application replay, an agent asks its `prof` what earlier runs know of a launch. ResumeState answers it.
+struct ResumeQuery {
+  uint64_t ticket = 0;
+  uint64_t match_key = 0;  ///< Launches that --app-replay-match cannot tell apart have the same key.
+  std::string description;
+  std::string chip;
+};
+
+/// Holds the counters of a result's first `passes`, which `prof` keeps for the next run.
+struct SavedCounters {
+  uint64_t slot = 0;
+  uint32_t passes = 0;
+  std::string image;
+};
+
+/// Carries a part of a module whose instructions were counted. The parts come in order.
+struct CubinPart {
+  uint32_t module = 0;
+  uint64_t offset = 0;
+  std::string bytes;
+};
+
+/// A kernel has failed during the pass for these metrics.
+struct PassFault {
+  std::string text;
+  std::vector<std::string> metrics;
+};
+
+using AgentToProf = std::variant<AgentEvent, Notice, PassFault, Result, ArrivalRecord, TracePart, NcclChoice, Coverage,
+                                 FilterStats, ResumeQuery, SavedCounters, CubinPart>;
+
+/// `prof` accepts an agent, and tells it what to measure.
+struct AgentConfig {
+  int rank = 0;
+  Settings settings;
+  int64_t now_ns = 0;    ///< The steady clock of `prof` read this.
+  int launcher_pid = 0;  ///< If this is set, the job is over once both `prof` and that process have ended.
+};
+
+struct ResumeState {
+  uint64_t ticket = 0;
+  uint64_t slot = 0;             ///< The launch has this number in all runs, or 0 if it has nothing to measure.
+  std::optional<Result> result;  ///< The first run has no result yet.
+  SavedCounters counters;
+};
+
+/// The agent is to let the program run: profiling is over or, in answer to Hello, the process is not a target.
+struct StopProfiling {};
+
+/// Shows that its sender is alive.
+struct KeepAlive {};
+
+using ProfToAgent = std::variant<AgentConfig, Release, YieldRequest, ResumeState, StopProfiling, KeepAlive>;
+
+}  // namespace prof
