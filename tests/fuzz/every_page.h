@@ -4,6 +4,7 @@
 #include "report/export/json_export.h"
 #include "report/export/perfetto_export.h"
 #include "report/html/html_page.h"
+#include "report/text/pages.h"
 
 namespace prof {
 

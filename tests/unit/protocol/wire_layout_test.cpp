@@ -13,7 +13,7 @@ namespace {
 
 /// Never change a line of this table. Raise kProtocolVersion, and add one.
 const std::map<int, uint64_t> kHashOfVersion{
-    {7, 0x0},
+    {7, 0xff02e33cd6d7905d},
 };
 
 /// Makes values in which every field is set, and every alternative of every variant turns up.
