@@ -2,8 +2,6 @@ file(GLOB section_files CONFIGURE_DEPENDS metrics/sections/*.json)
 prof_embed(section_files.inc ${section_files})
 prof_embed(registry.inc ${CMAKE_CURRENT_SOURCE_DIR}/metrics/registry.json)
 prof_embed(completion.inc ${CMAKE_CURRENT_SOURCE_DIR}/options/completion.bash)
-file(GLOB format_files CONFIGURE_DEPENDS report/store/formats/*.sql)
-prof_embed(formats.inc ${format_files})
 set(html ${CMAKE_CURRENT_SOURCE_DIR}/report/html/assets)
 prof_embed(html.inc ${html}/body.html ${html}/report.css ${PROF_CHART_JS} ${html}/widgets.js ${html}/charts.js
            ${html}/report.js)

@@ -4,18 +4,15 @@
 
 #include <ctime>
 #include <filesystem>
-#include <fstream>
 #include <map>
-#include <sstream>
 
+#include "base/file.h"
 #include "base/text.h"
 
 namespace prof {
 
 std::string read_proc_file(pid_t pid, const char* file) {
-  std::ostringstream bytes;
-  bytes << std::ifstream("/proc/" + std::to_string(pid) + "/" + file).rdbuf();
-  return bytes.str();
+  return read_file("/proc/" + std::to_string(pid) + "/" + file);
 }
 
 std::optional<ProcessStatus> status_of(pid_t pid) {

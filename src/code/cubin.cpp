@@ -7,7 +7,7 @@
 namespace prof {
 namespace {
 
-/// Zeroed if it does not lie within the bytes.
+/// Returns the record at that offset, or a zeroed one if it does not lie within the bytes.
 template <class Record>
 Record record_at(std::string_view bytes, uint64_t offset) {
   Record record{};
@@ -37,7 +37,7 @@ void add_symbol(CubinSymbols& symbols, std::string_view name, unsigned type, std
   }
 }
 
-// elfutils stays out of the agent, which must bring no shared library into a rank.
+// This does not use elfutils, because the agent must not bring a shared library into a rank.
 template <class Visit>
 void for_each_symbol(std::string_view image, Visit visit) {
   if (!image.starts_with(ELFMAG)) return;

@@ -6,23 +6,25 @@
 #include <string_view>
 #include <vector>
 
+// This folder reads GPU machine code: a cubin's symbols, nvdisasm's listing, and the load that a stall waits for.
+// It needs no GPU and starts no program. Its input comes from the user's job, and may be malformed.
 namespace prof {
 
-/// What a module's symbols say about the state that its kernels have, beyond their arguments.
+/// A module's symbols, which show what state its kernels can change beyond their arguments.
 struct CubinSymbols {
   std::vector<std::string> kernels;
   std::vector<std::string> variables;
   std::vector<std::string> constants;
   bool prints = false;
-  bool uses_heap = false;  ///< malloc, or launches from the device.
+  bool uses_heap = false;  ///< It calls malloc or free, or launches from the device.
   bool uses_nvshmem = false;
 };
 
-/// Nothing of what is not a well-formed cubin.
+/// Returns no symbols if the image is not a well-formed cubin.
 CubinSymbols read_cubin(std::string_view image);
 
 struct CubinFunction {
-  uint64_t symbol = 0;  ///< Its index, by which nvdisasm knows it.
+  uint64_t symbol = 0;  ///< nvdisasm selects a function by this index into the symbol table.
   uint64_t size_bytes = 0;
 };
 

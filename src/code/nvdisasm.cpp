@@ -11,7 +11,7 @@ namespace prof {
 namespace {
 
 constexpr uint32_t kInstructionBytes = 16;
-/// Where the scoreboards are in the second word of an instruction, from Volta on.
+/// From Volta on, the scoreboards are at this bit of an instruction's second word.
 constexpr int kScoreboardShift = 46;
 constexpr uint32_t kScoreboardMask = 0xfff;
 

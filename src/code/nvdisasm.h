@@ -7,7 +7,7 @@
 
 namespace prof {
 
-/// One function's instructions in the output of `nvdisasm -c -g -hex`, with offsets in place of labels.
+/// Reads one function's instructions from the output of `nvdisasm -c -g -hex`. Branch labels become offsets.
 std::vector<Instruction> read_nvdisasm(std::string_view output, std::string_view function);
 
 }  // namespace prof

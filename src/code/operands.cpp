@@ -18,7 +18,7 @@ bool is_predicate(std::string_view operand) {
          operand.starts_with("!UP");
 }
 
-/// Each stands for `width` registers, or for two if it says so, as "R2.64" does.
+/// Each register in the operand stands for `width` consecutive ones, or for two if it is written as "R2.64".
 void add_registers(std::string_view operand, unsigned width, std::set<unsigned>& registers) {
   for (size_t at = operand.find('R'); at != std::string_view::npos; at = operand.find('R', at + 1)) {
     unsigned number = 0;
@@ -53,7 +53,7 @@ Operands::Operands(std::string_view text) {
 
   unsigned width = has("64") || is_one_of(opcode, {"DADD", "DMUL", "DFMA", "DSETP"}) ? 2 : 1;
   if (has("128")) width = 4;
-  // The result comes first, but for the predicate that a few give before it. A comparison gives predicates alone.
+  // The destination is the first operand, unless a predicate precedes it. A comparison writes only predicates.
   size_t result = is_predicate(operands.front()) && is_one_of(opcode, {"ATOM", "ATOMG", "SHFL", "LOP3", "LDG"}) ? 1 : 0;
   if (is_one_of(opcode, {"RET", "BRX", "CALL", "JMX", "NANOSLEEP", "WARPSYNC", "BAR"})) result = operands.size();
   for (size_t i = 0; i < operands.size(); ++i) {

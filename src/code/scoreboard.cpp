@@ -9,14 +9,14 @@ namespace {
 
 constexpr unsigned kScoreboards = 6;
 
-/// As a mask.
+/// Returns a mask of the scoreboards that the instruction raises.
 unsigned raised_by(const Instruction& instruction) {
   return (1U << (instruction.scoreboards & 7) | 1U << (instruction.scoreboards >> 3 & 7)) & ((1U << kScoreboards) - 1);
 }
 
 unsigned awaited_by(const Instruction& instruction) { return instruction.scoreboards >> kScoreboards; }
 
-/// "DEPBAR.LE SB0, 0x1" waits for all but the latest that raised it.
+/// "DEPBAR.LE SB0, 0x1" waits for all instructions that raised scoreboard 0 except the latest.
 unsigned partly_awaited_by(const Instruction& instruction) {
   unsigned mask = 0;
   for (unsigned number = 0; number < kScoreboards; ++number) {
@@ -54,9 +54,9 @@ std::vector<Scoreboards::Wait> Scoreboards::waits_of(size_t index) const {
     step_back(at, mask & ~awaited_by(instructions_[at]));
   }
   std::vector<Wait> waits;
-  // Among equals the latest comes first, as it is the last to end.
+  // Among equal causes the latest producer comes first, as it is the last to finish.
   std::for_each(producers.rbegin(), producers.rend(), [&](size_t producer) { waits.push_back(tie(index, producer)); });
-  std::stable_sort(waits.begin(), waits.end(), [](const Wait& a, const Wait& b) { return a.tie < b.tie; });
+  std::ranges::stable_sort(waits, {}, &Wait::tie);
   return waits;
 }
 

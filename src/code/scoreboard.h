@@ -10,28 +10,28 @@
 
 namespace prof {
 
-/// Finds the memory instructions that another waits for.
+/// Finds the memory instructions that a stalled instruction waits for.
 ///
-/// A warp has six scoreboards. The compiler has a slow instruction raise one until its result has come, another
-/// until it has read its registers, and a later instruction wait for some. In Instruction::scoreboards, bits 0 to 2
-/// give the first and bits 3 to 5 the second, with 7 for none. Bits 6 to 11 are those to wait for.
+/// A warp has six scoreboards. A slow instruction raises one until its result is written, and another until it has read
+/// its registers. A later instruction can wait for any of them. In Instruction::scoreboards, bits 0 to 2 number the
+/// first and bits 3 to 5 the second, with 7 for none. Bits 6 to 11 are a mask of the scoreboards to wait for.
 class Scoreboards {
  public:
-  /// From the plainest cause to the least.
+  /// Why one instruction waits for another, with the most direct cause first.
   enum class Tie { kNeedsResult, kOverwritesAddress, kOverwritesInput, kOverwritesResult, kSharesScoreboard };
 
   struct Wait {
-    size_t producer = 0;  ///< An index into the instructions.
+    size_t producer = 0;  ///< This indexes the instructions.
     Tie tie = Tie::kSharesScoreboard;
     unsigned register_number = 0;
   };
 
-  /// Keeps a view of the instructions, which are all of one function.
+  /// The instructions are those of one function, and have to outlive this object.
   explicit Scoreboards(std::span<const Instruction> instructions);
 
-  /// Along every path that leads to the instruction, the plainest first.
+  /// Searches backwards along every path that leads to the instruction. The most direct cause comes first.
   std::vector<Wait> waits_of(size_t index) const;
-  /// As "needs R4 from LDG at 0x01a0".
+  /// Returns text such as "needs R4 from LDG at 0x01a0".
   std::string describe(const Wait& wait) const;
 
  private:
@@ -39,7 +39,7 @@ class Scoreboards {
 
   std::span<const Instruction> instructions_;
   std::vector<Operands> operands_;
-  std::multimap<uint32_t, size_t> branches_;  ///< By their targets.
+  std::multimap<uint32_t, size_t> branches_;  ///< This maps an offset to the indices of the branches to it.
 };
 
 }  // namespace prof

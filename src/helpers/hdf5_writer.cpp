@@ -5,7 +5,7 @@
 namespace prof {
 namespace {
 
-/// HDF5 refuses a negative id, so a failure shows at the next call.
+/// Owns an HDF5 id. A failed call gives a negative one, which HDF5 refuses, so the failure shows at the next call.
 class Handle {
  public:
   explicit Handle(hid_t id) : id_(id) {}

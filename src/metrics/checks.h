@@ -6,19 +6,19 @@
 #include "metrics/rules.h"
 #include "metrics/variation.h"
 
-// The rules themselves. docs/advice.md gives their thresholds.
+// Each check below implements one rule of the table in rules.cpp. docs/advice.md explains their thresholds to users.
 namespace prof::checks {
 
-/// A result's numbers, for one rule.
+/// Gives one rule access to a result's numbers.
 class Readings {
  public:
-  /// Thrown for a metric that has no value.
+  /// operator[] throws this for a metric that has no value.
   struct Missing {
     std::string metric;
     bool is_first = false;  ///< The rule had read nothing yet.
   };
 
-  /// Where the passes disagree, it has only the launch's own metrics.
+  /// If the result's passes disagree, its counters read as missing, and only the launch metrics are left.
   explicit Readings(const Result& result) : result_(result), has_counters_(has_comparable_counters(result)) {}
 
   double operator[](const std::string& metric);
@@ -31,7 +31,7 @@ class Readings {
   bool has_read_ = false;
 };
 
-/// Nothing if the rule has nothing to say. The advice lacks its rule's name.
+/// A check returns nothing if it has nothing to say. It leaves Advice::rule for its caller to fill in.
 using Finding = std::optional<Advice>;
 
 Finding bottleneck(Readings& of);

@@ -1,4 +1,4 @@
-// The rules about how a launch fills the GPU.
+// These rules are about how a launch fills the GPU.
 
 #include <fmt/format.h>
 
@@ -16,7 +16,7 @@ constexpr double kWarpSize = 32;
 
 Finding occupancy_limiter(Readings& of) {
   const double occupancy = of["sm__maximum_warps_per_active_cycle_pct"];
-  // With less than a wave, more room on an SM would stay empty.
+  // If the grid is less than one wave, more room on an SM would stay empty.
   if (occupancy >= 50 || of["launch__waves_per_multiprocessor"] < 1) return std::nullopt;
   const double by_registers = of["launch__occupancy_limit_registers"];
   const double by_blocks = of["launch__occupancy_limit_blocks"];

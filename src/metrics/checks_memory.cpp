@@ -1,4 +1,4 @@
-// The rules about how memory is accessed.
+// These rules are about how a kernel accesses memory.
 
 #include <fmt/format.h>
 
@@ -8,11 +8,12 @@ namespace prof::checks {
 namespace {
 
 constexpr double kSectorBytes = 32;
-/// Waste matters only where the memory system has something to do.
+/// Wasteful accesses limit a kernel only if the memory system is at least this busy.
 constexpr double kBusyPct = 30;
 
-bool memory_is_busy(Readings& of) {
-  return of["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"] >= kBusyPct;
+Advice limit_if_memory_is_busy(Readings& of, const std::string& evidence, const std::string& remedy) {
+  const bool busy = of["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"] >= kBusyPct;
+  return busy ? limit(evidence, remedy) : fact(evidence, remedy);
 }
 
 }  // namespace
@@ -36,7 +37,7 @@ Finding uncoalesced_access(Readings& of) {
   const std::string remedy =
       "Let neighbouring threads access neighbouring addresses: swap the indices, use a structure of arrays, or "
       "transpose through shared memory.";
-  return memory_is_busy(of) ? limit(evidence, remedy) : fact(evidence, remedy);
+  return limit_if_memory_is_busy(of, evidence, remedy);
 }
 
 Finding bank_conflicts(Readings& of) {
@@ -52,7 +53,7 @@ Finding bank_conflicts(Readings& of) {
                   100 * conflicts / wavefronts, wavefronts / (wavefronts - conflicts));
   const std::string remedy =
       "Pad the rows by one element, or swizzle the index, so that a warp's threads fall in different banks.";
-  return memory_is_busy(of) ? limit(evidence, remedy) : fact(evidence, remedy);
+  return limit_if_memory_is_busy(of, evidence, remedy);
 }
 
 Finding local_memory(Readings& of) {

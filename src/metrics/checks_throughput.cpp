@@ -1,4 +1,4 @@
-// The rules about how busy the units are, and what the warps do meanwhile.
+// These rules are about how busy the GPU's units are, and what the warps wait for.
 
 #include <fmt/format.h>
 
@@ -113,8 +113,7 @@ Finding dominant_stall(Readings& of) {
   const auto cycles_in = [&](const Stall& stall) {
     return of.find(fmt::format("smsp__average_warps_issue_stalled_{}_per_issue_active.ratio", stall.name)).value_or(0);
   };
-  const Stall& worst = *std::max_element(std::begin(kStalls), std::end(kStalls),
-                                         [&](const Stall& a, const Stall& b) { return cycles_in(a) < cycles_in(b); });
+  const Stall& worst = *std::ranges::max_element(kStalls, {}, cycles_in);
   if (issuing >= kSaturatedPct || cycles_in(worst) < 0.3 * cycles || cycles <= 0) return std::nullopt;
   const std::string share = fmt::format("Warps spend {:.1f} of the {:.1f} cycles between two instructions",
                                         std::min(cycles_in(worst), cycles), cycles);
@@ -128,7 +127,7 @@ Finding dominant_stall(Readings& of) {
 
 Finding divergence(Readings& of) {
   const double threads = of["smsp__thread_inst_executed_per_inst_executed.ratio"];
-  // A block of less than a warp is a matter of the launch.
+  // A block that is smaller than a warp has idle threads without any divergence. launch_shape reports that.
   if (threads <= 0 || threads >= 0.5 * std::min(32.0, of.find("launch__block_size").value_or(32))) return std::nullopt;
   return limit(fmt::format("On average {:.1f} of a warp's 32 threads are active.", threads),
                "Arrange the data so that neighbouring threads take the same branches and loop equally often.");

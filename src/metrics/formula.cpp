@@ -48,8 +48,7 @@ void Formulas::add_inputs(const Term& term, Expansion& expansion) const {
   for (const Term& operand : term.operands) add_inputs(operand, expansion);
   if (term.metric.empty()) return;
   if (!contains(term.metric)) return inputs.push_back(term.metric);
-  if (std::find(path.begin(), path.end(), term.metric) != path.end())
-    throw std::invalid_argument(term.metric + " is derived from itself");
+  if (std::ranges::count(path, term.metric) > 0) throw std::invalid_argument(term.metric + " is derived from itself");
   path.push_back(term.metric);
   add_inputs(formulas_.at(term.metric).term, expansion);
   path.pop_back();

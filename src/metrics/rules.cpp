@@ -10,103 +10,70 @@
 namespace prof {
 namespace {
 
-/// A limit of a nearer kind explains one of a further kind: strided loads fill the DRAM, which stalls the warps.
+/// A limit of an earlier kind explains one of a later kind: strided loads saturate the DRAM, which stalls the warps.
 enum class Depth { kCause, kSaturation, kParallelism, kSymptom };
 
+/// Which results a rule applies to. Most exclude kernels that communicate, as polling for a peer would set them off.
+enum class Scope { kLocalWork, kLocalKernels, kAnyWork };
+
 struct Rule {
-  RuleInfo info;
-  Depth depth;
   checks::Finding (*check)(checks::Readings&);
-  bool for_collectives = false;  ///< Polling for a peer would set off the others.
-  bool for_single_kernels = false;
+  Depth depth;
+  Scope scope;
+  RuleInfo info;
 };
 
 const std::vector<Rule>& rules() {
   using namespace checks;
   static const std::vector<Rule> all{
-      {{"UncoalescedGlobalAccess",
-        {"MemoryCacheAccessPattern"},
-        "global accesses that use little of each sector",
-        {"MemoryWorkloadAnalysis_Tables", "SpeedOfLight"}},
-       Depth::kCause,
-       uncoalesced_access},
-      {{"SharedMemoryConflicts",
-        {"UncoalescedSharedAccess"},
-        "bank conflicts",
-        {"MemoryWorkloadAnalysis_Tables", "SpeedOfLight"}},
-       Depth::kCause,
-       bank_conflicts},
-      {{"LocalMemoryUsage", {}, "register spills and arrays in local memory", {"MemoryWorkloadAnalysis"}},
-       Depth::kCause,
-       local_memory},
-      {{"ThreadDivergence", {}, "warps whose threads are mostly idle", {"WarpStateStats"}}, Depth::kCause, divergence},
-      {{"SOLBottleneck",
-        {"Compute", "Memory"},
-        "the unit that is nearest its peak, or waiting for a peer",
-        {"SpeedOfLight"}},
-       Depth::kSaturation,
-       bottleneck,
-       true},
-      {{"TheoreticalOccupancy",
-        {"Occupancy"},
-        "the resource that limits the warps on an SM",
-        {"Occupancy", "LaunchStats"}},
-       Depth::kParallelism,
-       occupancy_limiter,
-       false,
-       true},
-      {{"LaunchConfiguration", {}, "too few blocks, a tail wave, or part of a warp", {"LaunchStats"}},
-       Depth::kParallelism,
-       launch_shape,
-       false,
-       true},
-      {{"AchievedOccupancy",
-        {"WorkloadImbalance"},
-        "SMs that hold fewer warps than they could",
-        {"Occupancy", "LaunchStats"}},
-       Depth::kSymptom,
-       achieved_occupancy,
-       false,
-       true},
-      {{"CPIStall", {"IssueSlotUtilization"}, "what warps wait for most", {"WarpStateStats", "SchedulerStats"}},
-       Depth::kSymptom,
-       dominant_stall,
-       true},
-      {{"SOLFPRoofline", {"FPInstructions"}, "the position under the roofline", {"SpeedOfLight_RooflineChart"}},
-       Depth::kSymptom,
-       roofline},
-      {{"HighPipeUtilization", {"SlowPipeLimiter"}, "the busiest arithmetic pipe", {"ComputeWorkloadAnalysis"}},
-       Depth::kSymptom,
-       busiest_pipe},
+      // clang-format off
+      {uncoalesced_access, Depth::kCause, Scope::kLocalWork, {"UncoalescedGlobalAccess", {"MemoryCacheAccessPattern"},
+       "global accesses that use little of each sector", {"MemoryWorkloadAnalysis_Tables", "SpeedOfLight"}}},
+      {bank_conflicts, Depth::kCause, Scope::kLocalWork, {"SharedMemoryConflicts", {"UncoalescedSharedAccess"},
+       "bank conflicts", {"MemoryWorkloadAnalysis_Tables", "SpeedOfLight"}}},
+      {local_memory, Depth::kCause, Scope::kLocalWork, {"LocalMemoryUsage", {},
+       "register spills and arrays in local memory", {"MemoryWorkloadAnalysis"}}},
+      {divergence, Depth::kCause, Scope::kLocalWork, {"ThreadDivergence", {},
+       "warps whose threads are mostly idle", {"WarpStateStats"}}},
+      {bottleneck, Depth::kSaturation, Scope::kAnyWork, {"SOLBottleneck", {"Compute", "Memory"},
+       "the unit that is nearest its peak, or waiting for a peer", {"SpeedOfLight"}}},
+      {occupancy_limiter, Depth::kParallelism, Scope::kLocalKernels, {"TheoreticalOccupancy", {"Occupancy"},
+       "the resource that limits the warps on an SM", {"Occupancy", "LaunchStats"}}},
+      {launch_shape, Depth::kParallelism, Scope::kLocalKernels, {"LaunchConfiguration", {},
+       "too few blocks, a tail wave, or part of a warp", {"LaunchStats"}}},
+      {achieved_occupancy, Depth::kSymptom, Scope::kLocalKernels, {"AchievedOccupancy", {"WorkloadImbalance"},
+       "SMs that hold fewer warps than they could", {"Occupancy", "LaunchStats"}}},
+      {dominant_stall, Depth::kSymptom, Scope::kAnyWork, {"CPIStall", {"IssueSlotUtilization"},
+       "what warps wait for most", {"WarpStateStats", "SchedulerStats"}}},
+      {roofline, Depth::kSymptom, Scope::kLocalWork, {"SOLFPRoofline", {"FPInstructions"},
+       "the position under the roofline", {"SpeedOfLight_RooflineChart"}}},
+      {busiest_pipe, Depth::kSymptom, Scope::kLocalWork, {"HighPipeUtilization", {"SlowPipeLimiter"},
+       "the busiest arithmetic pipe", {"ComputeWorkloadAnalysis"}}},
+      // clang-format on
   };
   return all;
 }
 
 bool is_named(const RuleInfo& rule, std::span<const std::string> names) {
-  return std::any_of(names.begin(), names.end(), [&](const std::string& name) {
-    return name == rule.id || std::find(rule.aliases.begin(), rule.aliases.end(), name) != rule.aliases.end();
-  });
+  const auto is_its = [&](const auto& name) { return name == rule.id || std::ranges::count(rule.aliases, name) > 0; };
+  return std::ranges::any_of(names, is_its);
 }
 
 std::string section_with(const RuleInfo& rule, const std::string& metric) {
   for (const std::string& id : rule.sections) {
     for (const Section& section : registry().sections) {
-      const auto holds = [&](const Section::Row& row) { return row.metric == metric; };
-      if (section.owner() == id && std::any_of(section.rows.begin(), section.rows.end(), holds)) return id;
+      if (section.owner() == id && std::ranges::count(section.rows, metric, &Section::Row::metric) > 0) return id;
     }
   }
   return rule.sections.front();
 }
 
-Advice lacking(const RuleInfo& rule, const std::string& metric, const Result& result) {
+std::string why_lacking(const RuleInfo& rule, const std::string& metric, const Result& result) {
   const Metric* listed = result.find(metric);
-  if (listed == nullptr)
-    return {"", Advice::Kind::kLacking, "It needs more metrics: add --section " + section_with(rule, metric) + "."};
-  if (listed->measured())
-    return {"", Advice::Kind::kLacking, "It would have to compare counters from passes that disagree."};
-  return {"", Advice::Kind::kLacking,
-          "It needs " + metric +
-              ", which was not measured: " + (listed->reason.empty() ? "passes are missing" : listed->reason) + "."};
+  if (listed == nullptr) return "It needs more metrics: add --section " + section_with(rule, metric) + ".";
+  if (listed->measured()) return "It would have to compare counters from passes that disagree.";
+  return "It needs " + metric +
+         ", which was not measured: " + (listed->reason.empty() ? "passes are missing" : listed->reason) + ".";
 }
 
 }  // namespace
@@ -147,15 +114,16 @@ std::vector<Advice> advise(const Result& result, std::span<const std::string> ch
   std::optional<Depth> explained;
   for (const Rule& rule : rules()) {
     checks::Readings readings(result);
-    if ((readings.communicates() && !rule.for_collectives) || (rule.for_single_kernels && !single)) continue;
+    if (rule.scope != Scope::kAnyWork && readings.communicates()) continue;
+    if (rule.scope == Scope::kLocalKernels && !single) continue;
     const bool named = is_named(rule.info, chosen);
     checks::Finding advice;
     try {
       advice = rule.check(readings);
     } catch (const checks::Readings::Missing& missing) {
-      // A page already says why its own metrics are missing.
+      // A rule that lacks its first metric was not asked for, and the page itself explains a metric that reads n/a.
       if (named || (!missing.is_first && result.find(missing.metric) == nullptr))
-        advice = lacking(rule.info, missing.metric, result);
+        advice = Advice{"", Advice::Kind::kLacking, why_lacking(rule.info, missing.metric, result)};
     }
     if (!advice) continue;
     if (advice->kind == Advice::Kind::kLimit && explained.value_or(rule.depth) < rule.depth)
@@ -164,7 +132,7 @@ std::vector<Advice> advise(const Result& result, std::span<const std::string> ch
     advice->rule = rule.info.id;
     if (named || chosen.empty()) all.push_back(std::move(*advice));
   }
-  std::stable_sort(all.begin(), all.end(), [](const Advice& a, const Advice& b) { return a.kind < b.kind; });
+  std::ranges::stable_sort(all, {}, &Advice::kind);
   return all;
 }
 

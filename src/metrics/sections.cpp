@@ -33,7 +33,7 @@ void require(bool condition, const std::string& complaint) {
 void require_keys(const Json& object, const std::vector<std::string>& known, const std::string& what) {
   require(object.is_object(), what + " has to be an object");
   for (const auto& [key, value] : object.items()) {
-    require(std::find(known.begin(), known.end(), key) != known.end(),
+    require(std::ranges::count(known, key) > 0,
             fmt::format("{} has the unknown key '{}'.{}", what, key, suggest(key, known)));
   }
 }
@@ -64,9 +64,8 @@ std::vector<Section::Row> read_rows(const Json& object) {
 Term read_term(const Json& json, const std::string& name, int depth) {
   if (json.is_number()) return {.number = json};
   if (json.is_string() && !json.get<std::string>().empty()) return {.metric = json};
-  const bool known =
-      json.is_array() && json.size() >= 3 && json[0].is_string() &&
-      std::find(std::begin(kOperations), std::end(kOperations), json[0].get<std::string>()) != std::end(kOperations);
+  const bool known = json.is_array() && json.size() >= 3 && json[0].is_string() &&
+                     std::ranges::count(kOperations, json[0].get<std::string>()) > 0;
   require(
       known && depth < kDeepestTerm,
       name + " has a term that is not a number, a metric, or one of + - * / min max in a list with two or more terms");
@@ -75,7 +74,7 @@ Term read_term(const Json& json, const std::string& name, int depth) {
   return term;
 }
 
-/// The section, and then its tables.
+/// Returns the section, followed by its further tables.
 std::vector<Section> read_sections(const Json& definition) {
   require_keys(definition, {"id", "title", "order", "sets", "rows", "tables", "derived"}, "the section");
   Section section{text_at(definition, "id", "the section"), text_at(definition, "title", "the section"),
@@ -142,10 +141,10 @@ void Registry::add(std::string_view text) {
   }
   require(formulas.size() <= limits::kFormulas,
           fmt::format("there are more than {} derived metrics", limits::kFormulas));
-  formulas.inputs_of(formulas.names());
+  formulas.inputs_of(formulas.names());  // This throws if a formula is circular or too long.
   std::erase_if(sections, [&](const Section& old) { return old.owner() == added.front().id; });
-  const auto later = std::find_if(sections.begin(), sections.end(),
-                                  [&](const Section& old) { return old.order > added.front().order; });
+  const auto later =
+      std::ranges::find_if(sections, [&](const Section& old) { return old.order > added.front().order; });
   sections.insert(later, added.begin(), added.end());
 }
 
@@ -165,7 +164,7 @@ void fill_rows(Result& result, const std::vector<Section>& sections, const Formu
       if (is_derived) {
         Metric metric = formulas.evaluate(row.metric, result);
         (present != nullptr ? *present : result.metrics.emplace_back()) = std::move(metric);
-      } else if (present == nullptr && std::none_of(result.metrics.begin(), result.metrics.end(), completes)) {
+      } else if (present == nullptr && std::ranges::none_of(result.metrics, completes)) {
         result.metrics.push_back({.name = row.metric, .reason = kNotOnThisGpu});
       }
     }
@@ -178,7 +177,7 @@ const Registry& registry() {
 }
 
 bool Registry::knows_uncollected(const std::string& metric) const {
-  return std::any_of(uncollected_metrics.begin(), uncollected_metrics.end(), [&](std::string_view name) {
+  return std::ranges::any_of(uncollected_metrics, [&](std::string_view name) {
     return name.ends_with('*') ? metric.starts_with(name.substr(0, name.size() - 1)) : metric == name;
   });
 }

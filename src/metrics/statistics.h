@@ -4,10 +4,10 @@
 #include <cmath>
 #include <vector>
 
-// The values must not be empty.
+// Each of these functions needs at least one value.
 namespace prof {
 
-/// Between the two nearest values, where `share` falls on none.
+/// Interpolates between the two nearest values if `share` falls on neither.
 inline double quantile(std::vector<double> values, double share) {
   std::sort(values.begin(), values.end());
   const double position = share * static_cast<double>(values.size() - 1);
@@ -17,7 +17,7 @@ inline double quantile(std::vector<double> values, double share) {
 
 inline double median(std::vector<double> values) { return quantile(std::move(values), 0.5); }
 
-/// Of two ranks, the better one is what the other is measured against.
+/// Takes the lower of two middle values, so that of two ranks the slower is compared with the faster.
 inline double lower_median(std::vector<double> values) {
   const auto middle = values.begin() + static_cast<ptrdiff_t>((values.size() - 1) / 2);
   std::nth_element(values.begin(), middle, values.end());

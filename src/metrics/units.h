@@ -13,11 +13,11 @@ class Scale {
  public:
   /// kAuto scales times, frequencies and bytes in steps of 1000, to suit a value of that magnitude.
   Scale(std::string base_unit, double magnitude, Scaling scaling);
-  /// To suit one metric.
+  /// Chooses the unit that suits this metric's value.
   Scale(const Metric& metric, Scaling scaling);
 
   const std::string& unit() const { return unit_; }
-  /// Whole numbers as such unless `decimals`, others to two places, and "n/a" for no value.
+  /// Formats a number to two places, or a whole one with none unless `decimals` is set. No value gives "n/a".
   std::string format(const Metric::Value& value, bool decimals = false) const;
 
  private:
@@ -25,10 +25,10 @@ class Scale {
   double divisor_ = 1;
 };
 
-/// As "5.02 ms".
+/// Returns text such as "5.02 ms".
 std::string format_time(double nanoseconds);
 
-/// The size of a number, and 0 for anything else.
+/// Returns the absolute value of a number, and 0 for a text or no value.
 double magnitude_of(const Metric::Value& value);
 
 }  // namespace prof

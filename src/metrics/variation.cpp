@@ -13,8 +13,8 @@ constexpr const char* kTimeSliced =
 constexpr const char* kLaunchArtefact =
     "with so few blocks, it would mostly show what any launch costs the L1 of the SMs that run none";
 
-/// Counters are scheduled first, so that each roll-up fits one pass where it can. Rates, ratios and throughputs are
-/// computed from several counters.
+/// A counter's sum, average, minimum or maximum comes from one pass, as CounterConfig schedules counters first.
+/// Rates, ratios and throughputs are computed from several counters, which may come from different passes.
 bool may_combine_passes(const std::string& name) {
   const size_t dot = name.find('.');
   if (dot == std::string::npos) return name.starts_with("derived__");

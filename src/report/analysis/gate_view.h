@@ -9,19 +9,20 @@
 
 namespace prof {
 
-/// One piece of work, across the ranks. Times are in nanoseconds, and what is not known is empty.
+/// Compares one piece of work across the ranks. Times are in nanoseconds, and are empty where they are not known.
 struct GateView {
   struct Rank {
     int rank = 0;
     std::string host;
-    std::optional<double> late;  ///< After the median rank.
+    std::optional<double> late;  ///< The rank arrived this long after the median rank.
     std::optional<double> duration;
-    /// For the last rank to arrive, as it would have without a gate, and then within the kernel.
+    /// The rank waited this long for the last to arrive, as it would without a gate, and then within the kernel.
     std::optional<double> waiting;
     std::optional<double> work;
   };
 
-  struct Spread {
+  /// How one metric varies over the ranks.
+  struct MetricRange {
     std::string label;
     std::string unit;
     double least = 0;
@@ -35,21 +36,21 @@ struct GateView {
   std::optional<Traffic> traffic;
   bool communicates = false;
   bool shares_gpu = false;
-  size_t launches = 0;  ///< That the arrivals are the medians of.
+  size_t launches = 0;  ///< The arrival times are medians over this many launches.
   std::optional<double> skew;
   std::optional<double> shortest;
   std::vector<Rank> ranks;
-  std::vector<Spread> metrics;
+  std::vector<MetricRange> metrics;
 };
 
 GateView view_gate(const std::vector<Result>& results, Store& store, const std::vector<RunInfo>& runs,
                    const PageStyle& style);
 
-/// Of its metric or, failing that, its launches.
+/// Returns the duration metric or, if the result lacks it, the median duration of its launches.
 std::optional<double> duration_of(const Result& result);
 bool shares_gpu(const std::vector<Result>& results);
 
-/// As "allreduce of 4096 bytes on 8 ranks, communicator 00ab: algorithm bandwidth ..., bus bandwidth ...".
+/// Returns text such as "allreduce of 4096 bytes on 8 ranks, communicator 00ab: algorithm bandwidth ...".
 std::string describe_traffic(const Traffic& traffic, std::optional<double> duration_ns);
 
 }  // namespace prof

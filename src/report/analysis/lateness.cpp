@@ -2,18 +2,19 @@
 
 #include <functional>
 #include <numeric>
+
 #include "metrics/statistics.h"
 
 namespace prof {
 namespace {
 
 constexpr size_t kLeastOccasions = 4;
-/// So many need not come at regular intervals.
+/// A rank that is late this many times is a straggler even if the times come at irregular intervals.
 constexpr size_t kManyOccasions = 12;
-/// A host's scheduler delays a launch by a millisecond or two now and then.
+/// A host's scheduler large a launch by a millisecond or two now and then, so occasional large have to be larger.
 constexpr double kOccasionalFactor = 4;
 
-/// The indices of the values that are at least that large.
+/// Returns the indices of the values that are at least `least`.
 std::vector<size_t> reaching(const std::vector<double>& values, double least) {
   std::vector<size_t> indices;
   for (size_t i = 0; i < values.size(); ++i) {
@@ -22,7 +23,7 @@ std::vector<size_t> reaching(const std::vector<double>& values, double least) {
   return indices;
 }
 
-/// True if most lie the same distance apart, as one launch of each step does, or as those of a slow stretch do.
+/// Returns true if most indices are evenly spaced, as those of one launch in each step or of a slow phase are.
 bool is_regular(const std::vector<size_t>& indices) {
   std::map<size_t, size_t> gaps;
   size_t most = 0;
@@ -30,91 +31,84 @@ bool is_regular(const std::vector<size_t>& indices) {
   return most >= kLeastOccasions - 1 && 2 * most >= indices.size();
 }
 
-/// From the first rank's, as a double cannot hold the whole of such a time.
-std::vector<double> times_of(std::span<const ArrivalRecord> release_id, int64_t ArrivalRecord::*field) {
+/// Returns the times relative to the first rank's, as a double cannot hold nanoseconds since 1970 exactly.
+std::vector<double> times_of(std::span<const ArrivalRecord> arrivals, int64_t ArrivalRecord::*field) {
   std::vector<double> times;
-  for (const ArrivalRecord& arrival_record : release_id)
-    times.push_back(time_between(release_id.front().*field, arrival_record.*field));
+  for (const ArrivalRecord& arrival : arrivals) times.push_back(time_between(arrivals.front().*field, arrival.*field));
   return times;
 }
 
 }  // namespace
 
-void Lateness::add(std::span<const ArrivalRecord> release_id) {
-  if (release_id.size() < 2) return;
-  if (std::all_of(release_id.begin(), release_id.end(),
-                  [](const ArrivalRecord& arrival_record) { return arrival_record.lined_up; })) {
-    const auto starts = times_of(release_id, &ArrivalRecord::started_ns);
+void Lateness::add(std::span<const ArrivalRecord> arrivals) {
+  if (arrivals.size() < 2) return;
+  if (std::ranges::all_of(arrivals, &ArrivalRecord::lined_up)) {
+    const auto starts = times_of(arrivals, &ArrivalRecord::started_ns);
     skews_.push_back(quantile(starts, 1) - quantile(starts, 0));
   }
-  const int64_t after = release_id.front().after;
-  const auto differs = [&](const ArrivalRecord& arrival_record) { return arrival_record.after != after; };
-  if (after == ArrivalRecord::kDisturbed || std::any_of(release_id.begin(), release_id.end(), differs)) return;
-  const auto ready = times_of(release_id, &ArrivalRecord::ready_ns);
-  const auto called = times_of(release_id, &ArrivalRecord::called_ns);
+  const int64_t after = arrivals.front().after;
+  const auto differs = [&](const ArrivalRecord& arrival) { return arrival.after != after; };
+  if (after == ArrivalRecord::kDisturbed || std::ranges::any_of(arrivals, differs)) return;
+  const auto ready = times_of(arrivals, &ArrivalRecord::ready_ns);
+  const auto called = times_of(arrivals, &ArrivalRecord::called_ns);
   const double usual = lower_median(ready);
   const double usual_call = lower_median(called);
   const double last = quantile(ready, 1);
-  for (size_t i = 0; i < release_id.size(); ++i) {
-    Series& series = (after == 0 ? first_ : later_)[release_id[i].process.rank];
-    series.host = release_id[i].process.host;
-    series.late.push_back(ready[i] - usual);
-    series.called_late.push_back(called[i] - usual_call);
-    series.before_last.push_back(last - ready[i]);
-    series.clock_error.push_back(static_cast<double>(release_id[i].clock_error_ns));
+  for (size_t i = 0; i < arrivals.size(); ++i) {
+    Delays& delays = (after == 0 ? first_ : later_)[arrivals[i].process.rank];
+    delays.host = arrivals[i].process.host;
+    delays.late.push_back(ready[i] - usual);
+    delays.called_late.push_back(called[i] - usual_call);
+    delays.before_last.push_back(last - ready[i]);
+    delays.clock_error.push_back(static_cast<double>(arrivals[i].clock_error_ns));
   }
 }
 
 std::vector<Lateness::Rank> Lateness::ranks() const {
   std::vector<Rank> all;
-  for (const auto& [rank, series] : later_.empty() ? first_ : later_) {
-    all.push_back({rank, series.host, series.late.size(), median(series.late), median(series.before_last)});
+  for (const auto& [rank, delays] : later_.empty() ? first_ : later_) {
+    all.push_back({rank, delays.host, delays.late.size(), median(delays.late), median(delays.before_last)});
   }
   return all;
 }
 
 std::optional<double> Lateness::occasional_lateness(int rank, double least_ns) const {
-  // The delay that accounts for the middle of its waiting. The longest few may each have happened once.
-  std::vector<double> delays = later_.at(rank).late;
-  std::erase_if(delays, [&](double late) { return late < least_ns; });
-  if (delays.size() < kLeastOccasions) return std::nullopt;
-  std::ranges::sort(delays, std::greater());
-  std::fill_n(delays.begin(), kLeastOccasions - 1, delays[kLeastOccasions - 1]);
-  double left = std::accumulate(delays.begin(), delays.end(), 0.0) / 2;
-  const double typical = *std::ranges::find_if(delays, [&](double late) { return (left -= late) <= 0; });
+  // The typical delay is the median weighted by length. The longest few may be one-offs, so they are capped first.
+  std::vector<double> large = later_.at(rank).late;
+  std::erase_if(large, [&](double late) { return late < least_ns; });
+  if (large.size() < kLeastOccasions) return std::nullopt;
+  std::ranges::sort(large, std::greater());
+  std::fill_n(large.begin(), kLeastOccasions - 1, large[kLeastOccasions - 1]);
+  double left = std::accumulate(large.begin(), large.end(), 0.0) / 2;
+  const double typical = *std::ranges::find_if(large, [&](double late) { return (left -= late) <= 0; });
 
   const std::vector<size_t> occasions = reaching(later_.at(rank).late, typical / 2);
   size_t of_others = 0;
-  for (const auto& [other, series] : later_) of_others += other != rank ? reaching(series.late, typical / 2).size() : 0;
+  for (const auto& [other, delays] : later_) of_others += other != rank ? reaching(delays.late, typical / 2).size() : 0;
   const bool stands_out = kLeastOccasions * of_others <= occasions.size() * (later_.size() - 1);
-  return stands_out && (occasions.size() >= kManyOccasions || is_regular(occasions)) ? std::optional(typical)
-                                                                                     : std::nullopt;
+  if (!stands_out || (occasions.size() < kManyOccasions && !is_regular(occasions))) return std::nullopt;
+  return typical;
 }
 
-std::vector<Lateness::Habit> Lateness::habits(double least_ns, double least_host_ns) const {
-  std::vector<Habit> all;
-  for (const auto& [rank, series] : later_) {
-    if (series.late.size() < kLeastLaunches) continue;
-    const double least = std::max(least_host_ns, 4 * median(series.clock_error));
-    const double usual = median(series.late);
-    const bool mostly = usual >= least && quantile(series.late, 0.25) >= std::max(least, usual / 2);
+std::vector<Lateness::Straggler> Lateness::stragglers(double least_ns, double least_host_ns) const {
+  std::vector<Straggler> all;
+  for (const auto& [rank, delays] : later_) {
+    if (delays.late.size() < kLeastLaunches) continue;
+    const double least = std::max(least_host_ns, 4 * median(delays.clock_error));
+    const double usual = median(delays.late);
+    const bool mostly = usual >= least && quantile(delays.late, 0.25) >= std::max(least, usual / 2);
     const auto typical =
         mostly ? usual : occasional_lateness(rank, std::max(least, kOccasionalFactor * kLeastLatenessNs));
     if (!typical) continue;
     std::vector<double> late;
     std::vector<double> called_late;
-    for (const size_t i : reaching(series.late, *typical / 2)) {
-      late.push_back(series.late[i]);
-      called_late.push_back(series.called_late[i]);
+    for (const size_t i : reaching(delays.late, *typical / 2)) {
+      late.push_back(delays.late[i]);
+      called_late.push_back(delays.called_late[i]);
     }
-    const Habit habit{rank,
-                      series.host,
-                      late.size(),
-                      series.late.size(),
-                      median(late),
-                      median(called_late),
-                      median(late) * static_cast<double>(late.size())};
-    if (habit.late >= least_ns || habit.called_late >= least_host_ns) all.push_back(habit);
+    if (median(late) < least_ns && median(called_late) < least_host_ns) continue;
+    const double total = median(late) * static_cast<double>(late.size());
+    all.push_back({rank, delays.host, late.size(), delays.late.size(), median(late), median(called_late), total});
   }
   return all;
 }

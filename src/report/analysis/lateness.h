@@ -10,46 +10,46 @@
 
 namespace prof {
 
-/// How the ranks' arrivals at some launches lie to each other.
+/// Finds out from the arrivals at a set of gated launches which ranks come late, and by how much.
 class Lateness {
  public:
   static constexpr size_t kLeastLaunches = 3;
-  /// What a busy host's scheduler adds to an arrival by chance.
+  /// A busy host's scheduler can delay an arrival by this much, so anything less is chance.
   static constexpr double kLeastLatenessNs = 500e3;
 
-  /// The medians over the launches, in nanoseconds.
+  /// One rank's medians over the launches, in nanoseconds.
   struct Rank {
     int rank = 0;
     std::string host;
     size_t launches = 0;
-    double late = 0;  ///< After the median rank; negative if earlier.
+    double late = 0;  ///< This is relative to the median rank, and negative for an earlier one.
     double before_last = 0;
   };
 
-  /// The launches at which one rank keeps the others waiting.
-  struct Habit {
+  /// A rank that keeps the others waiting too often for chance. Times are in nanoseconds.
+  struct Straggler {
     int rank = 0;
     std::string host;
-    size_t times = 0;
+    size_t times = 0;  ///< The rank was late at this many of its `launches`.
     size_t launches = 0;
-    double late = 0;  ///< The median at those launches, as is the next.
-    double called_late = 0;
-    double total = 0;  ///< Of the waiting that it causes.
+    double late = 0;         ///< Its GPU was ready this much later than the median rank's, at a typical one of those.
+    double called_late = 0;  ///< Its host made the launch call this much later, at a typical one of those.
+    double total = 0;        ///< It made the others wait this long in all.
   };
 
-  /// Passes over one whose ranks `prof` has held up by different amounts.
-  void add(std::span<const ArrivalRecord> release_id);
+  /// Takes the ranks that a gate released together. It ignores their arrivals if `prof` had delayed them unequally.
+  void add(std::span<const ArrivalRecord> arrivals);
 
-  /// A rank's first gate shows how it started up, and counts only if there is no other.
+  /// A rank's first gate shows only how it started up, so it counts here only if there is no later one.
   std::vector<Rank> ranks() const;
-  /// The ranks that are late too often for chance, by at least `least_ns` or, on their hosts, `least_host_ns`.
-  std::vector<Habit> habits(double least_ns, double least_host_ns) const;
+  /// Returns the ranks whose GPU is late by at least `least_ns`, or whose host is late by at least `least_host_ns`.
+  std::vector<Straggler> stragglers(double least_ns, double least_host_ns) const;
   bool only_first_gates() const { return later_.empty(); }
-  /// Between the first and the last rank's start, at each launch for which they lined up.
+  /// Returns the time between the first and the last rank's start, for each launch that had a start barrier.
   const std::vector<double>& skews() const { return skews_; }
 
  private:
-  struct Series {
+  struct Delays {
     std::string host;
     std::vector<double> late;
     std::vector<double> called_late;
@@ -57,11 +57,11 @@ class Lateness {
     std::vector<double> clock_error;
   };
 
-  /// Of a rank that is late at only some launches: by how much, or nothing if that could be chance.
+  /// Returns the typical delay of a rank that is late at only some launches, or nothing if that could be chance.
   std::optional<double> occasional_lateness(int rank, double least_ns) const;
 
-  std::map<int, Series> first_;
-  std::map<int, Series> later_;
+  std::map<int, Delays> first_;
+  std::map<int, Delays> later_;
   std::vector<double> skews_;
 };
 

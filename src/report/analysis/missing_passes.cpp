@@ -14,9 +14,9 @@ namespace {
 
 constexpr size_t kMostKernels = 5;
 
+/// What the partial results of one kernel lack, over all ranks.
 struct MissingPasses {
-  std::vector<int> ranks;
-  uint64_t results = 0;
+  std::vector<int> ranks;  ///< A rank is listed once for each of its partial results.
   uint64_t launches = 0;
   uint32_t passes = 0;
   bool shared = false;
@@ -30,53 +30,50 @@ struct MissingPasses {
 
 std::vector<std::string> describe_shortfall(Store& store) {
   std::map<std::string, MissingPasses> by_kernel;
-  // Ranks that share a GPU take turns, so what they lack at one gate adds up.
+  // Ranks that share a GPU take turns with its counters, so the passes that they lack at one gate add up.
   std::map<std::tuple<std::string, uint64_t, std::string>, uint64_t> queues;
-  store.for_each(
-      [&](const Result& result) {
-        MissingPasses& shortfall = by_kernel[result.launch.kernel.function];
-        const uint64_t own = result.passes_total - std::min(result.passes_done, result.passes_total);
-        const uint64_t needed = result.gate ? queues[{result.run, *result.gate, result.device.uuid}] += own : own;
-        shortfall.ranks.push_back(result.process.rank);
-        ++shortfall.results;
-        shortfall.launches = std::max(shortfall.launches, needed);
-        shortfall.passes = result.passes_total;
-        shortfall.mode = result.replay_mode;
-        if (!result.replay_reason.empty()) shortfall.reason = result.replay_reason;
-        shortfall.shared = shortfall.shared || needed > own;
-        if (!result.note.empty()) shortfall.note = result.note;
-        if (result.launch.position > 0 && result.passes_done <= 1 && !result.launch.nvtx_stack.empty()) {
-          shortfall.unrepeated_range = result.launch.nvtx_stack.back().name;
-        }
-      },
-      true);
+  const auto add_partial = [&](const Result& result) {
+    MissingPasses& missing = by_kernel[result.launch.kernel.function];
+    const uint64_t own = result.passes_total - std::min(result.passes_done, result.passes_total);
+    const uint64_t needed = result.gate ? queues[{result.run, *result.gate, result.device.uuid}] += own : own;
+    missing.ranks.push_back(result.process.rank);
+    missing.launches = std::max(missing.launches, needed);
+    missing.passes = result.passes_total;
+    missing.mode = result.replay_mode;
+    if (!result.replay_reason.empty()) missing.reason = result.replay_reason;
+    missing.shared = missing.shared || needed > own;
+    if (!result.note.empty()) missing.note = result.note;
+    if (result.launch.position > 0 && result.passes_done <= 1 && !result.launch.nvtx_stack.empty())
+      missing.unrepeated_range = result.launch.nvtx_stack.back().name;
+  };
+  store.for_each(add_partial, /*unfinished_only=*/true);
 
   std::vector<std::string> lines;
-  for (const auto& [kernel, shortfall] : by_kernel) {
+  for (const auto& [kernel, missing] : by_kernel) {
     if (lines.size() == kMostKernels) {
       lines.push_back(counted(by_kernel.size() - kMostKernels, "more kernel has", "more kernels have") +
                       " partial results.");
       break;
     }
-    if (shortfall.launches == 0 || (shortfall.mode != "spread" && shortfall.mode != "range")) {
-      lines.push_back(fmt::format("\"{}\" has {} on {}{}.", kernel,
-                                  counted(shortfall.results, "partial result", "partial results"),
-                                  rank_list(shortfall.ranks), shortfall.note.empty() ? "" : ": " + shortfall.note));
+    const std::string results =
+        counted(missing.ranks.size(), "partial result", "partial results") + " on " + rank_list(missing.ranks);
+    if (missing.launches == 0 || (missing.mode != "spread" && missing.mode != "range")) {
+      lines.push_back(
+          fmt::format("\"{}\" has {}{}.", kernel, results, missing.note.empty() ? "" : ": " + missing.note));
       continue;
     }
-    const bool is_range = shortfall.mode == "range";
-    std::string line = fmt::format("\"{}\" needed {} to complete {} on {} ({} each{}).", kernel,
-                                   is_range ? counted(shortfall.launches, "more recurrence", "more recurrences")
-                                            : counted(shortfall.launches, "more launch", "more launches"),
-                                   counted(shortfall.results, "partial result", "partial results"),
-                                   rank_list(shortfall.ranks), counted(shortfall.passes, "pass", "passes"),
-                                   shortfall.shared ? ", taken in turns on a shared GPU" : "");
-    if (!shortfall.note.empty()) line += " Its last launch went unmeasured: " + shortfall.note + ".";
-    if (!shortfall.reason.empty()) line += " It was not replayed on the spot, because " + shortfall.reason + ".";
+    const bool is_range = missing.mode == "range";
+    std::string line = fmt::format("\"{}\" needed {} to complete {} ({} each{}).", kernel,
+                                   is_range ? counted(missing.launches, "more recurrence", "more recurrences")
+                                            : counted(missing.launches, "more launch", "more launches"),
+                                   results, counted(missing.passes, "pass", "passes"),
+                                   missing.shared ? ", taken in turns on a shared GPU" : "");
+    if (!missing.note.empty()) line += " Its last launch went unmeasured: " + missing.note + ".";
+    if (!missing.reason.empty()) line += " It was not replayed on the spot, because " + missing.reason + ".";
     line += is_range ? " --replay-mode app-range measures a range that does not recur."
                      : " --replay-mode application measures a launch that does not recur.";
-    if (!shortfall.unrepeated_range.empty()) {
-      line += " Each launch within the NVTX range \"" + shortfall.unrepeated_range +
+    if (!missing.unrepeated_range.empty()) {
+      line += " Each launch within the NVTX range \"" + missing.unrepeated_range +
               "\" counts as different work until the host waits for the GPU; if that range spans a loop, give -c.";
     }
     lines.push_back(std::move(line));

@@ -8,10 +8,10 @@
 
 namespace prof {
 
-/// Says, for the results that the program's end left partial, how many more launches they needed.
+/// Tells the user how many more launches the results that are still partial would have needed.
 std::vector<std::string> describe_shortfall(Store& store);
 
-/// Where each piece of work got one result: how long the step is, and how many launches the results stand for.
+/// Tells the user how long the step is and how many launches the results stand for, if each piece of work got one.
 std::optional<std::string> describe_coverage(Store& store);
 
 }  // namespace prof

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
 #include "base/text.h"
@@ -12,11 +13,10 @@
 namespace prof {
 namespace {
 
-/// The metric of that name, or else those whose names add suffixes to it. The store sorts metrics by name.
+/// Returns the metric of that name, or else those that add suffixes to it. It relies on the store's sorting by name.
 std::span<const Metric> metrics_named(const Result& result, const std::string& name) {
   const auto from = [&](const std::string& start) {
-    return std::partition_point(result.metrics.begin(), result.metrics.end(),
-                                [&](const Metric& metric) { return metric.name < start; });
+    return std::ranges::lower_bound(result.metrics, start, {}, &Metric::name);
   };
   const auto exact = from(name);
   if (exact != result.metrics.end() && exact->name == name) return {exact, 1};
@@ -29,11 +29,11 @@ std::string label_of(const std::string& label, const Metric& metric, MetricNamin
   return naming == MetricNaming::kLabel ? label : label + " (" + metric.name + ")";
 }
 
-/// A section that is all tables shows them unasked.
+/// --print-details chooses between a section's header and its further tables. One with no header always shows those.
 bool is_shown(const Section& section, const std::vector<Section>& all, Detail detail) {
   if (!section.is_table()) return detail != Detail::kBody;
   const auto is_its_header = [owner = section.owner()](const Section& other) { return other.id == owner; };
-  return detail != Detail::kHeader || std::none_of(all.begin(), all.end(), is_its_header);
+  return detail != Detail::kHeader || std::ranges::none_of(all, is_its_header);
 }
 
 }  // namespace
@@ -49,7 +49,7 @@ std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& r
     for (const Metric& metric : result.metrics) all.rows.emplace_back(metric.name, &metric);
     return tables;
   }
-  const auto run = std::find_if(runs.begin(), runs.end(), [&](const RunInfo& info) { return info.run == result.run; });
+  const auto run = std::ranges::find(runs, result.run, &RunInfo::run);
   if (run == runs.end()) return tables;
   bool shows_duration = false;
   for (const Section& section : run->sections) {
@@ -65,12 +65,21 @@ std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& r
     }
     if (!table.rows.empty()) tables.push_back(std::move(table));
   }
-  // All that a result with no counters has to show, whether it was asked for or not.
+  // A result without counters has only its duration to show, so that is shown even if no section asks for it.
   const Metric* duration = result.find(kDurationMetric);
   if (duration != nullptr && !shows_duration && (result.status == Status::kTimingOnly || tables.empty())) {
     tables.push_back({"Timing", {{label_of("Duration", *duration, style.naming), duration}}});
   }
   return tables;
+}
+
+void MetricColumns::add(const std::string& label, const Metric& metric, int rank) {
+  const double* value = std::get_if<double>(&metric.value);
+  if (value == nullptr || !std::isfinite(*value)) return;
+  const auto [entry, added] = index_.try_emplace(metric.name, columns_.size());
+  if (added) columns_.push_back({metric.name, label, metric.unit});
+  columns_[entry->second].values.push_back(*value);
+  columns_[entry->second].ranks.push_back(rank);
 }
 
 bool is_borrowed(const Metric& metric, const Result& result) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <span>
 #include <string>
 #include <vector>
@@ -8,10 +9,10 @@
 #include "metrics/units.h"
 #include "report/store/store.h"
 
-// What every page and export shows of a result, whatever its format.
+// This folder works out what a report says: a result's tables, a gate across the ranks, the verdict, the source and the
+// trace. It prints nothing. The text pages, the exports and the HTML page all draw on it, and so cannot disagree.
 namespace prof {
 
-// These are in the order of their options' choices.
 enum class Page { kDetails, kRaw, kSession, kSource, kRanks };
 enum class SourceForm { kBoth, kSass, kCuda };
 enum class Summary { kNone, kPerGpu, kPerKernel, kPerNvtx };
@@ -29,36 +30,63 @@ struct PageStyle {
   bool named_after_range = false;
   bool nvtx_columns = false;
   Detail detail = Detail::kHeader;
-  bool instances = false;  ///< Every sample of a timeline.
+  bool instances = false;  ///< Every sample of a counter timeline is printed.
   SourceForm source = SourceForm::kBoth;
-  std::vector<std::string> source_files;  ///< In place of those with the same name.
-  bool brief = false;                     ///< Of the ranks page, as it follows a run.
+  std::vector<std::string> source_files;  ///< These stand in for source files with the same base name.
+  bool brief = false;                     ///< The ranks page is cut short, as at the end of a run.
   bool advises = true;
-  bool rule_columns = false;       ///< In CSV.
-  std::vector<std::string> rules;  ///< Empty for all.
+  bool rule_columns = false;       ///< CSV output has rows and columns for the advice.
+  std::vector<std::string> rules;  ///< Only these rules give advice. If it is empty, all do.
 };
 
 /// The rows that a result fills in one section.
 struct Table {
   std::string title;
-  std::vector<std::pair<std::string, const Metric*>> rows;  ///< With their labels.
+  std::vector<std::pair<std::string, const Metric*>> rows;  ///< Each row has a label, and points into the result.
 };
 
-/// The details page of a result from a store, without the rows for metrics that it lacks; or its raw page, as one
-/// table with no title.
+/// Returns a stored result's tables for the details page, without the rows whose metrics the result lacks.
+/// For the raw page it returns one table with no title.
 std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style);
 
-/// True if another rank collected the metric, for the same work.
+/// The values that one metric has in several results, each with the rank that it came from.
+struct MetricColumn {
+  std::string name;
+  std::string label;
+  std::string unit;
+  std::vector<double> values;
+  std::vector<int> ranks;
+};
+
+/// Gathers a column for each metric, in the order of their first values. It ignores values that are not finite numbers.
+class MetricColumns {
+ public:
+  void add(const std::string& label, const Metric& metric, int rank = 0);
+  const std::vector<MetricColumn>& all() const { return columns_; }
+  const MetricColumn* find(const std::string& name) const {
+    return index_.contains(name) ? &columns_[index_.at(name)] : nullptr;
+  }
+
+ private:
+  std::vector<MetricColumn> columns_;
+  std::map<std::string, size_t> index_;
+};
+
+/// Returns true if another rank collected the metric, for the same work.
 bool is_borrowed(const Metric& metric, const Result& result);
-/// What a reader has to know before trusting the numbers.
+/// Returns what a reader has to know before trusting the result's numbers.
 std::vector<std::string> remarks_on(const Result& result);
 std::vector<Advice> advice_on(const Result& result, const PageStyle& style);
 
 const std::string& kernel_title(const Launch& launch, const PageStyle& style);
 std::string format_size(const Dim3& size);
-/// With their domains, as "step/NCCL@ncclAllReduce".
+/// Returns the grid and the block, as "(8, 1, 1)x(256, 1, 1)".
+inline std::string format_shape(const Launch& launch) {
+  return format_size(launch.grid) + "x" + format_size(launch.block);
+}
+/// Returns the ranges' names with their domains, as "step/NCCL@ncclAllReduce".
 std::string format_ranges(std::span<const NvtxRange> ranges, std::string_view separator);
-/// "[PID] PROGRAM@HOST".
+/// Returns "[PID] PROGRAM@HOST".
 std::string format_process(const Process& process);
 
 inline constexpr std::string_view kSimulatedRemark =

@@ -19,8 +19,7 @@ void add_counts(InstructionCounts& sum, const InstructionCounts& more) {
   sum.executed += more.executed;
   sum.threads += more.threads;
   for (const Stall& stall : more.stalls) {
-    auto same = std::find_if(sum.stalls.begin(), sum.stalls.end(),
-                             [&](const Stall& known) { return known.reason == stall.reason; });
+    auto same = std::ranges::find(sum.stalls, stall.reason, &Stall::reason);
     if (same == sum.stalls.end()) same = sum.stalls.insert(same, {stall.reason});
     same->samples += stall.samples;
     same->not_issued += stall.not_issued;
@@ -53,8 +52,7 @@ void add_rows(const FunctionCounts& function, const std::vector<Instruction>& co
     row.function = &function.function.name;
     row.instruction = code[index];
     const auto is_long = [](const Stall& stall) { return stall.reason == "long_scoreboard" && stall.samples > 0; };
-    if (std::any_of(row.counts.stalls.begin(), row.counts.stalls.end(), is_long))
-      row.waits = explain_wait(scoreboards, code, index);
+    if (std::ranges::any_of(row.counts.stalls, is_long)) row.waits = explain_wait(scoreboards, code, index);
   }
   for (auto& [offset, row] : rows) view.rows.push_back(std::move(row));
 }
@@ -76,8 +74,7 @@ std::optional<std::string> SourceTexts::line(const std::string& run, const std::
   const auto [entry, added] = files_.try_emplace({run, path});
   std::vector<std::string>& lines = entry->second;
   if (added) {
-    const auto stand_in = std::find_if(stand_ins_.begin(), stand_ins_.end(),
-                                       [&](const std::string& other) { return base_name(other) == base_name(path); });
+    const auto stand_in = std::ranges::find(stand_ins_, base_name(path), base_name);
     auto text = stand_in != stand_ins_.end() ? read_source_file(*stand_in) : store_.source_text(run, path);
     if (!text) text = read_source_file(path);
     if (text) lines = split_list(*text, '\n');
@@ -110,7 +107,7 @@ SourceView view_source(const Result& result, Store& store, SourceTexts& texts) {
 std::string describe_stalls(const InstructionCounts& counts) {
   constexpr size_t kMostReasons = 2;
   std::vector<Stall> stalls = counts.stalls;
-  std::stable_sort(stalls.begin(), stalls.end(), [](const Stall& a, const Stall& b) { return a.samples > b.samples; });
+  std::ranges::stable_sort(stalls, std::greater(), &Stall::samples);
   std::vector<std::string> parts;
   for (const Stall& stall : stalls) {
     if (stall.samples == 0 || parts.size() == kMostReasons || (!parts.empty() && 10 * stall.samples < counts.samples()))

@@ -15,7 +15,7 @@ struct SourceView {
     const std::string* function = nullptr;
     Instruction instruction;
     InstructionCounts counts;
-    std::string waits;  ///< For a long-scoreboard stall: what for, and why.
+    std::string waits;  ///< For a long-scoreboard stall, this names the memory instruction that it waits for.
   };
 
   /// The sums over the instructions of one source line.
@@ -26,15 +26,15 @@ struct SourceView {
     InstructionCounts counts;
   };
 
-  std::vector<Row> rows;    ///< By function, the busiest first, and offset.
-  std::vector<Line> lines;  ///< By file and line. Only those that have counts.
+  std::vector<Row> rows;    ///< They are sorted by function, the busiest first, and then by offset.
+  std::vector<Line> lines;  ///< These are the lines that have counts, sorted by file and line.
   uint64_t samples = 0;
-  uint64_t stray_samples = 0;  ///< At no instruction that CUPTI could name.
+  uint64_t stray_samples = 0;  ///< CUPTI could not attribute these samples to an instruction.
   bool has_samples = false;
   bool has_executed = false;
 };
 
-/// Finds the text of source files: those of --resolve-source-file, then in the report, then where they were built.
+/// Finds a source file's text: in --resolve-source-file, else in the report, else at the path where it was compiled.
 class SourceTexts {
  public:
   SourceTexts(Store& store, std::vector<std::string> stand_ins) : store_(store), stand_ins_(std::move(stand_ins)) {}
@@ -47,13 +47,13 @@ class SourceTexts {
   std::map<std::pair<std::string, std::string>, std::vector<std::string>> files_;
 };
 
-/// It points into the result.
+/// The view points into the result, which has to outlive it.
 SourceView view_source(const Result& result, Store& store, SourceTexts& texts);
 
-/// Nothing unless it is a regular file, of a size that a source may have.
+/// Returns nothing unless the path is a regular file of at most limits::kSourceFileBytes.
 std::optional<std::string> read_source_file(const std::string& path);
 
-/// The largest reasons, as "long_scoreboard 93%, wait 5%".
+/// Returns the most frequent stall reasons, as "long_scoreboard 93%, wait 5%".
 std::string describe_stalls(const InstructionCounts& counts);
 
 }  // namespace prof

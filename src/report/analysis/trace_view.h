@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <string>
 #include <vector>
@@ -8,7 +9,7 @@
 
 namespace prof {
 
-/// A report's trace or, if it has none, its gated launches, as tracks on one clock.
+/// Shows a report's trace as tracks on one clock. A report without a trace shows its gated launches instead.
 class TraceView {
  public:
   struct Row {
@@ -17,26 +18,15 @@ class TraceView {
     bool simulated = false;
   };
 
-  /// One kernel's or copy's name, over all ranks.
-  struct Total {
-    std::string name;
-    std::string kind;
-    uint64_t calls = 0;
-    double total_ns = 0;
-    double least_rank_ns = 0;
-    double greatest_rank_ns = 0;
-    int busiest_rank = 0;
-  };
-
   explicit TraceView(Store& store);
 
   const std::vector<Row>& rows() const { return rows_; }
-  /// The earliest event's.
+  /// Returns the start of the earliest event.
   int64_t start_ns() const { return start_ns_; }
-  /// By their start. `lane` is the first on which the event lies beside the earlier ones, or inside one if `nested`.
+  /// Visits a row's events by their start. Each gets the first `lane`, or line within the row, on which it overlaps no
+  /// earlier event. With `nested`, a push/pop range may also lie wholly inside an earlier event.
   void for_each_event(size_t row, bool nested, const std::function<void(const TraceEvent&, size_t lane)>& visit);
-  /// The most time first.
-  std::vector<Total> totals();
+  bool simulated() const { return std::ranges::any_of(rows_, &Row::simulated); }
 
  private:
   void read_gates();

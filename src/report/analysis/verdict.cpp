@@ -4,7 +4,6 @@
 
 #include <functional>
 #include <map>
-#include <set>
 #include <tuple>
 
 #include "base/text.h"
@@ -14,32 +13,32 @@
 #include "report/analysis/gate_view.h"
 #include "report/analysis/lateness.h"
 
-// docs/ranks.md gives these thresholds.
+// docs/ranks.md explains this file's thresholds to users.
 namespace prof {
 namespace {
 
-/// Ranks that share a GPU end the same collective a time slice apart.
+/// Ranks that share a GPU finish the same collective one time slice apart.
 constexpr double kTimeSliceNs = 3e6;
 constexpr double kLeastSlowdown = 1.1;
 constexpr double kLeastSlowdownNs = 2000;
 constexpr size_t kMostFindings = 3;
 
-/// By how much time they cost, the most first.
+/// Findings are sorted by the time that they cost the job, the most first.
 using Findings = std::multimap<double, std::string, std::greater<>>;
 
 struct Arrivals {
-  /// By kernel, and by place in the step: a slow data loader delays one collective of each step.
+  /// Lateness is also judged at each place in the step, as a slow data loader delays just one collective of each step.
   std::map<std::pair<std::string, WorkKey>, Lateness> by_place;
   std::map<std::string, Lateness> by_kernel;
   std::vector<double> skews;
   int64_t clock_error_ns = 0;
   size_t most_on_a_gpu = 1;
-  uint64_t meetings = 0;
-  bool is_cut = false;  ///< Some process had more than are recorded.
+  uint64_t releases = 0;
+  bool is_cut = false;  ///< Some process had more arrivals than it may record.
 };
 
-/// A rank's local kernels beside the same on the median rank.
-struct Pace {
+/// Compares the total duration of a rank's local kernels with that of the same kernels on the median rank.
+struct GpuSpeed {
   std::string host;
   double own_ns = 0;
   double usual_ns = 0;
@@ -50,30 +49,27 @@ struct Pace {
 std::string in_quotes(const std::string& kernel) { return "\"" + abridged(kernel, 80) + "\""; }
 
 Arrivals read_arrivals(Store& store) {
-  // Each meeting takes its place from the sequence of its lowest rank. Two readings let the first steps have theirs.
+  // A release takes its place in the step from the launches of its lowest rank.
   std::map<std::pair<std::string, int>, StepModel> steps;
-  const auto place_of = [&](const std::vector<ArrivalRecord>& release_id) {
-    uint64_t token = stable_hash(release_id.front().kernel);
-    for (const ArrivalRecord& arrival_record : release_id)
-      token = hash_pair(token, static_cast<uint64_t>(arrival_record.process.rank));
-    const auto place = steps[{release_id.front().run, release_id.front().process.rank}].add(token);
+  const auto place_of = [&](const std::vector<ArrivalRecord>& group) {
+    uint64_t token = stable_hash(group.front().kernel);
+    for (const ArrivalRecord& arrival : group) token = hash_pair(token, static_cast<uint64_t>(arrival.process.rank));
+    const auto place = steps[{group.front().run, group.front().process.rank}].add(token);
     return place ? place->ahead(0) : 0;
   };
-  store.for_each_meeting(place_of);
+  store.for_each_release(place_of);  // This teaches the models the step, so that its first runs have places below.
 
   Arrivals arrivals;
   std::map<std::tuple<std::string, int, int>, uint64_t> recorded;
-  store.for_each_meeting([&](const std::vector<ArrivalRecord>& release_id) {
-    ++arrivals.meetings;
-    arrivals.by_kernel[release_id.front().kernel].add(release_id);
-    arrivals.by_place[{release_id.front().kernel, place_of(release_id)}].add(release_id);
+  store.for_each_release([&](const std::vector<ArrivalRecord>& group) {
+    ++arrivals.releases;
+    arrivals.by_kernel[group.front().kernel].add(group);
+    arrivals.by_place[{group.front().kernel, place_of(group)}].add(group);
     std::map<std::string_view, size_t> on_gpu;
-    for (const ArrivalRecord& arrival_record : release_id) {
-      arrivals.clock_error_ns = std::max(arrivals.clock_error_ns, arrival_record.clock_error_ns);
-      arrivals.most_on_a_gpu = std::max(arrivals.most_on_a_gpu, ++on_gpu[arrival_record.device_uuid]);
-      if (++recorded[{arrival_record.run, arrival_record.process.rank, arrival_record.process.pid}] ==
-          limits::kPassages)
-        arrivals.is_cut = true;
+    for (const ArrivalRecord& arrival : group) {
+      arrivals.clock_error_ns = std::max(arrivals.clock_error_ns, arrival.clock_error_ns);
+      arrivals.most_on_a_gpu = std::max(arrivals.most_on_a_gpu, ++on_gpu[arrival.device_uuid]);
+      arrivals.is_cut |= ++recorded[{arrival.run, arrival.process.rank, arrival.process.pid}] == limits::kPassages;
     }
   });
   for (const auto& [kernel, lateness] : arrivals.by_kernel)
@@ -81,12 +77,12 @@ Arrivals read_arrivals(Store& store) {
   return arrivals;
 }
 
-std::string describe_lateness(const Lateness::Habit& habit, const std::string& kernel, bool at_one_place) {
+std::string describe_lateness(const Lateness::Straggler& straggler, const std::string& kernel, bool at_one_place) {
   return fmt::format(
-      "Rank {} on {} arrives {} late at {}{}, in {} of {} launches, which costs the others {}. {}", habit.rank,
-      habit.host, format_time(habit.late), in_quotes(kernel), at_one_place ? " at one place in the step" : "",
-      habit.times, habit.launches, format_time(habit.total),
-      habit.called_late >= habit.late / 2
+      "Rank {} on {} arrives {} late at {}{}, in {} of {} launches, which costs the others {}. {}", straggler.rank,
+      straggler.host, format_time(straggler.late), in_quotes(kernel), at_one_place ? " at one place in the step" : "",
+      straggler.times, straggler.launches, format_time(straggler.total),
+      straggler.called_late >= straggler.late / 2
           ? "Its host makes the launch late, so look at what that process does before it."
           : "Its host is on time, but its GPU is still at earlier work: it is slower, or has more to do.");
 }
@@ -97,11 +93,12 @@ void find_late_ranks(const Arrivals& arrivals, Findings& findings) {
   const double least = std::max(least_host, others * kTimeSliceNs);
   std::map<int, std::pair<double, std::string>> worst;
   const auto judge = [&](const Lateness& lateness, const std::string& kernel, bool at_one_place) {
-    for (const Lateness::Habit& habit : lateness.habits(least, least_host)) {
-      // A place is named only if it accounts for most of the waiting, and the kernel is not late everywhere.
-      const bool is_diluted = !at_one_place && 2 * habit.times < habit.launches;
-      const double cost = is_diluted ? habit.total / 2 : habit.total;
-      if (cost > worst[habit.rank].first) worst[habit.rank] = {cost, describe_lateness(habit, kernel, at_one_place)};
+    for (const Lateness::Straggler& straggler : lateness.stragglers(least, least_host)) {
+      // If a rank is late at under half of a kernel's launches, a place in the step that explains most of that wins.
+      const bool is_diluted = !at_one_place && 2 * straggler.times < straggler.launches;
+      const double cost = is_diluted ? straggler.total / 2 : straggler.total;
+      if (cost > worst[straggler.rank].first)
+        worst[straggler.rank] = {cost, describe_lateness(straggler, kernel, at_one_place)};
     }
   };
   for (const auto& [kernel, lateness] : arrivals.by_kernel) judge(lateness, kernel, false);
@@ -130,7 +127,7 @@ std::string explain_no_late_rank(const Arrivals& arrivals, bool any_gated) {
                        limits::kPassages);
   if (latest) {
     return fmt::format("No rank is late time after time: the largest median delay is {}, over the {} that were gated.",
-                       format_time(*latest), counted(arrivals.meetings, "launch", "launches"));
+                       format_time(*latest), counted(arrivals.releases, "launch", "launches"));
   }
   if (arrivals.by_kernel.empty()) {
     return any_gated ? "Arrivals are not known, as no two ranks met at a gate. Select launches that several ranks make."
@@ -145,34 +142,33 @@ std::string explain_no_late_rank(const Arrivals& arrivals, bool any_gated) {
          unsure.second;
 }
 
-void add_paces(const std::vector<Result>& results, std::map<int, Pace>& paces) {
+void add_speeds(const std::vector<Result>& results, std::map<int, GpuSpeed>& speeds) {
   const auto is_comparable = [&](const Result& result) {
     return !communicates(result) && result.range_mode == RangeMode::kAuto && duration_of(result) &&
            result.launch.shape() == results.front().launch.shape();
   };
   if (results.size() < 2 || shares_gpu(results) || !std::all_of(results.begin(), results.end(), is_comparable)) return;
   std::vector<double> durations(results.size());
-  std::transform(results.begin(), results.end(), durations.begin(),
-                 [](const Result& result) { return duration_of(result).value_or(0); });
+  std::ranges::transform(results, durations.begin(), [](const Result& result) { return *duration_of(result); });
   const double usual_ns = lower_median(durations);
   for (size_t i = 0; i < results.size(); ++i) {
-    Pace& pace = paces[results[i].process.rank];
-    pace.host = results[i].process.host;
-    pace.own_ns += durations[i];
-    pace.usual_ns += usual_ns;
-    ++pace.kernels;
-    if (durations[i] > usual_ns + kLeastSlowdownNs) ++pace.slower;
+    GpuSpeed& speed = speeds[results[i].process.rank];
+    speed.host = results[i].process.host;
+    speed.own_ns += durations[i];
+    speed.usual_ns += usual_ns;
+    ++speed.kernels;
+    if (durations[i] > usual_ns + kLeastSlowdownNs) ++speed.slower;
   }
 }
 
-void find_slow_gpus(const std::map<int, Pace>& paces, Findings& findings) {
-  for (const auto& [rank, pace] : paces) {
-    if (pace.own_ns < kLeastSlowdown * pace.usual_ns || 4 * pace.slower < 3 * pace.kernels) continue;
-    findings.emplace((pace.own_ns - pace.usual_ns) / static_cast<double>(pace.kernels),
+void find_slow_gpus(const std::map<int, GpuSpeed>& speeds, Findings& findings) {
+  for (const auto& [rank, speed] : speeds) {
+    if (speed.own_ns < kLeastSlowdown * speed.usual_ns || 4 * speed.slower < 3 * speed.kernels) continue;
+    findings.emplace((speed.own_ns - speed.usual_ns) / static_cast<double>(speed.kernels),
                      fmt::format("The GPU of rank {} on {} is slow: it takes {:.2f} times as long as the median rank's "
                                  "over {} of the same shape. Compare its clocks and counts.",
-                                 rank, pace.host, pace.own_ns / pace.usual_ns,
-                                 counted(pace.kernels, "local kernel", "local kernels")));
+                                 rank, speed.host, speed.own_ns / speed.usual_ns,
+                                 counted(speed.kernels, "local kernel", "local kernels")));
   }
 }
 
@@ -185,10 +181,10 @@ std::vector<std::string> judge_ranks(Store& store) {
   const Arrivals arrivals = read_arrivals(store);
   bool is_shared = arrivals.most_on_a_gpu > 1;
   bool any_gated = false;
-  std::map<int, Pace> paces;
+  std::map<int, GpuSpeed> speeds;
   bool simulated = false;
   store.for_each_gate([&](const std::vector<Result>& results) {
-    add_paces(results, paces);
+    add_speeds(results, speeds);
     is_shared = is_shared || shares_gpu(results);
     any_gated = any_gated || results.front().gate;
     simulated = simulated || results.front().simulated;
@@ -196,11 +192,11 @@ std::vector<std::string> judge_ranks(Store& store) {
   Findings late;
   Findings findings;
   find_late_ranks(arrivals, late);
-  find_slow_gpus(paces, findings);
+  find_slow_gpus(speeds, findings);
   const bool any_slow = !findings.empty();
   findings.insert(late.begin(), late.end());
 
-  const auto ran_free = [&](const Coverage& process) { return process.launches > arrivals.meetings; };
+  const auto has_ungated_launches = [&](const Coverage& process) { return process.launches > arrivals.releases; };
   std::vector<std::string> lines;
   for (const auto& [cost, text] : findings) {
     if (lines.size() < kMostFindings) lines.push_back(text);
@@ -213,14 +209,14 @@ std::vector<std::string> judge_ranks(Store& store) {
         fmt::format("Arrivals were recorded for the first {} gated launches of a rank, and not for later ones. "
                     "Give -s to skip ahead, or gate fewer kernels with -k.",
                     limits::kPassages));
-  } else if (arrivals.meetings > 0 && std::ranges::any_of(store.coverages(), ran_free)) {
+  } else if (arrivals.releases > 0 && std::ranges::any_of(store.coverages(), has_ungated_launches)) {
     lines.emplace_back(
         "Only the launches before each piece of work had its result were gated and judged. For later ones, give -s or "
         "-c.");
   }
   if (is_shared) {
     lines.emplace_back("Ranks share a GPU, so their durations are time-sliced, and say nothing about a real job.");
-  } else if (paces.empty()) {
+  } else if (speeds.empty()) {
     lines.emplace_back("The GPUs' speeds are not compared, as no local kernel was timed on several ranks.");
   } else if (!any_slow) {
     lines.emplace_back("No GPU is slower than the others on the local kernels.");

@@ -7,7 +7,7 @@
 
 namespace prof {
 
-/// Which rank is slow and why, in sentences. There is at least one, and the first is the main finding.
+/// Says which rank is slow and why. It returns at least one line, and the first is the main finding.
 std::vector<std::string> judge_ranks(Store& store);
 
 }  // namespace prof

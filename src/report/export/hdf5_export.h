@@ -12,7 +12,7 @@ class Hdf5Export {
   /// Throws std::runtime_error if the library cannot be loaded.
   explicit Hdf5Export(const std::string& library);
 
-  /// Every table as a group, with a dataset for each column. Throws ReportError.
+  /// Writes every table as a group, with a dataset for each column. Throws ReportError.
   void write(Store& store, const std::string& path) const;
 
  private:

@@ -19,7 +19,7 @@ Json or_null(const std::optional<T>& value) {
   return value ? Json(*value) : Json();
 }
 
-Json known(const std::string& text) { return text.empty() ? Json() : Json(text); }
+Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
 Json value_of(const Metric& metric) {
   if (const auto* text = std::get_if<std::string>(&metric.value)) return *text;
@@ -38,9 +38,9 @@ Json list_of(const std::vector<NvtxRange>& ranges) {
 Json list_of(const std::vector<CallFrame>& stack) {
   Json list = Json::array();
   for (const CallFrame& frame : stack) {
-    list.push_back({{"function", known(frame.function)},
-                    {"module", known(frame.module)},
-                    {"file", known(frame.file)},
+    list.push_back({{"function", text_or_null(frame.function)},
+                    {"module", text_or_null(frame.module)},
+                    {"file", text_or_null(frame.file)},
                     {"line", frame.line > 0 ? Json(frame.line) : Json()}});
   }
   return list;
@@ -71,7 +71,7 @@ void add_launch(Json& line, const Launch& launch) {
 
 void add_passes(Json& line, const Result& result) {
   line["workload"] = name_of(result.workload);
-  line["replay_reason"] = known(result.replay_reason);
+  line["replay_reason"] = text_or_null(result.replay_reason);
   line["passes_done"] = result.passes_done;
   line["passes_total"] = result.passes_total;
   line["duration_includes_launch_overhead"] = result.range_mode == RangeMode::kUser;
@@ -84,7 +84,7 @@ void add_passes(Json& line, const Result& result) {
   const auto variation = variation_of(result);
   line["duration_spread"] = variation ? Json(variation->spread) : Json();
   line["flagged_metrics"] = variation ? variation->flagged : std::vector<std::string>();
-  line["note"] = known(result.note);
+  line["note"] = text_or_null(result.note);
 }
 
 Json list_of(const SourceView& view) {
@@ -96,13 +96,13 @@ Json list_of(const SourceView& view) {
     for (const Stall& stall : counts.stalls) stalls[stall.reason] = stall.samples;
     list.push_back({{"function", *function},
                     {"offset", instruction.offset},
-                    {"sass", known(instruction.text)},
-                    {"file", known(instruction.file)},
+                    {"sass", text_or_null(instruction.text)},
+                    {"file", text_or_null(instruction.file)},
                     {"line", instruction.line > 0 ? Json(instruction.line) : Json()},
                     {"executed", counted(counts.executed)},
                     {"threads_executed", counted(counts.threads)},
                     {"stalls", std::move(stalls)},
-                    {"waits_for", known(waits)}});
+                    {"waits_for", text_or_null(waits)}});
   }
   return list;
 }
@@ -113,9 +113,12 @@ Json collective_of(const Result& result) {
   const auto rate = [duration_ns = duration_of(result).value_or(0)](const auto& bytes) {
     return bytes && duration_ns > 0 ? Json(1e9 * static_cast<double>(*bytes) / duration_ns) : Json();
   };
-  return {{"operation", traffic->operation},          {"bytes", or_null(traffic->bytes)},
-          {"ranks", or_null(traffic->ranks)},         {"algorithm", known(traffic->algorithm)},
-          {"protocol", known(traffic->protocol)},     {"algorithm_bandwidth", rate(traffic->bytes)},
+  return {{"operation", traffic->operation},
+          {"bytes", or_null(traffic->bytes)},
+          {"ranks", or_null(traffic->ranks)},
+          {"algorithm", text_or_null(traffic->algorithm)},
+          {"protocol", text_or_null(traffic->protocol)},
+          {"algorithm_bandwidth", rate(traffic->bytes)},
           {"bus_bandwidth", rate(traffic->bus_bytes)}};
 }
 
@@ -146,7 +149,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
     add_launch(line, result.launch);
     line["collective"] = collective_of(result);
     add_passes(line, result);
-    // Appended, as an ordered object would look through all its keys for each new one.
+    // These are filled by appending, as operator[] of an ordered object would search all its keys for each new one.
     Json::object_t values;
     Json::object_t units;
     Json::object_t sources;
@@ -169,7 +172,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
       line["advice"].push_back({{"rule", advice.rule},
                                 {"type", name_of(advice.kind)},
                                 {"evidence", advice.evidence},
-                                {"remedy", known(advice.remedy)}});
+                                {"remedy", text_or_null(advice.remedy)}});
     }
     out << line.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
   });

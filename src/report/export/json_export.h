@@ -4,9 +4,11 @@
 
 #include "report/analysis/presentation.h"
 
+// This folder writes a report in formats for other programs: JSON Lines, a Perfetto trace and HDF5.
+// Users' scripts depend on the keys, so keys may be added but never renamed or removed.
 namespace prof {
 
-/// JSON Lines: one object a result.
+/// Prints one JSON object for each result, each on a line of its own.
 void print_json(Store& store, const PageStyle& style, std::ostream& out);
 
 }  // namespace prof

@@ -3,15 +3,13 @@
 #include <fmt/format.h>
 #include <nlohmann/json.hpp>
 
-#include <algorithm>
 #include <utility>
 
-#include "base/text.h"
 #include "report/analysis/trace_view.h"
 
 namespace prof {
 
-// The Trace Event Format, whose events on one thread have to nest.
+// The Trace Event Format wants the events of a thread to nest, so each lane of a track becomes a thread of its own.
 void write_perfetto(Store& store, std::ostream& out) {
   using Object = nlohmann::ordered_json;
   TraceView view(store);

@@ -2,7 +2,7 @@
 
 #include <ostream>
 
-#include "report/analysis/presentation.h"
+#include "report/store/store.h"
 
 namespace prof {
 

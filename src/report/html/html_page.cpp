@@ -20,7 +20,7 @@ namespace {
 
 using Data = nlohmann::json;
 
-/// The body, the style sheet, the chart library and our scripts.
+/// These are the body, the style sheet, Chart.js and our scripts, in the order in which src/CMakeLists.txt embeds them.
 constexpr std::array kHtmlParts{
 #include "html.inc"
 };
@@ -48,16 +48,13 @@ Data roofline_of(const Result& result) {
     const auto intensity = number_of(result, std::string(stem) + "_per_dram_byte");
     const auto bandwidth = number_of(result, "derived__dram_peak_bytes_per_second");
     if (!(rate > 0 && peak > 0 && intensity > 0 && bandwidth > 0)) continue;
-    points.push_back({{"name", name},
-                      {"rate", number_or_null(rate)},
-                      {"peak", number_or_null(peak)},
-                      {"intensity", number_or_null(intensity)},
-                      {"bandwidth", number_or_null(bandwidth)}});
+    points.push_back(
+        {{"name", name}, {"rate", *rate}, {"peak", *peak}, {"intensity", *intensity}, {"bandwidth", *bandwidth}});
   }
   return points;
 }
 
-/// From the counters, which see the whole kernel, or else from the samples.
+/// Takes the stall reasons from the counters, which see the whole kernel, or else from the warp samples.
 Data stalls_of(const Result& result) {
   for (const auto& [prefix, suffix] :
        {std::pair<std::string_view, std::string_view>{"smsp__average_warps_issue_stalled_", "_per_issue_active.ratio"},
@@ -96,9 +93,8 @@ Data source_of(const SourceView& view) {
     if (row.counts.executed > 0 || !row.counts.stalls.empty()) rows.push_back(&row);
   }
   source["counted"] = rows.size();
-  std::stable_sort(rows.begin(), rows.end(), [](const auto* a, const auto* b) {
-    return std::pair(a->counts.samples(), a->counts.executed) > std::pair(b->counts.samples(), b->counts.executed);
-  });
+  std::ranges::stable_sort(rows, std::greater(),
+                           [](const auto* row) { return std::pair(row->counts.samples(), row->counts.executed); });
   rows.resize(std::min(rows.size(), kMostCodeRows));
   std::sort(rows.begin(), rows.end());
   for (const SourceView::Row* row : rows) {
@@ -140,15 +136,14 @@ Data details_of(const Result& result, Store& store, const std::vector<RunInfo>& 
   return details;
 }
 
-/// Of many ranks: the first, the latest, the slowest and the fastest.
+/// Chooses the ranks whose details go into the page: all of a few, or else the first, latest, slowest and fastest.
 std::set<int> ranks_in_full(const GateView& view) {
   std::set<int> ranks;
   for (const GateView::Rank& rank : view.ranks) {
     if (view.ranks.size() <= 2 * kMostRanksInFull || (ranks.empty() && rank.duration)) ranks.insert(rank.rank);
   }
   for (const auto field : {&GateView::Rank::late, &GateView::Rank::duration}) {
-    const auto [least, most] = std::minmax_element(view.ranks.begin(), view.ranks.end(),
-                                                   [&](const auto& a, const auto& b) { return a.*field < b.*field; });
+    const auto [least, most] = std::ranges::minmax_element(view.ranks, {}, field);
     ranks.insert(most->rank);
     if (field == &GateView::Rank::duration) ranks.insert(least->rank);
   }
@@ -164,11 +159,9 @@ void add_gates(Store& store, PageStyle style, const CommandFor& command_for, Dat
   store.for_each_gate([&](const std::vector<Result>& results) {
     if (++count > kMostGates) return;
     const GateView view = view_gate(results, store, runs, style);
-    const Launch& launch = results.front().launch;
-    const auto run =
-        std::find_if(runs.begin(), runs.end(), [&](const RunInfo& each) { return each.run == results.front().run; });
+    const auto run = std::ranges::find(runs, results.front().run, &RunInfo::run);
     Data gate{{"kernel", view.kernel},
-              {"shape", format_size(launch.grid) + "x" + format_size(launch.block)},
+              {"shape", format_shape(results.front().launch)},
               {"traffic", view.traffic ? describe_traffic(*view.traffic, view.shortest) : ""},
               {"operation", view.traffic ? view.traffic->describe() : ""},
               {"timeSliced", view.shares_gpu},
@@ -214,7 +207,7 @@ void add_timeline(Store& store, const CommandFor& command_for, Data& data) {
         fmt::format("The timeline has the longest {} events of the first {} ranks; --export-trace has all.",
                     longest.size(), std::min(ranks.size(), kMostTimelineRanks)));
   }
-  size_t room = 2 * kMostEvents;  // Many may be as long as the shortest.
+  size_t room = 2 * kMostEvents;  // Many events may tie with the shortest that is kept, so there is a second limit.
   for (const size_t row : rows) {
     Data events = Data::array();
     view.for_each_event(row, false, [&](const TraceEvent& event, size_t lane) {
@@ -228,7 +221,7 @@ void add_timeline(Store& store, const CommandFor& command_for, Data& data) {
     if (view.rows()[row].simulated) data["simulated"] = true;
   }
   const auto runs = store.runs();
-  for (const TraceView::Total& total : view.totals()) {
+  for (const TraceTotal& total : store.trace_totals()) {
     if (data["totals"].size() == kMostTotals) break;
     data["totals"].push_back(
         {{"name", total.name},
@@ -245,7 +238,7 @@ void add_timeline(Store& store, const CommandFor& command_for, Data& data) {
 void write_html(Store& store, const PageStyle& style, const CommandFor& command_for, std::ostream& out) {
   Data data{{"verdict", judge_ranks(store)}, {"hosts", Data::object()}};
   for (const char* list : {"runs", "notices", "cuts", "gates", "tracks", "totals"}) data[list] = Data::array();
-  data["simulated"] = store.database().number("SELECT 1 FROM results WHERE simulated LIMIT 1").has_value();
+  data["simulated"] = store.has_simulated_results();
   for (const RunInfo& run : store.runs()) data["runs"].push_back({{"command", run.command}, {"started", run.started}});
   for (const auto& [run, notice] : store.notices()) data["notices"].push_back(notice.text);
   add_gates(store, style, command_for, data);
@@ -256,7 +249,7 @@ void write_html(Store& store, const PageStyle& style, const CommandFor& command_
 <meta http-equiv="Content-Security-Policy" content="default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'">
 <style>)"
       << kHtmlParts[1] << "</style>" << kHtmlParts[0] << R"(<script id="data" type="application/json">)";
-  // With no "<", nothing in a name can end the element.
+  // Every "<" is escaped, so that no name can close the script element.
   for (const char letter : data.dump(-1, ' ', true, Data::error_handler_t::replace))
     letter == '<' ? out << "\\u003c" : out << letter;
   out << "</script>\n";

@@ -6,12 +6,13 @@
 
 #include "report/analysis/presentation.h"
 
+// This folder writes the report as one HTML file that needs no network: the data as JSON, and the files in assets/,
+// which show it. The data is capped, so that the page opens quickly however large the job was, and says what was cut.
 namespace prof {
 
-/// The command that profiles a kernel of that run again.
+/// Returns the command that profiles one kernel of that run again.
 using CommandFor = std::function<std::string(const RunInfo& run, const std::string& kernel)>;
 
-/// One file that needs no network. The report goes into it as JSON, which report/html/report.js shows.
 void write_html(Store& store, const PageStyle& style, const CommandFor& command_for, std::ostream& out);
 
 }  // namespace prof

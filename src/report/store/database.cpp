@@ -2,10 +2,11 @@
 
 #include <fcntl.h>
 #include <sqlite3.h>
-#include <unistd.h>
 
 #include <cmath>
 #include <utility>
+
+#include "base/descriptor.h"
 
 namespace prof {
 namespace {
@@ -20,14 +21,9 @@ void check(sqlite3* database, int status) {
 }  // namespace
 
 bool has_file_locks(const std::string& path) {
-  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  if (file < 0) return true;
-  struct flock question {
-    .l_type = F_RDLCK
-  };
-  const bool answered = fcntl(file, F_GETLK, &question) == 0;
-  close(file);
-  return answered;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  struct flock question = {.l_type = F_RDLCK};
+  return !file || fcntl(file.get(), F_GETLK, &question) == 0;
 }
 
 Query::Query(Query&& other) noexcept
@@ -36,7 +32,7 @@ Query::Query(Query&& other) noexcept
 Query::~Query() { sqlite3_reset(statement_); }
 
 void Query::bind(std::string_view text) {
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): SQLITE_TRANSIENT is one.
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): SQLITE_TRANSIENT is such a cast.
   const auto copy = SQLITE_TRANSIENT;
   check(sqlite3_db_handle(statement_),
         sqlite3_bind_text64(statement_, ++parameter_, text.empty() ? "" : text.data(), text.size(), copy, SQLITE_UTF8));
@@ -50,7 +46,13 @@ void Query::bind(const Metric::Value& value) {
   std::visit([this](const auto& held) { this->bind(held); }, value);
 }
 
-bool Query::next() {
+void Query::bind(const Process& process) {
+  bind(process.rank);
+  bind(process.host);
+  bind(process.pid);
+}
+
+bool Query::step() {
   column_ = 0;
   const int status = sqlite3_step(statement_);
   if (status != SQLITE_ROW && status != SQLITE_DONE) check(sqlite3_db_handle(statement_), status);
@@ -66,6 +68,14 @@ void Query::get(std::string& text) const {
   text.assign(bytes != nullptr ? bytes : "", static_cast<size_t>(sqlite3_column_bytes(statement_, column_)));
 }
 
+void Query::get(Process& process) {
+  get(process.rank);
+  ++column_;
+  get(process.host);
+  ++column_;
+  get(process.pid);
+}
+
 void Query::get(Metric::Value& value) const {
   value = {};
   if (sqlite3_column_type(statement_, column_) == SQLITE_TEXT) {
@@ -77,14 +87,14 @@ void Query::get(Metric::Value& value) const {
 
 Database::Database(const std::string& path, bool read_only) : handle_(nullptr, sqlite3_close_v2) {
   sqlite3* handle = nullptr;
-  // A path such as "file:x" or ":memory:" is still a path.
+  // The "./" keeps SQLite from giving a special meaning to a path such as "file:x" or ":memory:".
   const std::string name = path.empty() || path.starts_with('/') ? path : "./" + path;
   const int status = sqlite3_open_v2(name.c_str(), &handle, read_only ? SQLITE_OPEN_READONLY : SQLITE_OPEN_READWRITE,
                                      has_file_locks(name) ? nullptr : "unix-none");
   handle_.reset(handle);
   check(handle, status);
   sqlite3_busy_timeout(handle, kBusyTimeoutMs);
-  // Reports are passed around. Nothing in one is a program.
+  // A report may come from a stranger, so SQLite must not run any code that it holds.
   for (const int feature :
        {SQLITE_DBCONFIG_ENABLE_TRIGGER, SQLITE_DBCONFIG_ENABLE_VIEW, SQLITE_DBCONFIG_TRUSTED_SCHEMA}) {
     sqlite3_db_config(handle, feature, 0, nullptr);

@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "model/result.h"
 
@@ -20,15 +21,15 @@ struct ReportError : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
-/// The file is no database, or a corrupt one.
+/// SQLite found that the file is not a database, or is corrupt.
 struct DamagedReport : ReportError {
   using ReportError::ReportError;
 };
 
-/// False on a file system that has none, such as Lustre mounted with noflock.
+/// Returns false on a file system that has no locks, such as Lustre mounted with noflock.
 bool has_file_locks(const std::string& path);
 
-/// One run of a prepared statement. Values are always bound, never spliced into SQL.
+/// One execution of a prepared statement. Values are always bound, never spliced into SQL.
 class Query {
  public:
   explicit Query(sqlite3_stmt* statement) : statement_(statement) {}
@@ -42,28 +43,39 @@ class Query {
   void bind(double number);
   void bind(std::monostate null);
   void bind(const Metric::Value& value);
+  /// A process takes three parameters or columns: its rank, host and pid.
+  void bind(const Process& process);
   void bind(std::integral auto number) { bind_integer(static_cast<int64_t>(number)); }
   template <class T>
   void bind(const std::optional<T>& value) {
     value ? bind(*value) : bind(std::monostate());
   }
 
-  /// Moves to the next row. False at the end.
-  bool next();
-
-  /// Fills the arguments from the row's next columns.
+  /// Moves to the next row and reads its first columns into the arguments. Returns false if there are no more rows.
   template <class... Fields>
-  void read(Fields&... fields) {
-    ((get(fields), ++column_), ...);
+  bool next(Fields&... fields) {
+    const bool has_row = step();
+    if (has_row) ((get(fields), ++column_), ...);
+    return has_row;
+  }
+
+  /// Returns a struct for each row. The columns go into the given members, in order.
+  template <class Row, class... Fields>
+  std::vector<Row> all(Fields Row::*... members) {
+    std::vector<Row> rows;
+    for (Row row{}; next(row.*members...);) rows.push_back(row);
+    return rows;
   }
 
  private:
+  bool step();
   void bind_integer(int64_t number);
   int64_t integer() const;
   bool is_null() const;
   void get(std::string& text) const;
   void get(double& number) const;
   void get(Metric::Value& value) const;
+  void get(Process& process);
   template <std::integral T>
   void get(T& number) const {
     number = static_cast<T>(integer());
@@ -86,31 +98,26 @@ class Database {
 
   void execute(const char* sql);
 
-  /// The statement is prepared once for each string literal, so two runs of one literal cannot overlap.
-  template <class... Values>
-  Query query(const char* sql, const Values&... values) {
+  /// Statements are cached by the address of `sql`, so two queries of one string literal must not be alive at once.
+  Query query(const char* sql, const auto&... values) {
     Query run(prepare(sql));
     (run.bind(values), ...);
     return run;
   }
 
-  template <class... Values>
-  std::optional<int64_t> number(const char* sql, const Values&... values) {
-    std::optional<int64_t> found;
-    if (Query run = query(sql, values...); run.next()) run.read(found);
+  /// Returns the first column of the first row, or T() if there is no row.
+  template <class T = int64_t>
+  T value(const char* sql, const auto&... values) {
+    T found{};
+    query(sql, values...).next(found);
     return found;
   }
 
-  /// Runs a statement that returns nothing, and gives the id of the last row inserted.
-  template <class... Values>
-  int64_t run(const char* sql, const Values&... values) {
-    query(sql, values...).next();
-    return last_row_id();
-  }
+  void run(const char* sql, const auto&... values) { query(sql, values...).next(); }
+  int64_t last_row_id() const;
 
  private:
   sqlite3_stmt* prepare(const char* sql);
-  int64_t last_row_id() const;
 
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
   std::map<const char*, std::unique_ptr<sqlite3_stmt, int (*)(sqlite3_stmt*)>> statements_;

@@ -9,11 +9,11 @@ namespace prof {
 
 /// A file name with its macros expanded, apart from %i, which depends on the files that exist when it is made.
 struct MacroName {
-  std::string before;  ///< Ahead of %i, or all of it.
+  std::string before;  ///< This is the text ahead of %i, or the whole name if it has no %i.
   std::string after;
   bool numbered = false;
 
-  /// With the smallest number for %i that no file has now.
+  /// Returns the name with %i replaced by the smallest number that no file has yet.
   std::string first_free() const;
 };
 

@@ -1,15 +1,14 @@
 #include "report/store/metric_groups.h"
 
 #include <algorithm>
-#include <functional>
 #include <tuple>
 
 namespace prof {
 namespace {
 
-constexpr std::string_view kLacksShare = "some metrics were left to a rank that has no result for this work";
+constexpr std::string_view kLacksGroup = "some metrics were left to a rank that has no result for this work";
 
-/// Results pair by their gate or, with no lockstep, by their number.
+/// Identifies the same work on all ranks: by its gate or, without lockstep, by the result's sequence number.
 using Work = std::tuple<std::string, std::string, std::string, uint64_t, bool, uint64_t>;
 
 Work work_of(const Result& result) {
@@ -23,18 +22,18 @@ Work work_of(const Result& result) {
 
 bool is_left(const Metric& metric) { return !metric.measured() && metric.reason == kLeftToOthers; }
 
+/// A throughput is the largest of its parts. This replaces the parts that the groups collected with their maximum.
 void assemble_throughputs(Result& result) {
-  std::map<std::string, std::vector<Metric>> parts;
+  std::map<std::string, std::vector<Metric>> parts_of;
   const auto whole_of = [](const Metric& part) { return part.name.substr(0, part.name.find(kShareMark)); };
   for (const Metric& metric : result.metrics) {
-    if (whole_of(metric) != metric.name) parts[whole_of(metric)].push_back(metric);
+    if (whole_of(metric) != metric.name) parts_of[whole_of(metric)].push_back(metric);
   }
-  for (const auto& [name, shares] : parts) {
+  for (const auto& [name, parts] : parts_of) {
     Metric* whole = result.find(name);
     if (whole == nullptr) continue;
-    if (std::all_of(shares.begin(), shares.end(), std::mem_fn(&Metric::measured))) {
-      *whole = *std::max_element(shares.begin(), shares.end(),
-                                 [](const auto& a, const auto& b) { return a.value < b.value; });
+    if (std::ranges::all_of(parts, &Metric::measured)) {
+      *whole = *std::ranges::max_element(parts, {}, &Metric::value);
       whole->name = name;
     }
     if (!whole->measured()) continue;
@@ -64,22 +63,21 @@ void join_work(std::vector<Result>& results, const Formulas& formulas) {
     for (Metric& metric : result.metrics) {
       if (is_left(metric) && formulas.contains(metric.name)) metric = formulas.evaluate(metric.name, result);
     }
-    if (result.status != Status::kComplete && result.note != kLacksShare) continue;
-    const bool lacks = std::any_of(result.metrics.begin(), result.metrics.end(), is_left);
+    if (result.status != Status::kComplete && result.note != kLacksGroup) continue;
+    const bool lacks = std::ranges::any_of(result.metrics, is_left);
     result.status = lacks ? Status::kPartial : Status::kComplete;
-    if (lacks || result.note == kLacksShare) result.note = lacks ? kLacksShare : "";
+    if (lacks || result.note == kLacksGroup) result.note = lacks ? kLacksGroup : "";
   }
 }
 
 }  // namespace
 
 void join_metric_groups(Store& store, const Formulas& formulas) {
-  if (!store.has_shares_to_join()) return;
+  if (!store.has_metrics_left_to_others()) return;
   std::map<Work, std::vector<Result>> by_work;
   store.for_each([&](Result& result) {
     const auto is_shared = [](const Metric& metric) { return metric.rank || is_left(metric); };
-    if (std::any_of(result.metrics.begin(), result.metrics.end(), is_shared))
-      by_work[work_of(result)].push_back(std::move(result));
+    if (std::ranges::any_of(result.metrics, is_shared)) by_work[work_of(result)].push_back(std::move(result));
   });
   store.transaction([&] {
     for (auto& [work, results] : by_work) {

@@ -11,34 +11,33 @@
 #include <filesystem>
 #include <stdexcept>
 
+#include "base/descriptor.h"
 #include "base/text.h"
 #include "report/store/live_copy.h"
-#include "report/store/macros.h"
 #include "report/store/store.h"
 
 namespace prof {
 namespace {
 
-/// About the size of a report with a few results.
-constexpr size_t kProbeBytes = size_t{128} << 10;
+/// A test file of this size shows that there is room for a report with a few results.
+constexpr size_t kTestFileBytes = size_t{128} << 10;
 
+/// Returns a text that changes whenever the file is written or replaced, or "" if there is no file.
 std::string identity_of(const std::string& path) {
   struct stat status {};
   if (lstat(path.c_str(), &status) != 0) return "";
-  return std::to_string(status.st_ino) + " " + std::to_string(status.st_mtim.tv_sec) + " " +
-         std::to_string(status.st_mtim.tv_nsec);
+  return fmt::format("{} {} {}", status.st_ino, status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 }
 
-/// Equal in the reports of one job.
+/// Returns the part of a run id that all reports of one job share.
 std::string job_of(const std::string& run) { return run.substr(0, run.find('.')); }
 
-/// False if the file has changed, or another rank is about to replace it.
+/// Removes the report and returns true, unless it has changed or another rank is about to replace it.
 bool remove_unchanged(const std::string& path, const std::string& identity) {
-  const int file = open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC);
-  const bool contested = file >= 0 && flock(file, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
+  const Descriptor file(open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  const bool contested = file && flock(file.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK;
   const bool removes = !contested && !identity.empty() && identity_of(path) == identity;
   if (removes) Store::remove(path);
-  if (file >= 0) close(file);
   return removes;
 }
 
@@ -49,7 +48,7 @@ LoneWriter::LoneWriter(const Placement& placement)
 
 std::string LoneWriter::mark(const std::string& run) const { return fmt::format("{}.{}.{}", job_, rank_, run); }
 
-// Ranks that are started by hand have one job id in every run. Each then replaces the report that it wrote last time.
+// Ranks that are started by hand have the same job id in every run, so each replaces the report that it wrote before.
 bool LoneWriter::is_siblings(const std::string& run) const {
   const std::vector<std::string> parts = split_list(run, '.');
   const int rank = parts.size() == 3 && parts[0] == job_ ? parse_int(parts[1]).value_or(rank_) : rank_;
@@ -58,16 +57,11 @@ bool LoneWriter::is_siblings(const std::string& run) const {
 
 ReportPath::ReportPath(std::string_view pattern, bool force, const Environment& environment, const std::string& host,
                        int pid)
-    : force_(force) {
-  const MacroName name = expand_macros("-o", pattern, environment, host, pid);
-  before_ = name.before;
-  after_ = name.after;
-  numbered_ = name.numbered;
-  std::string& tail = numbered_ ? after_ : before_;
+    : name_(expand_macros("-o", pattern, environment, host, pid)), force_(force) {
+  std::string& tail = name_.numbered ? name_.after : name_.before;
   tail.resize(tail.size() - (tail.ends_with(kExtension) ? kExtension : ncu_extension(tail)).size());
-  if (!numbered_ && (tail.empty() || tail.ends_with('/'))) {
+  if (!name_.numbered && (tail.empty() || tail.ends_with('/')))
     throw std::invalid_argument("-o '" + std::string(pattern) + "': it names no file");
-  }
   old_report_ = identity_of(candidate(0));
 }
 
@@ -80,14 +74,14 @@ std::string_view ReportPath::ncu_extension(std::string_view name) {
 
 ReportPath ReportPath::with_suffix(const std::string& suffix) const {
   ReportPath path = *this;
-  path.after_ += suffix;
+  path.name_.after += suffix;
   path.own_part_.reset();
   path.old_report_ = identity_of(path.candidate(0));
   return path;
 }
 
 ReportPath ReportPath::for_writer(const LoneWriter& writer) const {
-  if (numbered_) return *this;
+  if (name_.numbered) return *this;
   ReportPath path = *this;
   path.writer_ = writer;
   path.own_part_ = std::make_shared<ReportPath>(path.with_suffix(writer.suffix()));
@@ -103,31 +97,31 @@ ReportPath ReportPath::spare() {
 
 bool ReportPath::replaces(const std::string& file) const {
   std::error_code ignored;
-  return force_ && !numbered_ && std::filesystem::equivalent(candidate(0), file, ignored);
+  return force_ && !name_.numbered && std::filesystem::equivalent(candidate(0), file, ignored);
 }
 
 std::string ReportPath::candidate(int attempt) const {
-  if (numbered_) return before_ + std::to_string(attempt + 1) + after_ + std::string(kExtension);
-  return before_ + after_ + (attempt > 0 ? "." + std::to_string(attempt) : "") + std::string(kExtension);
+  if (name_.numbered) return fmt::format("{}{}{}{}", name_.before, attempt + 1, name_.after, kExtension);
+  return name_.before + name_.after + (attempt > 0 ? "." + std::to_string(attempt) : "") + std::string(kExtension);
 }
 
 std::string ReportPath::problem() const {
   const std::string path = candidate(0);
   std::error_code ignored;
   const auto status = std::filesystem::symlink_status(path, ignored);
-  if (!numbered_ && std::filesystem::is_directory(status)) return "The report " + path + " is a folder.";
-  if (!numbered_ && !force_ && std::filesystem::exists(status))
+  if (!name_.numbered && std::filesystem::is_directory(status)) return "The report " + path + " is a folder.";
+  if (!name_.numbered && !force_ && std::filesystem::exists(status))
     return "The report " + path + " exists. Use -f to overwrite it.";
 
-  std::string probe = path + ".XXXXXX";  // As long a name as SQLite's journal needs.
-  const int file = mkostemp(probe.data(), O_CLOEXEC);
-  const int error = file < 0 ? errno : posix_fallocate(file, 0, kProbeBytes);
+  std::string test_path = path + ".XXXXXX";  // This also tests for room in the name for the journal's suffix.
+  const int file = mkostemp(test_path.data(), O_CLOEXEC);
+  const int error = file < 0 ? errno : posix_fallocate(file, 0, kTestFileBytes);
   if (file >= 0) {
     close(file);
-    unlink(probe.c_str());
+    unlink(test_path.c_str());
   }
-  return error == 0 ? ""
-                    : "The report " + path + " cannot be written: " + std::strerror(error) + ". Give -o another path.";
+  if (error == 0) return "";
+  return "The report " + path + " cannot be written: " + std::strerror(error) + ". Give -o another path.";
 }
 
 void ReportPath::remove_old_report() const {
@@ -146,13 +140,11 @@ void ReportPath::remove_old_report() const {
 }
 
 std::string ReportPath::claim() const {
-  if (force_ && !numbered_) remove_old_report();
+  if (force_ && !name_.numbered) remove_old_report();
   for (int attempt = 0;; ++attempt) {
     std::string path = candidate(attempt);
-    const int file = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_);
-    if (file >= 0) {
-      close(file);
-      unlink(journal_of(path).c_str());  // A crashed run's would be rolled back into the new report.
+    if (Descriptor(open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode_))) {
+      unlink(journal_of(path).c_str());  // SQLite would roll a crashed run's journal back into the new report.
       return path;
     }
     if (errno != EEXIST) throw ReportError(std::strerror(errno));

@@ -7,19 +7,19 @@
 #include <string>
 #include <string_view>
 
-#include "launcher/launcher.h"
+#include "report/store/macros.h"
 
 namespace prof {
 
-/// One of a job's `prof`s that have no communicator. They cannot tell whether all were given one name, so each marks
-/// its report as its own, and leaves those of the others alone.
+/// A `prof` of a job that has no communicator, and so writes a report of its own. It cannot tell whether the other
+/// ranks were given the same -o, so it marks its report as its own and leaves theirs alone.
 class LoneWriter {
  public:
   explicit LoneWriter(const Placement& placement);
 
-  /// A run id that names the job and the rank.
+  /// Returns the run id with the job and the rank put in front.
   std::string mark(const std::string& run) const;
-  /// Whether another rank of this very job may have written the report with that run id.
+  /// Returns true if another rank of this same job may have written the report with that run id.
   bool is_siblings(const std::string& run) const;
   std::string suffix() const { return ".rank" + std::to_string(rank_); }
 
@@ -37,23 +37,25 @@ class ReportPath {
   /// Throws std::invalid_argument for a malformed macro or an unset variable.
   ReportPath(std::string_view pattern, bool force, const Environment& environment, const std::string& host, int pid);
 
-  /// For results that have no other place: a file in $TMPDIR that only its owner may read.
+  /// Returns a path in $TMPDIR that only its owner may read, for results that cannot be saved anywhere else.
   static ReportPath spare();
 
-  /// The ending of an ncu report, if the name has one. Ours takes its place.
+  /// Returns the extension of an ncu report if the name ends in one, so that ours can replace it.
   static std::string_view ncu_extension(std::string_view name);
 
-  /// Equal on ranks that mean the same file. %i is still in it.
-  std::string name() const { return before_ + (numbered_ ? "%i" : "") + after_ + std::string(kExtension); }
-  /// The same, with text added ahead of the extension.
+  /// Returns the name with %i still in it, which is equal on ranks that mean the same file.
+  std::string name() const {
+    return name_.before + (name_.numbered ? "%i" : "") + name_.after + std::string(kExtension);
+  }
+  /// Returns this path with text added ahead of the extension.
   ReportPath with_suffix(const std::string& suffix) const;
 
-  /// The same, or with the writer's suffix if a sibling has that name or takes it first.
+  /// Returns a path that falls back on the writer's suffix if another rank of the job has the name, or takes it first.
   ReportPath for_writer(const LoneWriter& writer) const;
-  /// Whether `claim` would replace that file.
+  /// Returns true if `claim` would replace that file.
   bool replaces(const std::string& file) const;
 
-  /// Why the report could not be written now; empty if it could. Leaves nothing behind.
+  /// Says why the report could not be written now, or returns "" if it could. It leaves no file behind.
   std::string problem() const;
   /// Makes the empty file and returns its path. If another process has taken the name since `problem`, picks a
   /// free one beside it. Throws ReportError.
@@ -61,17 +63,15 @@ class ReportPath {
 
  private:
   std::string candidate(int attempt) const;
-  /// With the parts that other ranks of its job wrote.
+  /// Removes the report that -f overwrites, and the parts that other ranks of its job wrote beside it.
   void remove_old_report() const;
 
-  std::string before_;  ///< Ahead of %i.
-  std::string after_;
-  bool numbered_ = false;
+  MacroName name_;  ///< It has no extension.
   bool force_ = false;
-  std::string old_report_;  ///< Identifies the file that had the name at the start.
+  std::string old_report_;  ///< This identifies the file that had the name when `prof` started.
   mode_t mode_ = 0666;
   std::optional<LoneWriter> writer_;
-  std::shared_ptr<const ReportPath> own_part_;  ///< With the writer's suffix.
+  std::shared_ptr<const ReportPath> own_part_;  ///< This is the path with the writer's suffix.
 };
 
 }  // namespace prof

@@ -1,14 +1,14 @@
 #include "report/store/store.h"
 
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include <array>
 #include <cerrno>
+#include <cmath>
 #include <cstring>
+#include <deque>
 #include <filesystem>
-#include <span>
-
-#include "report/store/live_copy.h"
 
 namespace prof {
 namespace {
@@ -17,10 +17,9 @@ constexpr int kApplicationId = 0x70726f66;  // "prof"
 constexpr const char* kSchema =
 #include "schema.inc"
     ;
-/// From each earlier format to the next.
-constexpr std::array<const char*, Store::kFormatVersion - 1> kUpgrades{
-#include "formats.inc"
-};
+/// Format N has the tables of schema.sql that come before the Nth of these.
+constexpr std::array<const char*, Store::kFormatVersion - 1> kFirstMissingTables{"launch_sites", "replays",
+                                                                                 "communicators", "launch_counts"};
 constexpr std::array<std::string_view, 4> kLevels{"info", "warning", "degraded", "error"};
 
 #define PROF_RESULT_COLUMNS                                                                                        \
@@ -28,15 +27,22 @@ constexpr std::array<std::string_view, 4> kLevels{"info", "warning", "degraded",
   "kernel, demangled, mangled, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, context, stream, " \
   "stream_name, position, gate, replay_mode, passes_done, passes_total, simulated, note, status, range_mode"
 
-/// In the order of the columns above, but for the last two.
+/// Ties a result's fields to the columns above, except for the last two.
 template <class R>
 auto plain_fields(R& r) {
   auto& l = r.launch;
-  return std::tie(r.run, r.process.rank, r.process.host, r.process.pid, r.process.program, r.sequence, r.revision,
-                  r.device.index, r.device.uuid, r.device.name, r.device.compute_capability, l.kernel.function,
-                  l.kernel.demangled, l.kernel.mangled, l.grid.x, l.grid.y, l.grid.z, l.block.x, l.block.y, l.block.z,
-                  l.shared_bytes, l.context, l.stream, l.stream_name, l.position, r.gate, r.replay_mode, r.passes_done,
-                  r.passes_total, r.simulated, r.note);
+  return std::tie(r.run, r.process, r.process.program, r.sequence, r.revision, r.device.index, r.device.uuid,
+                  r.device.name, r.device.compute_capability, l.kernel.function, l.kernel.demangled, l.kernel.mangled,
+                  l.grid.x, l.grid.y, l.grid.z, l.block.x, l.block.y, l.block.z, l.shared_bytes, l.context, l.stream,
+                  l.stream_name, l.position, r.gate, r.replay_mode, r.passes_done, r.passes_total, r.simulated, r.note);
+}
+
+/// Returns the SQL that makes the tables which an earlier format lacks. They are temporary, so the file stays as it is.
+std::string stand_in_tables(size_t version) {
+  std::string sql = kSchema;
+  sql.erase(0, sql.find(fmt::format("CREATE TABLE {} (", kFirstMissingTables.at(version - 1))));
+  for (size_t at = 0; (at = sql.find("CREATE TABLE", at)) != std::string::npos;) sql.replace(at, 6, "CREATE TEMP");
+  return sql;
 }
 
 template <class T>
@@ -54,7 +60,7 @@ Store Store::create(const std::string& path) {
   return store;
 }
 
-// SQLite's own temporary databases put off their writes, and cannot be read once the disk is full.
+// SQLite's own temporary databases are not used, as they put off their writes and become unreadable on a full disk.
 Store Store::temporary() {
   const std::string path = make_temporary_file();
   if (path.empty()) return in_memory();
@@ -78,14 +84,13 @@ Store Store::in_memory() {
   return store;
 }
 
-// The journal stays a rollback journal: a write-ahead log needs shared memory, which NFS and Lustre do not give.
+// Reports use a rollback journal, because a write-ahead log needs shared memory, which NFS and Lustre do not give.
 void Store::create_tables() {
   database_.execute("PRAGMA foreign_keys = ON");
   transaction([&] {
     database_.execute(kSchema);
-    database_.execute(("PRAGMA application_id = " + std::to_string(kApplicationId) +
-                       "; PRAGMA user_version = " + std::to_string(kFormatVersion))
-                          .c_str());
+    database_.execute(fmt::format("PRAGMA application_id = {}", kApplicationId).c_str());
+    database_.execute(fmt::format("PRAGMA user_version = {}", kFormatVersion).c_str());
   });
 }
 
@@ -93,19 +98,19 @@ Store Store::open(const std::string& path) try {
   if (access(path.c_str(), R_OK) != 0) throw ReportError(std::strerror(errno));
   if (!std::filesystem::is_regular_file(path)) throw ReportError("it is not a regular file");
   Store store(open_for_reading(path));
-  if (store.database_.number("PRAGMA application_id") != kApplicationId) throw ReportError("it is not a prof report");
-  const int64_t version = store.database_.number("PRAGMA user_version").value_or(0);
+  if (store.database_.value("PRAGMA application_id") != kApplicationId) throw ReportError("it is not a prof report");
+  const int64_t version = store.database_.value("PRAGMA user_version");
   if (version < 1 || version > kFormatVersion) {
-    throw ReportError("it has format version " + std::to_string(version) + " and this prof reads versions up to " +
-                      std::to_string(kFormatVersion) + "; use a newer prof");
+    throw ReportError(fmt::format("it has format version {} and this prof reads versions up to {}; use a newer prof",
+                                  version, kFormatVersion));
   }
-  std::string verdict;
-  if (Query check = store.database_.query("PRAGMA quick_check(1)"); check.next()) check.read(verdict);
-  if (verdict != "ok") throw ReportError("it is damaged (" + verdict + ")");
-  if (version < kFormatVersion) store.sort_in_memory();
-  for (const char* upgrade : std::span(kUpgrades).subspan(static_cast<size_t>(version) - 1))
-    store.database_.execute(upgrade);
-  // At the start of another transaction, SQLite would take the journal of a new report with this name for its own.
+  const auto health = store.database_.value<std::string>("PRAGMA quick_check(1)");
+  if (health != "ok") throw ReportError("it is damaged (" + health + ")");
+  if (version < kFormatVersion) {
+    store.sort_in_memory();
+    store.database_.execute(stand_in_tables(static_cast<size_t>(version)).c_str());
+  }
+  // All reading is one transaction. If a new report took this name, another transaction would take over its journal.
   store.database_.execute("BEGIN; SELECT count(*) FROM runs");
   return store;
 } catch (const DamagedReport& error) {
@@ -114,18 +119,9 @@ Store Store::open(const std::string& path) try {
 
 std::string Store::run_in(const std::string& path) try {
   if (std::error_code ignored; !std::filesystem::is_regular_file(path, ignored)) return "";
-  Database database = open_for_reading(path);
-  std::string run;
-  if (Query row = database.query("SELECT iif(count(*) = 1, min(run), '') FROM runs"); row.next()) row.read(run);
-  return run;
+  return open_for_reading(path, true).value<std::string>("SELECT iif(count(*) = 1, min(run), '') FROM runs");
 } catch (const ReportError&) {
   return "";
-}
-
-void Store::remove(const std::string& path) {
-  if (path.empty()) return;
-  unlink(journal_of(path).c_str());
-  unlink(path.c_str());
 }
 
 void Store::save_as(const std::string& path) {
@@ -170,22 +166,19 @@ void Store::add(const std::string& run, const Notice& notice) {
 void Store::add(const Result& result) {
   std::optional<int64_t> id;
   uint32_t revision = 0;
-  const Process& process = result.process;
-  if (Query earlier = database_.query(
-          "SELECT id, revision FROM results WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND sequence = ?",
-          result.run, process.rank, process.host, process.pid, result.sequence);
-      earlier.next()) {
-    earlier.read(id, revision);
-  }
+  database_
+      .query("SELECT id, revision FROM results WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND sequence = ?",
+             result.run, result.process, result.sequence)
+      .next(id, revision);
   if (id && revision >= result.revision) return;
   if (id) database_.run("DELETE FROM results WHERE id = ?", id);
   const auto insert = [&](const auto&... fields) {
-    return database_.run("INSERT INTO results (id, " PROF_RESULT_COLUMNS
-                         ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                         id, fields..., name_of(result.status), name_of(result.range_mode));
+    database_.run("INSERT INTO results (id, " PROF_RESULT_COLUMNS
+                  ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
+                  id, fields..., name_of(result.status), name_of(result.range_mode));
   };
-  add_parts(std::apply(insert, plain_fields(result)), result);
-  add_launch_count(result);
+  std::apply(insert, plain_fields(result));
+  add_parts(database_.last_row_id(), result);
 }
 
 void Store::add(Store& other) {
@@ -206,33 +199,27 @@ void Store::add(Store& other, const std::vector<RunInfo>& runs, const std::funct
   });
 }
 
-uint64_t Store::count() { return static_cast<uint64_t>(database_.number("SELECT count(*) FROM results").value_or(0)); }
-
 uint64_t Store::count_lacking(std::string_view reason) {
-  const auto count = database_.number(
-      "SELECT count(DISTINCT id) FROM metric_values JOIN results ON id = result WHERE reason = ? AND status = "
-      "'complete'",
+  return database_.value<uint64_t>(
+      "SELECT count(DISTINCT id) FROM metric_values JOIN results ON id = result "
+      "WHERE reason = ? AND status = 'complete'",
       reason);
-  return static_cast<uint64_t>(count.value_or(0));
 }
 
-bool Store::has_shares_to_join() {
-  return database_.number("SELECT 1 FROM metric_values WHERE reason = ? LIMIT 1", kLeftToOthers).has_value();
+bool Store::has_metrics_left_to_others() {
+  return database_.value<bool>("SELECT 1 FROM metric_values WHERE reason = ? LIMIT 1", kLeftToOthers);
 }
 
 std::vector<RunInfo> Store::runs() {
-  std::vector<RunInfo> runs;
-  for (Query rows = database_.query("SELECT run, version, command, started FROM runs ORDER BY rowid"); rows.next();) {
-    RunInfo& run = runs.emplace_back();
-    rows.read(run.run, run.version, run.command, run.started);
-    for (Query parts = database_.query(
-             "SELECT section, title, label, metric FROM section_rows WHERE run = ? ORDER BY id", run.run);
-         parts.next();) {
-      Section section;
-      Section::Row row;
-      parts.read(section.id, section.title, row.label, row.metric);
-      if (run.sections.empty() || run.sections.back().id != section.id) run.sections.push_back(std::move(section));
-      run.sections.back().rows.push_back(std::move(row));
+  auto runs = database_.query("SELECT run, version, command, started FROM runs ORDER BY rowid")
+                  .all(&RunInfo::run, &RunInfo::version, &RunInfo::command, &RunInfo::started);
+  for (RunInfo& run : runs) {
+    Query rows =
+        database_.query("SELECT section, title, label, metric FROM section_rows WHERE run = ? ORDER BY id", run.run);
+    Section section;
+    for (Section::Row row; rows.next(section.id, section.title, row.label, row.metric);) {
+      if (run.sections.empty() || run.sections.back().id != section.id) run.sections.push_back(section);
+      run.sections.back().rows.push_back(row);
     }
   }
   return runs;
@@ -240,10 +227,9 @@ std::vector<RunInfo> Store::runs() {
 
 std::vector<std::pair<std::string, Notice>> Store::notices() {
   std::vector<std::pair<std::string, Notice>> notices;
-  for (Query rows = database_.query("SELECT run, level, text FROM notices ORDER BY id"); rows.next();) {
-    auto& [run, notice] = notices.emplace_back();
-    std::string level;
-    rows.read(run, level, notice.text);
+  Query rows = database_.query("SELECT run, level, text FROM notices ORDER BY id");
+  for (std::string run, level, text; rows.next(run, level, text);) {
+    Notice& notice = notices.emplace_back(run, Notice{.text = text}).second;
     const auto* found = std::find(kLevels.begin(), kLevels.end(), level);
     if (found != kLevels.end()) notice.level = static_cast<Notice::Level>(found - kLevels.begin());
   }
@@ -251,24 +237,18 @@ std::vector<std::pair<std::string, Notice>> Store::notices() {
 }
 
 std::vector<Metric> Store::largest_values() {
-  std::vector<Metric> metrics;
-  for (Query rows = database_.query("SELECT name, max(unit), max(abs(value * 1.0)) FROM metrics JOIN metric_values ON "
-                                    "id = metric GROUP BY name ORDER BY name");
-       rows.next();) {
-    Metric& metric = metrics.emplace_back();
-    rows.read(metric.name, metric.unit, metric.value);
-  }
-  return metrics;
+  Query rows = database_.query(
+      "SELECT name, max(unit), max(abs(value * 1.0)) FROM metrics JOIN metric_values ON id = metric "
+      "GROUP BY name ORDER BY name");
+  return rows.all(&Metric::name, &Metric::unit, &Metric::value);
 }
 
 void Store::for_each(const std::function<void(Result&)>& visit, bool unfinished_only) {
-  for (Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS " FROM results WHERE NOT ? OR status = 'partial' "
-                                    "ORDER BY rank, run, host, pid, sequence",
-                                    unfinished_only);
-       rows.next();) {
-    Result result = read_result(rows);
-    visit(result);
-  }
+  Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS
+                               " FROM results WHERE NOT ? OR status = 'partial' "
+                               "ORDER BY rank, run, host, pid, sequence",
+                               unfinished_only);
+  while (auto result = next_result(rows)) visit(*result);
 }
 
 void Store::for_each_gate(const std::function<void(std::vector<Result>&)>& visit) {
@@ -277,35 +257,61 @@ void Store::for_each_gate(const std::function<void(std::vector<Result>&)>& visit
                       result.launch.kernel.function);
   };
   std::vector<Result> group;
-  for (Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS " FROM results ORDER BY gate IS NULL, "
-                                    "iif(gate IS NULL, '', run), coalesce(gate, sequence), kernel, rank");
-       rows.next();) {
-    Result result = read_result(rows);
-    if (!group.empty() && key(group.front()) != key(result)) {
+  Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS
+                               " FROM results ORDER BY gate IS NULL, "
+                               "iif(gate IS NULL, '', run), coalesce(gate, sequence), kernel, rank");
+  while (auto result = next_result(rows)) {
+    if (!group.empty() && key(group.front()) != key(*result)) {
       visit(group);
       group.clear();
     }
-    group.push_back(std::move(result));
+    group.push_back(std::move(*result));
   }
   if (!group.empty()) visit(group);
 }
 
-Result Store::read_result(Query& row) {
+std::optional<Result> Store::next_result(Query& rows) {
   Result result;
   int64_t id = 0;
   std::string status;
   std::string range_mode;
-  std::apply([&](auto&... fields) { row.read(id, fields..., status, range_mode); }, plain_fields(result));
+  const auto read = [&](auto&... fields) { return rows.next(id, fields..., status, range_mode); };
+  if (!std::apply(read, plain_fields(result))) return std::nullopt;
   result.status = known(status_named(status), status);
   result.range_mode = known(range_mode_named(range_mode), range_mode);
-  if (Query replay = database_.query("SELECT workload, reason FROM replays WHERE result = ?", id); replay.next()) {
-    std::string workload;
-    replay.read(workload, result.replay_reason);
-    result.workload = known(workload_named(workload), workload);
-  }
+  std::string workload = "kernel";
+  database_.query("SELECT workload, reason FROM replays WHERE result = ?", id).next(workload, result.replay_reason);
+  result.workload = known(workload_named(workload), workload);
   read_parts(id, result);
-  read_launch_count(result);
   return result;
+}
+
+void Store::for_each_column(const std::function<void(const std::string&, const std::string&, const Column&)>& visit) {
+  std::deque<std::string> statements;  // They are cached by their addresses, so they have to outlive `copy`.
+  Store copy = temporary();            // Its tables and columns are our own, so their names are safe to put into SQL.
+  copy.add(*this);
+  Query columns = copy.database_.query(
+      "SELECT t.name, c.name, c.type, c.[notnull] OR c.pk FROM sqlite_master t, pragma_table_info(t.name) c "
+      "WHERE t.type = 'table'");
+  bool never_null = false;
+  for (std::string table, name, type; columns.next(table, name, type, never_null);) {
+    const auto read = [&]<class T>(const std::string& as, const std::string& expression, const T& missing) {
+      // Read from an index, a column would come in a different order from the others.
+      Query rows = copy.database_.query(
+          statements.emplace_back(fmt::format("SELECT {} FROM {} NOT INDEXED", expression, table)).c_str());
+      std::vector<T> values;
+      for (std::optional<T> value; rows.next(value);) values.push_back(value.value_or(missing));
+      visit(table, as, std::move(values));
+    };
+    if (type == "TEXT") {
+      read(name, name, std::string());
+    } else if (type == "INTEGER" && never_null) {
+      read(name, name, int64_t{0});
+    } else {
+      read(name, fmt::format("iif(typeof({0}) = 'text', NULL, {0})", name), double{NAN});
+    }
+    if (type.empty()) read(name + "_text", fmt::format("iif(typeof({0}) = 'text', {0}, NULL)", name), std::string());
+  }
 }
 
 }  // namespace prof

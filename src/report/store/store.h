@@ -7,8 +7,10 @@
 
 #include "metrics/sections.h"
 #include "protocol/message.h"
-#include "report/store/database.h"
+#include "report/store/live_copy.h"
 
+// This folder reads and writes the report, an SQLite file whose tables docs/schema.md describes. All SQL is here.
+// Reports are a released format: a new format only appends tables to schema.sql, and every earlier one stays readable.
 namespace prof {
 
 struct RunInfo {
@@ -19,113 +21,125 @@ struct RunInfo {
   std::vector<Section> sections;
 };
 
-/// A report: one SQLite file with one writer. docs/schema.md describes the tables. Failures throw ReportError.
+/// The time that the GPUs spent in kernels, copies or fills of one name, over all ranks of a trace.
+struct TraceTotal {
+  std::string kind;
+  std::string name;
+  uint64_t calls = 0;
+  double total_ns = 0;
+  double least_rank_ns = 0;
+  double greatest_rank_ns = 0;
+  int busiest_rank = 0;
+};
+
+/// One report, which has at most one writer. Failures throw ReportError.
 class Store {
  public:
   static constexpr int kFormatVersion = 5;
+  using ReleaseVisitor = std::function<void(const std::vector<ArrivalRecord>&)>;
+  using Column = std::variant<std::vector<int64_t>, std::vector<double>, std::vector<std::string>>;
 
-  /// In an empty file that the caller has made. Until `finish_writing`, a journal beside it tells readers to take a
-  /// copy.
+  /// Starts a report in an empty file that the caller has made. Until `finish_writing`, readers work on a copy.
   static Store create(const std::string& path);
-  /// In a file with no name, or in memory if no temporary folder takes one.
+  /// Starts a report in a file with no name, or in memory if no temporary folder takes one.
   static Store temporary();
-  /// One that needs no disk.
   static Store in_memory();
-  /// A report of an earlier format can be read, but not added to.
+  /// Opens a report for reading. It may have an earlier format.
   static Store open(const std::string& path);
-  /// The id of the report's run. Empty if it has several, or cannot be read.
+  /// Returns the id of the report's run, or "" if the report has several runs or cannot be read.
   static std::string run_in(const std::string& path);
-  /// With its journal.
-  static void remove(const std::string& path);
+  static void remove(const std::string& path) { remove_with_journal(path); }
 
   /// Writes a finished copy into an empty file that the caller has made.
   void save_as(const std::string& path);
   void finish_writing() { database_.execute("PRAGMA journal_mode = DELETE"); }
-
-  /// From now on, sorting and temporary tables need no disk. The first call drops any temporary tables.
+  /// Makes sorting and temporary tables work without a disk. The first call drops any temporary tables.
   void sort_in_memory() { database_.execute("PRAGMA temp_store = MEMORY"); }
 
-  /// All or nothing, and durable on return.
+  /// Makes all of the changes or none. They are on the disk when it returns.
   void transaction(const std::function<void()>& changes);
   void add(const RunInfo& run);
   void add(const std::string& run, const Notice& notice);
   void remove_notice(const std::string& run, const std::string& text) {
     database_.run("DELETE FROM notices WHERE run = ? AND text = ?", run, text);
   }
-  /// Replaces an earlier revision of the result, and is ignored if there is a later one.
+  /// Replaces an earlier revision of the result, and does nothing if there is a later one.
   void add(const Result& result);
   void add(const Disassembly& code);
   void add(const std::string& run, const SourceFile& file);
-  void add(const ArrivalRecord& arrival_record);
+  void add(const ArrivalRecord& arrival);
   void add(const TracePart& part);
   void add(const NcclChoice& choice);
   void add(const Coverage& coverage);
-  /// Joins another report into this one.
+  /// Copies another report into this one.
   void add(Store& other);
-  /// The same, with `runs` in place of its own, and only the results that `keep` accepts. `keep` may change them.
+  /// Copies another report, with `runs` in place of its own and only the results that `keep` accepts or changes.
   void add(Store& other, const std::vector<RunInfo>& runs, const std::function<bool(Result&)>& keep);
+  /// Removes the traces of the ranks that `keep` rejects.
+  void keep_trace_of(const std::function<bool(int rank)>& keep);
 
-  uint64_t count();
-  /// The complete results that lack some value for that reason.
+  uint64_t count() { return database_.value<uint64_t>("SELECT count(*) FROM results"); }
+  /// Counts the complete results that lack some value for that reason.
   uint64_t count_lacking(std::string_view reason);
-  /// It has neither results nor a trace.
   bool empty() { return count() == 0 && !has_trace(); }
-  bool has_trace();
-  /// Whether results or arrivals come from more than one.
+  bool has_trace() { return database_.value<bool>("SELECT 1 FROM events LIMIT 1"); }
+  bool has_simulated_results() { return database_.value<bool>("SELECT 1 FROM results WHERE simulated LIMIT 1"); }
   bool has_several_ranks();
-  /// True if some result still lacks a metric that was left to other ranks.
-  bool has_shares_to_join();
+  bool has_metrics_left_to_others();
   std::vector<RunInfo> runs();
   std::vector<std::pair<std::string, Notice>> notices();
-  /// With no counts: each result has its own.
+  /// Returns each process's coverage without its `counts`, which are in Result::stands_for.
   std::vector<Coverage> coverages();
-  /// The launches that complete results stand for.
+  /// Counts the launches that complete results stand for.
   uint64_t covered_launches();
-  /// Every metric that some result has, by name, with the largest magnitude among its numbers.
+  /// Returns every metric that some result has, sorted by name, each with the largest magnitude among its values.
   std::vector<Metric> largest_values();
-  /// Empty if the function was not disassembled.
+  /// Returns no instructions if the function was not disassembled.
   std::vector<Instruction> instructions_of(const FunctionId& function);
-  /// Nothing unless the run embedded it.
+  /// Returns a source file's text if the run embedded it.
   std::optional<std::string> source_text(const std::string& run, const std::string& path);
-  /// The reasons for which any warp was found stalled, sorted.
+  /// Returns the sorted reasons for which any sampled warp was stalled.
   std::vector<std::string> stall_reasons();
-  /// By rank, then in the order of their first launches; one at a time.
-  void for_each(const std::function<void(Result&)>& visit, bool unfinished_only = false);
-  /// The results of all ranks that share a gate or, with none, a kernel and a number; by rank.
-  void for_each_gate(const std::function<void(std::vector<Result>&)>& visit);
-  /// The ranks that met at one launch, by rank: at all launches, or those of the results with that gate.
-  using MeetingVisitor = std::function<void(const std::vector<ArrivalRecord>&)>;
-  void for_each_meeting(const MeetingVisitor& visit);
-  void for_each_meeting(const std::string& run, uint64_t gate, const MeetingVisitor& visit);
-  /// Removes the trace of the other ranks.
-  void keep_trace_of(const std::function<bool(int rank)>& keep);
-  /// By rank, with no events. The numbers are for `for_each_event`.
+  /// Returns the tracks by rank, without their events, each with its id for `for_each_event`.
   std::vector<std::pair<int64_t, TracePart>> tracks();
-  /// By their start, the outer ones first.
-  void for_each_event(int64_t track, const std::function<void(uint64_t sequence, TraceEvent&)>& visit);
+  /// Returns the totals with the most time first.
+  std::vector<TraceTotal> trace_totals();
+  int64_t first_event_ns() { return database_.value("SELECT min(start_ns) FROM events"); }
+  int64_t first_arrival_ns() { return database_.value("SELECT min(ready_ns) FROM arrivals"); }
 
-  Database& database() { return database_; }
+  /// Visits the results by rank, and then in the order of their first launches. Only one is in memory at a time.
+  void for_each(const std::function<void(Result&)>& visit, bool unfinished_only = false);
+  /// Visits the results of all ranks that share a gate or, if they have none, a kernel and a sequence number.
+  void for_each_gate(const std::function<void(std::vector<Result>&)>& visit);
+  /// Visits the arrivals of each set of ranks that a gate released together, sorted by rank.
+  void for_each_release(const ReleaseVisitor& visit);
+  /// Visits only the releases of the launches behind the results with that gate.
+  void for_each_release(const std::string& run, uint64_t gate, const ReleaseVisitor& visit);
+  /// Visits a track's events by their start, and the outer one first where two start together.
+  void for_each_event(int64_t track, const std::function<void(uint64_t sequence, TraceEvent&)>& visit);
+  /// Visits every column of every table. NULL reads as NaN or "". The texts of an untyped column come as NAME_text.
+  void for_each_column(
+      const std::function<void(const std::string& table, const std::string& name, const Column&)>& visit);
 
  private:
   explicit Store(Database database) : database_(std::move(database)) {}
   void create_tables();
   int64_t metric_id(const Metric& metric);
-  void add_parts(int64_t id, const Result& result);
-  void add_launch_parts(int64_t id, const Launch& launch);
-  Result read_result(Query& row);
-  void add_launch_count(const Result& result);
-  void read_launch_count(Result& result);
-  void add_choices_of(Store& other);
-  void add_times_of(Store& other);
   int64_t track_id(const TracePart& part, Track::Kind kind, uint32_t number);
   int64_t function_id(const FunctionId& function);
-  void add_probed_parts(int64_t id, const Result& result);
-  void add_code_of(Store& other);
-  void read_probed_parts(int64_t id, Result& result);
+  void add_parts(int64_t id, const Result& result);
+  void add_launch_parts(int64_t id, const Launch& launch);
+  void add_sampler_parts(int64_t id, const Result& result);
+  std::optional<Result> next_result(Query& rows);
   void read_parts(int64_t id, Result& result);
   void read_launch_parts(int64_t id, Launch& launch);
+  void read_sampler_parts(int64_t id, Result& result);
+  void add_choices_of(Store& other);
+  void add_code_of(Store& other);
+  void add_times_of(Store& other);
 
   Database database_;
+  // These cache row ids, and are cleared when a transaction is rolled back.
   std::map<std::pair<std::string, std::string>, int64_t> metric_ids_;
   std::map<std::tuple<TraceEvent::Kind, std::string, std::string>, int64_t> event_name_ids_;
   std::map<std::tuple<std::string, int, std::string, int, Track::Kind, uint32_t>, int64_t> track_ids_;

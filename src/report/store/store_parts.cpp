@@ -1,4 +1,4 @@
-// The tables that hang from a row of `results`.
+// This file reads and writes the tables that describe a result further: its metrics, launch and launch count.
 
 #include "model/traffic.h"
 #include "report/store/store.h"
@@ -9,12 +9,8 @@ namespace {
 #define PROF_CHOICE_COLUMNS "communicator, operation, bytes, algorithm, protocol"
 
 std::vector<NcclChoice> read_choices(Query rows) {
-  std::vector<NcclChoice> choices;
-  while (rows.next()) {
-    NcclChoice& choice = choices.emplace_back();
-    rows.read(choice.communicator, choice.operation, choice.bytes, choice.algorithm, choice.protocol);
-  }
-  return choices;
+  return rows.all(&NcclChoice::communicator, &NcclChoice::operation, &NcclChoice::bytes, &NcclChoice::algorithm,
+                  &NcclChoice::protocol);
 }
 
 }  // namespace
@@ -25,17 +21,34 @@ void Store::add(const NcclChoice& choice) {
 }
 
 void Store::add_choices_of(Store& other) {
-  for (const NcclChoice& choice :
-       read_choices(other.database_.query("SELECT " PROF_CHOICE_COLUMNS " FROM nccl_choices")))
-    add(choice);
+  Query rows = other.database_.query("SELECT " PROF_CHOICE_COLUMNS " FROM nccl_choices");
+  for (const NcclChoice& choice : read_choices(std::move(rows))) add(choice);
+}
+
+// A launch count goes on growing after its result is complete, so the counts have a table of their own.
+void Store::add(const Coverage& coverage) {
+  const auto& [run, process, step_launches, launches, counts] = coverage;
+  database_.run("INSERT OR REPLACE INTO coverage VALUES (?, ?, ?, ?, ?, ?)", run, process, step_launches, launches);
+  for (const auto& [sequence, count] : counts)
+    database_.run("INSERT OR REPLACE INTO launch_counts VALUES (?, ?, ?, ?, ?, ?)", run, process, sequence, count);
+}
+
+std::vector<Coverage> Store::coverages() {
+  return database_.query("SELECT run, rank, host, pid, step_launches, launches FROM coverage ORDER BY rank")
+      .all(&Coverage::run, &Coverage::process, &Coverage::step_launches, &Coverage::launches);
+}
+
+uint64_t Store::covered_launches() {
+  return database_.value<uint64_t>(
+      "SELECT sum(launches) FROM launch_counts JOIN results USING (run, rank, host, pid, sequence) "
+      "WHERE status = 'complete'");
 }
 
 int64_t Store::metric_id(const Metric& metric) {
   const auto [entry, added] = metric_ids_.try_emplace({metric.name, metric.unit});
   if (added) {
     database_.run("INSERT OR IGNORE INTO metrics (name, unit) VALUES (?, ?)", metric.name, metric.unit);
-    entry->second =
-        database_.number("SELECT id FROM metrics WHERE name = ? AND unit = ?", metric.name, metric.unit).value();
+    entry->second = database_.value("SELECT id FROM metrics WHERE name = ? AND unit = ?", metric.name, metric.unit);
   }
   return entry->second;
 }
@@ -49,12 +62,14 @@ void Store::add_parts(int64_t id, const Result& result) {
   }
   database_.run("INSERT INTO replays VALUES (?, ?, ?)", id, name_of(result.workload), result.replay_reason);
   size_t position = 0;
-  for (const PassRecord& sample : result.samples) {
-    database_.run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", id, position++, sample.launch, sample.pass,
-                  sample.duration_ns);
+  for (const auto& [launch, pass, duration_ns] : result.samples)
+    database_.run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", id, position++, launch, pass, duration_ns);
+  if (result.stands_for) {
+    database_.run("INSERT OR IGNORE INTO launch_counts VALUES (?, ?, ?, ?, ?, ?)", result.run, result.process,
+                  result.sequence, result.stands_for);
   }
   add_launch_parts(id, result.launch);
-  add_probed_parts(id, result);
+  add_sampler_parts(id, result);
 }
 
 void Store::add_launch_parts(int64_t id, const Launch& launch) {
@@ -67,13 +82,11 @@ void Store::add_launch_parts(int64_t id, const Launch& launch) {
     }
     position = 0;
   }
-  for (const NvtxRange& range : launch.nvtx_open) {
+  for (const NvtxRange& range : launch.nvtx_open)
     database_.run("INSERT INTO nvtx_open_ranges VALUES (?, ?, ?, ?)", id, position++, range.domain, range.name);
-  }
   position = 0;
-  for (const NvtxRange& range : launch.nvtx_stack) {
+  for (const NvtxRange& range : launch.nvtx_stack)
     database_.run("INSERT INTO nvtx_ranges VALUES (?, ?, ?, ?)", id, position++, range.domain, range.name);
-  }
   position = 0;
   for (const NcclCall& call : launch.nccl_calls) {
     database_.run("INSERT INTO nccl_calls VALUES (?, ?, ?, ?, ?, ?)", id, position++, call.operation, call.communicator,
@@ -83,52 +96,41 @@ void Store::add_launch_parts(int64_t id, const Launch& launch) {
 }
 
 void Store::read_parts(int64_t id, Result& result) {
-  for (Query rows = database_.query(
-           "SELECT name, unit, value, reason, rank FROM metric_values JOIN metrics ON id = metric_values.metric "
-           "LEFT JOIN metric_sources USING (result, metric) WHERE result = ? ORDER BY name",
-           id);
-       rows.next();) {
-    Metric& metric = result.metrics.emplace_back();
-    rows.read(metric.name, metric.unit, metric.value, metric.reason, metric.rank);
-  }
-  for (Query rows =
-           database_.query("SELECT launch, pass, duration_ns FROM samples WHERE result = ? ORDER BY position", id);
-       rows.next();) {
-    PassRecord& sample = result.samples.emplace_back();
-    rows.read(sample.launch, sample.pass, sample.duration_ns);
-  }
+  Query metrics = database_.query(
+      "SELECT name, unit, value, reason, rank FROM metric_values JOIN metrics ON id = metric_values.metric "
+      "LEFT JOIN metric_sources USING (result, metric) WHERE result = ? ORDER BY name",
+      id);
+  result.metrics = metrics.all(&Metric::name, &Metric::unit, &Metric::value, &Metric::reason, &Metric::rank);
+  result.samples =
+      database_.query("SELECT launch, pass, duration_ns FROM samples WHERE result = ? ORDER BY position", id)
+          .all(&PassRecord::launch, &PassRecord::pass, &PassRecord::duration_ns);
+  result.stands_for = database_.value<std::optional<uint64_t>>(
+      "SELECT launches FROM launch_counts WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND sequence = ?",
+      result.run, result.process, result.sequence);
   read_launch_parts(id, result.launch);
-  read_probed_parts(id, result);
+  read_sampler_parts(id, result);
 }
 
 void Store::read_launch_parts(int64_t id, Launch& launch) {
-  if (Query site = database_.query("SELECT thread, context_name FROM launch_sites WHERE result = ?", id); site.next()) {
-    site.read(launch.thread, launch.context_name);
-  }
-  for (Query rows = database_.query(
-           "SELECT kind, module, file, line, function FROM call_frames WHERE result = ? ORDER BY kind, position", id);
-       rows.next();) {
-    std::string kind;
-    rows.read(kind);
-    CallFrame& frame = (kind == "python" ? launch.python_stack : launch.native_stack).emplace_back();
-    rows.read(frame.module, frame.file, frame.line, frame.function);
-  }
-  for (Query rows = database_.query("SELECT domain, name FROM nvtx_open_ranges WHERE result = ? ORDER BY position", id);
-       rows.next();) {
-    NvtxRange& range = launch.nvtx_open.emplace_back();
-    rows.read(range.domain, range.name);
-  }
-  for (Query rows = database_.query("SELECT domain, name FROM nvtx_ranges WHERE result = ? ORDER BY position", id);
-       rows.next();) {
-    NvtxRange& range = launch.nvtx_stack.emplace_back();
-    rows.read(range.domain, range.name);
-  }
-  for (Query rows = database_.query("SELECT operation, communicator, bytes, peer, ranks FROM nccl_calls LEFT JOIN "
-                                    "communicators USING (communicator) WHERE result = ? ORDER BY position",
-                                    id);
-       rows.next();) {
-    NcclCall& call = launch.nccl_calls.emplace_back();
-    rows.read(call.operation, call.communicator, call.bytes, call.peer, call.ranks);
+  database_.query("SELECT thread, context_name FROM launch_sites WHERE result = ?", id)
+      .next(launch.thread, launch.context_name);
+  Query frames = database_.query(
+      "SELECT kind, module, file, line, function FROM call_frames WHERE result = ? ORDER BY kind, position", id);
+  std::string kind;
+  for (CallFrame frame; frames.next(kind, frame.module, frame.file, frame.line, frame.function);)
+    (kind == "python" ? launch.python_stack : launch.native_stack).push_back(frame);
+  const auto ranges = [&](const char* sql) {
+    return database_.query(sql, id).all(&NvtxRange::domain, &NvtxRange::name);
+  };
+  launch.nvtx_open = ranges("SELECT domain, name FROM nvtx_open_ranges WHERE result = ? ORDER BY position");
+  launch.nvtx_stack = ranges("SELECT domain, name FROM nvtx_ranges WHERE result = ? ORDER BY position");
+  Query calls = database_.query(
+      "SELECT operation, communicator, bytes, peer, ranks FROM nccl_calls LEFT JOIN communicators USING (communicator) "
+      "WHERE result = ? ORDER BY position",
+      id);
+  launch.nccl_calls =
+      calls.all(&NcclCall::operation, &NcclCall::communicator, &NcclCall::bytes, &NcclCall::peer, &NcclCall::ranks);
+  for (NcclCall& call : launch.nccl_calls) {
     const auto choices = read_choices(database_.query(
         "SELECT " PROF_CHOICE_COLUMNS " FROM nccl_choices WHERE communicator = ? AND operation = ? AND bytes = ?",
         call.communicator, call.operation, call.bytes));

@@ -1,4 +1,4 @@
-// The tables of arrivals and of the trace.
+// This file reads and writes the tables of arrivals and of the trace.
 
 #include <algorithm>
 
@@ -9,27 +9,23 @@ namespace {
 
 constexpr size_t kMostCachedNames = 65536;
 
+// The column `meeting` holds ArrivalRecord::release_id.
 #define PROF_ARRIVAL_COLUMNS                                                                                     \
   "run, meeting, rank, host, pid, device_uuid, kernel, gate, after, called_ns, ready_ns, started_ns, lined_up, " \
   "clock_error_ns"
 
-template <class P>
-auto arrival_fields(P& p) {
-  return std::tie(p.run, p.release_id, p.process.rank, p.process.host, p.process.pid, p.device_uuid, p.kernel, p.gate,
-                  p.after, p.called_ns, p.ready_ns, p.started_ns, p.lined_up, p.clock_error_ns);
+auto arrival_fields(auto& a) {
+  return std::tie(a.run, a.release_id, a.process, a.device_uuid, a.kernel, a.gate, a.after, a.called_ns, a.ready_ns,
+                  a.started_ns, a.lined_up, a.clock_error_ns);
 }
 
-void visit_meetings(Query rows, const Store::MeetingVisitor& visit) {
+void visit_releases(Query rows, const Store::ReleaseVisitor& visit) {
   std::vector<ArrivalRecord> group;
-  while (rows.next()) {
-    ArrivalRecord arrival_record;
-    std::apply([&](auto&... fields) { rows.read(fields...); }, arrival_fields(arrival_record));
-    if (!group.empty() &&
-        (group.front().release_id != arrival_record.release_id || group.front().run != arrival_record.run)) {
-      visit(group);
-      group.clear();
-    }
-    group.push_back(std::move(arrival_record));
+  const auto read = [&](auto&... fields) { return rows.next(fields...); };
+  for (ArrivalRecord arrival; std::apply(read, arrival_fields(arrival)); group.push_back(arrival)) {
+    if (group.empty() || (group.front().release_id == arrival.release_id && group.front().run == arrival.run)) continue;
+    visit(group);
+    group.clear();
   }
   if (!group.empty()) visit(group);
 }
@@ -43,30 +39,25 @@ Kind kind_named(const std::array<std::string_view, Count>& names, const std::str
 
 }  // namespace
 
-bool Store::has_trace() { return database_.number("SELECT 1 FROM events LIMIT 1").has_value(); }
-
 bool Store::has_several_ranks() {
-  return database_.number(
-             "SELECT min(rank) < max(rank) FROM (SELECT rank FROM results UNION SELECT rank FROM arrivals)") > 0;
+  return database_.value<bool>(
+      "SELECT min(rank) < max(rank) FROM (SELECT rank FROM results UNION SELECT rank FROM arrivals)");
 }
 
-void Store::add(const ArrivalRecord& arrival_record) {
-  const auto insert = [&](const auto&... fields) {
-    database_.run("INSERT OR IGNORE INTO arrivals (" PROF_ARRIVAL_COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                  fields...);
-  };
-  std::apply(insert, arrival_fields(arrival_record));
+void Store::add(const ArrivalRecord& arrival) {
+  const char* sql = "INSERT OR IGNORE INTO arrivals (" PROF_ARRIVAL_COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
+  std::apply([&](const auto&... fields) { database_.run(sql, fields...); }, arrival_fields(arrival));
 }
 
-void Store::for_each_meeting(const MeetingVisitor& visit) {
-  visit_meetings(database_.query("SELECT " PROF_ARRIVAL_COLUMNS " FROM arrivals ORDER BY run, meeting, rank"), visit);
+void Store::for_each_release(const ReleaseVisitor& visit) {
+  visit_releases(database_.query("SELECT " PROF_ARRIVAL_COLUMNS " FROM arrivals ORDER BY run, meeting, rank"), visit);
 }
 
-void Store::for_each_meeting(const std::string& run, uint64_t gate, const MeetingVisitor& visit) {
-  visit_meetings(database_.query("SELECT " PROF_ARRIVAL_COLUMNS " FROM arrivals WHERE run = ?1 AND meeting IN (SELECT "
-                                 "meeting FROM arrivals WHERE run = ?1 AND gate = ?2) ORDER BY meeting, rank",
-                                 run, gate),
-                 visit);
+void Store::for_each_release(const std::string& run, uint64_t gate, const ReleaseVisitor& visit) {
+  const char* sql = "SELECT " PROF_ARRIVAL_COLUMNS
+                    " FROM arrivals WHERE run = ?1 AND meeting IN "
+                    "(SELECT meeting FROM arrivals WHERE run = ?1 AND gate = ?2) ORDER BY meeting, rank";
+  visit_releases(database_.query(sql, run, gate), visit);
 }
 
 int64_t Store::track_id(const TracePart& part, Track::Kind kind, uint32_t number) {
@@ -74,13 +65,10 @@ int64_t Store::track_id(const TracePart& part, Track::Kind kind, uint32_t number
   int64_t& id = track_ids_[{part.run, process.rank, process.host, process.pid, kind, number}];
   if (id != 0) return id;
   database_.run("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, '', NULL, NULL, '')", part.run,
-                process.rank, process.host, process.pid, process.program, part.simulated, name_of(kind), number);
-  return id = database_
-                  .number(
-                      "SELECT id FROM tracks WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND kind = ? AND "
-                      "number = ?",
-                      part.run, process.rank, process.host, process.pid, name_of(kind), number)
-                  .value();
+                process, process.program, part.simulated, name_of(kind), number);
+  return id = database_.value(
+             "SELECT id FROM tracks WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND kind = ? AND number = ?",
+             part.run, process, name_of(kind), number);
 }
 
 void Store::add(const TracePart& part) {
@@ -96,10 +84,8 @@ void Store::add(const TracePart& part) {
     if (new_name) {
       database_.run("INSERT OR IGNORE INTO event_names VALUES (NULL, ?, ?, ?)", name_of(event.kind), event.name,
                     event.detail);
-      name->second = database_
-                         .number("SELECT id FROM event_names WHERE kind = ? AND name = ? AND detail = ?",
-                                 name_of(event.kind), event.name, event.detail)
-                         .value();
+      name->second = database_.value("SELECT id FROM event_names WHERE kind = ? AND name = ? AND detail = ?",
+                                     name_of(event.kind), event.name, event.detail);
     }
     database_.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", track, sequence++, name->second,
                   event.start_ns, event.duration_ns, event.bytes);
@@ -108,34 +94,45 @@ void Store::add(const TracePart& part) {
 
 std::vector<std::pair<int64_t, TracePart>> Store::tracks() {
   std::vector<std::pair<int64_t, TracePart>> all;
-  for (Query rows =
-           database_.query("SELECT id, run, rank, host, pid, program, simulated, kind, number, name, device, "
-                           "context, context_name FROM tracks ORDER BY rank, run, host, pid, kind DESC, number");
-       rows.next();) {
-    auto& [id, part] = all.emplace_back();
-    Track& track = part.tracks.emplace_back();
-    std::string kind;
-    rows.read(id, part.run, part.process.rank, part.process.host, part.process.pid, part.process.program,
-              part.simulated, kind, track.number, track.name, track.device, track.context, track.context_name);
+  Query rows = database_.query(
+      "SELECT id, run, rank, host, pid, program, simulated, kind, number, name, device, context, context_name "
+      "FROM tracks ORDER BY rank, run, host, pid, kind DESC, number");
+  TracePart part{.tracks = {Track()}};
+  Track& track = part.tracks.front();
+  std::string kind;
+  for (int64_t id = 0; rows.next(id, part.run, part.process, part.process.program, part.simulated, kind, track.number,
+                                 track.name, track.device, track.context, track.context_name);) {
     track.kind = kind_named<Track::Kind>(kTrackKinds, kind);
+    all.emplace_back(id, part);
   }
   return all;
 }
 
 void Store::for_each_event(int64_t track, const std::function<void(uint64_t, TraceEvent&)>& visit) {
-  for (Query rows =
-           database_.query("SELECT sequence, kind, event_names.name, detail, start_ns, duration_ns, bytes FROM "
-                           "events JOIN event_names ON id = events.name WHERE track = ? ORDER BY start_ns, "
-                           "duration_ns DESC",
-                           track);
-       rows.next();) {
-    uint64_t sequence = 0;
-    std::string kind;
-    TraceEvent event;
-    rows.read(sequence, kind, event.name, event.detail, event.start_ns, event.duration_ns, event.bytes);
+  Query rows = database_.query(
+      "SELECT sequence, kind, event_names.name, detail, start_ns, duration_ns, bytes FROM events "
+      "JOIN event_names ON id = events.name WHERE track = ? ORDER BY start_ns, duration_ns DESC",
+      track);
+  uint64_t sequence = 0;
+  std::string kind;
+  for (TraceEvent event;
+       rows.next(sequence, kind, event.name, event.detail, event.start_ns, event.duration_ns, event.bytes);) {
     event.kind = kind_named<TraceEvent::Kind>(kEventKinds, kind);
     visit(sequence, event);
   }
+}
+
+std::vector<TraceTotal> Store::trace_totals() {
+  Query rows = database_.query(R"(
+      WITH by_rank AS (
+        SELECT event_names.kind, event_names.name, rank, count(*) AS calls, total(duration_ns) AS time
+        FROM events JOIN event_names ON event_names.id = events.name JOIN tracks ON tracks.id = track
+        WHERE tracks.kind = 'stream' GROUP BY 1, 2, 3)
+      SELECT kind, name, sum(calls), total(time), min(time), max(time), busiest
+      FROM (SELECT *, first_value(rank) OVER (PARTITION BY kind, name ORDER BY time DESC, rank) AS busiest FROM by_rank)
+      GROUP BY kind, name ORDER BY total(time) DESC, kind, name)");
+  return rows.all(&TraceTotal::kind, &TraceTotal::name, &TraceTotal::calls, &TraceTotal::total_ns,
+                  &TraceTotal::least_rank_ns, &TraceTotal::greatest_rank_ns, &TraceTotal::busiest_rank);
 }
 
 void Store::keep_trace_of(const std::function<bool(int)>& keep) {
@@ -148,8 +145,8 @@ void Store::keep_trace_of(const std::function<bool(int)>& keep) {
 }
 
 void Store::add_times_of(Store& other) {
-  other.for_each_meeting([&](const std::vector<ArrivalRecord>& release_id) {
-    for (const ArrivalRecord& arrival_record : release_id) add(arrival_record);
+  other.for_each_release([&](const std::vector<ArrivalRecord>& arrivals) {
+    for (const ArrivalRecord& arrival : arrivals) add(arrival);
   });
   for (auto& entry : other.tracks()) {
     TracePart& part = entry.second;
@@ -159,7 +156,7 @@ void Store::add_times_of(Store& other) {
     other.for_each_event(entry.first, [&](uint64_t sequence, TraceEvent& event) {
       event.track = number;
       part.first = sequence;
-      part.events = {std::move(event)};
+      part.events = {event};
       add(part);
     });
   }

@@ -6,61 +6,44 @@
 #include "base/text.h"
 #include "metrics/statistics.h"
 #include "model/traffic.h"
-#include "report/analysis/gate_view.h"
 #include "report/analysis/trace_view.h"
 #include "report/text/grid.h"
+#include "report/text/pages.h"
 
 namespace prof {
 namespace {
 
 constexpr double kLeastChangePct = 2;
 
-/// The values of one kernel's metrics, over all ranks and results.
+/// One kernel's metrics over all ranks and results, and the algorithms and protocols that NCCL chose for it.
 struct Figures {
-  struct Column {
-    std::string label;
-    std::string unit;
-    std::vector<double> values;
-  };
-  std::vector<std::string> order;
-  std::map<std::string, Column> columns;
-  std::set<std::string> choices;  ///< NCCL's.
-
-  void add(const std::string& name, const std::string& label, const std::string& unit, double value) {
-    const auto [entry, added] = columns.try_emplace(name, Column{label, unit});
-    if (added) order.push_back(name);
-    entry->second.values.push_back(value);
-  }
+  MetricColumns columns;
+  std::set<std::string> choices;
 };
 
-/// By function and then by variant: a grid and block, and for NCCL what it moves.
+/// The figures are keyed by function, and then by variant: a grid and block, and for NCCL the operation and size.
 using Kernels = std::map<std::string, std::map<std::string, Figures>>;
 
 Kernels figures_of(Store& store, const PageStyle& style, bool& simulated) {
   Kernels kernels;
   const auto runs = store.runs();
   store.for_each([&](const Result& result) {
-    const Launch& launch = result.launch;
-    const auto traffic = traffic_of(launch.nccl_calls);
-    Figures& figures = kernels[launch.kernel.function][format_size(launch.grid) + "x" + format_size(launch.block) +
-                                                       (traffic ? ", " + traffic->describe_work() : "")];
+    const auto traffic = traffic_of(result.launch.nccl_calls);
+    const std::string variant = format_shape(result.launch) + (traffic ? ", " + traffic->describe_work() : "");
+    Figures& figures = kernels[result.launch.kernel.function][variant];
     if (traffic && !traffic->algorithm.empty()) figures.choices.insert(traffic->describe_choice());
     simulated = simulated || result.simulated;
     for (const Table& table : tables_of(result, runs, style)) {
-      for (const auto& [label, metric] : table.rows) {
-        const double* value = std::get_if<double>(&metric->value);
-        if (value != nullptr && std::isfinite(*value)) figures.add(metric->name, label, metric->unit, *value);
-      }
+      for (const auto& [label, metric] : table.rows) figures.columns.add(label, *metric);
     }
   });
   if (!store.has_trace()) return kernels;
-  TraceView trace(store);
-  for (const TraceView::Row& row : trace.rows()) simulated = simulated || row.simulated;
-  for (const TraceView::Total& total : trace.totals()) {
-    Figures& figures = kernels[total.name]["(traced)"];
-    figures.add("calls", "Calls", "", static_cast<double>(total.calls));
-    figures.add("total", "Total Time", "ns", total.total_ns);
-    figures.add("mean", "Mean Time", "ns", total.total_ns / static_cast<double>(total.calls));
+  simulated = simulated || TraceView(store).simulated();
+  for (const TraceTotal& total : store.trace_totals()) {
+    MetricColumns& columns = kernels[total.name]["(traced)"].columns;
+    columns.add("Calls", {"calls", "", static_cast<double>(total.calls)});
+    columns.add("Total Time", {"total", "ns", total.total_ns});
+    columns.add("Mean Time", {"mean", "ns", total.total_ns / static_cast<double>(total.calls)});
   }
   return kernels;
 }
@@ -79,34 +62,29 @@ class Comparison {
     }
     std::vector<Cells> rows{{"Metric Name", "Metric Unit", "Baseline", "Now", "Change"}};
     size_t common = 0;
-    for (const std::string& name : now.order) {
-      if (!before.columns.contains(name)) continue;
+    for (const MetricColumn& column : now.columns.all()) {
+      const MetricColumn* earlier = before.columns.find(column.name);
+      if (earlier == nullptr) continue;
       ++common;
-      const Figures::Column& column = now.columns.at(name);
       const double is = median(column.values);
-      const double was = median(before.columns.at(name).values);
+      const double was = median(earlier->values);
       const double change = is == was ? 0 : 100 * (is - was) / std::abs(was);
       const Scale scale(column.unit, std::max(std::abs(is), std::abs(was)), style_.scaling);
       Cells cells{column.label, scale.unit(), scale.format(was, style_.decimals), scale.format(is, style_.decimals)};
-      if (style_.csv) {
-        print_csv_row(out_,
-                      {{kernel, variant},
-                       cells,
-                       {std::isfinite(change) ? fmt::format("{:.2f}", change) : "n/a", simulated_ ? "yes" : "no"}});
-      }
+      const std::string percent = std::isfinite(change) ? fmt::format("{:.2f}", change) : "n/a";
+      if (style_.csv) print_csv_row(out_, {{kernel, variant}, cells, {percent, yes_or_no(simulated_)}});
       cells.push_back(std::isfinite(change) ? fmt::format("{:+.1f}%", change) : "from 0");
       if (std::abs(change) >= kLeastChangePct) rows.push_back(std::move(cells));
     }
     if (style_.csv) return;
-    print_line(out_, 2,
-               fmt::format("{} {}: {} of {} changed", kernel, variant, rows.size() - 1,
-                           counted(common, "metric in common", "metrics in common")));
+    print_line(out_, 2, "{} {}: {} of {} changed", kernel, variant, rows.size() - 1,
+               counted(common, "metric in common", "metrics in common"));
     if (rows.size() > 1) print_grid(out_, std::move(rows), 4, 1);
   }
 
   void remark(const std::string& kernel, const std::string& variant, const std::string& text) {
-    if (!style_.csv) return print_line(out_, 2, fmt::format("{} {}: {}", kernel, variant, text));
-    print_csv_row(out_, {{kernel, variant, text, "", "n/a", "n/a", "n/a", simulated_ ? "yes" : "no"}});
+    if (!style_.csv) return print_line(out_, 2, "{} {}: {}", kernel, variant, text);
+    print_csv_row(out_, {{kernel, variant, text, "", "n/a", "n/a", "n/a", yes_or_no(simulated_)}});
   }
 
  private:
@@ -125,16 +103,15 @@ void print_changes(Store& store, Store& baseline, const PageStyle& style, std::o
     print_csv_row(
         out, {{"Kernel Name", "Launch", "Metric Name", "Metric Unit", "Baseline", "Now", "Change (%)", "Simulated"}});
   } else {
-    print_line(out, 0,
-               fmt::format("Changes of {:g}% or more from the baseline, in the median over each kernel's results",
-                           kLeastChangePct));
+    print_line(out, 0, "Changes of {:g}% or more from the baseline, in the median over each kernel's results",
+               kLeastChangePct);
     if (simulated) print_line(out, 2, kSimulatedRemark);
   }
   Comparison comparison(style, simulated, out);
   for (const auto& [kernel, variants] : now) {
     auto& earlier = before[kernel];
     for (const auto& [variant, figures] : variants) {
-      // A kernel that is launched in one way only is the same kernel, even if that way has changed.
+      // If both reports have just one variant of a kernel, those are compared even if the grid or size has changed.
       const auto match = variants.size() == 1 && earlier.size() == 1 ? earlier.begin() : earlier.find(variant);
       if (match == earlier.end()) {
         comparison.remark(kernel, variant, "not in the baseline");

@@ -4,11 +4,11 @@
 #include "report/text/grid.h"
 #include "report/text/pages.h"
 
-// The leading columns are the ones that existing parsers expect. Ours follow the rest.
+// The leading columns are those that parsers of ncu's CSV expect, so the columns that `prof` adds come last.
 namespace prof {
 namespace {
 
-/// Where the NVTX columns go among the leading ones.
+/// The NVTX columns are inserted at this position among the leading columns.
 constexpr ptrdiff_t kAfterHostName = 4;
 
 Cells leading_names(const PageStyle& style) {
@@ -22,7 +22,7 @@ Cells leading_names(const PageStyle& style) {
   return names;
 }
 
-/// Payloads, colours and messages are not recorded.
+/// `prof` records no payloads, colours or messages, so those fields read "none".
 std::string range_fields(const NvtxRange& range) {
   return fmt::format("{}:{}:none:none:none:none:none:none", range.domain.empty() ? "<default domain>" : range.domain,
                      range.name);
@@ -60,8 +60,7 @@ Cells trailing_names() { return {"Rank", "Gate", "Status", "Range Mode", "Simula
 
 Cells trailing_cells(const Result& result) {
   return {std::to_string(result.process.rank), result.gate ? std::to_string(*result.gate) : "",
-          std::string(name_of(result.status)), std::string(name_of(result.range_mode)),
-          result.simulated ? "yes" : "no"};
+          std::string(name_of(result.status)), std::string(name_of(result.range_mode)), yes_or_no(result.simulated)};
 }
 
 void print_details(Store& store, const PageStyle& style, std::ostream& out) {
@@ -84,10 +83,9 @@ void print_details(Store& store, const PageStyle& style, std::ostream& out) {
       }
     }
     for (const Advice& advice : style.rule_columns ? advice_on(result, style) : std::vector<Advice>()) {
-      const std::string text = advice.evidence + (advice.remedy.empty() ? "" : " " + advice.remedy);
       print_csv_row(out, {leading,
                           Cells(metric_names.size()),
-                          {advice.rule, std::string(name_of(advice.kind)), text, "", ""},
+                          {advice.rule, std::string(name_of(advice.kind)), advice.text(), "", ""},
                           trailing_cells(result)});
     }
   });
@@ -107,8 +105,7 @@ void print_raw(Store& store, const PageStyle& style, std::ostream& out) {
   store.for_each([&](const Result& result) {
     Cells values(names.size(), "n/a");
     for (const Metric& metric : result.metrics) {
-      const auto column =
-          static_cast<size_t>(std::lower_bound(names.begin(), names.end(), metric.name) - names.begin());
+      const auto column = static_cast<size_t>(std::ranges::lower_bound(names, metric.name) - names.begin());
       if (column < names.size()) values[column] = scales[column].format(metric.value, style.decimals);
     }
     print_csv_row(out, {leading_cells(id++, result, style), values, trailing_cells(result)});

@@ -12,9 +12,9 @@ bool is_negative_number(std::string_view text) {
   return text.size() > 1 && text.front() == '-' && text.find_first_not_of("0123456789.", 1) == std::string_view::npos;
 }
 
-/// In characters.
+/// Counts UTF-8 characters rather than bytes.
 size_t width_of(std::string_view text) {
-  return static_cast<size_t>(std::count_if(text.begin(), text.end(), [](char byte) { return (byte & 0xc0) != 0x80; }));
+  return static_cast<size_t>(std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; }));
 }
 
 /// A spreadsheet would run text that starts like a formula, and a terminal would obey a control character.

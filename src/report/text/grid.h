@@ -1,24 +1,32 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <ostream>
 #include <string>
 #include <string_view>
 #include <vector>
 
-// Rows of text, in aligned columns or as CSV. Nothing in them can drive a terminal or a spreadsheet.
+// These print rows of text, in aligned columns or as CSV, escaped so that no name can drive a terminal or spreadsheet.
 namespace prof {
 
 using Cells = std::vector<std::string>;
 
 void print_line(std::ostream& out, size_t indent, std::string_view text);
+template <class First, class... Rest>
+void print_line(std::ostream& out, size_t indent, fmt::format_string<const First&, const Rest&...> format,
+                const First& first, const Rest&... rest) {
+  print_line(out, indent, fmt::format(format, first, rest...));
+}
 
-/// The first row is the heading. Columns from `first_right` on are aligned to the right.
+/// Prints a table whose first row is the heading. Columns from `first_right` on are aligned to the right.
 void print_grid(std::ostream& out, std::vector<Cells> rows, size_t indent = 0, size_t first_right = SIZE_MAX);
 
-/// The parts side by side.
+/// Prints the cells of all the parts as one row.
 void print_csv_row(std::ostream& out, std::initializer_list<Cells> parts);
+inline const char* yes_or_no(bool flag) { return flag ? "yes" : "no"; }
 
-/// As a grid, or as CSV.
+/// Prints the rows as a table, or as CSV.
 void print_rows(std::ostream& out, const std::vector<Cells>& rows, bool csv);
 
 }  // namespace prof

@@ -4,14 +4,14 @@
 
 #include "report/analysis/presentation.h"
 
-// The ways to print a report.
+// This folder prints a report's pages, as text or as CSV, with one file for each page. A page takes its facts from
+// report/analysis, and prints only through grid.h, which escapes the names that the program chose.
 namespace prof {
 
+/// Prints the page that the style asks for, by calling one of the functions below.
 void print_page(Store& store, const PageStyle& style, std::ostream& out);
-/// Compares the metrics of the details or raw page.
+/// Prints how the metrics of the details or raw page have changed from the baseline.
 void print_changes(Store& store, Store& baseline, const PageStyle& style, std::ostream& out);
-
-// ---- The parts of print_page ----
 
 void print_text(Store& store, const PageStyle& style, std::ostream& out);
 void print_csv(Store& store, const PageStyle& style, std::ostream& out);
@@ -21,7 +21,7 @@ void print_ranks(Store& store, const PageStyle& style, std::ostream& out);
 void print_trace_summary(Store& store, const PageStyle& style, std::ostream& out);
 void print_session(Store& store, const PageStyle& style, std::ostream& out);
 
-/// Of those metrics in the table that have one.
+/// Prints the counter timelines of those metrics in the table that have one.
 void print_timelines(const Result& result, const Table& table, const PageStyle& style, std::ostream& out);
 
 }  // namespace prof

@@ -8,6 +8,7 @@
 #include "report/analysis/gate_view.h"
 #include "report/analysis/verdict.h"
 #include "report/text/grid.h"
+#include "report/text/pages.h"
 
 namespace prof {
 namespace {
@@ -20,7 +21,7 @@ std::string time_or_na(const std::optional<double>& nanoseconds) {
   return nanoseconds ? format_time(*nanoseconds) : "n/a";
 }
 
-/// Of many, those at the ends and in the middle, by arrival and by duration.
+/// Returns all of a few ranks. Of many, it returns the extreme and median ones, by arrival and by duration.
 std::vector<const GateView::Rank*> notable_ranks(const GateView& view) {
   std::vector<const GateView::Rank*> all;
   all.reserve(view.ranks.size());
@@ -28,7 +29,7 @@ std::vector<const GateView::Rank*> notable_ranks(const GateView& view) {
   if (all.size() <= kMostRanksShown) return all;
   std::set<const GateView::Rank*> notable;
   for (const auto field : {&GateView::Rank::late, &GateView::Rank::duration}) {
-    std::stable_sort(all.begin(), all.end(), [&](const auto* a, const auto* b) { return a->*field > b->*field; });
+    std::ranges::stable_sort(all, std::greater(), field);
     notable.insert({all[0], all[1], all[2], all[3], all[all.size() / 2], all.back()});
   }
   return {notable.begin(), notable.end()};
@@ -44,16 +45,13 @@ void print_gate(const GateView& view, const PageStyle& style, std::ostream& out)
   print_line(out, 2, (view.gate ? fmt::format("Gate {}: ", *view.gate) : "Not gated: ") + view.kernel);
   if (view.traffic) print_line(out, 4, "NCCL: " + describe_traffic(*view.traffic, view.shortest));
   if (view.launches > 0) {
-    print_line(
-        out, 4,
-        fmt::format("Arrivals are after the median rank's, over {}{}.", counted(view.launches, "launch", "launches"),
-                    view.skew ? "; the start was skewed by " + format_time(*view.skew) : ""));
+    print_line(out, 4, "Arrivals are after the median rank's, over {}{}.", counted(view.launches, "launch", "launches"),
+               view.skew ? "; the start was skewed by " + format_time(*view.skew) : "");
   }
   const auto shown = notable_ranks(view);
   if (shown.size() < view.ranks.size()) {
-    print_line(out, 4,
-               fmt::format("{} of {} ranks are shown: the latest, slowest and median ones; --csv has all.",
-                           shown.size(), view.ranks.size()));
+    print_line(out, 4, "{} of {} ranks are shown: the latest, slowest and median ones; --csv has all.", shown.size(),
+               view.ranks.size());
   }
   std::vector<Cells> rows{
       {"Rank", "Host", "Arrival", view.shares_gpu ? "Duration (time-sliced)" : "Duration", "Waiting", "Work"}};
@@ -65,11 +63,10 @@ void print_gate(const GateView& view, const PageStyle& style, std::ostream& out)
   print_grid(out, std::move(rows), 4, 2);
   if (style.brief || view.metrics.empty()) return;
   rows = {{"Metric Name", "Metric Unit", "Minimum", "Median", "Maximum", "Outliers"}};
-  for (const GateView::Spread& spread : view.metrics) {
-    const Scale scale(spread.unit, std::max(std::abs(spread.least), std::abs(spread.greatest)), style.scaling);
-    rows.push_back({spread.label, scale.unit(), scale.format(spread.least, style.decimals),
-                    scale.format(spread.median, style.decimals), scale.format(spread.greatest, style.decimals),
-                    list_outliers(spread.outliers)});
+  for (const auto& [label, unit, least, median, greatest, outliers] : view.metrics) {
+    const Scale scale(unit, std::max(std::abs(least), std::abs(greatest)), style.scaling);
+    rows.push_back({label, scale.unit(), scale.format(least, style.decimals), scale.format(median, style.decimals),
+                    scale.format(greatest, style.decimals), list_outliers(outliers)});
   }
   print_grid(out, std::move(rows), 4, 1);
 }
@@ -82,7 +79,7 @@ void print_gate_as_csv(const GateView& view, bool simulated, std::ostream& out) 
         out, {{view.gate ? std::to_string(*view.gate) : "", view.kernel, traffic.operation,
                traffic.bytes ? std::to_string(*traffic.bytes) : "", std::to_string(rank.rank), rank.host,
                number(rank.late), number(rank.duration), number(rank.waiting), number(rank.work), number(view.skew),
-               view.shares_gpu ? "yes" : "no", simulated ? "yes" : "no", traffic.algorithm, traffic.protocol}});
+               yes_or_no(view.shares_gpu), yes_or_no(simulated), traffic.algorithm, traffic.protocol}});
   }
 }
 
@@ -106,9 +103,8 @@ void print_ranks(Store& store, const PageStyle& style, std::ostream& out) {
     style.csv ? print_gate_as_csv(view, results.front().simulated, out) : print_gate(view, style, out);
   });
   if (!style.brief) return;
-  print_line(out, 2,
-             fmt::format("--page ranks has {}each metric across the ranks.",
-                         gates > kGatesInBrief ? fmt::format("all {} launches, and ", gates) : ""));
+  print_line(out, 2, "--page ranks has {}each metric across the ranks.",
+             gates > kGatesInBrief ? fmt::format("all {} launches, and ", gates) : "");
 }
 
 }  // namespace prof

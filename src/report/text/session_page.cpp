@@ -7,7 +7,7 @@
 namespace prof {
 namespace {
 
-/// A row for each device of each process, by run.
+/// Returns a row for each device of each process, keyed by run.
 std::map<std::string, std::vector<Cells>> participants(Store& store) {
   struct Participant {
     Cells cells;
@@ -18,11 +18,11 @@ std::map<std::string, std::vector<Cells>> participants(Store& store) {
     const Process& process = result.process;
     const Device& device = result.device;
     Participant& participant = found[{result.run, process.rank, process.host, process.pid, device.index}];
-    participant.cells = {std::to_string(process.rank),    process.host,
-                         std::to_string(process.pid),     process.program,
-                         std::to_string(device.index),    device.name,
-                         device.compute_capability,       device.uuid,
-                         result.simulated ? "yes" : "no", std::to_string(++participant.results)};
+    participant.cells = {std::to_string(process.rank), process.host,
+                         std::to_string(process.pid),  process.program,
+                         std::to_string(device.index), device.name,
+                         device.compute_capability,    device.uuid,
+                         yes_or_no(result.simulated),  std::to_string(++participant.results)};
   });
   std::map<std::string, std::vector<Cells>> rows;
   for (auto& [key, participant] : found) rows[std::get<0>(key)].push_back(std::move(participant.cells));

@@ -28,7 +28,7 @@ std::string share_of(uint64_t samples, const SourceView& view) {
 
 std::string number_or_na(bool measured, uint64_t number) { return measured ? std::to_string(number) : "n/a"; }
 
-/// The counts first and to the right, as the text behind them has any length.
+/// A table with the counts in its first columns, as the code that follows them may have any length.
 class CountTable {
  public:
   CountTable(const SourceView& view, const Cells& more) : view_(view) {
@@ -62,17 +62,15 @@ void print_hot_spots(const Result& result, const SourceView& view, std::ostream&
       spots.push_back(&row);
   }
   if (spots.empty()) return;
-  std::stable_sort(spots.begin(), spots.end(),
-                   [](const Row* a, const Row* b) { return a->counts.samples() > b->counts.samples(); });
+  std::ranges::stable_sort(spots, std::greater(), [](const Row* row) { return row->counts.samples(); });
   spots.resize(std::min(spots.size(), kMostSpots));
   print_line(out, 4, "Where warps were most often:");
   for (const Row* row : spots) {
     Cells words{offset_of(*row), place_of(row->instruction.file, row->instruction.line), row->instruction.text};
     if (result.code.size() > 1) words.push_back("in " + abridged(*row->function, 60));
     std::erase(words, "");
-    print_line(out, 4,
-               fmt::format("{:>7}  {}  ({})", share_of(row->counts.samples(), view), join(words, "  "),
-                           describe_stalls(row->counts)));
+    print_line(out, 4, "{:>7}  {}  ({})", share_of(row->counts.samples(), view), join(words, "  "),
+               describe_stalls(row->counts));
     if (!row->waits.empty()) print_line(out, 13, "It " + row->waits + ".");
   }
   out << '\n';
@@ -121,10 +119,8 @@ void print_remarks(const Result& result, const SourceView& view, std::ostream& o
   };
   if (result.simulated) print_line(out, 4, kSimulatedRemark);
   if (view.has_samples) {
-    print_line(
-        out, 4,
-        fmt::format("{} samples, one every {:.0f} cycles on each SM; {:.0f} more were dropped.",
-                    view.samples + view.stray_samples, number(kSampleIntervalMetric), number(kDroppedSamplesMetric)));
+    print_line(out, 4, "{} samples, one every {:.0f} cycles on each SM; {:.0f} more were dropped.",
+               view.samples + view.stray_samples, number(kSampleIntervalMetric), number(kDroppedSamplesMetric));
   }
   if (view.stray_samples > 0) {
     print_line(out, 4,
@@ -140,10 +136,10 @@ void print_remarks(const Result& result, const SourceView& view, std::ostream& o
     const Metric* metric = result.find(name);
     if (metric != nullptr && metric->measured()) continue;
     const std::string reason = metric == nullptr ? "add --section SourceCounters" : metric->reason;
-    print_line(out, 4, fmt::format("No {}: {}.", what, reason.empty() ? "passes are missing" : reason));
+    print_line(out, 4, "No {}: {}.", what, reason.empty() ? "passes are missing" : reason);
   }
   if (view.rows.empty()) return;
-  if (std::all_of(view.rows.begin(), view.rows.end(), [](const Row& row) { return row.instruction.text.empty(); }))
+  if (std::ranges::all_of(view.rows, [](const Row& row) { return row.instruction.text.empty(); }))
     print_line(out, 4, "No SASS: the run found no nvdisasm, or had --import-sass no.");
   if (view.lines.empty()) print_line(out, 4, "No source lines: compile with -lineinfo.");
 }
@@ -154,8 +150,7 @@ Cells count_cells(const InstructionCounts& counts, const SourceView& view, const
   Cells cells{number_or_na(view.has_samples, counts.samples()), number_or_na(view.has_samples, not_issued),
               number_or_na(view.has_executed, counts.executed), number_or_na(view.has_executed, counts.threads)};
   for (const std::string& reason : reasons) {
-    const auto stall = std::find_if(counts.stalls.begin(), counts.stalls.end(),
-                                    [&](const Stall& each) { return each.reason == reason; });
+    const auto stall = std::ranges::find(counts.stalls, reason, &Stall::reason);
     cells.push_back(number_or_na(view.has_samples, stall != counts.stalls.end() ? stall->samples : 0));
   }
   return cells;
@@ -176,7 +171,7 @@ void print_source_csv(Store& store, const PageStyle& style, SourceTexts& texts, 
       print_csv_row(out, {{std::to_string(id), std::to_string(result.process.rank), kernel_title(result.launch, style)},
                           place,
                           count_cells(counts, view, reasons),
-                          {result.simulated ? "yes" : "no"}});
+                          {yes_or_no(result.simulated)}});
     };
     if (style.source == SourceForm::kCuda) {
       for (const SourceView::Line& line : view.lines)
@@ -199,10 +194,8 @@ void print_source(Store& store, const PageStyle& style, std::ostream& out) {
   std::optional<Process> process;
   store.for_each([&](const Result& result) {
     if (std::exchange(process, result.process) != result.process) print_line(out, 0, format_process(result.process));
-    const Launch& launch = result.launch;
-    print_line(out, 2,
-               fmt::format("{} {}x{}, Rank {}", kernel_title(launch, style), format_size(launch.grid),
-                           format_size(launch.block), result.process.rank));
+    print_line(out, 2, "{} {}, Rank {}", kernel_title(result.launch, style), format_shape(result.launch),
+               result.process.rank);
     const SourceView view = view_source(result, store, texts);
     print_remarks(result, view, out);
     print_hot_spots(result, view, out);

@@ -13,7 +13,7 @@
 namespace prof {
 namespace {
 
-/// One row of a group, over the results that have a value for it.
+/// One metric's minimum, maximum and average, over the results of a group that have a value for it.
 struct Extremes {
   std::string section;
   std::string label;
@@ -30,7 +30,7 @@ struct Extremes {
     if (const auto* number = std::get_if<double>(&metric.value)) sum += *number * static_cast<double>(launches);
   }
 
-  /// The label, the unit and the three values.
+  /// Returns the label, the unit and the three values.
   Cells cells(const PageStyle& style, const std::string& missing) const {
     const Scale scale(unit, std::max(magnitude_of(least), magnitude_of(greatest)), style.scaling);
     const auto show = [&](const Metric::Value& value) { return count > 0 ? scale.format(value, true) : missing; };
@@ -40,7 +40,7 @@ struct Extremes {
   }
 };
 
-/// The results of one process that are summed up together.
+/// The results of one process that have the same kernel, shape and device, under one heading.
 struct SummaryGroup {
   Result first;
   size_t invocations = 0;
@@ -67,7 +67,7 @@ std::string ranges_of(const Launch& launch) {
   return format_ranges(launch.nvtx_stack, "/") + (open.empty() || launch.nvtx_stack.empty() ? "" : " ") + open;
 }
 
-/// What the groups of a process are gathered under; empty for per-kernel.
+/// Returns the heading that the result's group goes under. The per-kernel summary has none.
 std::string heading_of(const Result& result, Summary summary) {
   if (summary == Summary::kPerGpu)
     return fmt::format("Device {}, CC {}", result.device.index, result.device.compute_capability);
@@ -89,7 +89,7 @@ void print_group_as_csv(const SummaryGroup& group, const PageStyle& style, std::
                       std::to_string(group.invocations)};
   const Cells trailing{std::to_string(result.process.rank),
                        style.summary == Summary::kPerNvtx ? ranges_of(result.launch) : "",
-                       std::to_string(group.incomplete), result.simulated ? "yes" : "no"};
+                       std::to_string(group.incomplete), yes_or_no(result.simulated)};
   for (const Extremes& row : group.rows)
     print_csv_row(out, {leading, {row.section}, row.cells(style, "n/a"), trailing});
 }
@@ -98,15 +98,11 @@ void print_group_as_text(const SummaryGroup& group, const PageStyle& style, std:
   const Result& result = group.first;
   const size_t indent = style.summary == Summary::kPerKernel ? 2 : 4;
   const std::string device = style.summary == Summary::kPerGpu ? "" : ", " + heading_of(result, Summary::kPerGpu);
-  print_line(out, indent,
-             fmt::format("{} {}x{}{}, Invocations {}", kernel_title(result.launch, style),
-                         format_size(result.launch.grid), format_size(result.launch.block), device, group.invocations));
-  print_line(
-      out, indent + 2,
-      fmt::format("Rank {}{}", result.process.rank,
-                  group.incomplete == 0
-                      ? ""
-                      : fmt::format(": {} not complete; each row is over the results that have it", group.incomplete)));
+  print_line(out, indent, "{} {}{}, Invocations {}", kernel_title(result.launch, style), format_shape(result.launch),
+             device, group.invocations);
+  const std::string incomplete =
+      fmt::format(": {} not complete; each row is over the results that have it", group.incomplete);
+  print_line(out, indent + 2, "Rank {}{}", result.process.rank, group.incomplete > 0 ? incomplete : "");
   if (result.simulated) print_line(out, indent + 2, kSimulatedRemark);
   for (auto row = group.rows.begin(); row != group.rows.end();) {
     const std::string& section = row->section;
@@ -117,7 +113,7 @@ void print_group_as_text(const SummaryGroup& group, const PageStyle& style, std:
   }
 }
 
-/// Holds one process's groups at a time.
+/// Prints each process's groups when the next process begins, so that only one's are in memory.
 class SummaryPrinter {
  public:
   SummaryPrinter(const PageStyle& style, std::ostream& out) : style_(style), out_(out) {}

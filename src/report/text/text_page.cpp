@@ -1,13 +1,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <set>
 #include <utility>
 
 #include "base/text.h"
 #include "metrics/units.h"
 #include "metrics/variation.h"
-#include "report/analysis/gate_view.h"
 #include "report/text/grid.h"
 #include "report/text/pages.h"
 
@@ -19,7 +17,7 @@ void print_table(std::ostream& out, const Result& result, const Table& table, co
   std::vector<Cells> rows{{"Metric Name", "Metric Unit", "Metric Value"}};
   for (const auto& [label, metric] : table.rows) {
     const Scale scale(*metric, style.scaling);
-    const bool doubtful = std::find(flagged.begin(), flagged.end(), metric->name) != flagged.end();
+    const bool doubtful = std::ranges::find(flagged, metric->name) != flagged.end();
     std::string mark = doubtful ? "(~) " : "";
     if (is_borrowed(*metric, result)) mark += fmt::format("(rank {}) ", metric->rank.value_or(0));
     rows.push_back(
@@ -33,8 +31,7 @@ void print_table(std::ostream& out, const Result& result, const Table& table, co
 void print_advice(std::ostream& out, const Advice& advice) {
   constexpr size_t kWidth = 110;
   std::string line = fmt::format("{}   {}:", name_of(advice.kind), advice.rule);
-  for (const std::string& word :
-       split_list(advice.evidence + (advice.remedy.empty() ? "" : " " + advice.remedy), ' ')) {
+  for (const std::string& word : split_list(advice.text(), ' ')) {
     if (line.size() + word.size() >= kWidth) print_line(out, 4, std::exchange(line, "     "));
     line += " " + word;
   }
@@ -45,10 +42,9 @@ void print_advice(std::ostream& out, const Advice& advice) {
 void print_call_stack(std::ostream& out, const char* title, const std::vector<CallFrame>& stack) {
   if (!stack.empty()) print_line(out, 4, title);
   for (auto frame = stack.rbegin(); frame != stack.rend(); ++frame) {
-    print_line(out, 6,
-               fmt::format("#{} {}{} in {}", frame - stack.rbegin(), frame->function.empty() ? "?" : frame->function,
-                           frame->file.empty() ? "" : fmt::format(" at {}:{}", frame->file, frame->line),
-                           frame->module.empty() ? "?" : base_name(frame->module)));
+    print_line(out, 6, "#{} {}{} in {}", frame - stack.rbegin(), frame->function.empty() ? "?" : frame->function,
+               frame->file.empty() ? "" : fmt::format(" at {}:{}", frame->file, frame->line),
+               frame->module.empty() ? "?" : base_name(frame->module));
   }
 }
 
@@ -71,11 +67,9 @@ void print_text(Store& store, const PageStyle& style, std::ostream& out) {
   store.for_each([&](const Result& result) {
     if (std::exchange(process, result.process) != result.process) print_line(out, 0, format_process(result.process));
     const Launch& launch = result.launch;
-    print_line(out, 2,
-               fmt::format("{} {}x{}, Context {}, Stream {}, Device {}, CC {}", kernel_title(launch, style),
-                           format_size(launch.grid), format_size(launch.block),
-                           format_id(launch.context, launch.context_name), format_id(launch.stream, launch.stream_name),
-                           result.device.index, result.device.compute_capability));
+    print_line(out, 2, "{} {}, Context {}, Stream {}, Device {}, CC {}", kernel_title(launch, style),
+               format_shape(launch), format_id(launch.context, launch.context_name),
+               format_id(launch.stream, launch.stream_name), result.device.index, result.device.compute_capability);
     const auto variation = variation_of(result);
     for (const std::string& remark : remarks_on(result)) print_line(out, 4, remark);
     print_origin(out, launch);

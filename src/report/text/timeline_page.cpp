@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 
 #include "report/text/grid.h"
 #include "report/text/pages.h"
@@ -10,7 +9,7 @@
 namespace prof {
 namespace {
 
-/// Each character is the mean of its samples, from 0 to `peak`.
+/// Draws the points as a line of bars. Each bar is the mean of its samples, on a scale from 0 to `peak`.
 std::string sparkline(const std::vector<Timeline::Point>& points, double peak) {
   constexpr size_t kWidth = 60;
   constexpr std::array kBars{"▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"};
@@ -32,8 +31,7 @@ void print_timelines(const Result& result, const Table& table, const PageStyle& 
   std::vector<Cells> rows{{"Over Time", "Length", "Largest Sample", "Samples"}};
   std::vector<Cells> samples{{"Metric Name", "Metric Unit", "Start (ns)", "Duration (ns)", "Value"}};
   for (const auto& [label, metric] : table.rows) {
-    const auto timeline = std::find_if(result.timelines.begin(), result.timelines.end(),
-                                       [&name = metric->name](const Timeline& each) { return each.metric == name; });
+    const auto timeline = std::ranges::find(result.timelines, metric->name, &Timeline::metric);
     if (timeline == result.timelines.end()) continue;
     const std::vector<Timeline::Point>& points = timeline->points;
     double peak = 0;

@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -12,27 +11,25 @@ namespace prof {
 
 void print_trace_summary(Store& store, const PageStyle& style, std::ostream& out) {
   constexpr size_t kMostRows = 25;
-  TraceView view(store);
-  const std::vector<TraceView::Total> totals = view.totals();
-  const bool simulated =
-      std::any_of(view.rows().begin(), view.rows().end(), [](const auto& row) { return row.simulated; });
+  const std::vector<TraceTotal> totals = store.trace_totals();
+  const bool simulated = TraceView(store).simulated();
   const auto time = [&](double nanoseconds) {
     return style.csv ? fmt::format("{:.0f}", nanoseconds) : format_time(nanoseconds);
   };
   std::vector<Cells> rows{{"Name", "Kind", "Calls", "Total", "Mean", "Least On A Rank", "Most On A Rank", "That Rank"}};
   if (style.csv) rows.back().emplace_back("Simulated");
-  for (const TraceView::Total& total : totals) {
+  for (const TraceTotal& total : totals) {
     if (!style.csv && rows.size() > kMostRows) break;
     rows.push_back({style.csv ? total.name : abridged(total.name, 60), total.kind, std::to_string(total.calls),
                     time(total.total_ns), time(total.total_ns / static_cast<double>(total.calls)),
                     time(total.least_rank_ns), time(total.greatest_rank_ns), std::to_string(total.busiest_rank)});
-    if (style.csv) rows.back().emplace_back(simulated ? "yes" : "no");
+    if (style.csv) rows.back().emplace_back(yes_or_no(simulated));
   }
   if (style.csv) return print_rows(out, rows, true);
   print_line(out, 0, "Trace: where the GPUs' time went");
   if (simulated) print_line(out, 2, kSimulatedRemark);
   print_grid(out, std::move(rows), 2, 2);
-  if (totals.size() > kMostRows) print_line(out, 2, fmt::format("--csv has all {} names.", totals.size()));
+  if (totals.size() > kMostRows) print_line(out, 2, "--csv has all {} names.", totals.size());
   print_line(out, 2, "Profile a kernel with -k NAME. --html and --export-trace give the timeline.");
 }
 

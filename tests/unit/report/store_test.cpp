@@ -3,7 +3,10 @@
 #include <gmock/gmock.h>
 
 #include <cmath>
+#include <cstdlib>
+#include <filesystem>
 
+#include "launcher/launcher.h"
 #include "sample_result.h"
 
 namespace prof {
@@ -57,6 +60,42 @@ TEST(Store, ACallHasEveryChoiceThatWasMadeForItsLike) {
               testing::ElementsAre(NcclCall{"ncclAllReduce", 7, 64, {}, {}, "RING or TREE", "LL"},
                                    NcclCall{"ncclAllGather", 7, 64}));
   EXPECT_EQ(results.at(1).launch.nccl_calls, result.launch.nccl_calls);
+}
+
+TEST(Store, TheRunOfALiveReportIsReadWithoutACopy) {
+  namespace fs = std::filesystem;
+  const std::string path = make_temporary_file();
+  Store writer = Store::create(path);
+  writer.add(RunInfo{.run = "live"});
+  ASSERT_TRUE(fs::exists(journal_of(path)));
+
+  // A copy would be made in $TMPDIR, and so change that folder's time.
+  const fs::path folder = path + ".tmp";
+  fs::create_directory(folder);
+  fs::last_write_time(folder, fs::last_write_time(folder) - std::chrono::hours(1));
+  const auto untouched = fs::last_write_time(folder);
+  const auto old_folder = process_variable("TMPDIR");
+  setenv("TMPDIR", folder.c_str(), 1);
+  EXPECT_EQ(Store::run_in(path), "live");
+  EXPECT_TRUE(fs::last_write_time(folder) == untouched);
+  EXPECT_EQ(Store::open(path).runs().size(), 1);
+  EXPECT_FALSE(fs::last_write_time(folder) == untouched);
+  old_folder ? setenv("TMPDIR", old_folder->c_str(), 1) : unsetenv("TMPDIR");
+  fs::remove(folder);
+  Store::remove(path);
+}
+
+TEST(Store, TraceTotalsNameTheLowestOfTheBusiestRanks) {
+  Store store = Store::temporary();
+  const auto add = [&](int rank, std::vector<TraceEvent> events) {
+    store.add(TracePart{.process = {.rank = rank}, .events = std::move(events)});
+  };
+  const auto kernel = [](const char* name, int64_t ns) { return TraceEvent{.name = name, .duration_ns = ns}; };
+  add(2, {kernel("gemm", 30), kernel("add", 1)});
+  add(1, {kernel("gemm", 10), kernel("gemm", 20)});
+  add(0, {kernel("gemm", 5), {.kind = TraceEvent::Kind::kPushPop, .name = "step", .duration_ns = 100}});
+  EXPECT_THAT(store.trace_totals(), testing::ElementsAre(testing::FieldsAre("kernel", "gemm", 4, 65, 5, 30, 1),
+                                                         testing::FieldsAre("kernel", "add", 1, 1, 1, 1, 2)));
 }
 
 TEST(Store, AFailedTransactionLeavesNothing) {

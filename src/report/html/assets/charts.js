@@ -1,4 +1,4 @@
-// The charts, by Chart.js.
+// This file draws the charts, with Chart.js.
 
 Chart.defaults.animation = false;
 Chart.defaults.maintainAspectRatio = false;
@@ -24,7 +24,7 @@ function axisTitle(text) {
 }
 
 /**
- * Beyond the rows that fit, a row stands for several ranks and shows the largest of them.
+ * Draws a cell for each rank and gate. With more than 64 ranks, a row stands for several and shows their largest value.
  * @param {HTMLCanvasElement} canvas
  * @param {any[]} gates
  * @param {string} measure
@@ -48,7 +48,7 @@ function drawHeatMap(canvas, gates, measure, hosts, choose) {
     }
     return [...rows.values()];
   });
-  // Arrivals within half a millisecond are chance, and should not look dark.
+  // A delay of under half a millisecond is chance, so the scale for arrivals has a floor that keeps it pale.
   const most = cells.reduce((largest, { value }) => Math.max(largest, value), measure === "late" ? 2e6 : 1);
   const shade = ({ value }) => `hsl(18 85% ${96 - (54 * Math.max(value, 0)) / most}%)`;
   canvas.parentElement.style.height = `${60 + Math.min(28 * labels.length, 520)}px`;

@@ -1,4 +1,4 @@
-// Lays the report out.
+// This file lays out the page from the JSON data that html_page.cpp has put into it.
 
 const report = JSON.parse(document.getElementById("data").textContent);
 

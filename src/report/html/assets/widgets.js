@@ -1,4 +1,4 @@
-// Building blocks. Text from a report only ever becomes a text node.
+// This file has the page's building blocks. Text from a report only ever becomes a text node, so it cannot inject HTML.
 
 /**
  * @template {keyof HTMLElementTagNameMap} Tag
