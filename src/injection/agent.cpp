@@ -12,7 +12,6 @@
 #include "injection/cuda/other_tools.h"
 #include "injection/launch/device_group.h"
 #include "injection/nccl/launch_blocking.h"
-#include "injection/nvtx/nvtx_registry.h"
 #include "injection/samplers/cubin_keeper.h"
 #include "injection/select/kernel_cache.h"
 #include "injection/support/per_thread.h"
@@ -273,10 +272,10 @@ void Agent::on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data) {
     if (id == CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) tracer_->forget(data.context);
   }
   if (id == CUPTI_CBID_RESOURCE_STREAM_DESTROY_STARTING)
-    NvtxRegistry::instance().forget_name(data.resourceHandle.stream);
+    process_state().registry.forget_name(data.resourceHandle.stream);
   if (id != CUPTI_CBID_RESOURCE_CONTEXT_DESTROY_STARTING) return;
   KernelCache::invalidate_all();
-  NvtxRegistry::instance().forget_name(data.context);
+  process_state().registry.forget_name(data.context);
   process_memory_.memory.remove(data.context);
   for (Context* context : contexts()) {
     if (context->handle() == data.context) context->retire();

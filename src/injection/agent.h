@@ -12,7 +12,9 @@
 #include <utility>
 #include <vector>
 
+#include "injection/annotations/process_state.h"
 #include "injection/context/context.h"
+#include "injection/cuda/api.h"
 #include "injection/cuda/context_lifetimes.h"
 #include "injection/cuda/driver_calls.h"
 #include "injection/launch/launches.h"
@@ -37,7 +39,7 @@ class ReentryGuard {
 };
 
 /// The root of the injected library. It is never destroyed: callbacks may come until the process is gone.
-class Agent {
+class Agent final : public AnnotationListener {
  public:
   explicit Agent(std::string socket) : socket_(std::move(socket)) {}
 
@@ -57,10 +59,10 @@ class Agent {
   void subscribe(CUpti_CallbackFunc callback);
   void on_driver_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
   void on_resource(CUpti_CallbackId id, const CUpti_ResourceData& data);
-  void on_range_end();
-  void on_group_end(bool begins) noexcept;
-  void on_communicator(const CommunicatorJoined& joined);
-  void on_nccl_choice(const NcclChoice& choice);
+  void on_range_end() override;
+  void on_group_end(bool begins) noexcept override;
+  void on_communicator(const CommunicatorJoined& joined) override;
+  void on_nccl_choice(const NcclChoice& choice) override;
 
   /// Says why, once, lets the other ranks go, and leaves the program to run.
   void stand_down(const std::string& reason) noexcept;

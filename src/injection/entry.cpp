@@ -10,9 +10,6 @@
 #include "injection/agent.h"
 #include "injection/graphs/node_runner.h"
 #include "injection/nccl/launch_blocking.h"
-#include "injection/nccl/nccl_calls.h"
-#include "injection/nccl/nccl_choices.h"
-#include "injection/nvtx/nvtx_ranges.h"
 #include "launcher/launcher.h"
 
 namespace prof {
@@ -44,10 +41,7 @@ void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_Cal
 void start(const std::string& socket) {
   agent = new Agent(socket);
   pthread_atfork(nullptr, nullptr, [] { agent->on_fork_child(); });
-  NcclCalls::on_communicator = [](const CommunicatorJoined& joined) { agent->on_communicator(joined); };
-  NcclCalls::on_group_end = [](bool begins) { agent->on_group_end(begins); };
-  NcclChoices::on_news = [](const NcclChoice& choice) { agent->on_nccl_choice(choice); };
-  NvtxRanges::on_end = [] { agent->on_range_end(); };
+  process_state().listener = agent;
   launch_blocking::hide();
   try {
     agent->subscribe(on_callback);

@@ -9,7 +9,7 @@
 #include <string_view>
 
 #include "injection/annotations/nvtx_thread.h"
-#include "injection/nccl/nccl_choices.h"
+#include "injection/annotations/process_state.h"
 #include "injection/support/per_thread.h"
 
 namespace prof::nccl_plugin {
@@ -50,7 +50,7 @@ static_assert(offsetof(EventV5, function) == 32 && sizeof(EventV5) == 104);
 
 namespace {
 
-using Seat = NcclCalls::Seat;
+using CommRank = NcclCalls::CommRank;
 
 // Events' handles. An event without one is not stopped, and before 2.28 a group without one has no collectives.
 char group_handle = 0;
@@ -69,8 +69,8 @@ int open_v5(void** context, uint64_t communicator, int* wanted, const char* /*na
             int comm_rank, void* /*log*/) noexcept try {
   *context = nullptr;
   *wanted = kCollective | kCollectiveCall | kPointToPointCall | kLaunch;
-  NcclCalls::announce({communicator, ranks, comm_rank});
-  *context = new Seat(communicator);
+  process_state().announce({communicator, ranks, comm_rank});
+  *context = new CommRank(communicator);
   return kSuccess;
 } catch (const std::exception&) {
   return kSuccess;
@@ -84,13 +84,16 @@ int open_v4(void** context, int* wanted, const char* name, uint64_t communicator
 }
 
 template <class Type>
-void note_choice(const Seat& comm_rank, const Event<Type>& event) {
+void note_choice(const CommRank& comm_rank, const Event<Type>& event) {
   for (const char* text : {event.function, event.element_type, event.algorithm, event.protocol}) {
     if (text == nullptr) return;
   }
   if (std::string_view(event.algorithm) == "Unknown") return;
-  NcclChoices::instance().add({comm_rank.communicator(), std::string("nccl") + event.function,
-                               event.elements * element_bytes(event.element_type), event.algorithm, event.protocol});
+  const NcclChoice choice{comm_rank.communicator(), std::string("nccl") + event.function,
+                          event.elements * element_bytes(event.element_type), event.algorithm, event.protocol};
+  ProcessState& state = process_state();
+  if (AnnotationListener* agent = state.nccl_choices.add(choice) ? state.listener.load() : nullptr)
+    agent->on_nccl_choice(choice);
 }
 
 template <class Type>
@@ -98,7 +101,7 @@ int start_event(void* context, void** handle, const Event<Type>* event) noexcept
   const uint64_t type = event->type;
   *handle = type == kGroup ? &group_handle : nullptr;
   if (context == nullptr) return kSuccess;
-  Seat& comm_rank = *static_cast<Seat*>(context);
+  CommRank& comm_rank = *static_cast<CommRank*>(context);
   if (type == kCollective) note_choice(comm_rank, *event);
   if (type == kCollectiveCall || type == kPointToPointCall) per_thread<NvtxThread>().nccl().queued_for(comm_rank);
   if (type == kLaunch) {
@@ -117,8 +120,8 @@ int stop_event(void* handle) noexcept {
 
 int change_event(void* /*handle*/, int /*state*/, void* /*details*/) noexcept { return kSuccess; }
 
-int close_seat(void* context) noexcept {
-  delete static_cast<Seat*>(context);
+int close_comm_rank(void* context) noexcept {
+  delete static_cast<CommRank*>(context);
   return kSuccess;
 }
 
@@ -136,9 +139,9 @@ struct Plugin {
 
 // NOLINTBEGIN(readability-identifier-naming): NCCL looks these names up.
 extern "C" [[gnu::visibility("default")]] const Plugin<decltype(open_v4), uint8_t> ncclProfiler_v4{
-    "prof", open_v4, start_event, stop_event, change_event, close_seat};
+    "prof", open_v4, start_event, stop_event, change_event, close_comm_rank};
 extern "C" [[gnu::visibility("default")]] const Plugin<decltype(open_v5), uint64_t> ncclProfiler_v5{
-    "prof", open_v5, start_event, stop_event, change_event, close_seat};
+    "prof", open_v5, start_event, stop_event, change_event, close_comm_rank};
 // NOLINTEND(readability-identifier-naming)
 
 }  // namespace prof::nccl_plugin

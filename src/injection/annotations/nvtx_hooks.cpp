@@ -8,9 +8,7 @@
 #include <bit>
 
 #include "injection/annotations/nvtx_thread.h"
-#include "injection/nvtx/nvtx_ranges.h"
-#include "injection/nvtx/nvtx_registry.h"
-#include "injection/nvtx/range_log.h"
+#include "injection/annotations/process_state.h"
 #include "injection/support/per_thread.h"
 
 namespace prof {
@@ -19,7 +17,7 @@ namespace {
 using Domain = const std::string*;
 using Payloads = std::span<const nvtxPayloadData_t>;
 
-NvtxRegistry& registry() { return NvtxRegistry::instance(); }
+NvtxRegistry& registry() { return process_state().registry; }
 
 std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
 
@@ -73,8 +71,8 @@ int push(Domain domain, const Description& range) {
 
 uint64_t start(Domain domain, Description range) {
   const NvtxRange started{domain != nullptr ? *domain : "", std::move(range.name)};
-  const uint64_t id = NvtxRanges::instance().start(started);
-  if (RangeLog* log = RangeLog::instance()) log->start(id, started);
+  const uint64_t id = process_state().ranges.start(started);
+  process_state().range_log.open(TraceEvent::Kind::kStartEnd, id, started);
   return id;
 }
 
@@ -89,7 +87,7 @@ int push_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
 }
 
 void announce_end() {
-  if (const auto listener = NvtxRanges::on_end.load(std::memory_order_acquire)) listener();
+  if (AnnotationListener* agent = process_state().listener) agent->on_range_end();
 }
 
 int pop_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
@@ -111,8 +109,8 @@ uint64_t start_payload(Domain domain, const nvtxPayloadData_t* data, size_t coun
 }
 
 void end_default(uint64_t id) {
-  NvtxRanges::instance().end(id);
-  if (RangeLog* log = RangeLog::instance()) log->end(id);
+  process_state().ranges.end(id);
+  process_state().range_log.close(TraceEvent::Kind::kStartEnd, id);
   announce_end();
 }
 void end_in(Domain /*domain*/, uint64_t id) { end_default(id); }

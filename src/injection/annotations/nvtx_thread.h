@@ -43,7 +43,7 @@ class NvtxThread {
     NvtxRanges::Id id = NvtxRanges::kUntracked;
     std::unordered_map<uint64_t, Repeats> launches;
     bool is_loop = false;
-    uint64_t logged = 0;
+    uint64_t log_id = 0;
   };
 
   /// The innermost frame of the domain, or the number of frames.

@@ -42,6 +42,17 @@ const Api& api() {
   return loaded;
 }
 
+std::string chip_of(int device) {
+  PROF_PARAMS(CUpti_Profiler_Initialize_Params, start);
+  PROF_CALL(cuptiProfilerInitialize, &start);
+  PROF_PARAMS(CUpti_Device_GetChipName_Params, query);
+  query.deviceIndex = static_cast<size_t>(device);
+  PROF_CALL(cuptiDeviceGetChipName, &query);
+  return query.pChipName;
+}
+
+// ---- What driver.h declares ----
+
 std::string name_of(CUresult result) {
   const char* name = nullptr;
   api().cuGetErrorName(result, &name);
@@ -50,15 +61,6 @@ std::string name_of(CUresult result) {
 
 void check(CUresult result, const char* call) {
   if (result != CUDA_SUCCESS) throw std::runtime_error(std::string(call) + " failed with " + name_of(result));
-}
-
-std::string chip_of(int device) {
-  PROF_PARAMS(CUpti_Profiler_Initialize_Params, start);
-  PROF_CALL(cuptiProfilerInitialize, &start);
-  PROF_PARAMS(CUpti_Device_GetChipName_Params, query);
-  query.deviceIndex = static_cast<size_t>(device);
-  PROF_CALL(cuptiDeviceGetChipName, &query);
-  return query.pChipName;
 }
 
 bool is_captured(CUstream stream) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <cuda.h>
 #include <cupti.h>
 #include <cupti_pcsampling.h>
 #include <cupti_pmsampling.h>
@@ -13,6 +12,7 @@
 
 #include "chips/cupti.h"
 #include "chips/driver_names.h"
+#include "injection/cuda/driver.h"
 
 // The driver and CUPTI, opened at run time. The agent links neither: NVTX may load it into a process that has no
 // driver, and a program that ships its own CUPTI has to keep that copy.
@@ -154,25 +154,7 @@ const Api& driver_api();
 /// The name by which CUPTI knows the device's chip.
 std::string chip_of(int device);
 
-std::string name_of(CUresult result);
-void check(CUresult result, const char* call);
-
 /// Calls a driver or CUPTI function and throws if it fails.
 #define PROF_CALL(function, ...) ::prof::check(::prof::api().function(__VA_ARGS__), #function)
-
-/// True also if that cannot be told.
-bool is_captured(CUstream stream);
-
-/// While it lives the context is current, and our queries cannot break a stream capture in another thread.
-class ContextScope {
- public:
-  explicit ContextScope(CUcontext context);
-  ContextScope(const ContextScope&) = delete;
-  ContextScope& operator=(const ContextScope&) = delete;
-  ~ContextScope();
-
- private:
-  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
-};
 
 }  // namespace prof

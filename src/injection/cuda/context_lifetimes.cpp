@@ -2,18 +2,19 @@
 
 #include <algorithm>
 
+#include "injection/cuda/api.h"
 #include "injection/cuda/driver_calls.h"
 
 namespace prof {
 
-void ContextLifetimes::creating(CUpti_CallbackId id, const void* parameters) {
+void ContextLifetimes::creating(CallId id, const void* parameters) {
   if (id != CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain || makes_new_context(id, parameters)) return;
   const std::lock_guard lock(mutex_);
   int& retains = primaries_[as<cuDevicePrimaryCtxRetain_params>(parameters).dev].retains;
   retains = std::max(retains, 1);  // It exists, so something holds it, even if we did not see that.
 }
 
-void ContextLifetimes::created(CUpti_CallbackId id, const void* parameters) {
+void ContextLifetimes::created(CallId id, const void* parameters) {
   if (id != CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain) return;
   const auto& call = as<cuDevicePrimaryCtxRetain_params>(parameters);
   const std::lock_guard lock(mutex_);
@@ -21,7 +22,7 @@ void ContextLifetimes::created(CUpti_CallbackId id, const void* parameters) {
   ++primaries_[call.dev].retains;
 }
 
-std::optional<CUcontext> ContextLifetimes::releasing(CUpti_CallbackId id, const void* parameters) {
+std::optional<CUcontext> ContextLifetimes::releasing(CallId id, const void* parameters) {
   if (id == CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy || id == CUPTI_DRIVER_TRACE_CBID_cuCtxDestroy_v2)
     return as<CUcontext>(parameters);
   const std::lock_guard lock(mutex_);

@@ -3,7 +3,7 @@
 #include <map>
 #include <optional>
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 #include "injection/support/mutex.h"
 
 namespace prof {
@@ -12,12 +12,12 @@ namespace prof {
 class ContextLifetimes {
  public:
   /// For calls of kind kCreateContext: on entry, and once one has succeeded.
-  void creating(CUpti_CallbackId id, const void* parameters);
-  void created(CUpti_CallbackId id, const void* parameters);
+  void creating(CallId id, const void* parameters);
+  void created(CallId id, const void* parameters);
 
   /// On entry to a call of kind kReleaseContext: the context that it destroys, if any. Null if that is a primary
   /// context whose handle was never seen.
-  std::optional<CUcontext> releasing(CUpti_CallbackId id, const void* parameters);
+  std::optional<CUcontext> releasing(CallId id, const void* parameters);
 
  private:
   struct Primary {

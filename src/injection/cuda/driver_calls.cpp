@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <string_view>
 
+#include "injection/cuda/api.h"
+
 namespace prof {
 namespace {
 
@@ -41,7 +43,7 @@ constexpr Rule kRules[] = {
     {"cuProfilerStop", CallKind::kProfilerStop},
 };
 
-constexpr CUpti_CallbackId kLaunches[] = {
+constexpr CallId kLaunches[] = {
     CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel,
     CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel_ptsz,
     CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx,
@@ -60,7 +62,7 @@ LaunchCall shaped(const Shape& shape) {
 
 template <class Parameters>
 LaunchCall decode(const void* raw, bool per_thread) {
-  const auto& parameters = *static_cast<const Parameters*>(raw);
+  const auto& parameters = as<Parameters>(raw);
   LaunchCall call;
   if constexpr (requires { parameters.config; }) {
     if (parameters.config == nullptr) return call;
@@ -128,25 +130,27 @@ CUresult LaunchCall::make() const {
   return api().cuLaunchKernelEx(&config, function, arguments, extra);
 }
 
-CallTable::CallTable(std::span<const CUpti_CallbackId> memory_calls) {
-  for (CUpti_CallbackId id = 1; id < kinds_.size(); ++id) {
+CallTable::CallTable(std::span<const CallId> memory_calls) {
+  constexpr CallId kIdLimit = CUPTI_DRIVER_TRACE_CBID_SIZE + 256;  // The CUPTI that is loaded may be newer than ours.
+  static_assert(kIdLimit <= std::tuple_size_v<decltype(kinds_)>);
+  for (CallId id = 1; id < kIdLimit; ++id) {
     const char* name = nullptr;
     if (api().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr) continue;
     const auto* rule = std::find_if(std::begin(kRules), std::end(kRules),
                                     [&](const Rule& r) { return std::string_view(name).starts_with(r.prefix); });
     if (rule != std::end(kRules)) kinds_[id] = rule->kind;
   }
-  for (const CUpti_CallbackId id : kLaunches) kinds_[id] = CallKind::kLaunch;
-  for (const CUpti_CallbackId id : memory_calls) kinds_[id] = CallKind::kChangeMemory;
+  for (const CallId id : kLaunches) kinds_[id] = CallKind::kLaunch;
+  for (const CallId id : memory_calls) kinds_[id] = CallKind::kChangeMemory;
 }
 
 void CallTable::enable(CUpti_SubscriberHandle subscriber) const {
-  for (CUpti_CallbackId id = 1; id < kinds_.size(); ++id) {
+  for (CallId id = 1; id < kinds_.size(); ++id) {
     if (kinds_[id] != CallKind::kIgnored) PROF_CALL(cuptiEnableCallback, 1, subscriber, CUPTI_CB_DOMAIN_DRIVER_API, id);
   }
 }
 
-LaunchCall decode_launch(CUpti_CallbackId id, const void* parameters) {
+LaunchCall decode_launch(CallId id, const void* parameters) {
   switch (id) {
     case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
     case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz: {
@@ -170,18 +174,17 @@ LaunchCall decode_launch(CUpti_CallbackId id, const void* parameters) {
   }
 }
 
-CUfunction launched_function(CUpti_CallbackId id, const void* parameters) {
+CUfunction launched_function(CallId id, const void* parameters) {
   if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel) return as<cuLaunchKernel_params>(parameters).f;
   if (id == CUPTI_DRIVER_TRACE_CBID_cuLaunchKernelEx) return as<cuLaunchKernelEx_params>(parameters).f;
   return decode_launch(id, parameters).function;
 }
 
-bool makes_new_context(CUpti_CallbackId id, const void* parameters) {
+bool makes_new_context(CallId id, const void* parameters) {
   if (id != CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain) return true;
   unsigned flags = 0;
   int active = 0;
-  api().cuDevicePrimaryCtxGetState(static_cast<const cuDevicePrimaryCtxRetain_params*>(parameters)->dev, &flags,
-                                   &active);
+  api().cuDevicePrimaryCtxGetState(as<cuDevicePrimaryCtxRetain_params>(parameters).dev, &flags, &active);
   return active == 0;
 }
 

@@ -5,8 +5,10 @@
 #include <span>
 #include <vector>
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 #include "model/launch.h"
+
+struct CUpti_Subscriber_st;
 
 namespace prof {
 
@@ -32,14 +34,13 @@ enum class CallKind : uint8_t {
 /// One table decides both which callbacks are enabled and what they mean.
 class CallTable {
  public:
-  explicit CallTable(std::span<const CUpti_CallbackId> memory_calls);
+  explicit CallTable(std::span<const CallId> memory_calls);
 
-  CallKind kind(CUpti_CallbackId id) const { return id < kinds_.size() ? kinds_[id] : CallKind::kIgnored; }
-  void enable(CUpti_SubscriberHandle subscriber) const;
+  CallKind kind(CallId id) const { return id < kinds_.size() ? kinds_[id] : CallKind::kIgnored; }
+  void enable(CUpti_Subscriber_st* subscriber) const;
 
  private:
-  /// With room for the calls of a newer CUPTI than the build's.
-  std::array<CallKind, CUPTI_DRIVER_TRACE_CBID_SIZE + 256> kinds_{};
+  std::array<CallKind, 2048> kinds_{};
 };
 
 /// The arguments of any of the launch calls. Valid only inside its callback.
@@ -63,10 +64,10 @@ struct LaunchCall {
 };
 
 /// For a call of kind kLaunch or kGraphLaunch. The function is null if the program passed no configuration.
-LaunchCall decode_launch(CUpti_CallbackId id, const void* parameters);
+LaunchCall decode_launch(CallId id, const void* parameters);
 
 /// The same for a kLaunch's function alone.
-CUfunction launched_function(CUpti_CallbackId id, const void* parameters);
+CUfunction launched_function(CallId id, const void* parameters);
 
 /// The parameters of a callback, as the struct that its id implies.
 template <class Parameters>
@@ -75,7 +76,7 @@ const Parameters& as(const void* parameters) {
 }
 
 /// For a call of kind kCreateContext: false if it only retains a primary context that exists.
-bool makes_new_context(CUpti_CallbackId id, const void* parameters);
+bool makes_new_context(CallId id, const void* parameters);
 
 /// The runtime launches CUkernel handles in place of functions. Null if the handle is neither.
 CUfunction resolve_function(CUfunction handle);

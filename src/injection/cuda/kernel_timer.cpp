@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/text.h"
+#include "injection/cuda/api.h"
 #include "injection/support/mutex.h"
 #include "model/limits.h"
 
@@ -148,8 +149,10 @@ CudaEvent make_event(unsigned flags) {
 
 EventTimer::EventTimer(CUstream stream)
     : stream_(stream), before_(make_event(CU_EVENT_DEFAULT)), after_(make_event(CU_EVENT_DEFAULT)) {
-  PROF_CALL(cuEventRecord, before_.get(), stream_);
+  restart();
 }
+
+void EventTimer::restart() { PROF_CALL(cuEventRecord, before_.get(), stream_); }
 
 void EventTimer::launched() {
   PROF_CALL(cuEventRecord, after_.get(), stream_);

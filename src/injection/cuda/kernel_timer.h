@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 #include "model/launch.h"
 
 // The duration of each launch, apart from the counters: those time only the launch that carries one certain pass.
@@ -52,7 +52,7 @@ class EventTimer {
  public:
   explicit EventTimer(CUstream stream);
 
-  void restart() { PROF_CALL(cuEventRecord, before_.get(), stream_); }
+  void restart();
   void launched();
   /// In place of `launched`, for a range: the time ends with all that the context has been given so far.
   void range_ended(CUcontext context);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 #include "injection/link/supervisor_client.h"
 
 // CUPTI serves one client in a process, and does not tell us when it turns another away. These say what each side

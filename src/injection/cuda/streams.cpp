@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "injection/cuda/api.h"
 #include "injection/support/mutex.h"
 
 namespace prof {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 
 namespace prof {
 

@@ -5,6 +5,8 @@
 #include <set>
 #include <unordered_map>
 
+#include "injection/cuda/api.h"
+
 namespace prof {
 namespace {
 

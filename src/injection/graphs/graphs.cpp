@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "injection/cuda/api.h"
+
 namespace prof {
 namespace {
 
@@ -26,7 +28,7 @@ void Graphs::captured(CUstream stream, std::vector<NcclCall> calls) {
   }
 }
 
-void Graphs::entering(CUpti_CallbackId id, const void* parameters) {
+void Graphs::entering(CallId id, const void* parameters) {
   if (id != CUPTI_DRIVER_TRACE_CBID_cuGraphExecDestroy) return;
   const std::lock_guard lock(mutex_);
   plans_.erase(as<CUgraphExec>(parameters));
@@ -52,7 +54,7 @@ void Graphs::forget_launches(CUcontext context) {
                 [&](const auto& last) { return context == nullptr || plans_.at(last.first)->context == context; });
 }
 
-void Graphs::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+void Graphs::succeeded(CallId id, const void* parameters, CUcontext context) {
   switch (id) {
     case CUPTI_DRIVER_TRACE_CBID_cuGraphExecDestroy:
       return;

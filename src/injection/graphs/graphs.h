@@ -17,8 +17,8 @@ class Graphs {
   /// A launch for these calls has just been captured on the stream. NCCL says nothing when the graph runs.
   void captured(CUstream stream, std::vector<NcclCall> calls);
   /// For calls of kind kChangeGraph: on entry, and once one has succeeded.
-  void entering(CUpti_CallbackId id, const void* parameters);
-  void succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context);
+  void entering(CallId id, const void* parameters);
+  void succeeded(CallId id, const void* parameters, CUcontext context);
 
   /// The driver runs the launches of one executable graph in turn, also on different streams. It cannot do so for a
   /// launch that we make node by node. So each launch is noted, and the next one waits for it.

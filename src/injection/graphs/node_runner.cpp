@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "injection/cuda/api.h"
 #include "injection/cuda/kernel_timer.h"
 #include "injection/cuda/streams.h"
 
@@ -13,8 +14,8 @@ constexpr size_t kMostLanes = 8;
 
 thread_local CUgraphExec trial_substitute = nullptr;
 
-void substitute(const CUpti_CallbackData& launch, CUgraphExec graph) {
-  const_cast<cuGraphLaunch_params&>(as<cuGraphLaunch_params>(launch.functionParams)).hGraph = graph;
+void substitute(const DriverCall& launch, CUgraphExec graph) {
+  const_cast<cuGraphLaunch_params&>(as<cuGraphLaunch_params>(launch.parameters)).hGraph = graph;
 }
 
 /// A node follows on in the lane of one that it depends on, if that is still the last there.
@@ -60,11 +61,11 @@ bool NodeRunner::can_stand_in() {
   return *can_stand_in_;
 }
 
-void NodeRunner::on_own_call(CUpti_CallbackId id, const CUpti_CallbackData& data) {
+void NodeRunner::on_own_call(CallId id, const DriverCall& data) {
   if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch && trial_substitute != nullptr) substitute(data, trial_substitute);
 }
 
-void NodeRunner::run(const GraphPlan& plan, CUstream stream, const Step& step, const CUpti_CallbackData& launch) {
+void NodeRunner::run(const GraphPlan& plan, CUstream stream, const Step& step, const DriverCall& launch) {
   const std::vector<size_t> lanes = assign_lanes(plan);
   const auto stream_of = [&](size_t node) { return lanes[node] == 0 ? stream : side_streams_.at(lanes[node] - 1); };
   std::vector<bool> awaited(lanes.size());

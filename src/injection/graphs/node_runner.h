@@ -15,11 +15,11 @@ class NodeRunner {
   /// True if the program's launch can be made to do nothing. CUPTI does not promise that, so it is tried out.
   bool can_stand_in();
   /// For the callbacks of the agent's own calls.
-  static void on_own_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
+  static void on_own_call(CallId id, const DriverCall& data);
 
   /// From the entry callback of a graph's launch. That launch then does nothing, or fails if a step has.
   /// Branches run on streams of their own, so kernels that could overlap in the graph still can.
-  void run(const GraphPlan& plan, CUstream stream, const Step& step, const CUpti_CallbackData& launch);
+  void run(const GraphPlan& plan, CUstream stream, const Step& step, const DriverCall& launch);
 
  private:
   std::optional<bool> can_stand_in_;

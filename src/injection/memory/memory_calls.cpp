@@ -7,6 +7,7 @@
 
 #include "base/text.h"
 #include "injection/annotations/nvtx_thread.h"
+#include "injection/cuda/api.h"
 #include "injection/cuda/driver_calls.h"
 #include "injection/support/mapping.h"
 #include "injection/support/per_thread.h"
@@ -18,7 +19,7 @@ namespace {
 
 using Kind = Backing::Kind;
 
-constexpr CUpti_CallbackId kIds[] = {
+constexpr CallId kIds[] = {
     PROF_ID(cuMemAlloc_v2),
     PROF_ID(cuMemAllocPitch_v2),
     PROF_ID(cuMemAllocManaged),
@@ -89,7 +90,7 @@ bool called_by_nccl() { return per_thread<NvtxThread>().nccl().is_inside() || ca
 
 }  // namespace
 
-std::span<const CUpti_CallbackId> MemoryCalls::ids() { return kIds; }
+std::span<const CallId> MemoryCalls::ids() { return kIds; }
 
 std::optional<MemoryChange> MemoryCalls::forget(CUdeviceptr address) {
   const auto found = map_.find(address);
@@ -98,7 +99,7 @@ std::optional<MemoryChange> MemoryCalls::forget(CUdeviceptr address) {
   return MemoryReleased{found->backing.handle};
 }
 
-std::optional<MemoryChange> MemoryCalls::entering(CUpti_CallbackId id, const void* parameters) {
+std::optional<MemoryChange> MemoryCalls::entering(CallId id, const void* parameters) {
   switch (id) {
     case PROF_ID(cuMemFree_v2):
     case PROF_ID(cuMemFreeAsync):
@@ -115,7 +116,7 @@ std::optional<MemoryChange> MemoryCalls::entering(CUpti_CallbackId id, const voi
   }
 }
 
-std::optional<MemoryChange> MemoryCalls::succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+std::optional<MemoryChange> MemoryCalls::succeeded(CallId id, const void* parameters, CUcontext context) {
   if (allocated(id, parameters, context) || exposed(id, parameters) || bound_to_multicast(id, parameters))
     return std::nullopt;
   return shared(id, parameters, context);
@@ -150,8 +151,8 @@ std::shared_ptr<Backing> MemoryCalls::backing_of(Handle handle) {
   return backing;
 }
 
-bool MemoryCalls::allocated(CUpti_CallbackId id, const void* parameters, CUcontext context) {
-  const auto stream_of = [&](CUstream stream, CUpti_CallbackId per_thread) {
+bool MemoryCalls::allocated(CallId id, const void* parameters, CUcontext context) {
+  const auto stream_of = [&](CUstream stream, CallId per_thread) {
     return stream == nullptr && id == per_thread ? CU_STREAM_PER_THREAD : stream;
   };
   if (id == PROF_ID(cuMemAlloc_v2)) {
@@ -195,7 +196,7 @@ bool MemoryCalls::allocated(CUpti_CallbackId id, const void* parameters, CUconte
   return true;
 }
 
-bool MemoryCalls::exposed(CUpti_CallbackId id, const void* parameters) {
+bool MemoryCalls::exposed(CallId id, const void* parameters) {
   if (id == PROF_ID(cuPointerSetAttribute)) {
     // GPUDirect RDMA requires it of every buffer that a card is given.
     const auto& call = as<cuPointerSetAttribute_params>(parameters);
@@ -234,7 +235,7 @@ void MemoryCalls::bind(Handle multicast, Extent memory) {
   map_.mark(memory, &Backing::multicast);
 }
 
-bool MemoryCalls::bound_to_multicast(CUpti_CallbackId id, const void* parameters) {
+bool MemoryCalls::bound_to_multicast(CallId id, const void* parameters) {
   // The first parameters of both calls.
   struct Binding {
     Handle multicast;
@@ -256,7 +257,7 @@ bool MemoryCalls::bound_to_multicast(CUpti_CallbackId id, const void* parameters
   return true;
 }
 
-std::optional<MemoryChange> MemoryCalls::shared(CUpti_CallbackId id, const void* parameters, CUcontext context) {
+std::optional<MemoryChange> MemoryCalls::shared(CallId id, const void* parameters, CUcontext context) {
   if (id == PROF_ID(cuIpcGetMemHandle)) {
     const auto& call = as<cuIpcGetMemHandle_params>(parameters);
     map_.note_export(call.dptr, hash_of(*call.pHandle));

@@ -12,25 +12,25 @@ class MemoryCalls {
   explicit MemoryCalls(MemoryMap& map) : map_(map) {}
 
   /// The callbacks that it needs.
-  static std::span<const CUpti_CallbackId> ids();
+  static std::span<const CallId> ids();
 
   /// Memory is forgotten before it is freed: afterwards another thread may already have been given the address.
   /// Returns what the head has to be told.
-  std::optional<MemoryChange> entering(CUpti_CallbackId id, const void* parameters);
+  std::optional<MemoryChange> entering(CallId id, const void* parameters);
   /// For a call that has succeeded. Returns what the head has to be told.
-  std::optional<MemoryChange> succeeded(CUpti_CallbackId id, const void* parameters, CUcontext context);
+  std::optional<MemoryChange> succeeded(CallId id, const void* parameters, CUcontext context);
 
  private:
   using Handle = CUmemGenericAllocationHandle;
 
-  bool allocated(CUpti_CallbackId id, const void* parameters, CUcontext context);
-  bool exposed(CUpti_CallbackId id, const void* parameters);
+  bool allocated(CallId id, const void* parameters, CUcontext context);
+  bool exposed(CallId id, const void* parameters);
   /// The _v2 calls of CUDA 13.1, which an older build knows only by name.
-  bool bound_to_multicast(CUpti_CallbackId id, const void* parameters);
+  bool bound_to_multicast(CallId id, const void* parameters);
   void bind(Handle multicast, Handle memory);
   void bind(Handle multicast, Extent memory);
   std::optional<MemoryChange> forget(CUdeviceptr address);
-  std::optional<MemoryChange> shared(CUpti_CallbackId id, const void* parameters, CUcontext context);
+  std::optional<MemoryChange> shared(CallId id, const void* parameters, CUcontext context);
   void add(CUdeviceptr base, size_t size, CUcontext context, Backing backing);
   void add_from_pool(CUdeviceptr base, size_t size, CUstream stream);
   void add_variable(const CUdeviceptr* base, CUcontext context);

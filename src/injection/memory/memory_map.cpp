@@ -3,6 +3,8 @@
 #include <set>
 #include <tuple>
 
+#include "injection/cuda/api.h"
+
 namespace prof {
 namespace {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 #include "injection/support/mutex.h"
 #include "protocol/message.h"
 

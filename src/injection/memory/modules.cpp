@@ -2,6 +2,8 @@
 
 #include <set>
 
+#include "injection/cuda/api.h"
+
 namespace prof {
 namespace {
 
@@ -16,21 +18,21 @@ void locate(CUmodule module, const std::vector<std::string>& names, std::vector<
 
 }  // namespace
 
-void Modules::loaded(CUcontext context, const CUpti_ModuleResourceData& module) {
-  if (module.pCubin == nullptr) return;
-  const auto symbols = std::make_shared<const CubinSymbols>(read_cubin({module.pCubin, module.cubinSize}));
+void Modules::loaded(CUcontext context, const ModuleImage& module) {
+  if (module.cubin.empty()) return;
+  const auto symbols = std::make_shared<const CubinSymbols>(read_cubin(module.cubin));
   if (symbols->variables.empty() && symbols->constants.empty() && !symbols->prints && !symbols->uses_heap &&
       !symbols->uses_nvshmem)
     return;
   if (symbols->uses_nvshmem) any_uses_nvshmem_ = true;
   const std::lock_guard lock(mutex_);
-  if (!by_id_.emplace(std::pair(context, module.moduleId), symbols).second) return;
+  if (!by_id_.emplace(std::pair(context, module.id), symbols).second) return;
   for (const std::string& kernel : symbols->kernels) by_kernel_.emplace(kernel, symbols);
 }
 
-void Modules::unloading(CUcontext context, const CUpti_ModuleResourceData& module) {
+void Modules::unloading(CUcontext context, const ModuleImage& module) {
   const std::lock_guard lock(mutex_);
-  const auto gone = by_id_.extract({context, module.moduleId});
+  const auto gone = by_id_.extract({context, module.id});
   if (!gone) return;
   for (const std::string& kernel : gone.mapped()->kernels) {
     for (auto [it, end] = by_kernel_.equal_range(kernel); it != end;) {

@@ -23,8 +23,8 @@ class Modules {
     bool uses_nvshmem = false;
   };
 
-  void loaded(CUcontext context, const CUpti_ModuleResourceData& module);
-  void unloading(CUcontext context, const CUpti_ModuleResourceData& module);
+  void loaded(CUcontext context, const ModuleImage& module);
+  void unloading(CUcontext context, const ModuleImage& module);
   /// Of all these together, in the current context.
   State state_of(std::span<const LaunchCall> kernels) const;
   bool any_uses_nvshmem() const { return any_uses_nvshmem_; }

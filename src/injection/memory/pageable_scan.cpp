@@ -6,6 +6,7 @@
 #include <fstream>
 #include <set>
 
+#include "injection/cuda/api.h"
 #include "injection/memory/pointer_scan.h"
 #include "model/limits.h"
 

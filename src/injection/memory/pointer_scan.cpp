@@ -3,6 +3,8 @@
 #include <cstring>
 #include <utility>
 
+#include "injection/cuda/api.h"
+
 namespace prof {
 namespace {
 

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "injection/cuda/api.h"
 #include "injection/memory/pageable_scan.h"
 
 namespace prof {

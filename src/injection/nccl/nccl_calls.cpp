@@ -1,62 +1,42 @@
 #include "injection/nccl/nccl_calls.h"
 
 #include <algorithm>
+#include <atomic>
 #include <set>
 
 #include "injection/nccl/launch_blocking.h"
-#include "injection/nvtx/nvtx_registry.h"
 
 namespace prof {
-namespace {
 
-constexpr size_t kMostCalls = 65536;
-
-}  // namespace
-
-void NcclCalls::announce(const CommunicatorJoined& joined) {
-  NvtxRegistry::instance().set_size(joined.communicator, joined.size);
-  if (const auto listener = on_communicator.load()) listener(joined);
-}
-
-void NcclCalls::push(std::string_view function, const PayloadFields& payload) {
+void NcclCalls::push(std::string_view function, const PayloadFields& payload, std::optional<int> ranks) {
+  constexpr size_t kMostCalls = 65536;
   if (depth_++ == 0) launch_blocking::enter_nccl();
   if (function == "ncclGroupStart") ++group_depth_;
-  if (const auto listener = on_group_end.load(); listener && function == "ncclGroupEnd" && group_depth_ == 1)
-    listener(true);
   if (!payload.communicator || !payload.bytes || (batch_ && batch_->size() >= kMostCalls)) return;
   if (!batch_) batch_ = std::make_shared<Batch>();
   const auto communicator = static_cast<uint64_t>(*payload.communicator);
   batch_->push_back({{std::string(function), communicator, static_cast<uint64_t>(*payload.bytes),
-                      payload.peer ? std::optional(static_cast<int>(*payload.peer)) : std::nullopt,
-                      NvtxRegistry::instance().size_of(communicator)}});
+                      payload.peer ? std::optional(static_cast<int>(*payload.peer)) : std::nullopt, ranks}});
   static std::atomic<uint64_t> last_number = 0;
   batch_->back().number = ++last_number;
   in_last_call_ = true;
 }
 
 void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
-  if (const auto listener = on_group_end.load(); listener && function == "ncclGroupEnd" && group_depth_ == 1)
-    listener(false);
   if (function == "ncclGroupEnd") group_depth_ = std::max(group_depth_ - 1, 0);
-  const bool made = payload.communicator && payload.ranks;
-  if (--depth_ == 0) {
-    launch_blocking::leave_nccl(made);
-    in_last_call_ = false;
-    launch_ended();
-    if (group_depth_ == 0) batch_.reset();
-  }
-  // A communicator made inside a group, or without blocking, has no id yet. The plugin hears of it.
-  if (!made || *payload.communicator == 0) return;
-  announce({static_cast<uint64_t>(*payload.communicator), static_cast<int>(*payload.ranks),
-            static_cast<int>(payload.rank.value_or(0))});
+  if (--depth_ != 0) return;
+  launch_blocking::leave_nccl(payload.communicator && payload.ranks);
+  in_last_call_ = false;
+  launch_ended();
+  if (group_depth_ == 0) batch_.reset();
 }
 
-void NcclCalls::queued_for(Seat& comm_rank) {
+void NcclCalls::queued_for(CommRank& comm_rank) {
   if (in_last_call_) batch_->back().comm_rank = &comm_rank;
   comm_rank.batch_ = batch_;
 }
 
-std::vector<NcclCall> NcclCalls::calls_of(const Seat& comm_rank) {
+std::vector<NcclCall> NcclCalls::calls_of(const CommRank& comm_rank) {
   std::vector<NcclCall> calls;
   bool is_mixed = false;
   for (const Queued& queued : *comm_rank.batch_) {

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <memory>
 #include <optional>
 #include <string_view>
@@ -24,9 +23,9 @@ class NcclCalls {
 
  public:
   /// One GPU's place in a communicator. NCCL takes no call for it until the last one has been launched.
-  class Seat {
+  class CommRank {
    public:
-    explicit Seat(uint64_t communicator) : communicator_(communicator) {}
+    explicit CommRank(uint64_t communicator) : communicator_(communicator) {}
     uint64_t communicator() const { return communicator_; }
 
    private:
@@ -35,22 +34,18 @@ class NcclCalls {
     std::shared_ptr<const Batch> batch_;
   };
 
-  /// Called by `announce`, if set.
-  static inline std::atomic<void (*)(const CommunicatorJoined&)> on_communicator = nullptr;
-  /// Called, if set, as the thread's outermost ncclGroupEnd begins, and with false as it ends.
-  static inline std::atomic<void (*)(bool begins)> on_group_end = nullptr;
-  /// A communicator has been made. It may be announced twice.
-  static void announce(const CommunicatorJoined& joined);
-
-  void push(std::string_view function, const PayloadFields& payload);
+  /// These follow the NVTX range of an NCCL function. `ranks` is the size of the call's communicator, if it is known.
+  void push(std::string_view function, const PayloadFields& payload, std::optional<int> ranks = std::nullopt);
   void pop(std::string_view function, const PayloadFields& payload);
 
   /// Within the range of a call that is for this seat.
-  void queued_for(Seat& comm_rank);
+  void queued_for(CommRank& comm_rank);
   /// The seat has to outlive the launch.
-  void launch_begins(const Seat& comm_rank) { launching_ = &comm_rank; }
+  void launch_begins(const CommRank& comm_rank) { launching_ = &comm_rank; }
   void launch_ended() { launching_ = nullptr; }
 
+  /// Returns true if the function, which the thread is in, is the ncclGroupEnd that launches a group's kernels.
+  bool ends_group(std::string_view function) const { return function == "ncclGroupEnd" && group_depth_ == 1; }
   bool is_inside() const { return depth_ > 0; }
   /// Equal for the launches of one group, or of one lone call. 0 outside NCCL.
   uint64_t group_number() const;
@@ -60,17 +55,17 @@ class NcclCalls {
  private:
   struct Queued {
     NcclCall call;
-    const Seat* comm_rank = nullptr;  ///< Only compared: it may be gone.
-    uint64_t number = 0;              ///< Counts the process's calls from 1.
+    const CommRank* comm_rank = nullptr;  ///< Only compared: it may be gone.
+    uint64_t number = 0;                  ///< Counts the process's calls from 1.
   };
 
-  static std::vector<NcclCall> calls_of(const Seat& comm_rank);
+  static std::vector<NcclCall> calls_of(const CommRank& comm_rank);
 
   int depth_ = 0;
   int group_depth_ = 0;
   std::shared_ptr<Batch> batch_;
   bool in_last_call_ = false;  ///< The batch's.
-  const Seat* launching_ = nullptr;
+  const CommRank* launching_ = nullptr;
 };
 
 /// Whom a kernel that serves these calls has to meet. Nothing if they do not tell.

@@ -4,19 +4,10 @@
 
 namespace prof {
 
-NcclChoices& NcclChoices::instance() {
-  static auto* const choices = new NcclChoices;  // NCCL may be used during exit.
-  return *choices;
-}
-
-void NcclChoices::add(const NcclChoice& choice) {
-  {
-    const std::lock_guard lock(mutex_);
-    if (choices_.contains(choice)) return;
-    if (choices_.size() >= limits::kNcclChoices) choices_.clear();
-    choices_.insert(choice);
-  }
-  if (const auto announce = on_news.load()) announce(choice);
+bool NcclChoices::add(const NcclChoice& choice) {
+  const std::lock_guard lock(mutex_);
+  if (choices_.size() >= limits::kNcclChoices && !choices_.contains(choice)) choices_.clear();
+  return choices_.insert(choice).second;
 }
 
 std::vector<NcclChoice> NcclChoices::find(const NcclCall& call) const {

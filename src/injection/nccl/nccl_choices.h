@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <set>
 #include <vector>
 
@@ -9,21 +8,17 @@
 
 namespace prof {
 
-/// The algorithms and protocols that NCCL has told its profiler plugin of.
-///
-/// It tells after the launch has returned, or else from a host function that the kernel waits for. So `add` must not
-/// call CUDA, or take a lock that a launch holds.
+/// Remembers the algorithms and protocols that NCCL has reported to its profiler plugin. Any thread may use it.
 class NcclChoices {
  public:
-  static NcclChoices& instance();
-  /// Called for a choice that is not remembered, if set.
-  static inline std::atomic<void (*)(const NcclChoice&)> on_news = nullptr;
-
-  void add(const NcclChoice& choice);
-  /// Those for calls like this one.
+  /// Returns false if the choice is already known.
+  bool add(const NcclChoice& choice);
+  /// Returns the choices for calls with this one's communicator, operation and size.
   std::vector<NcclChoice> find(const NcclCall& call) const;
 
  private:
+  friend struct ProcessState;  // For its fork handlers.
+
   mutable Mutex mutex_{LockLevel::kLeaf};
   std::set<NcclChoice> choices_;
 };

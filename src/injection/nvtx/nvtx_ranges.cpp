@@ -1,7 +1,5 @@
 #include "injection/nvtx/nvtx_ranges.h"
 
-#include <pthread.h>
-
 #include <utility>
 
 #include "base/text.h"
@@ -9,17 +7,6 @@
 #include "passes/work.h"
 
 namespace prof {
-
-NvtxRanges::NvtxRanges() {
-  // A forked worker goes on using NVTX, and must not inherit a held lock.
-  const auto unlock = [] { instance().mutex_.unchecked().unlock(); };
-  pthread_atfork([] { instance().mutex_.unchecked().lock(); }, unlock, unlock);
-}
-
-NvtxRanges& NvtxRanges::instance() {
-  static auto* const ranges = new NvtxRanges();
-  return *ranges;
-}
 
 void NvtxRanges::configure(const Settings& settings, Window& window) {
   const std::lock_guard lock(mutex_);

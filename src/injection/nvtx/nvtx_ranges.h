@@ -20,9 +20,8 @@ class NvtxRanges {
   using Id = uint64_t;
   static constexpr Id kUntracked = 0;
 
+  /// Returns `process_state().ranges`. ProcessState defines it.
   static NvtxRanges& instance();
-  /// If set, it is called after a range of either kind has ended, on the thread that ended it.
-  static inline std::atomic<void (*)()> on_end = nullptr;
 
   /// The window, which has to outlive the process's threads, numbers the ranges from now on.
   void configure(const Settings& settings, Window& window);
@@ -50,7 +49,8 @@ class NvtxRanges {
   std::vector<SeenRange> take_seen();
 
  private:
-  NvtxRanges();
+  friend struct ProcessState;  // For its fork handlers.
+
   std::vector<NvtxRange> list_open() const;
   void note(const NvtxRange& range, bool pushed);
   void erase_pushed(size_t index);

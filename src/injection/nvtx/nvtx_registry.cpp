@@ -1,21 +1,8 @@
 #include "injection/nvtx/nvtx_registry.h"
 
-#include <pthread.h>
-
 #include "model/limits.h"
 
 namespace prof {
-
-NvtxRegistry::NvtxRegistry() {
-  // A forked worker goes on using NVTX, and must not inherit a held lock.
-  const auto unlock = [] { instance().mutex_.unchecked().unlock(); };
-  pthread_atfork([] { instance().mutex_.unchecked().lock(); }, unlock, unlock);
-}
-
-NvtxRegistry& NvtxRegistry::instance() {
-  static auto* const registry = new NvtxRegistry();
-  return *registry;
-}
 
 const std::string* NvtxRegistry::intern(std::string_view text) {
   const std::lock_guard lock(mutex_);
@@ -61,8 +48,7 @@ void NvtxRegistry::forget_name(const void* resource) {
 
 std::optional<std::string> NvtxRegistry::name_of(const void* resource) const {
   const std::lock_guard lock(mutex_);
-  const auto found = names_.find(resource);
-  return found == names_.end() ? std::nullopt : std::optional(found->second);
+  return names_.contains(resource) ? std::optional(names_.at(resource)) : std::nullopt;
 }
 
 void NvtxRegistry::set_thread_name(uint32_t thread, std::string_view name) {
@@ -75,12 +61,12 @@ std::optional<std::string> NvtxRegistry::thread_name(uint32_t thread) const {
   return thread_names_.contains(thread) ? std::optional(thread_names_.at(thread)) : std::nullopt;
 }
 
-void NvtxRegistry::set_size(uint64_t communicator, int ranks) {
+void NvtxRegistry::set_communicator_size(uint64_t communicator, int ranks) {
   const std::lock_guard lock(mutex_);
   sizes_[communicator] = ranks;
 }
 
-std::optional<int> NvtxRegistry::size_of(uint64_t communicator) const {
+std::optional<int> NvtxRegistry::communicator_size(uint64_t communicator) const {
   const std::lock_guard lock(mutex_);
   return sizes_.contains(communicator) ? std::optional(sizes_.at(communicator)) : std::nullopt;
 }

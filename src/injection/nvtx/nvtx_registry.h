@@ -16,8 +16,6 @@ namespace prof {
 /// What a process has told NVTX, apart from its ranges.
 class NvtxRegistry {
  public:
-  static NvtxRegistry& instance();
-
   /// The handle of a domain or a registered string is the address of its text.
   const std::string* intern(std::string_view text);
   /// Null unless `intern` gave out that address.
@@ -33,11 +31,11 @@ class NvtxRegistry {
   void set_thread_name(uint32_t thread, std::string_view name);
   std::optional<std::string> thread_name(uint32_t thread) const;
 
-  void set_size(uint64_t communicator, int ranks);
-  std::optional<int> size_of(uint64_t communicator) const;
+  void set_communicator_size(uint64_t communicator, int ranks);
+  std::optional<int> communicator_size(uint64_t communicator) const;
 
  private:
-  NvtxRegistry();
+  friend struct ProcessState;  // For its fork handlers.
 
   mutable Mutex mutex_{LockLevel::kLeaf};
   std::set<std::string, std::less<>> texts_;

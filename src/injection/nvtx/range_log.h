@@ -9,36 +9,32 @@
 
 namespace prof {
 
-/// Under --trace, the NVTX ranges of all threads, timed by this process's steady clock. Any thread may use it.
+/// Times the NVTX ranges of all threads for --trace, by this process's steady clock. Any thread may use it.
 class RangeLog {
  public:
-  using Id = uint64_t;
+  /// A log that is off ignores every range.
+  explicit RangeLog(bool is_on) : is_on_(is_on) {}
 
-  /// Null unless the process is being traced.
-  static RangeLog* instance();
+  /// `id` has to be unique among the process's ranges of that kind.
+  void open(TraceEvent::Kind kind, uint64_t id, const NvtxRange& range);
+  void close(TraceEvent::Kind kind, uint64_t id);
+  /// Returns an id for a push/pop range, as NVTX gives those none.
+  uint64_t next_id() { return is_on_ ? ++last_id_ : 0; }
 
-  /// 0 if there is no room for it.
-  Id open(TraceEvent::Kind kind, const NvtxRange& range);
-  void close(Id id);
-  /// For start/end ranges, which the program knows by another number.
-  void start(uint64_t handle, const NvtxRange& range);
-  void end(uint64_t handle);
-
-  /// The ranges that have ended since the last call. At `last`, the open ones end too.
+  /// Returns the ranges that have ended since the last call. If `last`, it first ends those that are open.
   std::vector<TraceEvent> take(bool last);
   uint64_t dropped() const { return dropped_; }
 
  private:
-  RangeLog();
+  friend struct ProcessState;  // For its fork handlers.
 
-  Mutex mutex_{LockLevel::kLeaf};
-  Id last_id_ = 0;
-  std::map<Id, TraceEvent> open_;
-  std::map<uint64_t, Id> started_;
-  std::vector<TraceEvent> ended_;
+  std::atomic<bool> is_on_;
+  std::atomic<uint64_t> last_id_ = 0;
   std::atomic<uint64_t> dropped_ = 0;
-  bool is_read_ = false;  ///< Until then there is less room, as the process may never become a rank.
-  std::atomic<bool> forked_ = false;
+  Mutex mutex_{LockLevel::kLeaf};
+  std::map<std::pair<TraceEvent::Kind, uint64_t>, TraceEvent> open_;
+  std::vector<TraceEvent> ended_;
+  bool is_read_ = false;  ///< Until the first `take` the log is kept small, as the process may never become a rank.
 };
 
 }  // namespace prof

@@ -1,5 +1,6 @@
 #include "injection/samplers/cubin_keeper.h"
 
+#include "injection/cuda/api.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -9,16 +10,16 @@ CubinKeeper& CubinKeeper::instance() {
   return *keeper;
 }
 
-void CubinKeeper::loaded(CUcontext context, const CUpti_ModuleResourceData& module) {
+void CubinKeeper::loaded(CUcontext context, const ModuleImage& module) {
   const std::lock_guard lock(mutex_);
-  if (module.pCubin == nullptr || kept_bytes_ + module.cubinSize > limits::kKeptCubinBytes) return;
-  if (copies_.try_emplace({context, module.moduleId}, Copy{{module.pCubin, module.cubinSize}}).second)
-    kept_bytes_ += module.cubinSize;
+  if (module.cubin.empty() || kept_bytes_ + module.cubin.size() > limits::kKeptCubinBytes) return;
+  if (copies_.try_emplace({context, module.id}, Copy{std::string(module.cubin)}).second)
+    kept_bytes_ += module.cubin.size();
 }
 
-void CubinKeeper::unloading(CUcontext context, const CUpti_ModuleResourceData& module) {
+void CubinKeeper::unloading(CUcontext context, const ModuleImage& module) {
   const std::lock_guard lock(mutex_);
-  if (const auto gone = copies_.extract({context, module.moduleId})) kept_bytes_ -= gone.mapped().bytes.size();
+  if (const auto gone = copies_.extract({context, module.id})) kept_bytes_ -= gone.mapped().bytes.size();
 }
 
 void CubinKeeper::send(uint32_t checksum, SupervisorClient& head) {

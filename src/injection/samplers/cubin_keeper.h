@@ -4,7 +4,7 @@
 #include <optional>
 #include <set>
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 #include "injection/link/supervisor_client.h"
 #include "injection/support/mutex.h"
 
@@ -16,8 +16,8 @@ class CubinKeeper {
  public:
   static CubinKeeper& instance();
 
-  void loaded(CUcontext context, const CUpti_ModuleResourceData& module);
-  void unloading(CUcontext context, const CUpti_ModuleResourceData& module);
+  void loaded(CUcontext context, const ModuleImage& module);
+  void unloading(CUcontext context, const ModuleImage& module);
   /// Once for each checksum. Nothing if there is no such module.
   void send(uint32_t checksum, SupervisorClient& head);
 

@@ -4,6 +4,7 @@
 #include <map>
 #include <span>
 
+#include "injection/cuda/api.h"
 #include "injection/support/mutex.h"
 #include "model/sampler_metrics.h"
 

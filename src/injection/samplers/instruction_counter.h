@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda.h>
+
 #include "injection/samplers/sampler.h"
 
 namespace prof {

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <utility>
 
+#include "injection/cuda/api.h"
 #include "model/limits.h"
 #include "model/sampler_metrics.h"
 

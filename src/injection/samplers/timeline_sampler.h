@@ -4,6 +4,8 @@
 #include "injection/samplers/sampler.h"
 #include "model/settings.h"
 
+struct CUpti_PmSampling_Object;
+
 namespace prof {
 
 /// CUPTI's PM sampling: one group of counters, over the time of a launch. It sees the whole device.

@@ -5,6 +5,7 @@
 #include <cmath>
 #include <span>
 
+#include "injection/cuda/api.h"
 #include "model/sampler_metrics.h"
 
 namespace prof {

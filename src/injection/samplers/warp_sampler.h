@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cuda.h>
+
 #include <map>
 #include <memory>
 

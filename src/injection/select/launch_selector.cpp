@@ -8,9 +8,8 @@
 #include "base/text.h"
 #include "base/thread_id.h"
 #include "injection/annotations/nvtx_thread.h"
+#include "injection/annotations/process_state.h"
 #include "injection/cuda/streams.h"
-#include "injection/nvtx/nvtx_ranges.h"
-#include "injection/nvtx/nvtx_registry.h"
 #include "injection/select/kernel_cache.h"
 #include "injection/stacks/native_stack.h"
 #include "injection/stacks/python_stack.h"
@@ -53,8 +52,8 @@ std::vector<NcclCall> nccl_calls_of(const LaunchInfo& subject, const NvtxThread&
 void add_place(const Context& context, const LaunchInfo& subject, Launch& launch) {
   CUstream stream = subject.workload == Workload::kNode ? subject.graph_stream : subject.call.stream;
   launch.stream = stream_number(context.handle(), stream);
-  launch.stream_name = NvtxRegistry::instance().name_of(stream);
-  launch.context_name = NvtxRegistry::instance().name_of(context.handle());
+  launch.stream_name = process_state().registry.name_of(stream);
+  launch.context_name = process_state().registry.name_of(context.handle());
 }
 
 }  // namespace
@@ -68,7 +67,7 @@ LaunchSelector::LaunchSelector(SupervisorClient& head)
                     !settings_.by_range() && !settings_.trace && settings_.filter_mode != FilterMode::kPerGpu),
       window_(settings_),
       quota_(settings_) {
-  NvtxRanges::instance().configure(settings_, window_);
+  process_state().ranges.configure(settings_, window_);
 }
 
 bool LaunchSelector::comes_early() {
@@ -209,7 +208,7 @@ bool LaunchSelector::passes_nvtx() {
     filters.nvtx_passes = selection_.nvtx.passes(nvtx.view());
   }
   if (filters.nvtx_passes || !filter_stats_.wants_other_thread_match()) return filters.nvtx_passes;
-  const NvtxRanges& everyone = NvtxRanges::instance();
+  const NvtxRanges& everyone = process_state().ranges;
   if (const uint64_t version = everyone.stack_version();
       std::exchange(filters.all_threads_version, version) != version &&
       everyone.passes(selection_.nvtx, nvtx.view().open)) {

@@ -1,5 +1,6 @@
 #include "injection/snapshot/device_hasher.h"
 
+#include "injection/cuda/api.h"
 #include "injection/cuda/driver_calls.h"
 #include "injection/cuda/streams.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
-#include "injection/support/host_pages.h"
-#include "injection/support/host_room.h"
+#include "injection/cuda/api.h"
+#include "injection/support/host_memory.h"
 
 namespace prof {
 namespace {

@@ -16,8 +16,8 @@
 
 #include "base/text.h"
 #include "chips/cupti.h"
-#include "injection/link/supervisor_client.h"
 #include "injection/support/mutex.h"
+#include "injection/support/threads.h"
 #include "model/limits.h"
 
 namespace prof {

@@ -10,9 +10,8 @@
 #include "base/text.h"
 #include "filter/syntax/kernel_name.h"
 #include "injection/annotations/nvtx_thread.h"
-#include "injection/nccl/nccl_choices.h"
-#include "injection/nvtx/nvtx_registry.h"
-#include "injection/nvtx/range_log.h"
+#include "injection/annotations/process_state.h"
+#include "injection/cuda/api.h"
 #include "injection/support/per_thread.h"
 #include "model/limits.h"
 #include "model/traffic.h"
@@ -43,7 +42,7 @@ const char* copy_name(uint8_t kind) {
 }
 
 std::string name_of_thread(uint32_t thread) {
-  std::string name = NvtxRegistry::instance().thread_name(thread).value_or("");
+  std::string name = process_state().registry.thread_name(thread).value_or("");
   if (name.empty()) std::getline(std::ifstream(fmt::format("/proc/self/task/{}/comm", thread)), name);
   return name;
 }
@@ -75,13 +74,14 @@ void Tracer::take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* bu
   }
   const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
   for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;)
-    instance_->keep(*record);
+    instance_->keep(record);
 } catch (const std::exception&) {
   return;
 }
 
 // Later versions of these records only append.
-void Tracer::keep(const CUpti_Activity& activity) {
+void Tracer::keep(const void* raw) {
+  const auto& activity = *static_cast<const CUpti_Activity*>(raw);
   const std::lock_guard lock(mutex_);
   const auto add = [&](const auto& record, TraceEvent event) {
     event.track = record.streamId;
@@ -115,18 +115,18 @@ void Tracer::keep(const CUpti_Activity& activity) {
   }
 }
 
-void Tracer::note_call(const CUpti_CallbackData& data) {
+void Tracer::note_call(const DriverCall& call) {
   static thread_local uint32_t known_context = 0;
   auto calls = per_thread<NvtxThread>().nccl().current();
-  if (calls.empty() && known_context == data.contextUid) [[likely]] {
+  if (calls.empty() && known_context == call.context_id) [[likely]] {
     return;
   }
-  if (known_context != data.contextUid) stream_created(data.context, nullptr);
+  if (known_context != call.context_id) stream_created(call.context, nullptr);
   const std::lock_guard lock(mutex_);
-  contexts_[known_context = data.contextUid].handle = data.context;
+  contexts_[known_context = call.context_id].handle = call.context;
   if (calls.empty()) return;
   if (nccl_calls_.size() >= kMostLabels) nccl_calls_.erase(nccl_calls_.begin());
-  nccl_calls_[data.correlationId] = std::move(calls);
+  nccl_calls_[call.correlation_id] = std::move(calls);
 }
 
 void Tracer::stream_created(CUcontext context, CUstream stream) {
@@ -140,7 +140,7 @@ void Tracer::stream_created(CUcontext context, CUstream stream) {
 void Tracer::refresh_names() {
   for (auto* named : {&streams_, &contexts_}) {
     for (auto& [id, each] : *named) {
-      if (each.handle) each.name = NvtxRegistry::instance().name_of(*each.handle).value_or("");
+      if (each.handle) each.name = process_state().registry.name_of(*each.handle).value_or("");
     }
   }
 }
@@ -150,7 +150,7 @@ void Tracer::forget(const void* stream_or_context) {
   for (auto* named : {&streams_, &contexts_}) {
     for (auto& [id, each] : *named) {
       if (each.handle == stream_or_context)
-        each = {std::nullopt, NvtxRegistry::instance().name_of(stream_or_context).value_or("")};
+        each = {std::nullopt, process_state().registry.name_of(stream_or_context).value_or("")};
     }
   }
 }
@@ -218,7 +218,7 @@ void Tracer::send(Occasion occasion) {
     event.start_ns += cupti_offset_ns_;
     const auto calls = nccl_calls_.extract(correlation_id);
     if (!calls) continue;
-    for (NcclCall& call : calls.mapped()) apply_choices(NcclChoices::instance().find(call), event.name, call);
+    for (NcclCall& call : calls.mapped()) apply_choices(process_state().nccl_choices.find(call), event.name, call);
     if (const auto traffic = traffic_of(calls.mapped())) {
       event.detail = traffic->describe();
       event.bytes = traffic->bytes;
@@ -235,8 +235,8 @@ void Tracer::send(Occasion occasion) {
     const Track track{.number = event.track, .device = device, .context = context};
     add(std::move(event), track, part);
   }
-  RangeLog* ranges = RangeLog::instance();
-  for (TraceEvent& range : ranges != nullptr ? ranges->take(last) : std::vector<TraceEvent>()) {
+  RangeLog& ranges = process_state().range_log;
+  for (TraceEvent& range : ranges.take(last)) {
     range.start_ns += head_.clock_offset_ns();
     const Track track{.kind = Track::Kind::kThread, .number = range.track};
     add(std::move(range), track, part);
@@ -245,7 +245,7 @@ void Tracer::send(Occasion occasion) {
   send_part(part);
 
   const std::string who = fmt::format("Rank {} on {}", head_.process().rank, head_.process().host);
-  if (const uint64_t all = dropped + (ranges != nullptr ? ranges->dropped() : 0); last && all > 0) {
+  if (const uint64_t all = dropped + ranges.dropped(); last && all > 0) {
     head_.tell(Notice::Level::kDegraded, fmt::format("{}: the trace lacks {} that came faster than they could be sent.",
                                                      who, counted(all, "event", "events")));
   }

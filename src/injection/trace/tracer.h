@@ -5,7 +5,7 @@
 #include <set>
 #include <unordered_map>
 
-#include "injection/cuda/api.h"
+#include "injection/cuda/driver.h"
 #include "injection/link/supervisor_client.h"
 #include "injection/support/mutex.h"
 
@@ -20,7 +20,7 @@ class Tracer {
   void start();
 
   /// Before a launch or copy. It notes what the records will not say.
-  void note_call(const CUpti_CallbackData& data);
+  void note_call(const DriverCall& call);
   void stream_created(CUcontext context, CUstream stream);
   /// Before their names are forgotten.
   void forget(const void* stream_or_context);
@@ -46,9 +46,9 @@ class Tracer {
     std::string name;
   };
 
-  static void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records);
-  static void CUPTIAPI take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size, size_t used);
-  void keep(const CUpti_Activity& activity);
+  static void give_buffer(uint8_t** buffer, size_t* size, size_t* most_records);
+  static void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size, size_t used);
+  void keep(const void* raw);
   void follow_cupti_clock();
   void refresh_names();
   /// Adds the tracks whose names have changed.

@@ -12,8 +12,8 @@ void call_in_nccl(NcclCalls& calls, const char* function) {
   calls.pop(function, {});
 }
 
-/// With no seat, the plugin does not hear of it.
-void queue_all_reduce(NcclCalls& calls, int64_t bytes, NcclCalls::Seat* comm_rank) {
+/// A null `comm_rank` stands for a call that the plugin does not hear of.
+void queue_all_reduce(NcclCalls& calls, int64_t bytes, NcclCalls::CommRank* comm_rank) {
   PayloadFields payload;
   payload.communicator = 7;
   payload.bytes = bytes;
@@ -44,13 +44,13 @@ TEST(NcclCalls, CallsOnTwoCommunicatorsGiveNoGroup) {
 
 TEST(NcclCalls, EachGpuOfOneThreadHasItsOwnCalls) {
   NcclCalls calls;
-  NcclCalls::Seat first(7);
-  NcclCalls::Seat second(7);
+  NcclCalls::CommRank first(7);
+  NcclCalls::CommRank second(7);
   call_in_nccl(calls, "ncclGroupStart");
   queue_all_reduce(calls, 100, &first);
   queue_all_reduce(calls, 100, &second);
   calls.push("ncclGroupEnd", {});
-  for (const NcclCalls::Seat* comm_rank : {&first, &second}) {
+  for (const NcclCalls::CommRank* comm_rank : {&first, &second}) {
     calls.launch_begins(*comm_rank);
     EXPECT_EQ(traffic_of(calls.current()).value_or(Traffic()).bytes, 100U);
     EXPECT_FALSE(group_of(calls.current()));
@@ -63,7 +63,7 @@ TEST(NcclCalls, EachGpuOfOneThreadHasItsOwnCalls) {
 TEST(NcclCalls, AnotherThreadLaunchesForTheWholeGroup) {
   NcclCalls caller;
   NcclCalls helper;
-  NcclCalls::Seat comm_rank(7);
+  NcclCalls::CommRank comm_rank(7);
   call_in_nccl(caller, "ncclGroupStart");
   queue_all_reduce(caller, 100, &comm_rank);
   queue_all_reduce(caller, 20, nullptr);

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cuda.h>
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+// The part of the driver and CUPTI that the upper layers may use. It does not expose the function table of api.h.
+namespace prof {
+
+/// CUPTI's number for a driver function, a CUpti_CallbackId.
+using CallId = uint32_t;
+
+/// A driver call that CUPTI reports. It converts from CUpti_CallbackData, and is valid only inside that callback.
+struct DriverCall {
+  template <class Data, class = decltype(Data::functionParams)>
+  DriverCall(const Data& data)
+      : parameters(data.functionParams),
+        context(data.context),
+        context_id(data.contextUid),
+        correlation_id(data.correlationId) {}
+
+  const void* parameters;
+  CUcontext context;
+  uint32_t context_id;
+  uint32_t correlation_id;
+};
+
+/// A module that CUPTI reports. It converts from CUpti_ModuleResourceData, and is valid only inside that callback.
+struct ModuleImage {
+  template <class Data, class = decltype(Data::pCubin)>
+  ModuleImage(const Data& data) : id(data.moduleId), cubin(data.pCubin, data.pCubin != nullptr ? data.cubinSize : 0) {}
+
+  uint32_t id;
+  std::string_view cubin;
+};
+
+std::string name_of(CUresult result);
+/// Throws std::runtime_error, with the call's name, unless the result is success.
+void check(CUresult result, const char* call);
+
+/// Returns true if the stream is being captured into a graph, or if the driver cannot tell.
+bool is_captured(CUstream stream);
+
+/// Makes a context current while it lives. It also relaxes the thread's capture mode, so that our queries cannot break
+/// a stream capture in another thread.
+class ContextScope {
+ public:
+  explicit ContextScope(CUcontext context);
+  ContextScope(const ContextScope&) = delete;
+  ContextScope& operator=(const ContextScope&) = delete;
+  ~ContextScope();
+
+ private:
+  CUstreamCaptureMode mode_ = CU_STREAM_CAPTURE_MODE_RELAXED;
+};
+
+}  // namespace prof
