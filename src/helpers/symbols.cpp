@@ -9,10 +9,10 @@
 
 namespace {
 
-// By build id alone: the standard search may ask a debuginfod server, and a launch would wait for the network.
+// Debug files are found by build id alone: the standard search may ask a debuginfod server, and stall a launch.
 constexpr Dwfl_Callbacks kCallbacks{.find_debuginfo = dwfl_build_id_find_debuginfo};
 
-/// Null if the file cannot be read. Files stay open until the process ends.
+/// Returns null if the file cannot be read. Files stay open until the process ends.
 Dwfl_Module* module_of(const char* path) {
   struct File {
     Dwfl* session = nullptr;
@@ -52,8 +52,8 @@ Dwarf_Word number_of(Dwarf_Die& die, unsigned name) {
   return number;
 }
 
-/// Adds the functions that were inlined at the address, innermost first. False if no code below `parent` is there.
-/// dwarf_getscopes would miss those that link-time optimisation took from another unit.
+/// Adds the functions that were inlined at the address, innermost first. Returns false if no code below `parent` is
+/// there. dwarf_getscopes would miss functions that link-time optimisation took from another unit.
 bool find_inlined(Dwarf_Die& parent, Dwarf_Addr address, std::vector<Dwarf_Die>& inlined) {
   Dwarf_Die child;
   for (int end = dwarf_child(&parent, &child); end == 0; end = dwarf_siblingof(&child, &child)) {

@@ -16,7 +16,7 @@ namespace prof::nccl_plugin {
 
 constexpr int kSuccess = 0;
 
-/// Asking for these adds no work for NCCL's kernels or proxy. Those from 256 on are version 5's.
+/// Asking for these events adds no work for NCCL's kernels or proxy. Values from 256 on came with version 5.
 enum EventType : uint16_t {
   kGroup = 1 << 0,
   kCollective = 1 << 1,
@@ -25,7 +25,7 @@ enum EventType : uint16_t {
   kLaunch = 1 << 11,
 };
 
-/// Beyond `rank`, it holds for a collective only.
+/// NCCL's event descriptor. The fields after `rank` are valid only for a collective.
 template <class Type>
 struct Event {
   Type type;
@@ -52,7 +52,8 @@ namespace {
 
 using CommRank = NcclCalls::CommRank;
 
-// Events' handles. An event without one is not stopped, and before 2.28 a group without one has no collectives.
+// Their addresses serve as event handles. NCCL does not stop an event that has no handle, and before 2.28 it reports no
+// collectives for a group that has none.
 char group_handle = 0;
 char launch_handle = 0;
 
@@ -64,7 +65,7 @@ uint64_t element_bytes(std::string_view type) {
   return bits / 8;
 }
 
-// An error here would only be logged, so there is none to return.
+// NCCL would only log an error, so these functions always report success.
 int open_v5(void** context, uint64_t communicator, int* wanted, const char* /*name*/, int /*nodes*/, int ranks,
             int comm_rank, void* /*log*/) noexcept try {
   *context = nullptr;
@@ -91,9 +92,8 @@ void note_choice(const CommRank& comm_rank, const Event<Type>& event) {
   if (std::string_view(event.algorithm) == "Unknown") return;
   const NcclChoice choice{comm_rank.communicator(), std::string("nccl") + event.function,
                           event.elements * element_bytes(event.element_type), event.algorithm, event.protocol};
-  ProcessState& state = process_state();
-  if (AnnotationListener* agent = state.nccl_choices.add(choice) ? state.listener.load() : nullptr)
-    agent->on_nccl_choice(choice);
+  if (!process_state().nccl_choices.add(choice)) return;
+  if (auto* listener = process_state().listener.load()) listener->on_nccl_choice(choice);
 }
 
 template <class Type>

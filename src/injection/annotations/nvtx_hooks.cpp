@@ -4,8 +4,9 @@
 #include <nvtx3/nvToolsExtCuda.h>
 #include <nvtx3/nvToolsExtCudaRt.h>
 #include <nvtx3/nvToolsExtPayload.h>
+#include <utf8.h>
 
-#include <bit>
+#include <cwchar>
 
 #include "injection/annotations/nvtx_thread.h"
 #include "injection/annotations/process_state.h"
@@ -21,15 +22,10 @@ NvtxRegistry& registry() { return process_state().registry; }
 
 std::string_view text_of(const char* text) { return text != nullptr ? text : ""; }
 
-/// As UTF-8, whatever the program's locale.
+/// Converts to UTF-8, whatever the program's locale.
 std::string text_of(const wchar_t* text) {
   std::string bytes;
-  for (; text != nullptr && *text != 0; ++text) {
-    const auto code = std::bit_cast<uint32_t>(*text);
-    const int tail = (code >= 0x80 ? 1 : 0) + (code >= 0x800 ? 1 : 0) + (code >= 0x10000 ? 1 : 0);
-    bytes += static_cast<char>(tail == 0 ? code : (0xff80U >> tail) | (code >> (6 * tail)));
-    for (int i = tail - 1; i >= 0; --i) bytes += static_cast<char>(0x80 | ((code >> (6 * i)) & 0x3f));
-  }
+  if (text != nullptr) utf8::unchecked::utf32to8(text, text + std::wcslen(text), std::back_inserter(bytes));
   return bytes;
 }
 
@@ -86,13 +82,9 @@ int push_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
   return push(domain, describe_payloads(domain, {data, data != nullptr ? count : 0}));
 }
 
-void announce_end() {
-  if (AnnotationListener* agent = process_state().listener) agent->on_range_end();
-}
-
 int pop_payload(Domain domain, const nvtxPayloadData_t* data, size_t count) {
   const int depth = per_thread<NvtxThread>().pop(domain, registry().read(domain, {data, data != nullptr ? count : 0}));
-  announce_end();
+  if (auto* listener = process_state().listener.load()) listener->on_range_end();
   return depth;
 }
 int pop_in(Domain domain) { return pop_payload(domain, nullptr, 0); }
@@ -111,7 +103,7 @@ uint64_t start_payload(Domain domain, const nvtxPayloadData_t* data, size_t coun
 void end_default(uint64_t id) {
   process_state().ranges.end(id);
   process_state().range_log.close(TraceEvent::Kind::kStartEnd, id);
-  announce_end();
+  if (auto* listener = process_state().listener.load()) listener->on_range_end();
 }
 void end_in(Domain /*domain*/, uint64_t id) { end_default(id); }
 void end_payload(Domain /*domain*/, uint64_t id, const nvtxPayloadData_t* /*data*/, size_t /*count*/) {
@@ -152,37 +144,32 @@ nvtxResourceHandle_t name_resource(Domain domain, const nvtxResourceAttributes_t
 
 /// Keeps exceptions, which here can only be a lack of memory, out of the program's C code.
 template <auto Function>
-struct Doorway;
+struct NoThrow;
 template <class Return, class... Arguments, Return (*Function)(Arguments...)>
-struct Doorway<Function> {
-  static Return call(Arguments... arguments) noexcept {
-    try {
-      return Function(arguments...);
-    } catch (...) {
-      return Return();
-    }
+struct NoThrow<Function> {
+  static Return call(Arguments... arguments) noexcept try { return Function(arguments...); } catch (...) {
+    return Return();
   }
 };
 
-class Module {
- public:
-  Module(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
-    if (callbacks.GetModuleFunctionTable(module, &table_, &size_) == 0) table_ = nullptr;
+/// One of NVTX's tables of hooks. An older NVTX has fewer entries, or lacks the whole table.
+struct HookTable {
+  HookTable(const NvtxExportTableCallbacks& callbacks, NvtxCallbackModule module) {
+    if (callbacks.GetModuleFunctionTable(module, &slots, &last_id) == 0) slots = nullptr;
   }
 
   template <auto Function>
   void hook(unsigned id) const {
-    if (table_ == nullptr || id >= size_ + 1 || table_[id] == nullptr) return;
-    *table_[id] = reinterpret_cast<NvtxFunctionPointer>(&Doorway<Function>::call);
+    if (slots == nullptr || id > last_id || slots[id] == nullptr) return;
+    *slots[id] = reinterpret_cast<NvtxFunctionPointer>(&NoThrow<Function>::call);
   }
 
- private:
-  NvtxFunctionTable table_ = nullptr;
-  unsigned size_ = 0;
+  NvtxFunctionTable slots = nullptr;
+  unsigned last_id = 0;
 };
 
 void install(const NvtxExportTableCallbacks& callbacks) {
-  const Module core(callbacks, NVTX_CB_MODULE_CORE);
+  const HookTable core(callbacks, NVTX_CB_MODULE_CORE);
   core.hook<push_text<char>>(NVTX_CBID_CORE_RangePushA);
   core.hook<push_text<wchar_t>>(NVTX_CBID_CORE_RangePushW);
   core.hook<push_default>(NVTX_CBID_CORE_RangePushEx);
@@ -194,7 +181,7 @@ void install(const NvtxExportTableCallbacks& callbacks) {
   core.hook<name_thread<char>>(NVTX_CBID_CORE_NameOsThreadA);
   core.hook<name_thread<wchar_t>>(NVTX_CBID_CORE_NameOsThreadW);
 
-  const Module domains(callbacks, NVTX_CB_MODULE_CORE2);
+  const HookTable domains(callbacks, NVTX_CB_MODULE_CORE2);
   domains.hook<push_in>(NVTX_CBID_CORE2_DomainRangePushEx);
   domains.hook<pop_in>(NVTX_CBID_CORE2_DomainRangePop);
   domains.hook<start_in>(NVTX_CBID_CORE2_DomainRangeStartEx);
@@ -205,19 +192,19 @@ void install(const NvtxExportTableCallbacks& callbacks) {
   domains.hook<register_string<wchar_t>>(NVTX_CBID_CORE2_DomainRegisterStringW);
   domains.hook<name_resource>(NVTX_CBID_CORE2_DomainResourceCreate);
 
-  const Module driver(callbacks, NVTX_CB_MODULE_CUDA);
+  const HookTable driver(callbacks, NVTX_CB_MODULE_CUDA);
   driver.hook<name_handle<char>>(NVTX_CBID_CUDA_NameCuStreamA);
   driver.hook<name_handle<wchar_t>>(NVTX_CBID_CUDA_NameCuStreamW);
   driver.hook<name_handle<char>>(NVTX_CBID_CUDA_NameCuContextA);
   driver.hook<name_handle<wchar_t>>(NVTX_CBID_CUDA_NameCuContextW);
-  const Module runtime(callbacks, NVTX_CB_MODULE_CUDART);
+  const HookTable runtime(callbacks, NVTX_CB_MODULE_CUDART);
   runtime.hook<name_handle<char>>(NVTX_CBID_CUDART_NameCudaStreamA);
   runtime.hook<name_handle<wchar_t>>(NVTX_CBID_CUDART_NameCudaStreamW);
 }
 
 template <auto Function>
 void hook(const nvtxExtModuleSegment_t& segment, size_t slot) {
-  if (slot < segment.slotCount) segment.functionSlots[slot] = reinterpret_cast<intptr_t>(&Doorway<Function>::call);
+  if (slot < segment.slotCount) segment.functionSlots[slot] = reinterpret_cast<intptr_t>(&NoThrow<Function>::call);
 }
 
 void install(const nvtxExtModuleSegment_t& payloads) {

@@ -12,12 +12,12 @@ void enter_nccl(NcclCalls& calls, std::string_view function, const PayloadFields
   ProcessState& state = process_state();
   const auto& id = payload.communicator;
   calls.push(function, payload, id ? state.registry.communicator_size(static_cast<uint64_t>(*id)) : std::nullopt);
-  if (AnnotationListener* agent = state.listener; agent && calls.ends_group(function)) agent->on_group_end(true);
+  if (auto* listener = state.listener.load(); listener && calls.ends_group(function)) listener->on_group_end(true);
 }
 
 void leave_nccl(NcclCalls& calls, std::string_view function, const PayloadFields& payload) {
   ProcessState& state = process_state();
-  if (AnnotationListener* agent = state.listener; agent && calls.ends_group(function)) agent->on_group_end(false);
+  if (auto* listener = state.listener.load(); listener && calls.ends_group(function)) listener->on_group_end(false);
   calls.pop(function, payload);
   // A communicator that is made inside a group, or without blocking, has no id yet. The plugin announces that one.
   if (!payload.communicator || *payload.communicator == 0 || !payload.ranks) return;

@@ -11,7 +11,7 @@
 
 namespace prof {
 
-/// One thread's push/pop ranges.
+/// Tracks one thread's push/pop ranges, and through them its NCCL calls.
 class NvtxThread {
  public:
   /// Both return the range's depth within its domain, as NVTX does; `pop` gives -1 if there is none.
@@ -19,15 +19,15 @@ class NvtxThread {
   int pop(const std::string* domain, const PayloadFields& payload);
 
   const std::vector<NvtxRange>& own_stack() const { return stack_; }
-  /// With the ranges of all threads, if --nvtx-push-pop-scope says so.
+  /// Returns the ranges that the filters see. The stack is that of all threads if --nvtx-push-pop-scope says so.
   NvtxView view();
-  /// Changes whenever `view` does.
+  /// Returns a number that changes whenever `view` does.
   uint64_t version() const;
-  /// Counts a launch in the innermost range, and returns how many with that signature came before. 0 outside ranges.
-  /// It is 0 too once the range has turned out to span a loop: a launch has repeated after a wait for the GPU, or more
-  /// often than a batch can hold.
+  /// Counts a launch in the innermost range, and returns how many with that signature came before it there. Returns 0
+  /// outside ranges, and in a range that turns out to span a loop: one in which a launch repeats after a wait for the
+  /// GPU, or more often than a batch can hold.
   uint32_t next_position(uint64_t signature);
-  /// The thread has waited for the GPU.
+  /// Notes that the thread has waited for the GPU.
   void synchronised() { ++synchronisations_; }
   const NcclCalls& nccl() const { return nccl_; }
   NcclCalls& nccl() { return nccl_; }
@@ -35,7 +35,7 @@ class NvtxThread {
  private:
   struct Repeats {
     uint32_t launches = 0;
-    uint64_t synchronisations = 0;  ///< The thread's, at the first of them.
+    uint64_t synchronisations = 0;  ///< The thread's count at the first of those launches.
   };
   struct Frame {
     const std::string* domain = nullptr;
@@ -46,13 +46,13 @@ class NvtxThread {
     uint64_t log_id = 0;
   };
 
-  /// The innermost frame of the domain, or the number of frames.
+  /// Returns the index of the domain's innermost frame, or the number of frames if it has none.
   size_t innermost(const std::string* domain) const;
   void erase(size_t index);
   void drop_popped_elsewhere();
 
   std::vector<NvtxRange> stack_;
-  std::vector<Frame> frames_;  ///< Beside `stack_`.
+  std::vector<Frame> frames_;  ///< One for each range in `stack_`.
   size_t overflow_ = 0;        ///< Ranges beyond the depth limit, which are only counted.
   uint64_t changes_ = 0;
   uint64_t synchronisations_ = 0;

@@ -25,7 +25,7 @@ ProcessState::ProcessState() : range_log(process_variable(kTraceVariable).has_va
 
 void ProcessState::announce(const CommunicatorJoined& joined) {
   registry.set_communicator_size(joined.communicator, joined.size);
-  if (AnnotationListener* agent = listener) agent->on_communicator(joined);
+  if (AnnotationListener* current = listener) current->on_communicator(joined);
 }
 
 NvtxRanges& NvtxRanges::instance() { return process_state().ranges; }

@@ -6,7 +6,7 @@
 #include "injection/nvtx/nvtx_ranges.h"
 #include "injection/nvtx/nvtx_registry.h"
 #include "injection/nvtx/range_log.h"
-#include "protocol/message.h"
+#include "protocol/gate.h"
 
 namespace prof {
 

@@ -5,7 +5,7 @@
 namespace prof {
 namespace {
 
-// Twice, so that the driver's version suffixes, which cuda.h adds with macros, are part of the text.
+// Expanding in two steps keeps the version suffixes, such as _v2, that cuda.h adds to names with macros.
 #define PROF_TEXT(name) #name
 #define PROF_SYMBOL(name) PROF_TEXT(name)
 
@@ -23,7 +23,7 @@ Api load_driver() {
 
 Api add_cupti(Api loaded) {
   check_cupti_version();
-  host_api();  // An old CUPTI shows now, rather than at the first launch.
+  host_api();  // This reports an old CUPTI now, rather than at the first launch.
 #define PROF_BIND(name) bind_symbol(loaded.name, cupti_library(), #name, kOldCuptiRemedy);
   PROF_CUPTI_FUNCTIONS(PROF_BIND)
 #undef PROF_BIND

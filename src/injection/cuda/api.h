@@ -8,14 +8,13 @@
 #include <cupti_target.h>
 
 #include <stdexcept>
-#include <string>
 
 #include "chips/cupti.h"
 #include "chips/driver_names.h"
 #include "injection/cuda/driver.h"
 
-// The driver and CUPTI, opened at run time. The agent links neither: NVTX may load it into a process that has no
-// driver, and a program that ships its own CUPTI has to keep that copy.
+// The table of driver and CUPTI functions, which are looked up at run time. The agent links neither library: NVTX may
+// load it into a process that has no driver, and a program that ships its own CUPTI has to keep that copy.
 namespace prof {
 
 #define PROF_DRIVER_FUNCTIONS(X)    \
@@ -148,10 +147,10 @@ struct Api {
 
 /// Loads both libraries on first use. Throws std::runtime_error with the remedy.
 const Api& api();
-/// The same for the driver alone.
+/// Loads only the driver, and leaves CUPTI's entries null.
 const Api& driver_api();
 
-/// The name by which CUPTI knows the device's chip.
+/// Returns CUPTI's name for the device's chip, such as GH100.
 std::string chip_of(int device);
 
 /// Calls a driver or CUPTI function and throws if it fails.

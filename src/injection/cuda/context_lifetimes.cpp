@@ -11,7 +11,7 @@ void ContextLifetimes::creating(CallId id, const void* parameters) {
   if (id != CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxRetain || makes_new_context(id, parameters)) return;
   const std::lock_guard lock(mutex_);
   int& retains = primaries_[as<cuDevicePrimaryCtxRetain_params>(parameters).dev].retains;
-  retains = std::max(retains, 1);  // It exists, so something holds it, even if we did not see that.
+  retains = std::max(retains, 1);  // The context exists, so something has retained it, perhaps unseen.
 }
 
 void ContextLifetimes::created(CallId id, const void* parameters) {

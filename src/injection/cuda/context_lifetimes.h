@@ -8,15 +8,16 @@
 
 namespace prof {
 
-/// Knows which calls destroy a context. Releasing a primary one usually only lowers a count. Any thread may use it.
+/// Tells which calls destroy a context. It counts the retains of each primary context, as releasing one usually only
+/// lowers that count. Any thread may use it.
 class ContextLifetimes {
  public:
-  /// For calls of kind kCreateContext: on entry, and once one has succeeded.
+  /// These follow a call of kind kCreateContext: on entry, and once it has succeeded.
   void creating(CallId id, const void* parameters);
   void created(CallId id, const void* parameters);
 
-  /// On entry to a call of kind kReleaseContext: the context that it destroys, if any. Null if that is a primary
-  /// context whose handle was never seen.
+  /// Follows the entry to a call of kind kReleaseContext, and returns the context that the call will destroy, if any.
+  /// The handle is null for a primary context whose creation we did not see.
   std::optional<CUcontext> releasing(CallId id, const void* parameters);
 
  private:

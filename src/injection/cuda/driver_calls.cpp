@@ -8,13 +8,8 @@
 namespace prof {
 namespace {
 
-struct Rule {
-  std::string_view prefix;
-  CallKind kind;
-};
-
-// By prefix, so that every _v2, _ptsz and _ptds variant is covered. The first match counts.
-constexpr Rule kRules[] = {
+// The rules match by prefix, so that they cover every _v2, _ptsz and _ptds variant. The first match counts.
+constexpr std::pair<std::string_view, CallKind> kRules[] = {
     {"cuLaunchHostFunc", CallKind::kIgnored},
     {"cuLaunch", CallKind::kOpaqueLaunch},
     {"cuGraphLaunch", CallKind::kGraphLaunch},
@@ -52,17 +47,15 @@ constexpr CallId kLaunches[] = {
     CUPTI_DRIVER_TRACE_CBID_cuLaunchCooperativeKernel_ptsz,
 };
 
-template <class Shape>
-LaunchCall shaped(const Shape& shape) {
-  return {.grid = {shape.gridDimX, shape.gridDimY, shape.gridDimZ},
-          .block = {shape.blockDimX, shape.blockDimY, shape.blockDimZ},
-          .shared_bytes = shape.sharedMemBytes,
-          .stream = shape.hStream};
-}
-
 template <class Parameters>
 LaunchCall decode(const void* raw, bool per_thread) {
   const auto& parameters = as<Parameters>(raw);
+  const auto shaped = [](const auto& shape) -> LaunchCall {
+    return {.grid = {shape.gridDimX, shape.gridDimY, shape.gridDimZ},
+            .block = {shape.blockDimX, shape.blockDimY, shape.blockDimZ},
+            .shared_bytes = shape.sharedMemBytes,
+            .stream = shape.hStream};
+  };
   LaunchCall call;
   if constexpr (requires { parameters.config; }) {
     if (parameters.config == nullptr) return call;
@@ -89,7 +82,7 @@ uint64_t LaunchCall::cluster_size() const {
     const auto& size = attribute.value.clusterDim;
     if (attribute.id == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION) return Dim3{size.x, size.y, size.z}.volume();
   }
-  // As __cluster_dims__ sets it.
+  // Without that attribute, the kernel's own __cluster_dims__ applies.
   CUfunction resolved = resolve_function(function);
   uint64_t volume = 1;
   for (const auto side : {CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_WIDTH, CU_FUNC_ATTRIBUTE_REQUIRED_CLUSTER_HEIGHT,
@@ -136,9 +129,8 @@ CallTable::CallTable(std::span<const CallId> memory_calls) {
   for (CallId id = 1; id < kIdLimit; ++id) {
     const char* name = nullptr;
     if (api().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr) continue;
-    const auto* rule = std::find_if(std::begin(kRules), std::end(kRules),
-                                    [&](const Rule& r) { return std::string_view(name).starts_with(r.prefix); });
-    if (rule != std::end(kRules)) kinds_[id] = rule->kind;
+    const auto matches = [&](const auto& rule) { return std::string_view(name).starts_with(rule.first); };
+    if (const auto* rule = std::ranges::find_if(kRules, matches); rule != std::end(kRules)) kinds_[id] = rule->second;
   }
   for (const CallId id : kLaunches) kinds_[id] = CallKind::kLaunch;
   for (const CallId id : memory_calls) kinds_[id] = CallKind::kChangeMemory;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <array>
-#include <cstdint>
 #include <span>
 #include <vector>
 
@@ -17,16 +16,16 @@ enum class CallKind : uint8_t {
   kIgnored,
   kLaunch,
   kGraphLaunch,
-  kOpaqueLaunch,  ///< Runs kernels that we cannot select.
+  kOpaqueLaunch,  ///< An old or multi-device launch call, whose kernels we cannot select.
   kChangeGraph,
-  kCopy,  ///< Or anything else but a kernel that writes device memory.
+  kCopy,  ///< A copy, a fill, or any other call but a launch that writes device memory.
   kSynchronousCopy,
   kSynchronise,
   kBeginCapture,
   kEndCapture,
   kCreateContext,
   kReleaseContext,
-  kChangeMemory,  ///< Allocates, frees, maps or shares it.
+  kChangeMemory,  ///< A call that allocates, frees, maps or shares memory.
   kProfilerStart,
   kProfilerStop,
 };
@@ -43,42 +42,43 @@ class CallTable {
   std::array<CallKind, 2048> kinds_{};
 };
 
-/// The arguments of any of the launch calls. Valid only inside its callback.
+/// A launch, whichever driver call made it. It points into that call's arguments, so it dies with the callback.
 struct LaunchCall {
   CUfunction function = nullptr;
   Dim3 grid;
   Dim3 block;
   uint32_t shared_bytes = 0;
-  CUstream stream = nullptr;  ///< CU_STREAM_PER_THREAD where the call's variant implies it.
+  CUstream stream = nullptr;  ///< A _ptsz call's null stream becomes CU_STREAM_PER_THREAD.
   void** arguments = nullptr;
   void** extra = nullptr;
   std::span<const CUlaunchAttribute> attributes;
-  bool cooperative = false;     ///< By the call's variant, rather than by an attribute.
-  CUgraphExec graph = nullptr;  ///< In place of a function.
+  bool cooperative = false;     ///< The call was cuLaunchCooperativeKernel.
+  CUgraphExec graph = nullptr;  ///< A graph's launch has this, and no function.
 
+  /// Returns the number of blocks in a cluster, or 0 if the kernel uses no clusters.
   uint64_t cluster_size() const;
-  /// The bytes of each argument or, where they were packed, of all together.
+  /// Returns the bytes of each argument or, if the program packed them into one buffer, that buffer.
   std::vector<std::span<const char>> argument_bytes() const;
-  /// Makes the launch, perhaps again.
+  /// Makes the launch as a call of the agent's own.
   CUresult make() const;
 };
 
-/// For a call of kind kLaunch or kGraphLaunch. The function is null if the program passed no configuration.
+/// Decodes a call of kind kLaunch or kGraphLaunch. The function is null if the program passed no configuration.
 LaunchCall decode_launch(CallId id, const void* parameters);
 
-/// The same for a kLaunch's function alone.
+/// Returns only the function of a kLaunch call, which is cheaper than decoding it all.
 CUfunction launched_function(CallId id, const void* parameters);
 
-/// The parameters of a callback, as the struct that its id implies.
+/// Casts a callback's parameters to the struct that its id implies.
 template <class Parameters>
 const Parameters& as(const void* parameters) {
   return *static_cast<const Parameters*>(parameters);
 }
 
-/// For a call of kind kCreateContext: false if it only retains a primary context that exists.
+/// Returns false if a kCreateContext call only retains a primary context that already exists.
 bool makes_new_context(CallId id, const void* parameters);
 
-/// The runtime launches CUkernel handles in place of functions. Null if the handle is neither.
+/// Returns the function behind a launched handle, or null. The CUDA runtime passes CUkernel handles as functions.
 CUfunction resolve_function(CUfunction handle);
 
 }  // namespace prof

@@ -21,11 +21,11 @@ constexpr size_t kMostNodeRuns = 65536;
 
 struct Records {
   Mutex mutex{LockLevel::kLeaf};
-  /// By correlation id, name and start: CUPTI's own helper kernels share the launch's id, as do a graph's nodes.
+  /// The key is correlation id, name and start, as CUPTI's helper kernels and a graph's nodes share a launch's id.
   std::map<std::tuple<uint32_t, uint64_t, uint64_t>, double> durations_ns;
-  std::multimap<uint32_t, NodeRun> nodes;  ///< By correlation id, which is 0 in the body of a conditional node.
+  std::multimap<uint32_t, NodeRun> nodes;  ///< The key is the correlation id, or 0 inside a conditional node.
   std::atomic<bool> has_traced_nodes = false;
-  std::set<uint8_t*> buffers;  ///< Ours, as opposed to those that the program gave CUPTI.
+  std::set<uint8_t*> buffers;  ///< The buffers that we, and not the program, gave to CUPTI.
   std::set<CUcontext> timing;
   std::atomic<Conflict> conflict = Conflict::kNone;
 };
@@ -55,32 +55,31 @@ void keep_node(const CUpti_ActivityKernel9& kernel) {
               static_cast<double>(kernel.end - kernel.start)});
 }
 
-void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/, size_t used) {
+void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/,
+                          size_t used) try {
   if (const std::lock_guard lock(records().mutex); records().buffers.erase(buffer) == 0) {
     records().conflict = Conflict::kWeTookOver;
     return;
   }
   const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
-  try {
-    for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
-      const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
-      const bool of_node = record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && records().has_traced_nodes;
-      const bool ours = of_node || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
-      if (!ours) records().conflict = Conflict::kWeTookOver;
-      if (!ours || kernel.name == nullptr || kernel.start == 0 || kernel.end <= kernel.start) continue;
-      const std::lock_guard lock(records().mutex);
-      if (of_node) {
-        keep_node(kernel);
-        continue;
-      }
-      auto& durations = records().durations_ns;
-      durations[{kernel.correlationId, stable_hash(kernel.name), kernel.start}] =
-          static_cast<double>(kernel.end - kernel.start);
-      if (durations.size() > 16 * limits::kBatchLaunches) durations.erase(durations.begin());
+  for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
+    const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
+    const bool of_node = record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && records().has_traced_nodes;
+    const bool ours = of_node || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
+    if (!ours) records().conflict = Conflict::kWeTookOver;
+    if (!ours || kernel.name == nullptr || kernel.start == 0 || kernel.end <= kernel.start) continue;
+    const std::lock_guard lock(records().mutex);
+    if (of_node) {
+      keep_node(kernel);
+      continue;
     }
-  } catch (const std::exception&) {
-    return;
+    auto& durations = records().durations_ns;
+    durations[{kernel.correlationId, stable_hash(kernel.name), kernel.start}] =
+        static_cast<double>(kernel.end - kernel.start);
+    if (durations.size() > 16 * limits::kBatchLaunches) durations.erase(durations.begin());
   }
+} catch (const std::exception&) {
+  return;
 }
 
 }  // namespace
@@ -121,7 +120,7 @@ std::optional<double> take_ns(uint32_t correlation_id, uint64_t name) {
 }
 
 bool start_nodes(CUcontext context) {
-  start(context);  // To find out whether the program is tracing.
+  start(context);  // This finds out whether the program is tracing.
   stop(context);
   if (conflict() == Conflict::kWeGaveWay) return false;
   records().has_traced_nodes = true;
@@ -167,9 +166,8 @@ bool EventTimer::finished() const { return launched_ && api().cuEventQuery(after
 
 std::optional<double> EventTimer::elapsed_ns() const {
   float milliseconds = 0;
-  if (!launched_ || api().cuEventElapsedTime(&milliseconds, before_.get(), after_.get()) != CUDA_SUCCESS) {
+  if (!launched_ || api().cuEventElapsedTime(&milliseconds, before_.get(), after_.get()) != CUDA_SUCCESS)
     return std::nullopt;
-  }
   return 1e6 * milliseconds;
 }
 

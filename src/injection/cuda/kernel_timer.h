@@ -8,17 +8,17 @@
 #include "injection/cuda/driver.h"
 #include "model/launch.h"
 
-// The duration of each launch, apart from the counters: those time only the launch that carries one certain pass.
+// Two ways to time a launch. The counters cannot do it, as only one of their passes measures the duration.
 namespace prof {
 
-/// From CUPTI's activity records. These serialise kernels, as auto ranges do anyway. The concurrent kind would
-/// instrument the kernel, and so change the counts. Failures are ignored: the durations are then unknown.
+/// Times kernels by CUPTI's serial activity records. Those serialise kernels, as auto ranges do anyway, whereas
+/// concurrent records would instrument the kernel and change its counts. After a failure, durations are just unknown.
 namespace activity_timer {
 
 void start(CUcontext context);
-/// On a drained context.
+/// Stops recording and collects the records. The context has to be idle.
 void stop(CUcontext context);
-/// After `stop`, and once for a launch. `name` is the stable hash of the kernel's mangled name.
+/// Returns a launch's duration, once, after `stop`. `name` is the stable hash of the kernel's mangled name.
 std::optional<double> take_ns(uint32_t correlation_id, uint64_t name);
 
 /// One execution of a kernel node.
@@ -31,15 +31,16 @@ struct NodeRun {
   double duration_ns = 0;
 };
 
-/// The same for a graph that is launched whole. Only the kind of record that instruments kernels times its nodes,
-/// so no counters may be collected meanwhile. False if there will be no records.
+/// These time the nodes of a graph that is launched whole. That takes concurrent records, which instrument the kernels,
+/// so no counters may be collected meanwhile. `start_nodes` returns false if there will be no records.
 bool start_nodes(CUcontext context);
 std::vector<NodeRun> stop_nodes(CUcontext context, uint32_t correlation_id);
 
-/// The activity API has one set of buffer callbacks in a process, and cannot say whether they are taken.
+/// Says who has lost records, if the program uses CUPTI's activity API too. A process has one set of buffer callbacks,
+/// and CUPTI cannot say whether they are taken.
 enum class Conflict { kNone, kWeGaveWay, kWeTookOver };
 Conflict conflict();
-/// Now, or at some earlier pass.
+/// Returns true if the program traces kernels through CUPTI now, or did so during an earlier pass.
 bool is_program_tracing(CUcontext context);
 
 }  // namespace activity_timer
@@ -47,14 +48,14 @@ bool is_program_tracing(CUcontext context);
 using CudaEvent = std::unique_ptr<CUevent_st, void (*)(CUevent)>;
 CudaEvent make_event(unsigned flags);
 
-/// From two events around the launch. This never holds anything up, but includes launch overhead.
+/// Times a launch by two events around it. This never holds anything up, but includes the launch's overhead.
 class EventTimer {
  public:
   explicit EventTimer(CUstream stream);
 
   void restart();
   void launched();
-  /// In place of `launched`, for a range: the time ends with all that the context has been given so far.
+  /// Ends a range's time, in place of `launched`, after all the work that the context has been given so far.
   void range_ended(CUcontext context);
   bool finished() const;
   std::optional<double> elapsed_ns() const;

@@ -8,8 +8,9 @@
 namespace prof {
 namespace {
 
-void warn(SupervisorClient& head, const char* text) {
-  head.tell(Notice::Level::kWarning, fmt::format("Rank {} on {} {}", head.process().rank, head.process().host, text));
+void warn(SupervisorClient& supervisor, const char* text) {
+  supervisor.tell(Notice::Level::kWarning,
+                  fmt::format("Rank {} on {} {}", supervisor.process().rank, supervisor.process().host, text));
 }
 
 bool is_torch_profiling() {
@@ -28,23 +29,23 @@ bool is_cupti_in_other_use(CUcontext context) {
   return is_torch_profiling() || activity_timer::is_program_tracing(context);
 }
 
-void notice_torch_profiler(SupervisorClient& head) {
+void notice_torch_profiler(SupervisorClient& supervisor) {
   if (!is_torch_profiling()) return;
-  warn(head,
+  warn(supervisor,
        "uses torch.profiler. Under prof it records CPU events only, because CUPTI serves one client; prof keeps its "
        "counters. Run the two separately to get both.");
 }
 
-void notice_activity_client(SupervisorClient& head) {
+void notice_activity_client(SupervisorClient& supervisor) {
   switch (activity_timer::conflict()) {
     case activity_timer::Conflict::kNone:
       return;
     case activity_timer::Conflict::kWeGaveWay:
-      return warn(head,
+      return warn(supervisor,
                   "traces kernels through CUPTI itself, and keeps its records. prof loses the durations of single "
                   "launches, and counts any code that the tracing adds to a kernel.");
     case activity_timer::Conflict::kWeTookOver:
-      return warn(head,
+      return warn(supervisor,
                   "collects CUPTI activity records itself. They now come to prof, so the program loses them; prof "
                   "loses nothing. Run the two separately to get both.");
   }

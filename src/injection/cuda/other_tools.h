@@ -3,15 +3,15 @@
 #include "injection/cuda/driver.h"
 #include "injection/link/supervisor_client.h"
 
-// CUPTI serves one client in a process, and does not tell us when it turns another away. These say what each side
-// loses, where we can see that there is another.
+// CUPTI serves one client in a process, and does not tell us when it turns another away. These functions look for signs
+// of another client, and warn the user of what each side loses.
 namespace prof {
 
-/// Call it where no driver lock is held. PyTorch synchronises while its profiler is still on.
-void notice_torch_profiler(SupervisorClient& head);
+/// Call this after a synchronisation: no driver lock is held then, and PyTorch makes one while its profiler is on.
+void notice_torch_profiler(SupervisorClient& supervisor);
 
-void notice_activity_client(SupervisorClient& head);
-/// As far as can be told.
+void notice_activity_client(SupervisorClient& supervisor);
+/// Returns true if torch.profiler is on, or the program traces kernels itself. Other uses go unseen.
 bool is_cupti_in_other_use(CUcontext context);
 
 }  // namespace prof

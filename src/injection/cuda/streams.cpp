@@ -19,7 +19,7 @@ OwnStreams& own_streams() {
   return *instance;
 }
 
-/// CUPTI counts through the whole process.
+/// CUPTI numbers the streams of all contexts in one sequence.
 uint32_t id_of(CUcontext context, CUstream stream) {
   uint32_t id = 0;
   api().cuptiGetStreamIdEx(context, stream, stream == CU_STREAM_PER_THREAD ? 1 : 0, &id);

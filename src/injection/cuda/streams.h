@@ -4,10 +4,11 @@
 
 namespace prof {
 
-/// A stream of the agent's own, which waits for no other. It lasts as long as the current context.
+/// Creates a stream of the agent's own, which waits for no other. It lasts as long as the current context.
 CUstream make_stream();
 
-/// The number that a stream of the program would have without ours, which come at times that depend on the options.
+/// Returns the number that the program's stream would have without the agent's streams. Those are created at times that
+/// depend on the options, and would otherwise shift the numbers from run to run.
 uint32_t stream_number(CUcontext context, CUstream stream);
 
 }  // namespace prof

@@ -10,19 +10,19 @@
 namespace prof {
 namespace {
 
-/// Those that a node shares with a launch. A driver refuses to tell one that it does not know.
+/// The attributes that both a kernel node and a launch can have. An older driver refuses the newer ones.
 constexpr int kNodeAttributes[] = {
     CU_LAUNCH_ATTRIBUTE_ACCESS_POLICY_WINDOW, CU_LAUNCH_ATTRIBUTE_COOPERATIVE, CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION,
     CU_LAUNCH_ATTRIBUTE_CLUSTER_SCHEDULING_POLICY_PREFERENCE, CU_LAUNCH_ATTRIBUTE_PRIORITY,
     CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN_MAP, CU_LAUNCH_ATTRIBUTE_MEM_SYNC_DOMAIN,
     CU_LAUNCH_ATTRIBUTE_PREFERRED_SHARED_MEMORY_CARVEOUT, CU_LAUNCH_ATTRIBUTE_PREFERRED_CLUSTER_DIMENSION,
-    // By number, as older headers lack them.
+    // These are given by number, as older headers lack them. CUDA 13.2's has all three.
     16,  // NVLINK_UTIL_CENTRIC_SCHEDULING
     17,  // PORTABLE_CLUSTER_SIZE_MODE
     18,  // SHARED_MEMORY_MODE
 };
 
-/// Nothing if it is not set.
+/// Returns nothing if the attribute has its default, which is all zeros, or the driver does not know it.
 std::optional<CUlaunchAttribute> attribute_of(CUgraphNode node, int id) {
   // The enumeration of an older header may have no room for the number.
   CUlaunchAttribute attribute{};
@@ -56,7 +56,7 @@ CUresult fill(const CUDA_MEMSET_NODE_PARAMS& shape, CUstream stream) {
   return with(api().cuMemsetD2D32Async, shape.value);
 }
 
-/// Empty for a node of any other type.
+/// Returns a function that does the node's work on a stream. It is empty unless the type is one of those below.
 std::function<CUresult(CUstream)> action_of(CUgraphNode node, CUgraphNodeType type) {
   if (CUDA_MEMCPY3D shape{}; type == CU_GRAPH_NODE_TYPE_MEMCPY) {
     PROF_CALL(cuGraphMemcpyNodeGetParams, node, &shape);
@@ -83,8 +83,8 @@ std::function<CUresult(CUstream)> action_of(CUgraphNode node, CUgraphNodeType ty
 
 struct Topology {
   std::vector<CUgraphNode> nodes;
-  std::vector<std::vector<size_t>> before;
-  std::vector<std::vector<size_t>> behind;
+  std::vector<std::vector<size_t>> predecessors;
+  std::vector<std::vector<size_t>> successors;
 };
 
 Topology topology_of(CUgraph graph) {
@@ -99,11 +99,11 @@ Topology topology_of(CUgraph graph) {
   PROF_CALL(cuGraphGetEdges, graph, nullptr, nullptr, nullptr, &count);
   std::vector<CUgraphNode> from(count);
   std::vector<CUgraphNode> to(count);
-  std::vector<CUgraphEdgeData> kinds(count);  // An edge that lets a kernel start early may be kept as a full one.
+  std::vector<CUgraphEdgeData> kinds(count);  // We treat an edge that lets a kernel start early as a full one.
   if (count > 0) PROF_CALL(cuGraphGetEdges, graph, from.data(), to.data(), kinds.data(), &count);
   for (size_t i = 0; i < count; ++i) {
-    topology.before[index_of.at(to[i])].push_back(index_of.at(from[i]));
-    topology.behind[index_of.at(from[i])].push_back(index_of.at(to[i]));
+    topology.predecessors[index_of.at(to[i])].push_back(index_of.at(from[i]));
+    topology.successors[index_of.at(from[i])].push_back(index_of.at(to[i]));
   }
   return topology;
 }
@@ -134,8 +134,7 @@ KernelNode::KernelNode(const CUDA_KERNEL_NODE_PARAMS& parameters, std::vector<CU
   call_.extra = packed ? pointers_.data() : nullptr;
 }
 
-GraphPlan::GraphPlan(CUgraph graph, CUcontext its_context) : context(its_context) {
-  hides_kernels = graph == nullptr;
+GraphPlan::GraphPlan(CUgraph graph, CUcontext its_context) : context(its_context), hides_kernels(graph == nullptr) {
   if (graph != nullptr) add_graph(graph, {});
 }
 
@@ -151,7 +150,7 @@ size_t GraphPlan::add_graph(CUgraph graph, const std::vector<size_t>& after) {
   const Topology topology = topology_of(graph);
   std::vector<size_t> waiting_for;
   std::set<size_t> ready;
-  for (const auto& before : topology.before) {
+  for (const auto& before : topology.predecessors) {
     if (before.empty()) ready.insert(waiting_for.size());
     waiting_for.push_back(before.size());
   }
@@ -159,11 +158,11 @@ size_t GraphPlan::add_graph(CUgraph graph, const std::vector<size_t>& after) {
   std::vector<size_t> ends = after;
   while (!ready.empty()) {
     const size_t next = ready.extract(ready.begin()).value();
-    std::vector<size_t> needs = topology.before[next];
+    std::vector<size_t> needs = topology.predecessors[next];
     for (size_t& need : needs) need = placed[need];
     placed[next] = add_node(topology.nodes[next], needs.empty() ? after : needs);
-    if (topology.behind[next].empty()) ends.push_back(placed[next]);
-    for (const size_t later : topology.behind[next]) {
+    if (topology.successors[next].empty()) ends.push_back(placed[next]);
+    for (const size_t later : topology.successors[next]) {
       if (--waiting_for[later] == 0) ready.insert(later);
     }
   }

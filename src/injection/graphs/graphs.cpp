@@ -5,21 +5,16 @@
 #include "injection/cuda/api.h"
 
 namespace prof {
-namespace {
-
-constexpr size_t kMostNcclNodes = size_t{1} << 18;
-
-}  // namespace
 
 void Graphs::captured(CUstream stream, std::vector<NcclCall> calls) {
+  constexpr size_t kMostNcclNodes = size_t{1} << 18;
   CUstreamCaptureStatus status{};
   const CUgraphNode* latest = nullptr;
   const CUgraphEdgeData* edges = nullptr;
   size_t count = 0;
   if (api().cuStreamGetCaptureInfo(stream, &status, nullptr, nullptr, &latest, &edges, &count) != CUDA_SUCCESS ||
-      status != CU_STREAM_CAPTURE_STATUS_ACTIVE || count != 1) {
+      status != CU_STREAM_CAPTURE_STATUS_ACTIVE || count != 1)
     return;
-  }
   const std::lock_guard lock(mutex_);
   if (calls.empty()) {
     nccl_calls_.erase(*latest);  // The driver reuses handles.
@@ -63,7 +58,8 @@ void Graphs::succeeded(CallId id, const void* parameters, CUcontext context) {
     case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags:
     case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams:
     case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams_ptsz: {
-      const auto& call = as<cuGraphInstantiateWithFlags_params>(parameters);  // All begin alike.
+      const auto& call =
+          as<cuGraphInstantiateWithFlags_params>(parameters);  // All these calls start with the same two parameters.
       read(*call.phGraphExec, call.hGraph, context, false);
       uint64_t flags = id == CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags ? call.flags : 0;
       if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams ||

@@ -9,32 +9,32 @@
 
 namespace prof {
 
-/// The plans of the program's executable graphs, kept up to date from the driver's callbacks. Any thread may use it.
+/// Keeps a plan of each executable graph, up to date with the driver's callbacks. Any thread may use it.
 class Graphs {
  public:
   explicit Graphs(MemoryMap& memory) : memory_(memory) {}
 
-  /// A launch for these calls has just been captured on the stream. NCCL says nothing when the graph runs.
+  /// Notes the NCCL calls of the node that the stream has just captured, as NCCL says nothing when the graph runs.
   void captured(CUstream stream, std::vector<NcclCall> calls);
-  /// For calls of kind kChangeGraph: on entry, and once one has succeeded.
+  /// These follow a call of kind kChangeGraph: on entry, and once it has succeeded.
   void entering(CallId id, const void* parameters);
   void succeeded(CallId id, const void* parameters, CUcontext context);
 
-  /// The driver runs the launches of one executable graph in turn, also on different streams. It cannot do so for a
-  /// launch that we make node by node. So each launch is noted, and the next one waits for it.
+  /// The driver runs the launches of one executable graph in turn, even on different streams, but it does not see those
+  /// that we make node by node. So we record an event after each launch, and make the next one wait for it.
   void await_last_launch(CUgraphExec graph, CUstream stream);
   void note_launch(CUgraphExec graph, CUstream stream);
-  /// Before that context is destroyed; or with none, before some context is.
+  /// Destroys those events ahead of their context. A null context stands for all.
   void forget_launches(CUcontext context);
 
-  /// Never null. A later change to the graph leaves this one as it is.
+  /// Never returns null. A later change to the graph does not affect the returned plan.
   std::shared_ptr<const GraphPlan> plan_of(CUgraphExec graph);
 
  private:
   void read(CUgraphExec executable, CUgraph graph, CUcontext context, bool is_update);
   void edit(CUgraphExec executable, CUgraphNode handle, const std::function<void(GraphPlan::Node&)>& change);
   void give_up_on(CUgraphExec executable, const char* why);
-  /// With the lock held.
+  /// Returns the plan for editing, copied first if a launch is using it. The caller holds the lock.
   GraphPlan& writable(CUgraphExec executable);
 
   MemoryMap& memory_;

@@ -11,17 +11,13 @@
 namespace prof {
 namespace {
 
-struct ParameterCache {
-  std::unordered_map<uint64_t, std::optional<std::vector<bool>>> by_key;
-};
-
 bool is_integer_type(std::string_view type) {
   constexpr std::string_view kUnsigned = "unsigned ";
   if (type.starts_with(kUnsigned)) type.remove_prefix(kUnsigned.size());
   return type == "int" || type == "long" || type == "long long" || type == "short" || type == "bool";
 }
 
-/// Where the types are not known, as for Triton's kernels.
+/// Guesses from the value, for kernels such as Triton's, whose names give no types.
 bool seems_an_integer(uint64_t value, size_t size_bytes, const MemoryMap& memory) {
   constexpr uint64_t kLeastHostAddress = uint64_t{1} << 40;
   return size_bytes == sizeof(uint32_t) ||
@@ -52,7 +48,7 @@ std::optional<std::vector<bool>> integer_parameters(const KernelName& kernel) {
 
 uint64_t hash_integer_arguments(const LaunchCall& call, const KernelName& kernel, uint64_t key,
                                 const MemoryMap& memory) {
-  auto& cache = per_thread<ParameterCache>().by_key;
+  auto& cache = per_thread<std::unordered_map<uint64_t, std::optional<std::vector<bool>>>>();
   if (cache.size() > limits::kStepLaunches) cache.clear();
   const auto [entry, is_new] = cache.try_emplace(key);
   if (is_new) entry->second = integer_parameters(kernel);

@@ -1,18 +1,14 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
-#include <vector>
-
 #include "injection/cuda/driver_calls.h"
 #include "injection/memory/memory_map.h"
 
 namespace prof {
 
-/// For each parameter in a demangled signature, whether it is an integer. Nothing if the name has no signature.
+/// Says for each parameter of a demangled signature whether it is an integer. Returns nothing without a signature.
 std::optional<std::vector<bool>> integer_parameters(const KernelName& kernel);
 
-/// A hash of the launch's integer arguments, which may say how much work it does. Equal launches have an equal `key`.
+/// Hashes the launch's integer arguments, which may say how much work it does. The parameter types are cached by `key`.
 ///
 /// Other arguments would only mislead: a loop swaps its buffers, a floating-point value is data, and the unused bytes
 /// of a struct, such as PyTorch's lambdas, differ from launch to launch.

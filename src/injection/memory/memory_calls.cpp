@@ -9,7 +9,7 @@
 #include "injection/annotations/nvtx_thread.h"
 #include "injection/cuda/api.h"
 #include "injection/cuda/driver_calls.h"
-#include "injection/support/mapping.h"
+#include "injection/support/host_memory.h"
 #include "injection/support/per_thread.h"
 
 #define PROF_ID(function) CUPTI_DRIVER_TRACE_CBID_##function
@@ -20,47 +20,23 @@ namespace {
 using Kind = Backing::Kind;
 
 constexpr CallId kIds[] = {
-    PROF_ID(cuMemAlloc_v2),
-    PROF_ID(cuMemAllocPitch_v2),
-    PROF_ID(cuMemAllocManaged),
-    PROF_ID(cuMemAllocAsync),
-    PROF_ID(cuMemAllocAsync_ptsz),
-    PROF_ID(cuMemAllocFromPoolAsync),
-    PROF_ID(cuMemAllocFromPoolAsync_ptsz),
-    PROF_ID(cuMemAllocHost_v2),
-    PROF_ID(cuMemHostAlloc),
-    PROF_ID(cuMemHostAlloc_v2),
-    PROF_ID(cuMemHostRegister),
-    PROF_ID(cuMemHostRegister_v2),
-    PROF_ID(cuMemFree_v2),
-    PROF_ID(cuMemFreeAsync),
-    PROF_ID(cuMemFreeAsync_ptsz),
-    PROF_ID(cuMemFreeHost),
-    PROF_ID(cuMemHostUnregister),
-    PROF_ID(cuMemCreate),
-    PROF_ID(cuMemMap),
-    PROF_ID(cuMemUnmap),
-    PROF_ID(cuModuleGetGlobal_v2),
-    PROF_ID(cuLibraryGetGlobal),
-    PROF_ID(cuLibraryGetManaged),
-    PROF_ID(cuIpcGetMemHandle),
-    PROF_ID(cuIpcOpenMemHandle),
-    PROF_ID(cuIpcOpenMemHandle_v2),
-    PROF_ID(cuIpcCloseMemHandle),
-    PROF_ID(cuMemExportToShareableHandle),
-    PROF_ID(cuMemImportFromShareableHandle),
-    PROF_ID(cuMemPoolExportPointer),
-    PROF_ID(cuMemPoolImportPointer),
-    PROF_ID(cuMulticastCreate),
-    PROF_ID(cuMulticastBindMem),
-    PROF_ID(cuMulticastBindAddr),
-    PROF_ID(cuPointerSetAttribute),
-    PROF_ID(cuMemGetHandleForAddressRange),
-    PROF_ID(cuExternalMemoryGetMappedBuffer),
-    PROF_ID(cuGraphicsResourceGetMappedPointer_v2),
-    PROF_ID(cuSurfObjectCreate),
-    PROF_ID(cuCtxEnablePeerAccess),
-};
+    // Calls that allocate memory, or give it an address.
+    PROF_ID(cuMemAlloc_v2), PROF_ID(cuMemAllocPitch_v2), PROF_ID(cuMemAllocManaged), PROF_ID(cuMemAllocAsync),
+    PROF_ID(cuMemAllocAsync_ptsz), PROF_ID(cuMemAllocFromPoolAsync), PROF_ID(cuMemAllocFromPoolAsync_ptsz),
+    PROF_ID(cuMemAllocHost_v2), PROF_ID(cuMemHostAlloc), PROF_ID(cuMemHostAlloc_v2), PROF_ID(cuMemHostRegister),
+    PROF_ID(cuMemHostRegister_v2), PROF_ID(cuMemCreate), PROF_ID(cuMemMap), PROF_ID(cuModuleGetGlobal_v2),
+    PROF_ID(cuLibraryGetGlobal), PROF_ID(cuLibraryGetManaged),
+    // Calls that free or unmap it.
+    PROF_ID(cuMemFree_v2), PROF_ID(cuMemFreeAsync), PROF_ID(cuMemFreeAsync_ptsz), PROF_ID(cuMemFreeHost),
+    PROF_ID(cuMemHostUnregister), PROF_ID(cuMemUnmap), PROF_ID(cuIpcCloseMemHandle),
+    // Calls that share it with another process or GPU.
+    PROF_ID(cuIpcGetMemHandle), PROF_ID(cuIpcOpenMemHandle), PROF_ID(cuIpcOpenMemHandle_v2),
+    PROF_ID(cuMemExportToShareableHandle), PROF_ID(cuMemImportFromShareableHandle), PROF_ID(cuMemPoolExportPointer),
+    PROF_ID(cuMemPoolImportPointer), PROF_ID(cuCtxEnablePeerAccess),
+    // Calls that expose it to a writer which no gate can hold.
+    PROF_ID(cuMulticastCreate), PROF_ID(cuMulticastBindMem), PROF_ID(cuMulticastBindAddr),
+    PROF_ID(cuPointerSetAttribute), PROF_ID(cuMemGetHandleForAddressRange), PROF_ID(cuExternalMemoryGetMappedBuffer),
+    PROF_ID(cuGraphicsResourceGetMappedPointer_v2), PROF_ID(cuSurfObjectCreate)};
 
 uint64_t hash_of(const CUipcMemHandle& handle) { return stable_hash({handle.reserved, sizeof handle.reserved}); }
 
@@ -77,27 +53,20 @@ bool called_by(std::initializer_list<std::string_view> libraries) {
   std::array<void*, 24> frames{};
   const int count = backtrace(frames.data(), frames.size());
   return std::any_of(frames.begin(), frames.begin() + count, [&](void* frame) {
-    const std::string file(base_name(mapping_at(reinterpret_cast<uintptr_t>(frame)).path));
+    const std::string file(base_name(loaded_file_at(reinterpret_cast<uintptr_t>(frame)).path));
     return std::ranges::any_of(libraries, [&](std::string_view library) { return file.starts_with(library); });
   });
 }
 
-/// These libraries hand their buffers to network cards with no call that we could see, and from threads of their own.
+/// NCCL and NVSHMEM give their buffers to network cards from threads of their own, with no call that we could see.
 bool called_by_communication_library() { return called_by({"libnccl", "libnvshmem"}); }
 
-/// An NCCL that is linked into the program shows only by its NVTX ranges.
+/// If NCCL is linked into the program, only its NVTX ranges show that it is the caller.
 bool called_by_nccl() { return per_thread<NvtxThread>().nccl().is_inside() || called_by({"libnccl"}); }
 
 }  // namespace
 
 std::span<const CallId> MemoryCalls::ids() { return kIds; }
-
-std::optional<MemoryChange> MemoryCalls::forget(CUdeviceptr address) {
-  const auto found = map_.find(address);
-  map_.remove(address);
-  if (!found || found->backing.handle == Group::kUnknownOwner) return std::nullopt;
-  return MemoryReleased{found->backing.handle};
-}
 
 std::optional<MemoryChange> MemoryCalls::entering(CallId id, const void* parameters) {
   switch (id) {
@@ -106,8 +75,13 @@ std::optional<MemoryChange> MemoryCalls::entering(CallId id, const void* paramet
     case PROF_ID(cuMemFreeAsync_ptsz):
     case PROF_ID(cuMemFreeHost):
     case PROF_ID(cuMemHostUnregister):
-    case PROF_ID(cuIpcCloseMemHandle):
-      return forget(as<CUdeviceptr>(parameters));  // Each takes the address first.
+    case PROF_ID(cuIpcCloseMemHandle): {
+      const auto address = as<CUdeviceptr>(parameters);  // It is the first parameter of each.
+      const auto found = map_.find(address);
+      map_.remove(address);
+      if (!found || found->backing.handle == Group::kUnknownOwner) return std::nullopt;
+      return MemoryReleased{found->backing.handle};
+    }
     case PROF_ID(cuMemUnmap):
       map_.remove(as<cuMemUnmap_params>(parameters).ptr, as<cuMemUnmap_params>(parameters).size);
       return std::nullopt;
@@ -117,8 +91,9 @@ std::optional<MemoryChange> MemoryCalls::entering(CallId id, const void* paramet
 }
 
 std::optional<MemoryChange> MemoryCalls::succeeded(CallId id, const void* parameters, CUcontext context) {
-  if (allocated(id, parameters, context) || exposed(id, parameters) || bound_to_multicast(id, parameters))
-    return std::nullopt;
+  if (std::ranges::count(kIds, id) == 0) bound_to_multicast(id, parameters);
+  allocated(id, parameters, context);
+  exposed(id, parameters);
   return shared(id, parameters, context);
 }
 
@@ -126,20 +101,7 @@ void MemoryCalls::add(CUdeviceptr base, size_t size, CUcontext context, Backing 
   map_.add({base, size, context, std::make_shared<Backing>(backing)});
 }
 
-// During a capture the call only reserves an address, for a node of the graph.
-void MemoryCalls::add_from_pool(CUdeviceptr base, size_t size, CUstream stream) {
-  if (!is_captured(stream)) add(base, size, nullptr, {});
-}
-
-// A kernel of any module may be handed the variable's address.
-void MemoryCalls::add_variable(const CUdeviceptr* base, CUcontext context) {
-  if (base == nullptr || map_.find(*base)) return;
-  unsigned managed = 0;
-  api().cuPointerGetAttribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, *base);
-  add(*base, size_at(*base), context, {managed != 0 ? Kind::kManaged : Kind::kDevice});
-}
-
-void MemoryCalls::name(Handle handle, Backing backing) {
+void MemoryCalls::note_handle(Handle handle, Backing backing) {
   const std::lock_guard lock(mutex_);
   handles_[handle] = std::make_shared<Backing>(backing);
 }
@@ -147,13 +109,15 @@ void MemoryCalls::name(Handle handle, Backing backing) {
 std::shared_ptr<Backing> MemoryCalls::backing_of(Handle handle) {
   const std::lock_guard lock(mutex_);
   auto& backing = handles_[handle];
-  if (!backing) backing = std::make_shared<Backing>(Backing{Kind::kImported});  // Of unknown origin: keep off.
+  if (!backing) backing = std::make_shared<Backing>(Backing{Kind::kImported});  // We never restore unknown memory.
   return backing;
 }
 
-bool MemoryCalls::allocated(CallId id, const void* parameters, CUcontext context) {
-  const auto stream_of = [&](CUstream stream, CallId per_thread) {
-    return stream == nullptr && id == per_thread ? CU_STREAM_PER_THREAD : stream;
+void MemoryCalls::allocated(CallId id, const void* parameters, CUcontext context) {
+  const auto add_from_pool = [&](const auto& call, CallId per_thread_id) {
+    CUstream stream = call.hStream == nullptr && id == per_thread_id ? CU_STREAM_PER_THREAD : call.hStream;
+    // During a capture the call only reserves an address, for a node of the graph.
+    if (!is_captured(stream)) add(*call.dptr, call.bytesize, nullptr, {});
   };
   if (id == PROF_ID(cuMemAlloc_v2)) {
     const auto& call = as<cuMemAlloc_v2_params>(parameters);
@@ -165,11 +129,9 @@ bool MemoryCalls::allocated(CallId id, const void* parameters, CUcontext context
     const auto& call = as<cuMemAllocManaged_params>(parameters);
     add(*call.dptr, call.bytesize, context, {Kind::kManaged});
   } else if (id == PROF_ID(cuMemAllocAsync) || id == PROF_ID(cuMemAllocAsync_ptsz)) {
-    const auto& call = as<cuMemAllocAsync_params>(parameters);
-    add_from_pool(*call.dptr, call.bytesize, stream_of(call.hStream, PROF_ID(cuMemAllocAsync_ptsz)));
+    add_from_pool(as<cuMemAllocAsync_params>(parameters), PROF_ID(cuMemAllocAsync_ptsz));
   } else if (id == PROF_ID(cuMemAllocFromPoolAsync) || id == PROF_ID(cuMemAllocFromPoolAsync_ptsz)) {
-    const auto& call = as<cuMemAllocFromPoolAsync_params>(parameters);
-    add_from_pool(*call.dptr, call.bytesize, stream_of(call.hStream, PROF_ID(cuMemAllocFromPoolAsync_ptsz)));
+    add_from_pool(as<cuMemAllocFromPoolAsync_params>(parameters), PROF_ID(cuMemAllocFromPoolAsync_ptsz));
   } else if (id == PROF_ID(cuMemAllocHost_v2) || id == PROF_ID(cuMemHostAlloc) || id == PROF_ID(cuMemHostAlloc_v2)) {
     const auto& call = as<cuMemAllocHost_v2_params>(parameters);
     add(address_of(*call.pp), call.bytesize, context, {Kind::kHost});
@@ -182,23 +144,26 @@ bool MemoryCalls::allocated(CallId id, const void* parameters, CUcontext context
     }
   } else if (id == PROF_ID(cuModuleGetGlobal_v2) || id == PROF_ID(cuLibraryGetGlobal) ||
              id == PROF_ID(cuLibraryGetManaged)) {
-    add_variable(as<cuModuleGetGlobal_v2_params>(parameters).dptr, context);
+    // The program may pass a module variable's address to a kernel of any module.
+    const CUdeviceptr* base = as<cuModuleGetGlobal_v2_params>(parameters).dptr;
+    if (base == nullptr || map_.find(*base)) return;
+    unsigned managed = 0;
+    api().cuPointerGetAttribute(&managed, CU_POINTER_ATTRIBUTE_IS_MANAGED, *base);
+    add(*base, size_at(*base), context, {managed != 0 ? Kind::kManaged : Kind::kDevice});
   } else if (id == PROF_ID(cuMemCreate)) {
     const auto& call = as<cuMemCreate_params>(parameters);
-    name(*call.handle, {.kind = call.prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? Kind::kDevice : Kind::kHost,
-                        .exposed = called_by_communication_library()});
+    note_handle(*call.handle,
+                {.kind = call.prop->location.type == CU_MEM_LOCATION_TYPE_DEVICE ? Kind::kDevice : Kind::kHost,
+                 .exposed = called_by_communication_library()});
   } else if (id == PROF_ID(cuMemMap)) {
     const auto& call = as<cuMemMap_params>(parameters);
     map_.add({call.ptr, call.size, nullptr, backing_of(call.handle), call.offset});
-  } else {
-    return false;
   }
-  return true;
 }
 
-bool MemoryCalls::exposed(CallId id, const void* parameters) {
+void MemoryCalls::exposed(CallId id, const void* parameters) {
   if (id == PROF_ID(cuPointerSetAttribute)) {
-    // GPUDirect RDMA requires it of every buffer that a card is given.
+    // GPUDirect RDMA requires this attribute on every buffer that a network card is given.
     const auto& call = as<cuPointerSetAttribute_params>(parameters);
     if (call.attribute == CU_POINTER_ATTRIBUTE_SYNC_MEMOPS) map_.mark({call.ptr, 1}, &Backing::exposed);
   } else if (id == PROF_ID(cuMemGetHandleForAddressRange)) {
@@ -208,8 +173,8 @@ bool MemoryCalls::exposed(CallId id, const void* parameters) {
     const auto& call = as<cuExternalMemoryGetMappedBuffer_params>(parameters);
     add(*call.devPtr, call.bufferDesc->size, nullptr, {.exposed = true});
   } else if (id == PROF_ID(cuMulticastCreate)) {
-    name(*as<cuMulticastCreate_params>(parameters).mcHandle,
-         {.kind = Kind::kMulticast, .multicast = true, .is_nccls = called_by_nccl()});
+    note_handle(*as<cuMulticastCreate_params>(parameters).mcHandle,
+                {.kind = Kind::kMulticast, .multicast = true, .is_nccls = called_by_nccl()});
   } else if (id == PROF_ID(cuMulticastBindMem)) {
     const auto& call = as<cuMulticastBindMem_params>(parameters);
     bind(call.mcHandle, call.memHandle);
@@ -220,10 +185,7 @@ bool MemoryCalls::exposed(CallId id, const void* parameters) {
     map_.note_unsaveable("mapped a graphics resource");
   } else if (id == PROF_ID(cuSurfObjectCreate)) {
     map_.note_unsaveable("surfaces");
-  } else {
-    return false;
   }
-  return true;
 }
 
 void MemoryCalls::bind(Handle multicast, Handle memory) {
@@ -235,26 +197,20 @@ void MemoryCalls::bind(Handle multicast, Extent memory) {
   map_.mark(memory, &Backing::multicast);
 }
 
-bool MemoryCalls::bound_to_multicast(CallId id, const void* parameters) {
-  // The first parameters of both calls.
+void MemoryCalls::bound_to_multicast(CallId id, const void* parameters) {
+  // The parameters of both calls start like this.
   struct Binding {
     Handle multicast;
     CUdevice device;
     size_t multicast_offset;
     uint64_t memory;  ///< A handle, or an address.
-    size_t size;      ///< With an address.
+    size_t size;      ///< Only the call with an address has this here.
   };
   const char* name = nullptr;
-  if (api().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr)
-    return false;
-  if (std::string_view(name) == "cuMulticastBindMem_v2") {
-    bind(as<Binding>(parameters).multicast, Handle{as<Binding>(parameters).memory});
-  } else if (std::string_view(name) == "cuMulticastBindAddr_v2") {
-    bind(as<Binding>(parameters).multicast, Extent{as<Binding>(parameters).memory, as<Binding>(parameters).size});
-  } else {
-    return false;
-  }
-  return true;
+  if (api().cuptiGetCallbackName(CUPTI_CB_DOMAIN_DRIVER_API, id, &name) != CUPTI_SUCCESS || name == nullptr) return;
+  const auto& call = as<Binding>(parameters);
+  if (std::string_view(name) == "cuMulticastBindMem_v2") bind(call.multicast, Handle{call.memory});
+  if (std::string_view(name) == "cuMulticastBindAddr_v2") bind(call.multicast, Extent{call.memory, call.size});
 }
 
 std::optional<MemoryChange> MemoryCalls::shared(CallId id, const void* parameters, CUcontext context) {
@@ -274,8 +230,8 @@ std::optional<MemoryChange> MemoryCalls::shared(CallId id, const void* parameter
     return MemoryExported{Group::kUnknownOwner};
   }
   if (id == PROF_ID(cuMemImportFromShareableHandle)) {
-    name(*as<cuMemImportFromShareableHandle_params>(parameters).handle,
-         {.kind = Kind::kImported, .is_nccls = called_by_nccl()});
+    note_handle(*as<cuMemImportFromShareableHandle_params>(parameters).handle,
+                {.kind = Kind::kImported, .is_nccls = called_by_nccl()});
     return MemoryImported{Group::kUnknownOwner};
   }
   if (id == PROF_ID(cuMemPoolExportPointer)) {

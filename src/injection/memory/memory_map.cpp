@@ -8,13 +8,12 @@
 namespace prof {
 namespace {
 
-/// The address at which the current context's kernels can write there; nothing if they cannot. This also drops what
-/// has gone without a call of its own, as the variables of a module do.
+/// Returns the address at which the current context's kernels can write that memory, if they can. This also weeds out
+/// memory that has gone without a call of its own, as a module's variables do.
 std::optional<CUdeviceptr> writable_address(CUdeviceptr address) {
   CUdeviceptr seen_as = 0;
-  if (api().cuPointerGetAttribute(&seen_as, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address) != CUDA_SUCCESS) {
+  if (api().cuPointerGetAttribute(&seen_as, CU_POINTER_ATTRIBUTE_DEVICE_POINTER, address) != CUDA_SUCCESS)
     return std::nullopt;
-  }
   unsigned access = CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE;
   api().cuPointerGetAttribute(&access, CU_POINTER_ATTRIBUTE_ACCESS_FLAGS, address);
   return access == CU_POINTER_ATTRIBUTE_ACCESS_FLAG_READWRITE ? std::optional(seen_as) : std::nullopt;
@@ -31,15 +30,14 @@ std::optional<int> device_of(CUdeviceptr address) {
   return known ? std::optional(device) : std::nullopt;
 }
 
-/// The first region that ends after the address.
-std::map<CUdeviceptr, Region>::const_iterator MemoryMap::first_beyond(CUdeviceptr address) const {
+std::map<CUdeviceptr, Region>::const_iterator MemoryMap::first_ending_after(CUdeviceptr address) const {
   const auto next = regions_.upper_bound(address);
   if (next == regions_.begin()) return next;
   const Region& last = std::prev(next)->second;
   return address - last.base < last.size ? std::prev(next) : next;
 }
 
-void MemoryMap::learn(const Backing& backing) {
+void MemoryMap::update_history(const Backing& backing) {
   history_.exports = history_.exports || backing.exported || backing.multicast;
   if (backing.kind == Backing::Kind::kImported || backing.kind == Backing::Kind::kMulticast)
     (backing.is_nccls ? history_.nccl_imports : history_.imports) = true;
@@ -48,8 +46,8 @@ void MemoryMap::learn(const Backing& backing) {
 void MemoryMap::add(Region region) {
   if (region.size == 0) return;
   const std::lock_guard lock(mutex_);
-  regions_.erase(first_beyond(region.base), regions_.lower_bound(region.base + region.size));
-  learn(*region.backing);
+  regions_.erase(first_ending_after(region.base), regions_.lower_bound(region.base + region.size));
+  update_history(*region.backing);
   regions_[region.base] = std::move(region);
 }
 
@@ -66,22 +64,22 @@ void MemoryMap::remove(CUcontext context) {
 void MemoryMap::mark(Backing& backing, bool Backing::*flag) {
   const std::lock_guard lock(mutex_);
   backing.*flag = true;
-  learn(backing);
+  update_history(backing);
 }
 
 void MemoryMap::mark(Extent addresses, bool Backing::*flag) {
   const std::lock_guard lock(mutex_);
-  for (auto it = first_beyond(addresses.base); it != regions_.end() && it->first < addresses.base + addresses.size;
-       ++it) {
+  for (auto it = first_ending_after(addresses.base);
+       it != regions_.end() && it->first < addresses.base + addresses.size; ++it) {
     *it->second.backing.*flag = true;
-    learn(*it->second.backing);
+    update_history(*it->second.backing);
   }
 }
 
 void MemoryMap::note_export(CUdeviceptr address, uint64_t handle) {
   mark({address, 1}, &Backing::exported);
   const std::lock_guard lock(mutex_);
-  if (const auto found = first_beyond(address); found != regions_.end() && found->first <= address)
+  if (const auto found = first_ending_after(address); found != regions_.end() && found->first <= address)
     found->second.backing->handle = handle;
 }
 
@@ -97,7 +95,7 @@ void MemoryMap::note_unsaveable(const char* what) {
 
 std::optional<MemoryMap::Found> MemoryMap::find(CUdeviceptr address) const {
   const std::lock_guard lock(mutex_);
-  const auto found = first_beyond(address);
+  const auto found = first_ending_after(address);
   if (found == regions_.end() || found->first > address) return std::nullopt;
   return Found{{address, found->first + found->second.size - address},
                *found->second.backing,

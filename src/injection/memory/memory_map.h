@@ -3,32 +3,30 @@
 #include <map>
 #include <memory>
 #include <optional>
-#include <string>
 #include <vector>
 
 #include "injection/cuda/driver.h"
 #include "injection/support/mutex.h"
-#include "protocol/message.h"
+#include "protocol/gate.h"
 
 namespace prof {
 
-/// Physical memory, which several mappings may show.
+/// Describes a piece of physical memory, which may be mapped at several addresses.
 struct Backing {
   enum class Kind : uint8_t {
     kDevice,
     kManaged,
-    kHost,       ///< Pinned or otherwise the host's, whose threads write it when they like.
-    kImported,   ///< Another process's.
-    kMulticast,  ///< No memory at all: it cannot be read in the ordinary way.
+    kHost,       ///< Host memory that a GPU can reach. The host's threads may write it at any time.
+    kImported,   ///< The memory belongs to another process.
+    kMulticast,  ///< A multicast object, which has no memory of its own and cannot be read normally.
   };
 
   Kind kind = Kind::kDevice;
-  uint64_t handle = Group::kUnknownOwner;  ///< Of memory that is shared through CUDA IPC.
+  uint64_t handle = Group::kUnknownOwner;  ///< A hash of the CUDA IPC handle, if the memory is shared that way.
   bool exported = false;
-  bool exposed = false;  ///< A network card, a library's own peers or another API may write it, gates or no gates.
+  bool exposed = false;  ///< A network card, a library's peers or another API may write it, even during a gate.
   bool multicast = false;
-  /// NCCL imported or made it for its own transports, so the program's kernels have no address in it unless NCCL gave
-  /// them one.
+  /// NCCL imported or made it for its transports, so the program's kernels reach it only if NCCL gave them an address.
   bool is_nccls = false;
 
   bool is_shared() const { return exported || multicast || kind == Kind::kImported || kind == Kind::kMulticast; }
@@ -37,9 +35,9 @@ struct Backing {
 struct Region {
   CUdeviceptr base = 0;
   size_t size = 0;
-  CUcontext context = nullptr;  ///< Null if it belongs to a device, as mappings and pools do.
+  CUcontext context = nullptr;  ///< Null if the region belongs to a device, as mappings and pools do.
   std::shared_ptr<Backing> backing;
-  size_t offset = 0;  ///< Within the backing.
+  size_t offset = 0;  ///< Where the region starts within the backing.
 };
 
 struct Extent {
@@ -47,19 +45,19 @@ struct Extent {
   size_t size = 0;
 };
 
-/// The memory that a kernel of one context could write, apart from other processes' own.
+/// Sorts the memory that a context's kernels could write by who else could. It leaves out other processes' memory.
 struct Inventory {
-  std::vector<Extent> own;       ///< Nothing else writes it while the process stands still.
-  std::vector<Extent> exported;  ///< The same, while all its sharers do.
+  std::vector<Extent> own;       ///< Nothing else writes it during an ApiPause.
+  std::vector<Extent> exported;  ///< Nothing else writes it while all the processes that share it are paused.
   std::vector<Extent> open;      ///< It may change at any time, so it is never restored.
-  uint64_t distant_bytes = 0;    ///< Of that, on the host or on another GPU.
+  uint64_t distant_bytes = 0;    ///< How much of `open` is on the host or on another GPU.
   bool managed = false;
 };
 
-/// The addresses that the process has from the driver. Any thread may use it.
+/// Tracks the address ranges that the driver has given to the process. Any thread may use it.
 class MemoryMap {
  public:
-  /// In place of any that it overlaps.
+  /// Adds a region, and removes those that it overlaps.
   void add(Region region);
   void remove(CUdeviceptr base, size_t size = 1);
   void remove(CUcontext context);
@@ -68,7 +66,7 @@ class MemoryMap {
   void mark(Extent addresses, bool Backing::*flag);
   void note_export(CUdeviceptr address, uint64_t handle);
   void note_peer_access();
-  /// The process has memory that cannot be saved. `what` ends "the process has".
+  /// Notes memory that a snapshot cannot save. `what` completes the sentence "the process has ...".
   void note_unsaveable(const char* what);
 
   struct Found {
@@ -78,29 +76,29 @@ class MemoryMap {
   };
   std::optional<Found> find(CUdeviceptr address) const;
 
-  /// Once true, these stay so.
+  /// Says what the process has ever done. Nothing here is reset when memory is freed.
   struct History {
     bool exports = false;
-    bool imports = false;  ///< Apart from NCCL's own.
+    bool imports = false;  ///< This leaves out NCCL's own imports.
     bool nccl_imports = false;
     bool peer_access = false;
     const char* unsaveable = nullptr;
   };
   History history() const;
 
-  /// For the current context.
+  /// The context has to be current.
   Inventory inventory(CUcontext context, int device) const;
 
  private:
-  std::map<CUdeviceptr, Region>::const_iterator first_beyond(CUdeviceptr address) const;
-  void learn(const Backing& backing);
+  std::map<CUdeviceptr, Region>::const_iterator first_ending_after(CUdeviceptr address) const;
+  void update_history(const Backing& backing);
 
   mutable Mutex mutex_{LockLevel::kLeaf};
   std::map<CUdeviceptr, Region> regions_;
   History history_;
 };
 
-/// Nothing if the address is not device memory.
+/// Returns the index of the GPU that holds the address, or nothing if it is not device memory.
 std::optional<int> device_of(CUdeviceptr address);
 
 }  // namespace prof

@@ -5,18 +5,6 @@
 #include "injection/cuda/api.h"
 
 namespace prof {
-namespace {
-
-void locate(CUmodule module, const std::vector<std::string>& names, std::vector<Extent>& extents) {
-  for (const std::string& name : names) {
-    Extent extent;
-    if (api().cuModuleGetGlobal(&extent.base, &extent.size, module, name.c_str()) == CUDA_SUCCESS && extent.size > 0) {
-      extents.push_back(extent);
-    }
-  }
-}
-
-}  // namespace
 
 void Modules::loaded(CUcontext context, const ModuleImage& module) {
   if (module.cubin.empty()) return;
@@ -57,12 +45,19 @@ Modules::State Modules::state_of(std::span<const LaunchCall> kernels) const {
     const char* name = nullptr;
     if (function == nullptr || api().cuFuncGetModule(&module, function) != CUDA_SUCCESS ||
         api().cuFuncGetName(&name, function) != CUDA_SUCCESS) {
-      continue;  // Nor will it launch.
+      continue;  // Such a kernel cannot be launched either.
     }
+    const auto locate = [&](const std::vector<std::string>& variables, std::vector<Extent>& extents) {
+      for (const std::string& variable : variables) {
+        Extent extent;
+        const CUresult found = api().cuModuleGetGlobal(&extent.base, &extent.size, module, variable.c_str());
+        if (found == CUDA_SUCCESS && extent.size > 0) extents.push_back(extent);
+      }
+    };
     for (const Symbols& symbols : modules_with(name)) {
       if (!seen.emplace(module, symbols.get()).second) continue;
-      locate(module, symbols->variables, state.variables);
-      locate(module, symbols->constants, state.constants);
+      locate(symbols->variables, state.variables);
+      locate(symbols->constants, state.constants);
       state.prints = state.prints || symbols->prints;
       state.uses_heap = state.uses_heap || symbols->uses_heap;
       state.uses_nvshmem = state.uses_nvshmem || symbols->uses_nvshmem;

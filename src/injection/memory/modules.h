@@ -1,8 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <map>
-#include <memory>
 #include <unordered_map>
 
 #include "code/cubin.h"
@@ -12,7 +10,7 @@
 
 namespace prof {
 
-/// The state that kernels have through their modules. Any thread may use it.
+/// Tracks what kernels can change through their modules, rather than through their arguments. Any thread may use it.
 class Modules {
  public:
   struct State {
@@ -25,18 +23,18 @@ class Modules {
 
   void loaded(CUcontext context, const ModuleImage& module);
   void unloading(CUcontext context, const ModuleImage& module);
-  /// Of all these together, in the current context.
+  /// Returns the combined state of these kernels' modules, in the current context.
   State state_of(std::span<const LaunchCall> kernels) const;
   bool any_uses_nvshmem() const { return any_uses_nvshmem_; }
 
  private:
-  /// CUPTI does not say which handle a module has, so it is found by the names of its kernels.
+  /// CUPTI does not give a module's handle, so a module is found by the names of its kernels.
   using Symbols = std::shared_ptr<const CubinSymbols>;
   std::vector<Symbols> modules_with(const char* kernel) const;
 
   std::atomic<bool> any_uses_nvshmem_ = false;
   mutable Mutex mutex_{LockLevel::kLeaf};
-  std::map<std::pair<CUcontext, uint32_t>, Symbols> by_id_;  ///< Only those that have any state.
+  std::map<std::pair<CUcontext, uint32_t>, Symbols> by_id_;  ///< It leaves out modules that have no state.
   std::unordered_multimap<std::string_view, Symbols> by_kernel_;
 };
 

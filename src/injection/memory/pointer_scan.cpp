@@ -6,13 +6,6 @@
 #include "injection/cuda/api.h"
 
 namespace prof {
-namespace {
-
-constexpr int kDepth = 2;
-constexpr size_t kMostLeads = 64;
-constexpr size_t kLeadBytes = 1024;
-
-}  // namespace
 
 std::vector<CUdeviceptr> words_in(std::span<const char> bytes) {
   std::vector<CUdeviceptr> words(bytes.size() / sizeof(CUdeviceptr));
@@ -23,8 +16,8 @@ std::vector<CUdeviceptr> words_in(std::span<const char> bytes) {
 PointerScan::PointerScan(const MemoryMap& memory, std::span<const LaunchCall> kernels, int device)
     : memory_(memory), device_(device) {
   const MemoryMap::History history = memory.history();
-  looks_ = history.exports || history.imports || history.nccl_imports || history.peer_access;
-  if (!looks_) return;
+  has_shared_memory_ = history.exports || history.imports || history.nccl_imports || history.peer_access;
+  if (!has_shared_memory_) return;
   for (const LaunchCall& kernel : kernels) {
     for (const auto bytes : kernel.argument_bytes()) look_at(bytes);
   }
@@ -45,22 +38,24 @@ void PointerScan::look_at(std::span<const char> bytes) {
     } else if (device_of(word).value_or(device_) != device_) {
       other_device_ = true;
       owners_.insert(Group::kUnknownOwner);
-    } else if (word % sizeof word == 0 && leads_.size() < kMostLeads) {
-      leads_.push_back(found->rest);
+    } else if (word % sizeof word == 0 && candidates_.size() < kMostCandidates) {
+      candidates_.push_back(found->rest);
     }
   }
 }
 
 void PointerScan::follow(std::span<const Extent> variables, CUstream stream) {
-  if (!looks_) return;
-  const auto roots = variables.first(std::min(variables.size(), kMostLeads));
-  leads_.insert(leads_.end(), roots.begin(), roots.end());
+  constexpr int kDepth = 2;
+  constexpr size_t kCandidateBytes = 1024;
+  if (!has_shared_memory_) return;
+  const auto roots = variables.first(std::min(variables.size(), kMostCandidates));
+  candidates_.insert(candidates_.end(), roots.begin(), roots.end());
   // Another GPU may be writing this memory. A word counts only if it lies in a known allocation, so that is harmless.
   std::vector<char> bytes;
   for (int depth = 0; depth < kDepth; ++depth) {
-    for (const Extent& lead : std::exchange(leads_, {})) {
-      bytes.resize(std::min(lead.size, kLeadBytes));
-      if (api().cuMemcpyDtoHAsync(bytes.data(), lead.base, bytes.size(), stream) == CUDA_SUCCESS &&
+    for (const Extent& candidate : std::exchange(candidates_, {})) {
+      bytes.resize(std::min(candidate.size, kCandidateBytes));
+      if (api().cuMemcpyDtoHAsync(bytes.data(), candidate.base, bytes.size(), stream) == CUDA_SUCCESS &&
           api().cuStreamSynchronize(stream) == CUDA_SUCCESS) {
         look_at(bytes);
       }

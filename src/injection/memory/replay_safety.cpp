@@ -1,16 +1,78 @@
 #include "injection/memory/replay_safety.h"
 
 #include <dlfcn.h>
+#include <fmt/format.h>
 
+#include <algorithm>
 #include <filesystem>
+#include <fstream>
 
 #include "injection/cuda/api.h"
-#include "injection/memory/pageable_scan.h"
+#include "model/limits.h"
 
 namespace prof {
 namespace {
 
-/// MemoryCalls knows NCCL's buffers by the library that allocates them.
+constexpr const char* kReachesHostMemory = "it may write ordinary host memory, which cannot be saved";
+
+/// Lists the addresses that the process's threads can write.
+class WritableMappings {
+ public:
+  WritableMappings() {
+    std::ifstream maps("/proc/self/maps");  // Not by pid, which may be that of another namespace than /proc's.
+    CUdeviceptr first = 0;
+    CUdeviceptr end = 0;
+    char dash = 0;
+    for (std::string access, rest; maps >> std::hex >> first >> dash >> end >> access && std::getline(maps, rest);) {
+      if (access.starts_with("rw")) bounds_.insert(bounds_.end(), {first, end});
+    }
+  }
+
+  bool contains(CUdeviceptr address) const {
+    return (std::ranges::upper_bound(bounds_, address) - bounds_.begin()) % 2 == 1;
+  }
+
+ private:
+  std::vector<CUdeviceptr> bounds_;  ///< Each mapping's first address and its end, in ascending order.
+};
+
+/// Reads the kernels' arguments, the `unread` variables and, whole, every allocation that those point into. Returns why
+/// the kernels might reach ordinary host memory, or an empty text if they cannot.
+std::string search_for_host_addresses(const MemoryMap& memory, const WritableMappings& host,
+                                      std::span<const LaunchCall> kernels, std::vector<Extent> unread,
+                                      CUstream stream) {
+  std::set<CUdeviceptr> seen;
+  const auto points_to_host = [&](CUdeviceptr word) {
+    if (word < CUdeviceptr{1} << 16 || word >= CUdeviceptr{1} << 56) return false;  // This spares most data a lookup.
+    const auto found = memory.find(word);
+    if (found && seen.insert(found->whole.base).second) unread.push_back(found->whole);
+    return !found && host.contains(word);
+  };
+  for (const LaunchCall& kernel : kernels) {
+    for (const auto bytes : kernel.argument_bytes()) {
+      if (std::ranges::any_of(words_in(bytes), points_to_host)) return kReachesHostMemory;
+    }
+  }
+  std::vector<CUdeviceptr> words;
+  for (size_t total_bytes = 0; !unread.empty();) {
+    const Extent extent = unread.back();
+    unread.pop_back();
+    if ((total_bytes += extent.size) > limits::kSearchedBytes) {
+      return fmt::format(
+          "this GPU can write ordinary host memory, and the kernel reaches over {} MiB that could hold "
+          "addresses of it",
+          limits::kSearchedBytes >> 20);
+    }
+    words.resize(extent.size / sizeof(CUdeviceptr));
+    if (words.empty()) continue;
+    PROF_CALL(cuMemcpyDtoHAsync, words.data(), extent.base, words.size() * sizeof(CUdeviceptr), stream);
+    PROF_CALL(cuStreamSynchronize, stream);
+    if (std::ranges::any_of(words, points_to_host)) return kReachesHostMemory;
+  }
+  return "";
+}
+
+/// MemoryCalls can recognise NCCL's buffers only if a shared library allocates them.
 bool nccl_is_a_library() {
   void* library = dlopen("libnccl.so.2", RTLD_NOW | RTLD_NOLOAD);
   return library != nullptr && dlclose(library) == 0;
@@ -31,24 +93,28 @@ ReplaySafety::ReplaySafety(const ProcessMemory& process_memory, std::vector<Laun
     : process_memory_(process_memory),
       kernels_(std::move(kernels)),
       device_(device),
-      reach_(process_memory.memory, kernels_, device) {}
+      pointers_(process_memory.memory, kernels_, device) {}
 
 void ReplaySafety::scan_device_pointers(CUstream own_stream) {
   modules_ = process_memory_.modules.state_of(kernels_);
-  reach_.follow(variables(), own_stream);
-}
-
-std::vector<Extent> ReplaySafety::variables() const {
-  std::vector<Extent> all = modules_.constants;
-  all.insert(all.end(), modules_.variables.begin(), modules_.variables.end());
-  return all;
+  variables_ = modules_.constants;
+  variables_.insert(variables_.end(), modules_.variables.begin(), modules_.variables.end());
+  pointers_.follow(variables_, own_stream);
 }
 
 std::string ReplaySafety::doubt_of_host_memory(bool vouches, CUstream own_stream) const {
-  if (!reaches_pageable_memory(device_)) return "";
-  if (is_given_host_memory(process_memory_.memory, kernels_)) return kReachesHostMemory;
-  const std::string doubt =
-      vouches ? "" : search_for_host_addresses(process_memory_.memory, kernels_, variables(), own_stream);
+  int reaches_pageable_memory = 0;
+  PROF_CALL(cuDeviceGetAttribute, &reaches_pageable_memory, CU_DEVICE_ATTRIBUTE_PAGEABLE_MEMORY_ACCESS, device_);
+  if (reaches_pageable_memory == 0) return "";
+  const MemoryMap& memory = process_memory_.memory;
+  const WritableMappings host;
+  for (const LaunchCall& kernel : kernels_) {
+    for (const auto bytes : kernel.argument_bytes()) {
+      const CUdeviceptr address = bytes.size() == sizeof(CUdeviceptr) ? words_in(bytes)[0] : 0;
+      if (host.contains(address) && !memory.find(address)) return kReachesHostMemory;
+    }
+  }
+  const std::string doubt = vouches ? "" : search_for_host_addresses(memory, host, kernels_, variables_, own_stream);
   return doubt.empty() ? "" : doubt + " (--replay-mode kernel replays it all the same)";
 }
 
@@ -78,8 +144,8 @@ std::set<CUdeviceptr> ReplaySafety::arguments() const {
 
 std::string ReplaySafety::obstacle() const {
   if (modules_.uses_nvshmem) return "it uses NVSHMEM, whose peers and network cards cannot be rewound";
-  if (reach_.multicast()) return "it reaches memory that belongs to a multicast group";
-  if (reach_.other_device()) return "it reaches the memory of another GPU of the same process";
+  if (pointers_.multicast()) return "it reaches memory that belongs to a multicast group";
+  if (pointers_.other_device()) return "it reaches the memory of another GPU of the same process";
   if (modules_.uses_heap)
     return "its module allocates or launches on the device, and the driver's state cannot be saved";
   const char* unsaveable = process_memory_.memory.history().unsaveable;
@@ -97,7 +163,7 @@ ReplayFacts ReplaySafety::facts(CUcontext context) const {
                              (process_memory_.has_communicator && !nccl_is_a_library() && has_network_card_open());
   facts.exports = history.exports;
   facts.imports = history.imports;
-  facts.reaches_shared_memory = reach_.shared();
+  facts.reaches_shared_memory = pointers_.shared();
   facts.distant_bytes = memory.distant_bytes;
   return facts;
 }

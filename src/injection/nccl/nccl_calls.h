@@ -5,24 +5,24 @@
 #include <string_view>
 #include <vector>
 
-#include "injection/nvtx/nvtx_payload.h"
+#include "injection/nvtx/nvtx_registry.h"
 #include "model/launch.h"
-#include "protocol/message.h"
+#include "protocol/gate.h"
 
 namespace prof {
 
 /// Follows one thread through NCCL, to know which calls the next kernel serves.
 ///
 /// NVTX ranges describe the calls. Inside a group a call only queues work, and the launch falls in the outermost
-/// ncclGroupEnd, which has no payload. From 2.28 the profiler plugin also hears for which seat each call and launch is.
-/// That tells a group's communicators and GPUs apart, and leads to the thread on which a non-blocking call launches.
+/// ncclGroupEnd, which has no payload. From NCCL 2.28 the profiler plugin also names the CommRank of each call and
+/// launch. That tells a group's communicators and GPUs apart, and links a non-blocking call to its launching thread.
 class NcclCalls {
   struct Queued;
-  /// A lone call, or those of a group. It changes no more once its launches begin.
+  /// Holds a lone call, or the calls of a group. It no longer changes once its launches begin.
   using Batch = std::vector<Queued>;
 
  public:
-  /// One GPU's place in a communicator. NCCL takes no call for it until the last one has been launched.
+  /// One GPU's membership of a communicator. NCCL takes no further call for it until the last has been launched.
   class CommRank {
    public:
     explicit CommRank(uint64_t communicator) : communicator_(communicator) {}
@@ -38,24 +38,24 @@ class NcclCalls {
   void push(std::string_view function, const PayloadFields& payload, std::optional<int> ranks = std::nullopt);
   void pop(std::string_view function, const PayloadFields& payload);
 
-  /// Within the range of a call that is for this seat.
+  /// The plugin reports that the call which the thread is in belongs to this CommRank.
   void queued_for(CommRank& comm_rank);
-  /// The seat has to outlive the launch.
+  /// The plugin reports a launch for this CommRank, which has to outlive the launch.
   void launch_begins(const CommRank& comm_rank) { launching_ = &comm_rank; }
   void launch_ended() { launching_ = nullptr; }
 
   /// Returns true if the function, which the thread is in, is the ncclGroupEnd that launches a group's kernels.
   bool ends_group(std::string_view function) const { return function == "ncclGroupEnd" && group_depth_ == 1; }
   bool is_inside() const { return depth_ > 0; }
-  /// Equal for the launches of one group, or of one lone call. 0 outside NCCL.
+  /// Returns a number that the launches of one group, or of one lone call, share. It is 0 outside NCCL.
   uint64_t group_number() const;
-  /// Empty outside NCCL.
+  /// Returns the calls that a kernel which is launched now would serve.
   std::vector<NcclCall> current() const;
 
  private:
   struct Queued {
     NcclCall call;
-    const CommRank* comm_rank = nullptr;  ///< Only compared: it may be gone.
+    const CommRank* comm_rank = nullptr;  ///< It is only compared, as it may have been destroyed.
     uint64_t number = 0;                  ///< Counts the process's calls from 1.
   };
 
@@ -64,11 +64,11 @@ class NcclCalls {
   int depth_ = 0;
   int group_depth_ = 0;
   std::shared_ptr<Batch> batch_;
-  bool in_last_call_ = false;  ///< The batch's.
+  bool in_last_call_ = false;  ///< The thread is still inside the batch's last call.
   const CommRank* launching_ = nullptr;
 };
 
-/// Whom a kernel that serves these calls has to meet. Nothing if they do not tell.
+/// Returns the ranks that a kernel for these calls communicates with, or nothing if the calls do not tell.
 std::optional<Group> group_of(const std::vector<NcclCall>& calls);
 
 }  // namespace prof

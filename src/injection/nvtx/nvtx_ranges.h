@@ -13,8 +13,8 @@
 
 namespace prof {
 
-/// The ranges that are open anywhere in the process: the start/end ranges, and the pushed ones of all threads.
-/// NVTX is used before the agent has its settings, so until then everything is tracked.
+/// Tracks the NVTX ranges that are open in the whole process: the start/end ranges, and the pushed ranges of all
+/// threads. Pushes are tracked until the settings arrive, and afterwards only if the options need them.
 class NvtxRanges {
  public:
   using Id = uint64_t;
@@ -23,29 +23,30 @@ class NvtxRanges {
   /// Returns `process_state().ranges`. ProcessState defines it.
   static NvtxRanges& instance();
 
-  /// The window, which has to outlive the process's threads, numbers the ranges from now on.
+  /// Applies the settings. The window numbers the ranges from now on, and has to outlive all threads.
   void configure(const Settings& settings, Window& window);
+  /// Returns true if --nvtx-push-pop-scope gives all threads one stack.
   bool stack_is_shared() const { return stack_is_shared_.load(std::memory_order_relaxed); }
 
   Id start(NvtxRange range);
   void end(Id id);
-  /// Changes whenever the start/end ranges do.
+  /// Returns a number that changes whenever the start/end ranges do.
   uint64_t open_version() const { return open_version_.load(std::memory_order_acquire); }
   std::vector<NvtxRange> open() const;
 
-  /// The thread has pushed the last range of its stack. Sets that range's instance.
+  /// Adds the range that a thread has just pushed onto its own stack, and sets that range's instance number.
   Id push(std::span<NvtxRange> own_stack);
   void pop(Id id);
-  /// Pops the innermost range of the domain, whichever thread pushed it. False if there is none.
+  /// Pops the innermost range of the domain, whichever thread pushed it. Returns false if there is none.
   bool pop_any(const std::string& domain);
   bool is_pushed(Id id) const;
-  /// Changes whenever the pushed ranges do.
+  /// Returns a number that changes whenever the pushed ranges do.
   uint64_t stack_version() const { return stack_version_.load(std::memory_order_acquire); }
   std::vector<NvtxRange> stack() const;
-  /// Whether the filter passes the ranges of all threads together.
+  /// Returns true if the filter passes the pushed ranges of all threads, taken together.
   bool passes(const NvtxFilter& filter, std::span<const NvtxRange> open) const;
 
-  /// The names that have been opened for the first time since the last call.
+  /// Returns the ranges first seen since the last call. They help to explain a filter that matches nothing.
   std::vector<SeenRange> take_seen();
 
  private:
@@ -62,7 +63,7 @@ class NvtxRanges {
   std::map<Id, NvtxRange> open_;
   std::atomic<uint64_t> open_version_ = 0;
   std::vector<NvtxRange> stack_;
-  std::vector<Id> stack_ids_;  ///< Beside `stack_`, and so rising.
+  std::vector<Id> stack_ids_;  ///< The id of each range in `stack_`, in rising order.
   std::atomic<uint64_t> stack_version_ = 0;
   std::unordered_set<uint64_t> seen_keys_;
   std::vector<SeenRange> newly_seen_;

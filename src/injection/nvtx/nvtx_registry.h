@@ -1,30 +1,57 @@
 #pragma once
 
-#include <cstdint>
+#include <nvtx3/nvToolsExtPayload.h>
+
 #include <map>
 #include <optional>
 #include <set>
 #include <span>
 #include <string>
-#include <string_view>
+#include <vector>
 
-#include "injection/nvtx/nvtx_payload.h"
 #include "injection/support/mutex.h"
 
 namespace prof {
 
-/// What a process has told NVTX, apart from its ranges.
+/// The values that the agent reads from an NVTX payload. All but the last describe an NCCL call.
+struct PayloadFields {
+  std::optional<int64_t> communicator;
+  std::optional<int64_t> bytes;
+  std::optional<int64_t> peer;
+  std::optional<int64_t> ranks;
+  std::optional<int64_t> rank;
+  std::optional<int64_t> registered_string;
+};
+
+/// Knows where a payload keeps those values. It goes by the entries' names, as NCCL's layouts change between releases.
+class PayloadSchema {
+ public:
+  explicit PayloadSchema(const nvtxPayloadSchemaAttr_t& attributes);
+
+  void read(const nvtxPayloadData_t& data, PayloadFields& fields) const;
+
+ private:
+  struct Entry {
+    std::optional<int64_t> PayloadFields::*field;
+    size_t offset;
+    size_t size;
+  };
+
+  std::vector<Entry> entries_;
+};
+
+/// Keeps what the process has told NVTX apart from ranges: strings, payload schemas and names. Any thread may use it.
 class NvtxRegistry {
  public:
-  /// The handle of a domain or a registered string is the address of its text.
+  /// Keeps the text for good. Its address serves as the handle of a domain or a registered string.
   const std::string* intern(std::string_view text);
-  /// Null unless `intern` gave out that address.
+  /// Returns the text behind a handle, or null if `intern` did not give that handle out.
   const std::string* interned(const void* handle) const;
 
   uint64_t add_schema(const std::string* domain, const nvtxPayloadSchemaAttr_t& attributes);
   PayloadFields read(const std::string* domain, std::span<const nvtxPayloadData_t> payloads) const;
 
-  /// The names of streams and contexts, by their handles.
+  /// These keep the names of streams and contexts, by handle.
   void set_name(const void* resource, std::string_view name);
   void forget_name(const void* resource);
   std::optional<std::string> name_of(const void* resource) const;

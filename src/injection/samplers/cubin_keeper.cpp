@@ -5,11 +5,6 @@
 
 namespace prof {
 
-CubinKeeper& CubinKeeper::instance() {
-  static auto* const keeper = new CubinKeeper();
-  return *keeper;
-}
-
 void CubinKeeper::loaded(CUcontext context, const ModuleImage& module) {
   const std::lock_guard lock(mutex_);
   if (module.cubin.empty() || kept_bytes_ + module.cubin.size() > limits::kKeptCubinBytes) return;
@@ -22,7 +17,7 @@ void CubinKeeper::unloading(CUcontext context, const ModuleImage& module) {
   if (const auto gone = copies_.extract({context, module.id})) kept_bytes_ -= gone.mapped().bytes.size();
 }
 
-void CubinKeeper::send(uint32_t checksum, SupervisorClient& head) {
+void CubinKeeper::send(uint32_t checksum, SupervisorClient& supervisor) {
   constexpr size_t kPartBytes = limits::kMessageBytes / 4;
   const std::lock_guard lock(mutex_);
   if (sent_.contains(checksum)) return;
@@ -33,7 +28,7 @@ void CubinKeeper::send(uint32_t checksum, SupervisorClient& head) {
       copy.checksum = static_cast<uint32_t>(query.cubinCrc);
     if (copy.checksum != checksum) continue;
     for (size_t offset = 0; offset < copy.bytes.size(); offset += kPartBytes)
-      head.send(CubinPart{checksum, offset, copy.bytes.substr(offset, kPartBytes)});
+      supervisor.send(CubinPart{checksum, offset, copy.bytes.substr(offset, kPartBytes)});
     sent_.insert(checksum);
     return;
   }

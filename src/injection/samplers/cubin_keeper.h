@@ -10,16 +10,19 @@
 
 namespace prof {
 
-/// Copies of the loaded modules, from which `prof` gets those that turn out to have counted instructions.
-/// Any thread may use it.
+/// Keeps a copy of each loaded module, as CUPTI shows the code only during the load. `prof` later needs the modules
+/// that got samples or instruction counts, to disassemble them. Any thread may use it.
 class CubinKeeper {
  public:
-  static CubinKeeper& instance();
+  static CubinKeeper& instance() {
+    static auto* const keeper = new CubinKeeper();
+    return *keeper;
+  }
 
   void loaded(CUcontext context, const ModuleImage& module);
   void unloading(CUcontext context, const ModuleImage& module);
-  /// Once for each checksum. Nothing if there is no such module.
-  void send(uint32_t checksum, SupervisorClient& head);
+  /// Sends the module with that checksum, unless it has been sent before or was not kept.
+  void send(uint32_t checksum, SupervisorClient& supervisor);
 
  private:
   struct Copy {

@@ -11,10 +11,10 @@
 namespace prof {
 namespace {
 
-/// For warps, then for threads.
+/// The first metric counts executions by warps, and the second by threads.
 using Configs = std::array<CUpti_SassMetrics_Config, 2>;
 
-/// Once for each device: CUPTI refuses a second configuration, even after the first has been unset.
+/// Configures a device only once: CUPTI refuses a second configuration, even after the first has been unset.
 const Configs& configure(int device, const std::string& chip) {
   static auto* const mutex = new Mutex(LockLevel::kSassConfig);
   static auto* const by_chip = new std::map<std::string, Configs>();

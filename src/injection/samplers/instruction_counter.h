@@ -6,7 +6,8 @@
 
 namespace prof {
 
-/// CUPTI's SASS metrics: how often each instruction ran. They patch the kernel, which then runs far more slowly.
+/// Counts how often each instruction runs, with CUPTI's SASS metrics. They patch the kernel, which then runs far
+/// slower.
 class InstructionCounter : public Sampler {
  public:
   InstructionCounter(CUcontext context, int device, std::string chip)

@@ -12,9 +12,9 @@ namespace prof {
 namespace {
 
 constexpr double kShortestIntervalNs = 1000;
-/// For a launch of unknown length.
+/// This interval serves a launch of unknown length.
 constexpr uint64_t kUsualIntervalNs = 2000;
-/// Sampling starts and stops well outside the kernel, and a launch may be longer than the last.
+/// A launch gets only part of the room: sampling starts and stops well outside it, and it may be longer than the last.
 constexpr double kSamplesInSpan = limits::kTimelineSamples / 8.0;
 
 /// Counts add up over the samples. Rates and shares are averaged.
@@ -63,7 +63,7 @@ void TimelineSampler::start(double span_ns) {
   PROF_CALL(cuptiPmSamplingStart, &request);
 }
 
-// It takes some 27 kB a sample, and what does not fit at the first decoding is lost.
+// The image has a fixed size. A sample takes some 27 kB, and what does not fit at the first decoding is lost.
 void TimelineSampler::make_image() {
   auto names = c_strings(group_.names);
   PROF_PARAMS(CUpti_PmSampling_GetCounterDataSize_Params, size);

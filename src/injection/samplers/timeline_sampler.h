@@ -8,7 +8,7 @@ struct CUpti_PmSampling_Object;
 
 namespace prof {
 
-/// CUPTI's PM sampling: one group of counters, over the time of a launch. It sees the whole device.
+/// Samples one group of counters during a launch, with CUPTI's PM sampling. It sees the whole device.
 class TimelineSampler : public Sampler {
  public:
   TimelineSampler(int device, const TimelineConfig& config, size_t group, const Sampling& options)
@@ -23,7 +23,7 @@ class TimelineSampler : public Sampler {
 
  private:
   void make_image();
-  /// One for each of the group's names.
+  /// Returns a timeline for each of the group's names, cut to the time in which the first of them shows activity.
   std::vector<Timeline> evaluate(size_t samples) const;
 
   int device_;

@@ -11,11 +11,12 @@
 namespace prof {
 namespace {
 
+/// The sampling interval is 2 to the power of an exponent, in cycles.
 constexpr uint32_t kLeastExponent = 5;
 /// Below 256 cycles, a full GPU drops samples.
 constexpr uint32_t kUsualExponent = 8;
 constexpr uint32_t kMostExponent = 31;
-/// What the usual interval is good for.
+/// The usual interval suits launches up to this long. For a longer one, it doubles as the length does.
 constexpr double kUsualSpanNs = 2e6;
 constexpr size_t kPcsPerBuffer = 4096;
 
@@ -93,9 +94,9 @@ void WarpSampler::list_reasons() {
   for (size_t i = 0; i < count; ++i) reasons_[indices[i]] = pointers[i];
 }
 
-// The mode stays continuous, in which a launch does not block.
+// The collection mode keeps its default, continuous, in which a launch does not block.
 void WarpSampler::configure() {
-  cuptis_buffer_ = std::make_unique<Buffer>(reasons_.size());
+  cupti_buffer_ = std::make_unique<Buffer>(reasons_.size());
   std::vector<uint32_t> indices;
   indices.reserve(reasons_.size());
   for (const auto& [index, name] : reasons_) indices.push_back(index);
@@ -106,7 +107,7 @@ void WarpSampler::configure() {
   constexpr uint32_t kDrainIntervalMs = 10;
   set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_PERIOD).samplingPeriodData = {exponent_};
   set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_STALL_REASON).stallReasonData = {indices.size(), indices.data()};
-  set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER).samplingDataBufferData = {&cuptis_buffer_->data};
+  set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_SAMPLING_DATA_BUFFER).samplingDataBufferData = {&cupti_buffer_->data};
   set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_ENABLE_START_STOP_CONTROL).enableStartStopControlData = {1};
   set(CUPTI_PC_SAMPLING_CONFIGURATION_ATTR_TYPE_HARDWARE_BUFFER_SIZE).hardwareBufferSizeData = {
       options_.warp_buffer_bytes};

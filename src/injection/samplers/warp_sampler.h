@@ -10,10 +10,10 @@
 
 namespace prof {
 
-/// CUPTI's PC sampling: where warps are, and why they wait.
+/// Samples where warps are and why they wait, with CUPTI's PC sampling.
 ///
-/// Once any profiler has run in a process, CUPTI learns a kernel's addresses at its next launch or never. So this
-/// has to be a result's first pass.
+/// Once any profiler has run in a process, CUPTI learns a kernel's addresses at its next launch or never. So this has
+/// to be a result's first pass.
 class WarpSampler : public Sampler {
  public:
   WarpSampler(CUcontext context, const Sampling& options);
@@ -36,7 +36,7 @@ class WarpSampler : public Sampler {
   Sampling options_;
   uint32_t exponent_ = 0;
   std::map<uint32_t, std::string> reasons_;
-  std::unique_ptr<Buffer> cuptis_buffer_;
+  std::unique_ptr<Buffer> cupti_buffer_;
 };
 
 }  // namespace prof

@@ -8,10 +8,10 @@
 
 namespace prof {
 
-/// Device memory of our own. Freeing it waits for the context, so it is never freed implicitly.
+/// Device memory of the agent's own. Freeing it waits for the context's kernels, so no destructor does that.
 class DeviceBuffer {
  public:
-  /// False if there is no room. The contents are lost if it has to grow.
+  /// Returns false if there is no room. The contents are lost if the buffer has to grow.
   bool reserve(size_t size_bytes);
   void free();
   CUdeviceptr address() const { return address_; }
@@ -21,12 +21,12 @@ class DeviceBuffer {
   size_t size_bytes_ = 0;
 };
 
-/// Reads memory at the GPU's own speed, on the current context, which has to be drained and outside any pass.
+/// Hashes device memory with a kernel of our own. The context has to be current, idle and outside any pass.
 class DeviceHasher {
  public:
   static constexpr size_t kChunkBytes = size_t{1} << 20;
 
-  /// As digest.ptx lays it out.
+  /// The kernel in digest.ptx relies on this layout.
   struct Chunk {
     CUdeviceptr base = 0;
     uint64_t size = 0;
@@ -34,11 +34,11 @@ class DeviceHasher {
   };
   static_assert(sizeof(Chunk) == 32);
 
-  /// The extents cut into chunks, with their digests. Throws std::runtime_error.
+  /// Cuts the extents into chunks and computes their digests. Throws std::runtime_error.
   std::vector<Chunk> scan(std::span<const Extent> extents);
   /// Pushes everything out of the L2 cache, and leaves no line there that would have to be written back.
   void flush_caches(int device);
-  /// A stream that waits for no other.
+  /// Returns the hasher's stream, which waits for no other.
   CUstream stream();
   void free();
 

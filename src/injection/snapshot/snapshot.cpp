@@ -10,31 +10,26 @@ namespace prof {
 namespace {
 
 constexpr size_t kAlignment = 256;
-/// Left to the program and to the other ranks of the machine, who may be saving too.
-constexpr uint64_t kHostReserveBytes = uint64_t{4} << 30;
-/// About a second's worth.
+/// This much is left free, on the GPU and on the host, for the program, CUPTI and other ranks that may be saving too.
+constexpr uint64_t kReserveBytes = uint64_t{4} << 30;
+/// Copying this much to the host takes about a second.
 constexpr uint64_t kCheapHostBytes = uint64_t{1} << 30;
 constexpr size_t kChunksBetweenChecks = 256;
-/// Counters and flags, which a kernel may find without an argument.
+/// Extents this small often hold counters and flags, which a kernel may find without an argument.
 constexpr size_t kSmallExtentBytes = size_t{2} << 20;
 
-/// The rest is for CUPTI, for the kernel's stack, and for others on the GPU.
-size_t device_room_bytes() {
-  size_t free = 0;
-  size_t total = 0;
-  PROF_CALL(cuMemGetInfo, &free, &total);
-  return std::max(free / 2, free - std::min<size_t>(free, size_t{4} << 30));
-}
+/// Returns how much of the free memory a snapshot may take: all but the reserve, and at least half.
+uint64_t usable_bytes(uint64_t free) { return std::max(free / 2, free - std::min(free, kReserveBytes)); }
 
 size_t aligned(size_t size) { return (size + kAlignment - 1) / kAlignment * kAlignment; }
 
-/// Joins copies that follow on from each other at both ends.
+/// Merges consecutive copies into one, where both their sources and their targets are adjacent.
 class Copier {
  public:
   explicit Copier(CUstream stream) : stream_(stream) {}
 
-  void add(CUdeviceptr target, CUdeviceptr source, size_t size, bool follows_on) {
-    if (!follows_on || target != target_ + size_ || source != source_ + size_) {
+  void add(CUdeviceptr target, CUdeviceptr source, size_t size, bool same_allocation) {
+    if (!same_allocation || target != target_ + size_ || source != source_ + size_) {
       flush();
       target_ = target;
       source_ = source;
@@ -58,11 +53,6 @@ uint64_t bytes_of(std::span<const DeviceHasher::Chunk> chunks) {
                          [](uint64_t sum, const auto& chunk) { return sum + aligned(chunk.size); });
 }
 
-uint64_t host_spare_bytes() {
-  const uint64_t room = host_room_bytes();
-  return std::max(room / 2, room - std::min(room, kHostReserveBytes));
-}
-
 }  // namespace
 
 void Snapshot::save(Request request) {
@@ -71,13 +61,15 @@ void Snapshot::save(Request request) {
   for (const Extent& extent : request_.kept) starts_.insert(extent.base);
   kept_ = hasher_.scan(request_.kept);
   watched_ = hasher_.scan(request_.watched);
-
   on_device_.clear();
 
-  const size_t device_room = device_room_bytes();
+  size_t device_free = 0;
+  size_t device_total = 0;
+  PROF_CALL(cuMemGetInfo, &device_free, &device_total);
+  const size_t device_room = usable_bytes(device_free);
   std::vector<Chunk> wanted = kept_;
   if (bytes_of(wanted) > device_room) {
-    const uint64_t host_room = host_spare_bytes() + on_host_.size() * DeviceHasher::kChunkBytes;
+    const uint64_t host_room = usable_bytes(host_room_bytes()) + on_host_.size() * DeviceHasher::kChunkBytes;
     const bool all = request_.spares_nothing && bytes_of(distinct(wanted)) <= device_room + host_room;
     if (!all) choose(wanted, device_room + std::min(host_room, kCheapHostBytes));
   }
@@ -97,15 +89,15 @@ std::vector<Snapshot::Chunk> Snapshot::distinct(std::vector<Chunk> chunks) {
 }
 
 void Snapshot::choose(std::vector<Chunk>& chunks, uint64_t room_bytes) const {
-  const std::set<CUdeviceptr>& leads = request_.arguments;
+  const std::set<CUdeviceptr>& arguments = request_.arguments;
   std::set<CUdeviceptr> small;
   for (const Extent& extent : request_.kept) {
     if (extent.size <= kSmallExtentBytes) small.insert({extent.base, extent.base + DeviceHasher::kChunkBytes});
   }
   const auto distance = [&](const Chunk& chunk) -> uint64_t {
-    const auto behind = leads.lower_bound(chunk.base + chunk.size);
+    const auto next = arguments.lower_bound(chunk.base + chunk.size);
     if (small.contains(chunk.base)) return DeviceHasher::kChunkBytes;
-    return behind == leads.begin() ? UINT64_MAX : chunk.base - std::min(chunk.base, *std::prev(behind));
+    return next == arguments.begin() ? UINT64_MAX : chunk.base - std::min(chunk.base, *std::prev(next));
   };
   std::vector<std::pair<uint64_t, Chunk>> ranked;
   ranked.reserve(chunks.size());
@@ -125,7 +117,7 @@ std::span<const Snapshot::Chunk> Snapshot::keep_on_device(std::span<const Chunk>
   size_t count = 0;
   while (count < chunks.size() && size + aligned(chunks[count].size) <= room_bytes)
     size += aligned(chunks[count++].size);
-  if (!arena_.reserve(size)) return keep_on_device(chunks, size / 4);  // Another process was quicker.
+  if (!arena_.reserve(size)) return keep_on_device(chunks, size / 4);  // Another process took the room.
 
   Copier copier(hasher_.stream());
   CUdeviceptr next = arena_.address();
@@ -149,7 +141,7 @@ void Snapshot::keep_on_host(std::span<const Chunk> chunks) {
       on_host_[content_of(part[i])] = std::move(copies[i]);
     }
     chunks = chunks.subspan(part.size());
-    if (!chunks.empty() && host_room_bytes() < kHostReserveBytes) return;
+    if (!chunks.empty() && host_room_bytes() < kReserveBytes) return;
   }
 }
 

@@ -3,36 +3,35 @@
 #include <map>
 #include <memory>
 #include <set>
-#include <span>
 
 #include "injection/snapshot/device_hasher.h"
 
 namespace prof {
 
-/// A copy of a context's memory. It is kept by content, in chunks: a restore writes only those whose digest has
-/// changed, equal ones are kept once, and one that is still on the host from the last save is not copied again.
+/// A copy of a context's memory for kernel replay, in chunks that are known by their digests. So a restore writes only
+/// the chunks that changed, equal chunks are kept once, and one that the last save left on the host is not copied
+/// again.
 ///
-/// Where there is not room for all, it keeps the chunks that a kernel is most likely to write. Should the kernel
-/// write another, that shows before anything is restored.
-///
-/// All calls need the context current and drained. They throw std::runtime_error.
+/// If not all fits, it keeps the chunks that a kernel is most likely to write. `compare` tells if the kernel wrote
+/// another. All calls need the context to be current and idle, and throw std::runtime_error.
 class Snapshot {
  public:
   struct Request {
     std::vector<Extent> kept;
-    std::vector<Extent> watched;  ///< Not kept, and never restored.
+    std::vector<Extent> watched;  ///< These are only checked for changes, and never restored.
     std::set<CUdeviceptr> arguments;
-    bool spares_nothing = false;  ///< Use as much of the host's memory, and so of its time, as it takes.
+    bool spares_nothing = false;  ///< Save all that fits on the host, however long that takes.
   };
   enum class Change { kRestorable, kWatched, kNotKept };
 
   explicit Snapshot(DeviceHasher& hasher) : hasher_(hasher) {}
 
   void save(Request request);
+  /// Finds what has changed since `save`, and says whether that can be restored.
   Change compare();
-  /// What the latest `compare` has found.
+  /// Restores the chunks that the latest `compare` found changed.
   void restore();
-  /// Whether the latest `compare` has found a change in any of these.
+  /// Returns true if the latest `compare` found a change in any of the extents.
   bool has_changed(std::span<const Extent> extents) const;
 
   /// Gives the GPU's memory back to the program.
@@ -48,18 +47,18 @@ class Snapshot {
     return on_device_.contains(content_of(chunk)) || on_host_.contains(content_of(chunk));
   }
   static std::vector<Chunk> distinct(std::vector<Chunk> chunks);
-  /// Cuts the chunks down to that many bytes.
+  /// Keeps the chunks that lie closest after an argument's address, or in a small extent, up to that many bytes.
   void choose(std::vector<Chunk>& chunks, uint64_t room_bytes) const;
-  /// Returns those for which there was no room.
+  /// Returns the chunks for which there was no room.
   std::span<const Chunk> keep_on_device(std::span<const Chunk> chunks, size_t room_bytes);
   void keep_on_host(std::span<const Chunk> chunks);
 
   DeviceHasher& hasher_;
   Request request_;
-  std::set<CUdeviceptr> starts_;  ///< One copy may not span two allocations, even adjacent ones.
+  std::set<CUdeviceptr> starts_;  ///< Where allocations start. One copy may not span two, even adjacent ones.
   std::vector<Chunk> kept_;
   std::vector<Chunk> watched_;
-  std::vector<Chunk> changed_;  ///< As they were.
+  std::vector<Chunk> changed_;  ///< They have their digests from before the change.
   DeviceBuffer arena_;
   std::map<Content, CUdeviceptr> on_device_;
   std::map<Content, std::unique_ptr<char[]>> on_host_;

@@ -6,7 +6,6 @@
 
 #include <algorithm>
 #include <filesystem>
-#include <span>
 #include <unordered_map>
 #include <utility>
 
@@ -14,7 +13,7 @@
 #include "chips/cupti.h"
 #include "filter/syntax/kernel_name.h"
 #include "injection/stacks/symbols.h"
-#include "injection/support/mapping.h"
+#include "injection/support/host_memory.h"
 #include "injection/support/mutex.h"
 #include "model/limits.h"
 
@@ -35,13 +34,13 @@ uint64_t libraries_unloaded() {
 class Symbolizer {
  public:
   Symbolizer() {
-    const std::filesystem::path agent = mapping_at(reinterpret_cast<uintptr_t>(&libraries_unloaded)).path;
+    const std::filesystem::path agent = loaded_file_at(reinterpret_cast<uintptr_t>(&libraries_unloaded)).path;
     void* library = dlopen((agent.parent_path() / "libprof_symbols.so").c_str(), RTLD_NOW);
     if (library == nullptr) throw std::runtime_error(dlerror());
     bind_symbol(describe_, library, "prof_describe_address", "Copy prof's whole folder");
   }
 
-  /// Innermost first, as the addresses are.
+  /// Returns the frames innermost first, as the addresses are. An inlined function adds a frame.
   std::vector<CallFrame> frames_at(std::span<void* const> return_addresses) {
     const std::lock_guard lock(mutex_);
     if (const uint64_t count = libraries_unloaded(); std::exchange(unloaded_, count) != count) known_.clear();
@@ -57,7 +56,7 @@ class Symbolizer {
 
  private:
   std::vector<CallFrame> look_up(uintptr_t address) const {
-    const Mapping mapping = mapping_at(address);
+    const LoadedFile loaded = loaded_file_at(address);
     std::vector<CallFrame> frames;
     const ProfFrameSink sink = [](void* list, const char* symbol, const char* file, int line) {
       static_cast<std::vector<CallFrame>*>(list)->push_back(
@@ -65,8 +64,8 @@ class Symbolizer {
            .line = static_cast<uint32_t>(line),
            .function = symbol != nullptr ? abridged(name_function(symbol), limits::kFrameNameBytes) : ""});
     };
-    describe_(mapping.path.c_str(), address - mapping.bias, sink, &frames);
-    for (CallFrame& frame : frames) frame.module = mapping.path;
+    describe_(loaded.path.c_str(), address - loaded.bias, sink, &frames);
+    for (CallFrame& frame : frames) frame.module = loaded.path;
     return frames;
   }
 

@@ -54,7 +54,7 @@ class Interpreter {
 #undef PROF_BIND
   }
 
-  /// With the interpreter's lock held.
+  /// The caller holds the interpreter's lock.
   std::vector<CallFrame> frames_of(PyThreadState* thread) const {
     std::array<PyObject*, 3> pending{};
     PyErr_Fetch(pending.data(), &pending[1], &pending[2]);

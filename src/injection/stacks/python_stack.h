@@ -6,8 +6,8 @@
 
 namespace prof {
 
-/// The calling thread's Python frames, outermost first. Empty if it runs no Python, or the process has none.
-/// Throws std::runtime_error if the interpreter is too old, or its lock stays taken.
+/// Returns the calling thread's Python frames, outermost first, or none if it runs no Python. Throws std::runtime_error
+/// if the interpreter is too old, or another thread keeps its lock.
 std::vector<CallFrame> python_stack();
 
 }  // namespace prof

@@ -6,7 +6,7 @@
 // come into a rank only when call stacks are asked for.
 extern "C" {
 
-/// A null `symbol` or `file`, or a `line` of 0, is not known.
+/// Receives one frame. What is not known is null, or 0.
 using ProfFrameSink = void (*)(void* user, const char* symbol, const char* file, int line);
 
 /// Gives the frames at an address in an ELF file, innermost first: inlined functions have frames too.

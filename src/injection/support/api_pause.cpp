@@ -6,13 +6,13 @@
 namespace prof {
 namespace {
 
-constexpr Duration kBriefWait = std::chrono::seconds(2);
+constexpr Duration kShortTimeout = std::chrono::seconds(2);
 
 struct State {
   Mutex mutex{LockLevel::kLeaf};
   Condition changed;
   bool owned = false;
-  Instant holds_until;
+  Instant deadline;
 };
 
 State& state() {
@@ -20,19 +20,18 @@ State& state() {
   return *instance;
 }
 
-/// False if the standstill's time has run out first.
+/// Returns false if the pause's deadline comes first. The deadline may move meanwhile.
 template <class Predicate>
 bool wait(std::unique_lock<Mutex>& lock, Predicate is_ready) {
   while (!is_ready()) {
-    const Instant until = state().holds_until;
-    if (!state().changed.wait_until(lock, until, [&] { return is_ready() || state().holds_until != until; }))
-      return false;
+    const Instant until = state().deadline;
+    if (!state().changed.wait_until(lock, until, [&] { return is_ready() || state().deadline != until; })) return false;
   }
   return true;
 }
 
-void hold_for(Duration duration) {
-  state().holds_until = Clock::now() + duration;
+void set_timeout(Duration duration) {
+  state().deadline = Clock::now() + duration;
   state().changed.notify_all();
 }
 
@@ -55,7 +54,7 @@ ApiPause::ApiPause(Duration limit) : limit_(limit) {
   std::unique_lock lock(state().mutex);
   if (!wait(lock, [] { return !state().owned; })) return;
   on_ = state().owned = owns_ = true;
-  hold_for(limit_);
+  set_timeout(limit_);
 }
 
 ApiPause::~ApiPause() {
@@ -66,18 +65,18 @@ ApiPause::~ApiPause() {
 }
 
 bool ApiPause::await_calls() const {
-  return owns_ && poll_until([] { return calls_.load() == 0; }, kBriefWait);
+  return owns_ && poll_until([] { return calls_.load() == 0; }, kShortTimeout);
 }
 
 void ApiPause::loosen() const {
   const std::lock_guard lock(state().mutex);
-  if (owns_) hold_for(kBriefWait);
+  if (owns_) set_timeout(kShortTimeout);
 }
 
 bool ApiPause::tighten() const {
   const std::lock_guard lock(state().mutex);
   if (!owns_ || !on_) return false;
-  hold_for(limit_);
+  set_timeout(limit_);
   return true;
 }
 

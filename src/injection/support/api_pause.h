@@ -7,39 +7,39 @@
 
 namespace prof {
 
-/// Keeps the process's other threads away from device memory while one replays a kernel.
+/// Holds back the program's other threads at their CUDA calls, while one thread replays a kernel.
 ///
-/// With the count of calls, and with each context's count of launches, it forms a Dekker pair: a call and a replay
-/// each raise their own flag and then look at the other's.
+/// A call raises a count and then reads `is_on`, and a replay sets `is_on` and then reads the counts. So at least one
+/// sees the other. Copies and memory calls are counted here, and launches by their context.
 class ApiPause {
  public:
   static bool is_on() { return on_.load(); }
-  /// Returns once it is off. A thread that has waited long enough breaks it.
+  /// Waits until the pause is over. A thread that reaches the pause's deadline ends the pause.
   static void await();
-  /// Around a call that writes or frees device memory.
+  /// These bracket a call that writes or frees device memory. `enter_call` waits for the pause to end.
   static void enter_call();
   static void leave_call() { calls_.fetch_sub(1, std::memory_order_release); }
 
   struct LeaveCall {
     void operator()(const void* /*token*/) const { leave_call(); }
   };
-  /// The same, as a handle.
+  /// Calls `enter_call`, and returns a handle that calls `leave_call`.
   static std::unique_ptr<const void, LeaveCall> call() {
     enter_call();
     return std::unique_ptr<const void, LeaveCall>(&calls_);
   }
 
-  /// Waits for another thread's to end. Between two calls of `tighten`, it holds for at most `limit`.
+  /// Starts a pause, once any other has ended. Its deadline is `limit` away.
   explicit ApiPause(Duration limit);
   ApiPause(const ApiPause&) = delete;
   ApiPause& operator=(const ApiPause&) = delete;
   ~ApiPause();
 
-  /// False if some call that began earlier has not returned.
+  /// Waits briefly for the calls that began before the pause. Returns false if one has not returned.
   bool await_calls() const;
-  /// The kernel that is about to run may be waiting for one of those threads, so they wait only briefly.
+  /// Shortens the deadline, as the kernel that is about to run may be waiting for one of the paused threads.
   void loosen() const;
-  /// False if a thread has gone ahead. Memory must then not be restored.
+  /// Restores the full deadline. Returns false if a thread has gone ahead, so that memory must not be restored.
   bool tighten() const;
 
  private:

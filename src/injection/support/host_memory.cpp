@@ -1,5 +1,6 @@
 #include "injection/support/host_memory.h"
 
+#include <link.h>
 #include <sched.h>
 
 #include <algorithm>
@@ -7,7 +8,6 @@
 #include <filesystem>
 #include <fstream>
 #include <optional>
-#include <string>
 #include <thread>
 
 #include "injection/support/threads.h"
@@ -15,7 +15,7 @@
 namespace prof {
 namespace {
 
-/// The number after that word or, with no word, at the start.
+/// Reads the number that follows the word in the file or, with no word, the file's first number.
 std::optional<uint64_t> number_in(const std::filesystem::path& path, const std::string& word = "") {
   std::ifstream file(path);
   for (std::string read; !word.empty() && file >> read && read != word;) {
@@ -24,7 +24,7 @@ std::optional<uint64_t> number_in(const std::filesystem::path& path, const std::
   return file >> number ? std::optional(number) : std::nullopt;
 }
 
-/// Slurm sets the limit on the job, several levels above the process's own group.
+/// Checks the control group and all its parents, as Slurm sets the limit on the job, several levels up.
 uint64_t room_in_groups(const std::filesystem::path& root, std::filesystem::path group, const char* limit_file,
                         const char* usage_file) {
   uint64_t room = UINT64_MAX;
@@ -59,7 +59,7 @@ uint64_t host_room_bytes() {
 std::vector<std::unique_ptr<char[]>> allocate_paged_in(std::span<const size_t> sizes) {
   constexpr size_t kPageBytes = 4096;
   constexpr size_t kMostThreads = 8;
-  constexpr size_t kLeastBuffersAThread = 16;
+  constexpr size_t kLeastBuffersPerThread = 16;
   std::vector<std::unique_ptr<char[]>> buffers;
   buffers.reserve(sizes.size());
   for (const size_t size : sizes) buffers.push_back(std::make_unique_for_overwrite<char[]>(size));
@@ -73,14 +73,31 @@ std::vector<std::unique_ptr<char[]>> allocate_paged_in(std::span<const size_t> s
   cpu_set_t cores{};
   sched_getaffinity(0, sizeof cores, &cores);
   const size_t threads =
-      std::min({kMostThreads, static_cast<size_t>(CPU_COUNT(&cores)), sizes.size() / kLeastBuffersAThread});
-  {
-    const SignalsBlocked blocked;
-    std::vector<std::jthread> helpers;
-    for (size_t i = 1; i < threads; ++i) helpers.emplace_back(touch);
-    touch();
-  }
+      std::min({kMostThreads, static_cast<size_t>(CPU_COUNT(&cores)), sizes.size() / kLeastBuffersPerThread});
+  const SignalsBlocked blocked;
+  std::vector<std::jthread> helpers;
+  for (size_t i = 1; i < threads; ++i) helpers.emplace_back(touch);
+  touch();
+  helpers.clear();  // Joins them.
   return buffers;
+}
+
+LoadedFile loaded_file_at(uintptr_t address) {
+  std::pair<uintptr_t, LoadedFile> search{address, {}};
+  dl_iterate_phdr(
+      [](dl_phdr_info* info, size_t /*size*/, void* state) {
+        auto& [wanted, found] = *static_cast<decltype(search)*>(state);
+        for (const auto& segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+          if (segment.p_type != PT_LOAD || wanted - info->dlpi_addr - segment.p_vaddr >= segment.p_memsz) continue;
+          std::error_code ignored;
+          found = {*info->dlpi_name != 0 ? info->dlpi_name : std::filesystem::read_symlink("/proc/self/exe", ignored),
+                   info->dlpi_addr};
+          return 1;
+        }
+        return 0;
+      },
+      &search);
+  return search.second;
 }
 
 }  // namespace prof

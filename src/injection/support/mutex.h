@@ -1,7 +1,10 @@
 #pragma once
 
 #include <condition_variable>
+#include <cstdio>
+#include <cstdlib>
 #include <mutex>
+#include <utility>
 
 #include "base/clock.h"
 
@@ -37,11 +40,23 @@ class LockOrderCheck {
   constexpr LockOrderCheck(LockLevel level, const char* file, int line) : level_(level), file_(file), line_(line) {}
 
   /// Aborts, with the names of both mutexes, if waiting for this one would break the order.
-  void before_wait() const;
-  void locked();
-  void unlocking();
+  void before_wait() const {
+    for (const LockOrderCheck* held = newest_held_; held != nullptr; held = held->held_before_) {
+      if (held->level_ < level_) continue;
+      std::fprintf(stderr, "prof broke its lock order: it waits for the mutex of %s:%d while it holds that of %s:%d\n",
+                   file_, line_, held->file_, held->line_);
+      std::abort();
+    }
+  }
+  void locked() { held_before_ = std::exchange(newest_held_, this); }
+  void unlocking() {
+    LockOrderCheck** link = &newest_held_;
+    while (*link != this) link = &(*link)->held_before_;
+    *link = held_before_;
+  }
 
  private:
+  static inline thread_local LockOrderCheck* newest_held_ = nullptr;
   LockLevel level_;
   const char* file_;
   int line_;

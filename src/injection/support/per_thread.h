@@ -4,7 +4,7 @@
 
 namespace prof {
 
-/// The calling thread's own T. Unlike a thread_local object it outlives exit(), whose handlers may still launch
+/// Returns the calling thread's own T. Unlike a thread_local object it outlives exit(), whose handlers may still launch
 /// kernels and push ranges.
 template <class T>
 T& per_thread() {

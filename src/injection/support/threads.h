@@ -1,23 +1,35 @@
 #pragma once
 
+#include <pthread.h>
+
 #include <csignal>
 #include <functional>
+#include <thread>
 
 namespace prof {
 
-/// Threads that start while one lives take none of the program's signals.
+/// Blocks all signals while it lives, so that threads which start meanwhile never take the program's signals.
 class SignalsBlocked {
  public:
-  SignalsBlocked();
+  SignalsBlocked() {
+    sigset_t all;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &previous_);
+  }
   SignalsBlocked(const SignalsBlocked&) = delete;
   SignalsBlocked& operator=(const SignalsBlocked&) = delete;
-  ~SignalsBlocked();
+  ~SignalsBlocked() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
 
  private:
   sigset_t previous_{};
 };
 
-/// Starts such a thread. The agent is never destroyed, so it is never joined.
-void start_agent_thread(const char* name, std::function<void()> body);
+/// Starts a thread that takes no signals. The agent is never destroyed, so the thread is never joined.
+inline void start_agent_thread(const char* name, std::function<void()> body) {
+  const SignalsBlocked blocked;
+  std::thread thread(std::move(body));
+  pthread_setname_np(thread.native_handle(), name);
+  thread.detach();
+}
 
 }  // namespace prof

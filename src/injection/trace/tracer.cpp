@@ -1,12 +1,13 @@
 #include "injection/trace/tracer.h"
 
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <cstdlib>
-#include <fstream>
 #include <numeric>
-#include <utility>
 
+#include "base/log.h"
+#include "base/processes.h"
 #include "base/text.h"
 #include "filter/syntax/kernel_name.h"
 #include "injection/annotations/nvtx_thread.h"
@@ -20,7 +21,7 @@ namespace prof {
 namespace {
 
 constexpr size_t kTraceBufferBytes = size_t{1} << 20;
-/// With names of the greatest length, a part still fits a message.
+/// A part with this many events fits a message, even if every name has the greatest length.
 constexpr size_t kEventsPerPart = 1024;
 constexpr size_t kMostLabels = 65536;
 
@@ -42,9 +43,8 @@ const char* copy_name(uint8_t kind) {
 }
 
 std::string name_of_thread(uint32_t thread) {
-  std::string name = process_state().registry.thread_name(thread).value_or("");
-  if (name.empty()) std::getline(std::ifstream(fmt::format("/proc/self/task/{}/comm", thread)), name);
-  return name;
+  if (auto name = process_state().registry.thread_name(thread); name && !name->empty()) return *name;
+  return std::string(trimmed(read_proc_file(getpid(), fmt::format("task/{}/comm", thread).c_str())));
 }
 
 }  // namespace
@@ -69,7 +69,7 @@ void Tracer::give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
 void Tracer::take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/,
                          size_t used) try {
   if (const std::lock_guard lock(instance_->mutex_); instance_->buffers_.erase(buffer) == 0) {
-    instance_->has_rival_ = true;
+    instance_->has_other_client_ = true;
     return;
   }
   const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
@@ -79,11 +79,11 @@ void Tracer::take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* bu
   return;
 }
 
-// Later versions of these records only append.
+// Newer versions of CUPTI's record types only append fields, so these casts suit any release.
 void Tracer::keep(const void* raw) {
   const auto& activity = *static_cast<const CUpti_Activity*>(raw);
   const std::lock_guard lock(mutex_);
-  const auto add = [&](const auto& record, TraceEvent event) {
+  const auto add = [&](const auto& record, TraceEvent&& event) {
     event.track = record.streamId;
     event.start_ns = static_cast<int64_t>(record.start);
     event.duration_ns = static_cast<int64_t>(record.end - record.start);
@@ -97,12 +97,16 @@ void Tracer::keep(const void* raw) {
   };
   if (activity.kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL) {
     const auto& kernel = reinterpret_cast<const CUpti_ActivityKernel9&>(activity);
-    if (functions_.size() >= kMostLabels) functions_.clear();
-    const auto [function, is_new] = functions_.try_emplace(kernel.name != nullptr ? kernel.name : "");
-    if (is_new) function->second = abridged(name_kernel(function->first).function, limits::kNvtxNameBytes);
-    add(kernel, {.name = function->second,
-                 .detail = fmt::format("({}, {}, {})x({}, {}, {})", kernel.gridX + 0, kernel.gridY + 0,
-                                       kernel.gridZ + 0, kernel.blockX + 0, kernel.blockY + 0, kernel.blockZ + 0)});
+    // A step repeats few names and shapes, and the program may be waiting, so each is put into words only once.
+    if (texts_.size() >= kMostLabels) texts_.clear();
+    const std::string_view symbol = kernel.name != nullptr ? kernel.name : "";
+    std::string& name = texts_[std::hash<std::string_view>()(symbol)];
+    if (name.empty()) name = abridged(name_kernel(symbol).function, limits::kNvtxNameBytes);
+    const std::array sizes{kernel.gridX, kernel.gridY, kernel.gridZ, kernel.blockX, kernel.blockY, kernel.blockZ};
+    std::string& shape = texts_[std::accumulate(sizes.begin(), sizes.end(), uint64_t{0}, hash_pair)];
+    if (shape.empty())
+      shape = fmt::format("({}, {}, {})x({}, {}, {})", sizes[0], sizes[1], sizes[2], sizes[3], sizes[4], sizes[5]);
+    add(kernel, {.name = name, .detail = shape});
   } else if (activity.kind == CUPTI_ACTIVITY_KIND_MEMCPY) {
     const auto& copy = reinterpret_cast<const CUpti_ActivityMemcpy5&>(activity);
     add(copy, {.kind = TraceEvent::Kind::kCopy, .name = copy_name(copy.copyKind), .bytes = uint64_t{copy.bytes}});
@@ -137,14 +141,6 @@ void Tracer::stream_created(CUcontext context, CUstream stream) {
   streams_[id].handle = stream;
 }
 
-void Tracer::refresh_names() {
-  for (auto* named : {&streams_, &contexts_}) {
-    for (auto& [id, each] : *named) {
-      if (each.handle) each.name = process_state().registry.name_of(*each.handle).value_or("");
-    }
-  }
-}
-
 void Tracer::forget(const void* stream_or_context) {
   const std::lock_guard lock(mutex_);
   for (auto* named : {&streams_, &contexts_}) {
@@ -158,27 +154,29 @@ void Tracer::forget(const void* stream_or_context) {
 void Tracer::send_part(TracePart& part) {
   if (part.events.empty() && part.tracks.empty()) return;
   part.first = std::exchange(sent_, sent_ + part.events.size());
-  part.process = head_.process();
+  part.process = supervisor_.process();
   part.simulated = api().simulated;
-  head_.send(std::exchange(part, {}));
+  supervisor_.send(std::exchange(part, {}));
 }
 
-void Tracer::add(TraceEvent event, Track track, TracePart& part) {
-  if (tracks_.try_emplace({track.kind, track.number}, track).second) part.tracks.push_back(std::move(track));
+void Tracer::add(TraceEvent&& event, const Track& track, TracePart& part) {
+  if (tracks_.try_emplace({track.kind, track.number}, track).second) part.tracks.push_back(track);
+  if (part.events.empty()) part.events.reserve(std::min(taken_.size(), kEventsPerPart));
   part.events.push_back(std::move(event));
   if (part.events.size() + part.tracks.size() >= kEventsPerPart) send_part(part);
 }
 
-// The offset stays until it is proved wrong, or a stream's events would overlap where it changes.
+// Finds the offset from CUPTI's clock to `prof`'s. It keeps the old offset until that is proved wrong, as a stream's
+// events could overlap where it changes.
 void Tracer::follow_cupti_clock() {
   constexpr int kTries = 10;
   constexpr int64_t kSharpNs = 2000;
   for (int tries = 0; tries < kTries; ++tries) {
     uint64_t cupti_ns = 0;
-    const int64_t before_ns = head_.now_ns();
+    const int64_t before_ns = supervisor_.now_ns();
     PROF_CALL(cuptiGetTimestamp, &cupti_ns);
     const int64_t least_ns = before_ns - static_cast<int64_t>(cupti_ns);
-    const int64_t most_ns = head_.now_ns() - static_cast<int64_t>(cupti_ns);
+    const int64_t most_ns = supervisor_.now_ns() - static_cast<int64_t>(cupti_ns);
     if (cupti_offset_ns_ < least_ns - kSharpNs || cupti_offset_ns_ > most_ns + kSharpNs)
       cupti_offset_ns_ = std::midpoint(least_ns, most_ns);
     if (most_ns - least_ns <= kSharpNs) return;
@@ -187,7 +185,11 @@ void Tracer::follow_cupti_clock() {
 
 void Tracer::name_tracks(TracePart& part) {
   std::unique_lock lock(mutex_);
-  refresh_names();
+  for (auto* named : {&streams_, &contexts_}) {
+    for (auto& [id, each] : *named) {
+      if (each.handle) each.name = process_state().registry.name_of(*each.handle).value_or("");
+    }
+  }
   auto streams = streams_;
   auto contexts = contexts_;
   lock.unlock();
@@ -206,15 +208,19 @@ void Tracer::name_tracks(TracePart& part) {
 
 void Tracer::send(Occasion occasion) {
   const bool last = occasion == Occasion::kExit;
+  const Instant called = Clock::now();
   const std::lock_guard sending(sending_);
+  const Instant locked = Clock::now();
   api().cuptiActivityFlushAll(last ? CUPTI_ACTIVITY_FLAG_FLUSH_FORCED : 0);
+  const Instant flushed = Clock::now();
   size_t lost = 0;
   api().cuptiActivityGetNumDroppedRecords(nullptr, 0, &lost);
   follow_cupti_clock();
 
+  taken_.clear();
   std::unique_lock lock(mutex_);
-  std::vector<Record> records = std::exchange(records_, {});
-  for (auto& [event, device, context, correlation_id] : records) {
+  taken_.swap(records_);
+  for (auto& [event, device, context, correlation_id] : taken_) {
     event.start_ns += cupti_offset_ns_;
     const auto calls = nccl_calls_.extract(correlation_id);
     if (!calls) continue;
@@ -224,36 +230,39 @@ void Tracer::send(Occasion occasion) {
       event.bytes = traffic->bytes;
     }
   }
-  const uint64_t unfinished = unfinished_;
-  const uint64_t dropped = dropped_ += lost;
-  const bool has_rival = has_rival_;
   lock.unlock();
 
   const size_t known_tracks = tracks_.size();
   TracePart part;
-  for (auto& [event, device, context, correlation_id] : records) {
+  for (auto& [event, device, context, correlation_id] : taken_) {
     const Track track{.number = event.track, .device = device, .context = context};
     add(std::move(event), track, part);
   }
   RangeLog& ranges = process_state().range_log;
   for (TraceEvent& range : ranges.take(last)) {
-    range.start_ns += head_.clock_offset_ns();
+    range.start_ns += supervisor_.clock_offset_ns();
     const Track track{.kind = Track::Kind::kThread, .number = range.track};
     add(std::move(range), track, part);
   }
   if (occasion != Occasion::kWait || tracks_.size() > known_tracks) name_tracks(part);
   send_part(part);
-
-  const std::string who = fmt::format("Rank {} on {}", head_.process().rank, head_.process().host);
-  if (const uint64_t all = dropped + ranges.dropped(); last && all > 0) {
-    head_.tell(Notice::Level::kDegraded, fmt::format("{}: the trace lacks {} that came faster than they could be sent.",
-                                                     who, counted(all, "event", "events")));
+  if (occasion == Occasion::kWait && !taken_.empty()) {
+    PROF_DEBUG("traced {} records after a wait: {} ns for the lock, {} to flush, {} to send", taken_.size(),
+               to_nanoseconds(locked - called), to_nanoseconds(flushed - locked),
+               to_nanoseconds(Clock::now() - flushed));
   }
-  if (last && unfinished > 0)
-    head_.tell(Notice::Level::kWarning,
-               fmt::format("{}: the trace lacks {} that had not ended.", who, counted(unfinished, "event", "events")));
-  if (has_rival)
-    head_.tell(Notice::Level::kWarning, who + " collects CUPTI activity records itself, and now loses them.");
+
+  const std::string who = fmt::format("Rank {} on {}", supervisor_.process().rank, supervisor_.process().host);
+  if (const uint64_t all = (dropped_ += lost) + ranges.dropped(); last && all > 0) {
+    supervisor_.tell(Notice::Level::kDegraded,
+                     fmt::format("{}: the trace lacks {} that came faster than they could be sent.", who,
+                                 counted(all, "event", "events")));
+  }
+  if (last && unfinished_ > 0)
+    supervisor_.tell(Notice::Level::kWarning, fmt::format("{}: the trace lacks {} that had not ended.", who,
+                                                          counted(unfinished_, "event", "events")));
+  if (has_other_client_)
+    supervisor_.tell(Notice::Level::kWarning, who + " collects CUPTI activity records itself, and now loses them.");
 }
 
 }  // namespace prof

@@ -11,26 +11,26 @@
 
 namespace prof {
 
-/// --trace: sends CUPTI's activity records and the NVTX ranges to `prof`, and never holds up a launch.
-/// There is one in a process, and any thread may use it.
+/// Implements --trace: it sends CUPTI's activity records and the NVTX ranges to `prof`, and never holds up a launch. A
+/// process has at most one, and any thread may use it.
 class Tracer {
  public:
-  explicit Tracer(SupervisorClient& head) : head_(head) {}
-  /// Throws CuptiError. CUPTI may call the object from then on, even so.
+  explicit Tracer(SupervisorClient& supervisor) : supervisor_(supervisor) {}
+  /// Turns the records on. Even if it throws CuptiError, CUPTI may call the object from then on.
   void start();
 
-  /// Before a launch or copy. It notes what the records will not say.
+  /// Call this before a launch or copy. It notes what the record will lack: the context's handle and the NCCL calls.
   void note_call(const DriverCall& call);
   void stream_created(CUcontext context, CUstream stream);
-  /// Before their names are forgotten.
+  /// Keeps the last NVTX name of a stream or context that is about to be destroyed.
   void forget(const void* stream_or_context);
 
   enum class Occasion {
     kWait,  ///< The program has just waited for the GPU, and now waits for us.
     kTimer,
-    kExit,  ///< The GPU should have drained.
+    kExit,  ///< The process is ending, so unfinished records are flushed too.
   };
-  /// Sends what has ended.
+  /// Sends the events that have ended. They have left the process by the time it returns.
   void send(Occasion occasion);
 
  private:
@@ -40,9 +40,9 @@ class Tracer {
     uint32_t context = 0;
     uint32_t correlation_id = 0;
   };
-  /// A stream or context.
+  /// Holds the NVTX name of a stream or context.
   struct Named {
-    std::optional<const void*> handle;  ///< While it lives. The default stream's is null.
+    std::optional<const void*> handle;  ///< It is unset after destruction, and null for a default stream.
     std::string name;
   };
 
@@ -50,28 +50,29 @@ class Tracer {
   static void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size, size_t used);
   void keep(const void* raw);
   void follow_cupti_clock();
-  void refresh_names();
-  /// Adds the tracks whose names have changed.
+  /// Adds to the part the tracks whose names have changed.
   void name_tracks(TracePart& part);
-  void add(TraceEvent event, Track track, TracePart& part);
+  void add(TraceEvent&& event, const Track& track, TracePart& part);
   void send_part(TracePart& part);
 
   static inline Tracer* instance_ = nullptr;
 
-  SupervisorClient& head_;
+  SupervisorClient& supervisor_;
+  std::atomic<uint64_t> unfinished_ = 0;
+  std::atomic<uint64_t> dropped_ = 0;
+  std::atomic<bool> has_other_client_ = false;
+
   Mutex mutex_{LockLevel::kTraceRecords};
   std::set<uint8_t*> buffers_;
   std::vector<Record> records_;
-  std::unordered_map<std::string, std::string> functions_;  ///< By symbol.
-  std::map<uint32_t, std::vector<NcclCall>> nccl_calls_;    ///< By correlation id.
+  std::unordered_map<uint64_t, std::string> texts_;       ///< Kernels' short names and shapes, by hash.
+  std::map<uint32_t, std::vector<NcclCall>> nccl_calls_;  ///< The key is the correlation id.
   std::map<uint32_t, Named> streams_;
   std::map<uint32_t, Named> contexts_;
-  uint64_t unfinished_ = 0;
-  uint64_t dropped_ = 0;
-  bool has_rival_ = false;
 
   Mutex sending_{LockLevel::kTraceSending};
   std::map<std::pair<Track::Kind, uint32_t>, Track> tracks_;
+  std::vector<Record> taken_;  ///< Trades places with `records_`, so that both keep their capacity.
   uint64_t sent_ = 0;
   int64_t cupti_offset_ns_ = 0;
 };
