@@ -1,5 +1,4 @@
 find_package(Threads REQUIRED)
-find_package(Iconv REQUIRED)
 find_package(PkgConfig REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)

@@ -11,7 +11,7 @@
 namespace prof {
 namespace {
 
-/// Template names run to kilobytes, and the distance is quadratic.
+/// Only the start of a name is compared, as template names run to kilobytes and the distance takes quadratic time.
 constexpr size_t kComparedBytes = 200;
 
 size_t edit_distance(std::string_view a, std::string_view b) {
@@ -36,14 +36,13 @@ std::vector<std::string> nearest(std::string_view word, const std::vector<std::s
   for (const std::string& candidate : candidates) {
     const std::string name = lower_case(std::string_view(candidate).substr(0, kComparedBytes));
     const size_t distance = edit_distance(wanted, name);
-    // A name that holds the word comes straight after the typing errors, however long it is.
+    // A name that contains the word ranks right after the typing errors, however long it is.
     const bool holds = name.find(wanted) != std::string::npos;
     ranked.emplace(holds ? std::min(distance, kTypo) : distance, distance, candidate);
     if (ranked.size() > most) ranked.erase(std::prev(ranked.end()));
   }
-  std::vector<std::string> names;
-  names.reserve(ranked.size());
-  for (const auto& entry : ranked) names.emplace_back(std::get<2>(entry));
+  std::vector<std::string> names(ranked.size());
+  std::ranges::transform(ranked, names.begin(), [](const auto& entry) { return std::get<2>(entry); });
   return names;
 }
 

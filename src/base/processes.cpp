@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <map>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -27,11 +28,10 @@ std::optional<ProcessStatus> status_of(pid_t pid) {
   timespec uptime{};
   clock_gettime(CLOCK_BOOTTIME, &uptime);
   const double started_s = std::stod(fields[kStartField]) / static_cast<double>(sysconf(_SC_CLK_TCK));
-  const std::chrono::duration<double> age(static_cast<double>(uptime.tv_sec) +
-                                          1e-9 * static_cast<double>(uptime.tv_nsec) - started_s);
+  const Duration age =
+      std::chrono::seconds(uptime.tv_sec) + std::chrono::nanoseconds(uptime.tv_nsec) - from_seconds(started_s);
   return ProcessStatus{line.substr(name_start, name_end - name_start), fields[0] == "Z",
-                       parse_int(fields[1]).value_or(0),
-                       std::chrono::system_clock::now() - std::chrono::duration_cast<std::chrono::microseconds>(age)};
+                       parse_int(fields[1]).value_or(0), std::chrono::system_clock::now() - age};
 }
 
 bool is_running(pid_t pid) {

@@ -1,32 +1,25 @@
 #include "base/text.h"
 
+#include <fmt/format.h>
+#include <utf8.h>
+
 #include <algorithm>
 #include <charconv>
 
 namespace prof {
 namespace {
 
-/// The length of the printable UTF-8 character that starts the text, or 0.
+/// Returns the length of the printable UTF-8 character that starts the text, or 0.
 size_t printable_length(std::string_view text) {
-  const auto byte = [&](size_t i) { return static_cast<unsigned char>(text[i]); };
-  const unsigned lead = byte(0);
-  if (lead < 0x80) return lead >= 0x20 && lead != 0x7f ? 1 : 0;
-  if (lead < 0xc2 || lead > 0xf4) return 0;
-  const size_t length = size_t{2} + (lead >= 0xe0 ? 1 : 0) + (lead >= 0xf0 ? 1 : 0);
-  if (text.size() < length) return 0;
-  for (size_t i = 1; i < length; ++i) {
-    if ((byte(i) & 0xc0) != 0x80) return 0;
-  }
-  const bool c1_control = lead == 0xc2 && byte(1) < 0xa0;
-  // The marks of direction, which reorder the text around them, and the separators of lines and paragraphs.
-  const std::string_view character = text.substr(0, length);
-  const auto is_in = [&](std::string_view first, std::string_view last) {
-    return first <= character && character <= last;
-  };
-  const bool rearranges = character == "\xd8\x9c" || is_in("\xe2\x80\x8e", "\xe2\x80\x8f") ||
-                          is_in("\xe2\x80\xa8", "\xe2\x80\xae") ||
-                          is_in("\xe2\x81\xa6", "\xe2\x81\xa9");  // NOLINT(misc-misleading-bidirectional)
-  return c1_control || rearranges ? 0 : length;
+  const std::string_view start = text.substr(0, 4);
+  const char* end = start.data();
+  if (utf8::find_invalid(end, end + start.size()) == end) return 0;
+  const uint32_t code = utf8::unchecked::next(end);
+  const bool is_control = code < 0x20 || (code >= 0x7f && code < 0xa0);
+  // The marks of direction reorder the text around them. The separators of lines and paragraphs lie among them.
+  const bool rearranges = code == 0x61c || code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+                          (code >= 0x2066 && code <= 0x2069);
+  return is_control || rearranges ? 0 : static_cast<size_t>(end - start.data());
 }
 
 constexpr std::string_view kSpaces[] = {" ", "\t", "\r", "\n", "\u00a0", "\u200b", "\u3000", "\ufeff"};
@@ -34,16 +27,10 @@ constexpr std::string_view kSpaces[] = {" ", "\t", "\r", "\n", "\u00a0", "\u200b
 }  // namespace
 
 std::string printable(std::string_view text) {
-  constexpr std::string_view kHex = "0123456789abcdef";
   std::string shown;
   while (!text.empty()) {
     const size_t length = printable_length(text);
-    if (length > 0) {
-      shown += text.substr(0, length);
-    } else {
-      const auto byte = static_cast<unsigned char>(text.front());
-      shown += {'\\', 'x', kHex[byte >> 4], kHex[byte & 15]};
-    }
+    shown += length > 0 ? text.substr(0, length) : fmt::format("\\x{:02x}", static_cast<uint8_t>(text.front()));
     text.remove_prefix(std::max<size_t>(length, 1));
   }
   return shown;
@@ -51,6 +38,7 @@ std::string printable(std::string_view text) {
 
 std::string abridged(std::string_view text, size_t most_bytes) {
   if (text.size() <= most_bytes) return std::string(text);
+  // The cut must not fall inside a UTF-8 character.
   while (most_bytes > 0 && (static_cast<unsigned char>(text[most_bytes]) & 0xc0) == 0x80) --most_bytes;
   return std::string(text.substr(0, most_bytes)) + "...";
 }

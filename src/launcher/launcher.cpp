@@ -12,11 +12,10 @@
 namespace prof {
 namespace {
 
-class Variables {
- public:
-  explicit Variables(const Environment& environment) : environment_(environment) {}
+struct Variables {
+  const Environment& environment;
 
-  std::string text(const char* name) const { return environment_(name).value_or(""); }
+  std::string text(const char* name) const { return environment(name).value_or(""); }
   std::optional<int> number(const char* name) const { return parse_int(text(name)); }
 
   std::optional<Placement> place(const char* launcher, const char* rank_name, const char* size_name) const {
@@ -25,9 +24,6 @@ class Variables {
     if (!rank || !size || *rank < 0 || *rank >= *size || *size > limits::kRanks) return std::nullopt;
     return Placement{.launcher = launcher, .rank = *rank, .size = *size};
   }
-
- private:
-  const Environment& environment_;
 };
 
 std::optional<Placement> torchrun(const Variables& variables) {
@@ -43,7 +39,7 @@ std::optional<Placement> torchrun(const Variables& variables) {
   return placement;
 }
 
-/// The host of mpirun: "id;tcp://10.0.0.1,10.1.0.1:port" in Open MPI 4, "prterun-HOST-PID@1" in 5.
+/// Finds the host of mpirun, in "id;tcp://10.0.0.1,10.1.0.1:port" for Open MPI 4 or "prterun-HOST-PID@1" for 5.
 std::string mpirun_host(const Variables& variables) {
   const std::string uri = variables.text("OMPI_MCA_orte_hnp_uri");
   if (const size_t scheme = uri.find("tcp://"); scheme != std::string::npos) {
@@ -66,14 +62,11 @@ std::optional<Placement> open_mpi(const Variables& variables) {
   return placement;
 }
 
-/// Entry `node` of a list such as "4(x2),3".
+/// Returns the number of tasks on a node, from a list such as "4(x2),3", which stands for 4, 4, 3.
 std::optional<int> slurm_tasks_on(std::string_view list, int64_t node) {
-  while (!list.empty()) {
-    const std::string_view entry = list.substr(0, list.find(','));
-    list.remove_prefix(std::min(list.size(), entry.size() + 1));
+  for (const std::string& entry : split_list(list)) {
     const size_t times = entry.find("(x");
-    node -=
-        times == std::string_view::npos ? 1 : parse_int(entry.substr(times + 2, entry.size() - times - 3)).value_or(1);
+    node -= times == std::string::npos ? 1 : parse_int(entry.substr(times + 2, entry.size() - times - 3)).value_or(1);
     if (node < 0) return parse_int(entry.substr(0, times));
   }
   return std::nullopt;
@@ -95,8 +88,7 @@ std::optional<Placement> slurm(const Variables& variables) {
 
 std::optional<std::string> process_variable(const std::string& name) {
   const char* value = std::getenv(name.c_str());
-  if (value == nullptr) return std::nullopt;
-  return value;
+  return value != nullptr ? std::optional<std::string>(value) : std::nullopt;
 }
 
 std::optional<std::filesystem::path> config_directory(const Environment& environment) {
@@ -111,11 +103,11 @@ std::string host_name() {
 }
 
 std::optional<Placement> detect_placement(const Environment& environment) {
-  const Variables variables(environment);
+  const Variables variables{environment};
   auto by_torchrun = torchrun(variables);
   auto outer = open_mpi(variables);
   if (!outer) outer = slurm(variables);
-  // A wrapper that copies the outer launcher's rank to RANK has added nothing, and knows less.
+  // A wrapper script may copy the outer launcher's rank to RANK. The outer launcher's variables then say more.
   const bool copied = by_torchrun && outer && variables.text("TORCHELASTIC_RUN_ID").empty() &&
                       by_torchrun->rank == outer->rank && by_torchrun->size == outer->size;
   auto placement = by_torchrun && !copied ? by_torchrun : outer;

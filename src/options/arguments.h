@@ -1,16 +1,18 @@
 #pragma once
 
-#include <charconv>
 #include <functional>
+#include <limits>
+#include <map>
 #include <optional>
 #include <set>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 #include <vector>
 
 #include "options/table.h"
 
+// The parser: CLI11 splits words into options and converts their values. It is slow to compile, so only arguments.cpp
+// includes it. Every mistake of the user's throws std::invalid_argument.
 namespace prof {
 
 /// One use of an option.
@@ -19,86 +21,79 @@ struct Argument {
   std::string value;
   std::string origin;  ///< "FILE:LINE", or empty on the command line itself.
 
-  /// In a file, the letter case of names and choices does not count.
+  /// Letter case does not matter in names and choices that come from a file.
   bool any_case() const { return !origin.empty(); }
-  /// Throws std::invalid_argument, naming the origin.
+  /// Throws std::invalid_argument, with the origin in front of the reason.
   [[noreturn]] void refuse(const std::string& why) const;
-  bool operator==(const Argument&) const = default;
+  /// Returns the name that the value spells, or refuses it as an unknown `kind` and suggests the nearest names.
+  std::string one_of(const std::string& kind, const std::vector<std::string>& names) const;
+  /// Splits a comma list into one argument for each item.
+  std::vector<Argument> items() const;
 };
 
-/// Runs the action, and adds the origin to a std::invalid_argument from it.
+/// Runs the action, and puts the origin in front of any std::invalid_argument that it throws.
 void attribute_errors(const std::string& origin, const std::function<void()>& action);
 
-/// Checks a value against the option's choices, and spells it as the table does. Throws std::invalid_argument.
-Argument make_argument(const OptionSpec& option, std::string value, std::string origin);
+struct CommandLine {
+  std::vector<Argument> arguments;
+  std::vector<std::string> program;
+};
 
-/// The options of a run. It remembers which have been asked for, so that none can be ignored silently.
-/// Of an option that does not repeat, the last use counts.
+/// Parses words in which every option is spelled in full and has its value; command_line.h and config_file.h bring
+/// words into that form. `origins` has one entry for each option in the words.
+CommandLine parse_words(const std::vector<std::string>& words, const std::vector<std::string>& origins);
+
+/// The options that were given, by name. It notes which names were asked for, so that none is ignored silently.
+/// Each `bind` converts the option's last use into a field, and leaves the field alone if the option was not given.
 class Arguments {
  public:
   explicit Arguments(std::vector<Argument> given) : given_(std::move(given)) {}
 
   std::vector<Argument> all(std::string_view name);
+  /// Returns the items of all the option's comma lists.
+  std::vector<Argument> items(std::string_view name);
   std::optional<Argument> last(std::string_view name);
   bool has(std::string_view name) { return last(name).has_value(); }
-  bool is(std::string_view name, std::string_view value);
-  /// The position of the value among the option's choices.
+  bool is(std::string_view name, std::string_view value) { return has(name) && last(name)->value == value; }
+
+  /// Binds a flag, or an option that takes yes or no.
+  void bind(std::string_view name, bool& field);
+  void bind(std::string_view name, std::optional<std::string>& field);
+  /// Binds a number, or an optional one, that has to lie in a range.
+  template <class Field, class Number = typename decltype(std::optional(Field{}))::value_type>
+  void bind(std::string_view name, Field& field, std::type_identity_t<Number> least,
+            std::type_identity_t<Number> most = std::numeric_limits<Number>::max()) {
+    if (const auto use = last(name)) field = to_number<Number>(*use, least, most);
+  }
+  /// Binds an enumeration. `meanings` has to name each of the option's choices.
   template <class Enum>
-  std::optional<Enum> choice(std::string_view name) {
-    const auto index = choice_index(name);
-    return index ? std::optional(static_cast<Enum>(*index)) : std::nullopt;
+  void bind(std::string_view name, Enum& field, const std::map<std::string, Enum>& meanings) {
+    std::map<std::string, int> values;
+    for (const auto& [choice, meaning] : meanings) values.emplace(choice, static_cast<int>(meaning));
+    if (const auto use = last(name)) field = static_cast<Enum>(to_enumerator(*use, values));
   }
+  /// Binds a text, or all the texts of an option that repeats. `parse` checks each, and throws if it is malformed.
+  using Parse = void (*)(const std::string& text);
+  void bind(std::string_view name, std::string& field, Parse parse);
+  void bind(std::string_view name, std::vector<std::string>& field, Parse parse);
 
-  /// These make a `Syntax` from each value, which throws std::invalid_argument if it is malformed.
-  template <class Syntax>
-  std::vector<std::string> texts(std::string_view name) {
-    std::vector<std::string> values;
-    for (const Argument& argument : all(name)) values.push_back(checked<Syntax>(argument));
-    return values;
-  }
-  template <class Syntax>
-  std::string text(std::string_view name) {
-    const auto argument = last(name);
-    return argument ? checked<Syntax>(*argument) : "";
-  }
-
-  template <class Number>
-  std::optional<Number> number(std::string_view name, Number least, Number most);
-
-  /// Ways to end "--x has no effect", for an option that nobody asked for.
-  struct Reasons {
-    std::string in_general;
-    std::string for_pages;
-  };
-  /// A warning for each such option, and for each that has a limit.
-  std::vector<std::string> warnings(const Reasons& reasons) const;
+  /// Warns of each option that prof does not honour, and of each that nobody asked for. The latter "has no effect",
+  /// followed by `page_reason` if it styles a page and by `reason` otherwise.
+  std::vector<std::string> warnings(const std::string& reason, const std::string& page_reason) const;
 
  private:
-  std::optional<size_t> choice_index(std::string_view name);
-  static std::string label(const OptionSpec& option);
-  [[noreturn]] static void refuse_number(const Argument& argument, bool whole, double least, double most);
-
-  template <class Syntax>
-  static std::string checked(const Argument& argument) try {
-    [[maybe_unused]] const Syntax well_formed(argument.value);
-    return argument.value;
-  } catch (const std::invalid_argument& error) {
-    argument.refuse(label(*argument.option) + ": " + error.what());
-  }
+  template <class Number>
+  static Number to_number(const Argument& use, Number least, Number most);
+  static int to_enumerator(const Argument& use, const std::map<std::string, int>& values);
 
   std::vector<Argument> given_;
   std::set<const OptionSpec*> asked_;
 };
 
-template <class Number>
-std::optional<Number> Arguments::number(std::string_view name, Number least, Number most) {
-  const auto argument = last(name);
-  if (!argument) return std::nullopt;
-  const std::string& text = argument->value;
-  Number value{};
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), value);
-  if (error == std::errc() && end == text.data() + text.size() && value >= least && value <= most) return value;
-  refuse_number(*argument, std::is_integral_v<Number>, static_cast<double>(least), static_cast<double>(most));
+/// An Arguments::Parse for a filter whose constructor checks its syntax.
+template <class Filter>
+void parse_as(const std::string& text) {
+  [[maybe_unused]] const Filter well_formed(text);
 }
 
 }  // namespace prof

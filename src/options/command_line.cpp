@@ -1,9 +1,9 @@
 #include "options/command_line.h"
 
 #include <deque>
-#include <optional>
 
 #include "base/shell.h"
+#include "base/text.h"
 
 namespace prof {
 namespace {
@@ -11,121 +11,101 @@ namespace {
 /// Far more than anyone nests, and few enough to stop a file that names itself.
 constexpr int kMostResponseFiles = 64;
 
-struct Word {
-  std::string text;
-  std::string origin;
-};
-
-class WordReader {
+/// Rewrites what ncu's command line has and CLI11 lacks: @FILE, unique prefixes, -k=a, and any letter case in a file.
+/// It also refuses what CLI11 would let pass: an unknown option, a flag with a value, and an empty or forgotten value.
+class Normalizer {
  public:
-  WordReader(const std::vector<std::string>& words, const ResponseReader& reader) : reader_(reader) {
-    for (const std::string& word : words) words_.push_back({word});
+  Normalizer(const std::vector<std::string>& words, const ResponseReader& reader) : reader_(reader) {
+    for (const std::string& word : words) input_.push_back({word});
   }
 
-  CommandLine read() {
-    while (!words_.empty() && words_.front().text.size() > 1 && words_.front().text.find_first_of("-@") == 0) {
-      const Word word = take();
-      if (word.text == "--") break;
-      if (word.text.starts_with('@')) {
-        expand(word);
-      } else {
-        word.text.starts_with("--") ? read_long(word) : read_short(word);
-      }
+  CommandLine parse() {
+    while (next().size() > 1 && next().find_first_of("-@") == 0 && next() != "--") {
+      const Line word = take();
+      word.text.starts_with('@') ? expand(word) : attribute_errors(word.origin, [&] { add_option(word); });
     }
-    if (!words_.empty() && (words_.front().text.starts_with("\u2013") || words_.front().text.starts_with("\u2014"))) {
-      refuse(words_.front(), "'" + words_.front().text + "' starts with a typographic dash. Write hyphens.");
-    }
-    while (!words_.empty()) command_.program.push_back(take().text);
-    return std::move(command_);
+    if (next() == "--") words_.push_back(take().text);
+    if (next().starts_with("\u2013") || next().starts_with("\u2014"))
+      Argument{.origin = input_.front().origin}.refuse("'" + next() +
+                                                       "' starts with a typographic dash. Write hyphens.");
+    while (!input_.empty()) words_.push_back(take().text);
+    return parse_words(words_, origins_);
   }
 
  private:
-  [[noreturn]] static void refuse(const Word& word, const std::string& why) {
-    Argument{.origin = word.origin}.refuse(why);
-  }
+  std::string next() const { return input_.empty() ? "" : input_.front().text; }
 
-  static const OptionSpec& find(const Word& word, std::string_view name) try {
-    return find_option(name, !word.origin.empty());
-  } catch (const std::invalid_argument& error) {
-    refuse(word, error.what());
-  }
-
-  Word take() {
-    Word word = std::move(words_.front());
-    words_.pop_front();
+  Line take() {
+    Line word = std::move(input_.front());
+    input_.pop_front();
     return word;
   }
 
-  void expand(const Word& word) {
-    if (++files_ > kMostResponseFiles)
-      refuse(word, "There are too many response files. Does " + word.text + " name itself?");
+  void expand(const Line& word) {
     std::vector<Line> lines;
-    attribute_errors(word.origin, [&] { lines = reader_(word.text.substr(1)); });
-    std::vector<Word> found;
+    attribute_errors(word.origin, [&] {
+      if (++files_ > kMostResponseFiles)
+        throw std::invalid_argument("There are too many response files. Does " + word.text + " name itself?");
+      lines = reader_(word.text.substr(1));
+    });
+    std::vector<Line> found;
     for (const Line& line : lines) {
-      // Every line goes on to the next, so one that says so with a backslash needs nothing more.
+      // A backslash that continues the line is dropped, as all lines run on anyway.
       const size_t backslashes = line.text.size() - (line.text.find_last_not_of('\\') + 1);
       attribute_errors(line.origin, [&] {
-        for (std::string& text : shell_words(line.text.substr(0, line.text.size() - backslashes % 2))) {
+        for (std::string& text : shell_words(line.text.substr(0, line.text.size() - backslashes % 2)))
           found.push_back({std::move(text), line.origin});
-        }
       });
     }
-    words_.insert(words_.begin(), found.begin(), found.end());
+    input_.insert(input_.begin(), found.begin(), found.end());
   }
 
-  void read_long(const Word& word) {
-    const size_t equals = word.text.find('=');
-    const OptionSpec& option = find(word, word.text.substr(0, equals));
-    add(word, option, equals != std::string::npos ? std::optional(word.text.substr(equals + 1)) : std::nullopt);
-  }
+  void add_option(const Line& word) {
+    const std::string& text = word.text;
+    const bool in_file = !word.origin.empty();
+    if (option_named("-" + text) != nullptr) throw std::invalid_argument("Write " + text + " with two hyphens.");
+    const auto find = [&](const std::string& name) {
+      origins_.push_back(word.origin);
+      return &find_option(name, in_file);
+    };
+    const bool is_long = text.starts_with("--");
+    size_t name_end = is_long ? std::min(text.find('='), text.size()) : 2;
+    const OptionSpec* option = find(text.substr(0, name_end));
+    // In a word such as -fo, only the last option can have a value.
+    while (option->is_flag() && name_end < text.size() && text[name_end] != '=') option = find({'-', text[name_end++]});
 
-  void read_short(const Word& word) {
-    if (option_named("-" + word.text) != nullptr) refuse(word, "Write " + word.text + " with two hyphens.");
-    for (size_t i = 1; i < word.text.size(); ++i) {
-      const OptionSpec& option = find(word, std::string{'-', word.text[i]});
-      const std::string rest = word.text.substr(i + 1);
-      if (!rest.empty() && (!option.is_flag() || rest.starts_with('='))) {
-        return add(word, option, rest.substr(rest.starts_with('=') ? 1 : 0));
-      }
-      add(word, option, std::nullopt);
-    }
-  }
-
-  void add(const Word& word, const OptionSpec& option, std::optional<std::string> value) {
-    if (option.is_flag() && value) refuse(word, std::string(option.name) + " takes no value.");
-    if (!option.is_flag() && !value && !words_.empty()) {
-      // Stray spaces around the "=" in a file.
-      if (!word.origin.empty() && words_.size() > 1 && words_.front().text == "=") take();
-      if (option_named(words_.front().text) == nullptr) value = take().text;
-    }
-    command_.arguments.push_back(make_argument(option, value.value_or(""), word.origin));
+    const std::string name(option->name);
+    const std::string attached = text.substr(name_end);
+    if (option->is_flag() && !attached.empty()) throw std::invalid_argument(name + " takes no value.");
+    words_.push_back(is_long
+                         ? name + attached
+                         : lower_case(text.substr(0, name_end)) + attached.substr(attached.starts_with('=') ? 1 : 0));
+    if (option->is_flag() || (!attached.empty() && attached != "=")) return;
+    if (in_file && input_.size() > 1 && next() == "=") take();  // People write "-c = 2", as in a config file.
+    if (!attached.empty() || next().empty() || option_named(next()) != nullptr)
+      throw std::invalid_argument(name + " needs a value.");
+    words_.push_back(take().text);
   }
 
   const ResponseReader& reader_;
-  std::deque<Word> words_;
+  std::deque<Line> input_;  ///< One word each.
   int files_ = 0;
-  CommandLine command_;
+  std::vector<std::string> words_;
+  std::vector<std::string> origins_;
 };
 
 }  // namespace
 
-std::vector<Line> read_response_file(const std::string& path) { return read_lines(path, "response file"); }
-
 CommandLine read_command_line(const std::vector<std::string>& words, const ResponseReader& reader) {
-  return WordReader(words, reader).read();
+  return Normalizer(words, reader).parse();
 }
 
 std::vector<std::string> words_of(const CommandLine& command) {
   std::vector<std::string> words;
-  for (const Argument& argument : command.arguments) {
-    const OptionSpec& option = *argument.option;
-    if (argument.value.starts_with('-')) {
-      words.push_back(std::string(option.name) + "=" + argument.value);
-      continue;
-    }
-    words.emplace_back(option.alias.size() == 2 ? option.alias : option.name);
-    if (!option.is_flag()) words.push_back(argument.value);
+  for (const Argument& use : command.arguments) {
+    const bool attaches = use.value.starts_with('-');
+    words.emplace_back(attaches ? std::string(use.option->name) + "=" + use.value : use.option->shortest_name());
+    if (!attaches && !use.option->is_flag()) words.push_back(use.value);
   }
   if (!command.program.empty() && command.program.front().find_first_of("-@") == 0) words.emplace_back("--");
   words.insert(words.end(), command.program.begin(), command.program.end());

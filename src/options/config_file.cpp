@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <filesystem>
 
 #include "base/text.h"
 #include "launcher/launcher.h"
@@ -10,16 +9,13 @@
 namespace prof {
 namespace {
 
-/// The first four are in the order of Mode. The last two never apply, but ncu's files have them.
-constexpr std::array<std::string_view, 6> kHeadings{"launch-and-attach", "import", "list", "query", "launch", "attach"};
-
-/// They choose the file, or which of its headings apply, so it is too late for them.
+/// These take effect before the config file is read, so it cannot hold them.
 constexpr std::array<std::string_view, 4> kCommandLineOnly{"--config-file", "--config-file-path", "--help",
                                                            "--version"};
 
 bool starts_comment(std::string_view text) { return text.starts_with(';') || text.starts_with('#'); }
 
-/// The length of the text before a comment, which begins after a space, or before the first of `enders`.
+/// Returns the length of the text up to a comment, which has to follow a space, or up to the first of `enders`.
 size_t plain_length(std::string_view text, std::string_view enders) {
   for (size_t i = 0; i < text.size(); ++i) {
     const size_t space = space_length(text.substr(i));
@@ -29,7 +25,8 @@ size_t plain_length(std::string_view text, std::string_view enders) {
   return text.size();
 }
 
-/// A value in quotes is taken as it stands, with its commas, spaces and semicolons.
+/// Reads one value, or a comma list of them. A value in quotes is taken as it stands, with its commas, spaces and
+/// semicolons.
 std::vector<std::string> read_values(std::string_view text, bool list) {
   std::vector<std::string> values;
   while (true) {
@@ -54,37 +51,41 @@ std::vector<std::string> read_values(std::string_view text, bool list) {
 bool heading_applies(std::string_view text, Mode mode) {
   text = trimmed(text.substr(0, plain_length(text, "")));
   if (!text.ends_with(']')) throw std::invalid_argument("The heading does not end with ']'.");
+  // Launch and Attach never apply, but ncu's files have them.
+  const std::map<std::string, std::optional<Mode>> headings{{"launch-and-attach", Mode::kLaunchAndAttach},
+                                                            {"import", Mode::kImport},
+                                                            {"list", Mode::kList},
+                                                            {"query", Mode::kQuery},
+                                                            {"launch", {}},
+                                                            {"attach", {}}};
   bool applies = false;
   for (const std::string& heading : split_list(text.substr(1, text.size() - 2))) {
-    const auto* found = std::find(kHeadings.begin(), kHeadings.end(), lower_case(heading));
-    if (found == kHeadings.end()) {
+    const auto found = headings.find(lower_case(heading));
+    if (found == headings.end())
       throw std::invalid_argument("'" + heading +
                                   "' is not a mode. Choose from Launch-and-attach, Import, List, Query.");
-    }
-    applies = applies || found == &kHeadings.at(static_cast<size_t>(mode));
+    applies = applies || found->second == mode;
   }
   return applies;
 }
 
-std::vector<Argument> read_entry(const Line& line) {
-  const std::string_view text = line.text;
+/// Turns a line such as "--section = A, B" into the words "--section=A" and "--section=B".
+std::vector<std::string> entry_words(std::string_view text) {
   const size_t length = plain_length(text, "=");
   const std::string_view key = trimmed(text.substr(0, length));
-  if (const size_t space = key.find_first_of(" \t"); space != std::string_view::npos) {
+  if (key.find_first_of(" \t") != std::string_view::npos)
     throw std::invalid_argument("Write one option a line, with '=' before its value.");
-  }
   const OptionSpec& option = find_option(key, true);
   const std::string name(option.name);
-  if (std::find(kCommandLineOnly.begin(), kCommandLineOnly.end(), name) != kCommandLineOnly.end()) {
+  if (std::ranges::count(kCommandLineOnly, name) > 0)
     throw std::invalid_argument(name + " belongs on the command line.");
-  }
   const bool has_value = text.substr(length).starts_with('=');
   if (option.is_flag() && has_value) throw std::invalid_argument(name + " takes no value. Write it alone on its line.");
-  std::vector<Argument> arguments;
-  for (std::string& value : read_values(has_value ? text.substr(length + 1) : "", option.repeats())) {
-    arguments.push_back({&option, std::move(value), line.origin});
-  }
-  return arguments;
+  if (option.is_flag()) return {name};
+  std::vector<std::string> words = read_values(has_value ? text.substr(length + 1) : "", option.repeats());
+  if (std::ranges::count(words, "") > 0) throw std::invalid_argument(name + " needs a value.");
+  for (std::string& word : words) word.insert(0, name + "=");
+  return words;
 }
 
 }  // namespace
@@ -106,20 +107,14 @@ std::vector<Argument> read_config(const std::vector<Line>& lines, Mode mode) {
   std::optional<bool> applies;
   for (const Line& line : lines) {
     if (line.text.empty() || starts_comment(line.text)) continue;
-    std::vector<Argument> entry;
+    std::vector<std::string> words;
     attribute_errors(line.origin, [&] {
-      if (line.text.starts_with('[')) {
-        applies = heading_applies(line.text, mode);
-      } else if (applies) {
-        entry = read_entry(line);
-      } else {
-        throw std::invalid_argument("A heading such as [Launch-and-attach] has to come first.");
-      }
+      if (line.text.starts_with('[')) return void(applies = heading_applies(line.text, mode));
+      if (!applies) throw std::invalid_argument("A heading such as [Launch-and-attach] has to come first.");
+      words = entry_words(line.text);
     });
-    for (Argument& use : entry) {
-      Argument checked = make_argument(*use.option, std::move(use.value), line.origin);
-      if (applies == true) arguments.push_back(std::move(checked));
-    }
+    CommandLine entry = parse_words(words, std::vector(words.size(), line.origin));
+    if (applies == true) std::ranges::move(entry.arguments, std::back_inserter(arguments));
   }
   return arguments;
 }

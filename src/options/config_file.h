@@ -1,9 +1,5 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "options/arguments.h"
 #include "options/text_file.h"
 
@@ -12,10 +8,10 @@ namespace prof {
 /// What a command line asks for. It decides which headings of a config file apply.
 enum class Mode { kLaunchAndAttach, kImport, kList, kQuery };
 
-/// The first config file in the usual places, if there is one.
+/// Looks in the working folder, then in prof's own config folder, then in ncu's.
 std::optional<std::string> find_config_file();
 
-/// The options under the mode's headings. A mistake under any heading throws std::invalid_argument.
+/// Returns the options under the mode's headings. A mistake under any heading throws std::invalid_argument.
 std::vector<Argument> read_config(const std::vector<Line>& lines, Mode mode);
 
 }  // namespace prof

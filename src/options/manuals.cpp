@@ -17,9 +17,8 @@ constexpr const char* kCompletionScript =
     ;
 
 std::string synopsis(const OptionSpec& option) {
-  const std::string names = option.alias.size() == 2
-                                ? fmt::format("{}, {}", option.alias, option.name)
-                                : fmt::format("{}{}{}", option.name, option.alias.empty() ? "" : ", ", option.alias);
+  const std::string names =
+      option.alias.size() == 2 ? fmt::format("{}, {}", option.alias, option.name) : option.names(", ");
   return option.is_flag() ? names : fmt::format("{} {}", names, option.value);
 }
 
@@ -27,7 +26,7 @@ std::vector<std::string> examples_of(const OptionGroup& group) {
   return group.examples.empty() ? std::vector<std::string>() : split_list(group.examples, '\n');
 }
 
-/// So that an example can be pasted from the page.
+/// Escapes what roff would turn into typographic characters, so that an example can be pasted from the page.
 std::string roff(std::string_view text) {
   std::string escaped = "\\&";
   for (const char c : text) {
@@ -109,13 +108,11 @@ A CUDA toolkit to take CUPTI from.
 std::string bash_completion() {
   std::string names;
   std::string cases;
-  for (const OptionGroup& group : option_groups()) {
-    for (const OptionSpec& option : group.options) {
-      names += fmt::format(" {}{}{}", option.name, option.alias.empty() ? "" : " ", option.alias);
-      if (option.is_flag()) continue;
-      cases += fmt::format("    {}{}{}) echo '{}' ;;\n", option.name, option.alias.empty() ? "" : "|", option.alias,
-                           option.value.starts_with("FILE") ? "FILE" : join(option.choices(), " "));
-    }
+  for (const OptionSpec* option : all_options()) {
+    names += " " + option->names(" ");
+    if (option->is_flag()) continue;
+    cases += fmt::format("    {}) echo '{}' ;;\n", option->names("|"),
+                         option->value.starts_with("FILE") ? "FILE" : join(option->choices(), " "));
   }
   return fmt::format(
       "{}\n_prof_options() {{ echo '{}'; }}\n\n_prof_values() {{\n  case $1 in\n{}    *) return 1 ;;\n  esac\n}}\n",

@@ -1,5 +1,11 @@
 #include "options/table.h"
 
+#include <algorithm>
+#include <stdexcept>
+
+#include "base/nearest.h"
+#include "base/text.h"
+
 namespace prof {
 namespace {
 
@@ -208,6 +214,51 @@ constexpr OptionGroup kGroups[] = {
 
 }  // namespace
 
+std::vector<std::string> OptionSpec::choices() const {
+  if (value.empty() || value.front() < 'a') return {};
+  return split_list(value.substr(0, value.find("...")), '|');
+}
+
+bool OptionSpec::honours(const std::string& given) const {
+  return limit.empty() || (!honoured.empty() && std::ranges::count(split_list(honoured, '|'), given) > 0);
+}
+
 std::span<const OptionGroup> option_groups() { return kGroups; }
+
+std::vector<const OptionSpec*> all_options() {
+  std::vector<const OptionSpec*> options;
+  for (const OptionGroup& group : kGroups) {
+    for (const OptionSpec& option : group.options) options.push_back(&option);
+  }
+  return options;
+}
+
+const OptionSpec* option_named(std::string_view name) {
+  for (const OptionSpec* option : all_options()) {
+    if (option->name == name || (option->alias == name && !name.empty())) return option;
+  }
+  return nullptr;
+}
+
+const OptionSpec& find_option(std::string_view name, bool any_case) {
+  const std::string wanted = any_case ? lower_case(name) : std::string(name);
+  if (const OptionSpec* option = option_named(wanted)) return *option;
+  std::vector<std::string> all;
+  std::vector<std::string> ncu_fits;
+  std::vector<std::string> own_fits;
+  const bool is_prefix = wanted.size() > 2 && wanted.starts_with("--");
+  for (const OptionSpec* option : all_options()) {
+    all.emplace_back(option->name);
+    if (is_prefix && (option->name.starts_with(wanted) || option->alias.starts_with(wanted)))
+      (option->support == Support::kOwn ? own_fits : ncu_fits).emplace_back(option->name);
+  }
+  // ncu's names come first, so that no option of our own makes a prefix in a user's script ambiguous.
+  const auto& fits = ncu_fits.empty() ? own_fits : ncu_fits;
+  if (fits.size() == 1) return *option_named(fits.front());
+  const std::string shown = abridged(name, 80);
+  if (fits.empty())
+    throw std::invalid_argument("Unknown option " + shown + "." + suggest(name, all) + " See prof --help.");
+  throw std::invalid_argument("The option " + shown + " is ambiguous: it begins " + join(fits, ", ") + ".");
+}
 
 }  // namespace prof

@@ -6,10 +6,10 @@
 #include <vector>
 
 // Every option, as data. The parser, --help, the man page and the completion script all come from it, and a test
-// holds docs/options.md to it.
+// checks docs/options.md against it. orchestrator/cli binds each option to its field.
 namespace prof {
 
-/// How far an option does what it does in ncu.
+/// How closely an option matches ncu's. kOwn marks one that ncu lacks.
 enum class Support { kFull, kPartial, kNone, kOwn };
 
 struct OptionSpec {
@@ -19,30 +19,35 @@ struct OptionSpec {
   std::string_view value;
   std::string_view help;
   Support support = Support::kFull;
-  std::string_view limit;     ///< If set, using the option warns with this reason,
-  std::string_view honoured;  ///< unless it has one of these values.
+  std::string_view limit;     ///< If set, using the option warns that it has no effect, and gives this reason.
+  std::string_view honoured;  ///< The values that work in spite of `limit`, joined with "|".
 
   bool is_flag() const { return value.empty(); }
-  /// Its values add up. The table marks that with "..." after the value.
+  /// An option that repeats keeps all its values. The table marks it with "..." after the value.
   bool repeats() const { return value.ends_with("..."); }
+  std::string_view shortest_name() const { return alias.size() == 2 ? alias : name; }
+  std::string names(const char* separator) const {
+    return std::string(name).append(alias.empty() ? "" : separator).append(alias);
+  }
   std::vector<std::string> choices() const;
+  bool honours(const std::string& given) const;
 };
 
-/// Also takes on and off, 1 and 0, true and false.
+/// An option with these choices also takes on and off, 1 and 0, true and false.
 inline constexpr std::string_view kYesOrNo = "yes|no";
 
 struct OptionGroup {
   std::string_view title;
   std::span<const OptionSpec> options;
-  std::string_view examples;  ///< One a line.
+  std::string_view examples;  ///< One command on each line.
 };
 
 std::span<const OptionGroup> option_groups();
+std::vector<const OptionSpec*> all_options();
 
-/// By a name or alias, a unique prefix of a long name, or if `any_case` the same in other letters.
-/// Throws std::invalid_argument with the nearest names.
+/// Finds an option by its name, its alias or a unique prefix. Throws std::invalid_argument with the nearest names.
 const OptionSpec& find_option(std::string_view name, bool any_case = false);
-/// By a name or alias only. Null if there is none.
+/// Finds an option by its exact name or alias, or returns null.
 const OptionSpec* option_named(std::string_view name);
 
 }  // namespace prof

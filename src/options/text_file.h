@@ -10,9 +10,10 @@ struct Line {
   std::string origin;  ///< "FILE:LINE".
 };
 
-/// The lines of a config or response file, whatever its line ends. A byte order mark may say that it is UTF-16.
-/// These throw std::invalid_argument.
-std::vector<Line> split_lines(std::string bytes, const std::string& path);
+/// Splits a file's bytes into lines, whatever its line ends. It is UTF-8, unless a byte order mark says UTF-16.
+/// Throws std::invalid_argument if it is not text.
+std::vector<Line> split_lines(const std::string& bytes, const std::string& path);
+/// Reads and splits a file. An error calls it `kind`, such as "config file".
 std::vector<Line> read_lines(const std::string& path, const std::string& kind);
 
 }  // namespace prof

@@ -2,27 +2,35 @@
 
 #include "base/shell.h"
 #include "lifecycle/exit_status.h"
-#include "orchestrator/commands/doctor.h"
-#include "orchestrator/commands/dry_run.h"
-#include "orchestrator/commands/import.h"
-#include "orchestrator/commands/listing.h"
+#include "orchestrator/commands/commands.h"
 #include "orchestrator/output/printing.h"
+#include "orchestrator/output/report_files.h"
 #include "orchestrator/plan/metric_plan.h"
 #include "orchestrator/run/supervisor.h"
+#include "report/store/macros.h"
 
 namespace prof {
 namespace {
 
-/// All profs of a job have the same options, so where they share a terminal the first speaks for all.
-bool speaks_for_job(const Options& options) {
-  const auto placement = detect_placement();
-  return !placement || placement->rank == 0 || options.communicator != CommunicatorKind::kTcp || options.log_file ||
-         options.dry_run;
+std::string config_line(const Options& options) {
+  return "Config file: " + shell_line({options.config_file.value_or("")});
 }
 
-void remark_on_options(const Options& options, Console& console) {
-  if (options.config_file && !options.config_hides_itself)
-    console.info("Config file: " + shell_line({*options.config_file}));
+/// Applies --quiet and --log-file. If another program is to parse the output, messages go to standard error.
+void set_up_console(const Options& options, Console& console, bool output_is_data) {
+  if (options.config_hides_itself) Console::insist(config_line(options));
+  if (options.quiet) console.be_quiet();
+  const std::string path =
+      expand_macros("--log-file", options.log_file.value_or("stdout"), process_variable, host_name(), getpid())
+          .first_free();
+  if (is_report_name(path, options))
+    throw std::invalid_argument("--log-file would overwrite the report " + path + ". Give it another name.");
+  console.direct_to(path);
+  if (output_is_data) console.reserve_for_results();
+}
+
+void print_warnings(const Options& options, Console& console) {
+  if (options.config_file && !options.config_hides_itself) console.info(config_line(options));
   for (const std::string& warning : options.warnings) console.warn(warning);
   const std::string extension(ReportPath::ncu_extension(options.report.value_or("")));
   if (extension.empty()) return;
@@ -30,35 +38,70 @@ void remark_on_options(const Options& options, Console& console) {
                "; read it with prof --import.");
 }
 
-int run(const std::vector<std::string>& arguments, Console& console) {
-  Options options = parse_options(arguments);
-  if (!options.help.empty()) {
-    std::cout << options.help;
-    return 0;
-  }
-  if (options.config_hides_itself) Console::insist("Config file: " + shell_line({options.config_file.value_or("")}));
-  set_up_console(options, console);
-  const bool profiles = options.mode == Mode::kLaunchAndAttach && !options.doctor;
-  if ((profiles && !options.settings.trace) || options.listing.metrics) plan_metrics(options);
-  if (speaks_for_job(options)) remark_on_options(options, console);
-  if (options.dry_run || (options.verbose && profiles)) describe_run(options, console);
+/// All profs of a tcp job have the same options, so where they share a terminal, rank 0 warns for all.
+bool warns_for_job(const Options& options) {
+  const auto placement = detect_placement();
+  return !placement || placement->rank == 0 || options.communicator != CommunicatorKind::kTcp || options.log_file;
+}
 
-  if (options.dry_run) return 0;
-  if (profiles) return Supervisor(options, console).run();
-  bool succeeded = !options.doctor || run_doctor(options, console);
-  if (options.mode == Mode::kImport && !import_reports(options, console)) succeeded = false;
-  if (options.mode == Mode::kList) print_lists(options, console);
-  if (options.mode == Mode::kQuery) query_metrics(options, console);
-  return succeeded ? 0 : kExitError;
+int run(const HelpCommand& help, Console& /*console*/) {
+  std::cout << help.text;
+  return 0;
+}
+
+int run(const ProfileCommand& profile, Console& console) {
+  set_up_console(profile, console, profile.json);
+  const Options options = plan_metrics(profile);
+  if (warns_for_job(options)) print_warnings(options, console);
+  if (options.verbose) describe_run(options, console);
+  return Supervisor(options, console).run();
+}
+
+/// A dry run writes no file, so it ignores --log-file, and also --quiet.
+int run(const DryRunCommand& given, Console& console) {
+  if (given.config_hides_itself) Console::insist(config_line(given));
+  const Options options = given.imports.empty() ? plan_metrics(given, /*may_ask_gpu=*/false) : Options(given);
+  print_warnings(options, console);
+  describe_run(options, console);
+  return 0;
+}
+
+int run(const DoctorCommand& doctor, Console& console) {
+  set_up_console(doctor, console, /*output_is_data=*/false);
+  if (warns_for_job(doctor)) print_warnings(doctor, console);
+  return run_doctor(doctor, console) ? 0 : kExitError;
+}
+
+int run(const ImportCommand& command, Console& console) {
+  set_up_console(command, console, command.json || command.style.csv);
+  print_warnings(command, console);
+  return import_reports(command, console) ? 0 : kExitError;
+}
+
+int run(const ListCommand& list, Console& console) {
+  set_up_console(list, console, /*output_is_data=*/true);
+  const Options options = list.metrics ? plan_metrics(list) : Options(list);
+  print_warnings(options, console);
+  print_lists(list, options, console);
+  return 0;
+}
+
+int run(const QueryCommand& query, Console& console) {
+  set_up_console(query, console, /*output_is_data=*/true);
+  print_warnings(query, console);
+  query_metrics(query, console);
+  return 0;
 }
 
 }  // namespace
 }  // namespace prof
 
 int main(int argc, char** argv) {
+  prof::start_debug_log("prof");
   prof::Console console;
   try {
-    return prof::run({argv + 1, argv + argc}, console);
+    const prof::Command command = prof::parse_command({argv + 1, argv + argc});
+    return std::visit([&](const auto& each) { return prof::run(each, console); }, command);
   } catch (const std::exception& error) {
     console.error(error.what());
     return prof::kExitError;

@@ -17,7 +17,7 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
   using namespace prof;
   std::vector<Line> lines;
   attempt_file([&] { lines = split_lines({reinterpret_cast<const char*>(data), size}, "file"); });
-  attempt_file([&] { Arguments(read_config(lines, Mode::kImport)).warnings({}); });
+  attempt_file([&] { Arguments(read_config(lines, Mode::kImport)).warnings("", ""); });
   attempt_file([&] {
     const CommandLine command = read_command_line({"@file"}, [&](const std::string& /*path*/) { return lines; });
     if (words_of(read_command_line(words_of(command))) != words_of(command)) std::abort();

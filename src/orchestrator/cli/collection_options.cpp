@@ -1,24 +1,41 @@
-#include "orchestrator/cli/collection_options.h"
-
-#include <algorithm>
-#include <set>
-
 #include "base/nearest.h"
 #include "base/text.h"
 #include "filter/syntax/pattern.h"
-#include "orchestrator/cli/section_folders.h"
+#include "orchestrator/cli/bindings.h"
 
 namespace prof {
 namespace {
 
-std::vector<Argument> all_items(Arguments& arguments, std::string_view option) {
-  std::vector<Argument> items;
-  for (const Argument& list : arguments.all(option)) {
-    // A section's regex stands alone, and may have commas.
-    const bool alone = option == "--section" && list.value.starts_with(kRegexPrefix);
-    for (Argument& item : alone ? std::vector{list} : items_of(list)) items.push_back(std::move(item));
+template <class Iterator>
+std::set<std::filesystem::path> files_in(const Argument& folder) try {
+  std::set<std::filesystem::path> files;
+  for (const auto& entry : Iterator(folder.value)) {
+    if (!entry.is_directory() && !entry.path().filename().string().starts_with('.')) files.insert(entry.path());
   }
-  return items;
+  return files;
+} catch (const std::filesystem::filesystem_error& error) {
+  folder.refuse("The section folder " + folder.value + " cannot be read: " + error.code().message() + ".");
+}
+
+template <class Iterator>
+void read_section_folder(const Argument& folder, Registry& known, std::vector<std::string>& warnings) {
+  bool found = false;
+  bool of_ncu = false;
+  for (const std::filesystem::path& file : files_in<Iterator>(folder)) {
+    of_ncu = of_ncu || file.extension() == ".section";
+    if (file.extension() != ".json" && file.extension() != ".JSON") continue;
+    found = true;
+    std::string text;
+    for (const Line& line : read_lines(file, "section file")) text += line.text + "\n";
+    try {
+      known.add(text);
+    } catch (const std::invalid_argument& error) {
+      const std::string why = error.what();
+      folder.refuse("The section file " + file.string() + " is wrong: " + why + (why.ends_with('.') ? "" : "."));
+    }
+  }
+  if (of_ncu) warnings.push_back("The .section files in " + folder.value + " are not read: prof's sections are JSON.");
+  if (!found && !of_ncu) warnings.push_back("The section folder " + folder.value + " has no .json file.");
 }
 
 std::vector<std::string> sections_named(const Argument& item, const Registry& known) {
@@ -26,7 +43,7 @@ std::vector<std::string> sections_named(const Argument& item, const Registry& kn
   for (const Section& section : known.sections) {
     if (!section.is_table()) ids.push_back(section.id);
   }
-  if (!item.value.starts_with(kRegexPrefix)) return {known_name(item, "section", ids)};
+  if (!item.value.starts_with(kRegexPrefix)) return {item.one_of("section", ids)};
   const std::string expression = item.value.substr(kRegexPrefix.size());
   const std::string hint = suggest(expression, ids);
   attribute_errors(item.origin, [&] {
@@ -40,58 +57,46 @@ std::vector<std::string> sections_named(const Argument& item, const Registry& kn
 std::set<std::string> wanted_sections(Arguments& arguments, const Registry& known, bool is_default) {
   std::set<std::string> sets;
   if (is_default) sets.emplace(kDefaultSet);
-  for (Argument& item : all_items(arguments, "--set")) {
-    if (item.value == "default") item.value = kDefaultSet;  // Its name in older releases of ncu.
-    sets.insert(known_name(item, "set", known.sets()));
+  for (Argument& item : arguments.items("--set")) {
+    if (item.value == "default") item.value = kDefaultSet;  // Older releases of ncu call it that.
+    sets.insert(item.one_of("set", known.sets()));
   }
   std::set<std::string> ids;
   for (const Section& section : known.sections) {
-    const auto is_wanted = [&](const std::string& set) { return sets.contains(set); };
-    if (std::any_of(section.sets.begin(), section.sets.end(), is_wanted)) ids.insert(section.id);
+    if (std::ranges::find_first_of(section.sets, sets) != section.sets.end()) ids.insert(section.id);
   }
-  for (const Argument& item : all_items(arguments, "--section")) {
-    for (const std::string& id : sections_named(item, known)) ids.insert(id);
+  for (const Argument& list : arguments.all("--section")) {
+    // A regex is not split, as it may have commas of its own.
+    for (const Argument& item : list.value.starts_with(kRegexPrefix) ? std::vector{list} : list.items())
+      std::ranges::copy(sections_named(item, known), std::inserter(ids, ids.end()));
   }
   return ids;
 }
 
 }  // namespace
 
-std::vector<Argument> items_of(const Argument& list) {
-  std::vector<Argument> items;
-  for (std::string& item : split_list(list.value)) items.push_back({list.option, std::move(item), list.origin});
-  if (items.size() > 1 && items.back().value.empty()) items.pop_back();  // As a script that joins names leaves it.
-  return items;
-}
-
-const std::string& known_name(const Argument& argument, const std::string& kind,
-                              const std::vector<std::string>& names) {
-  for (const std::string& name : names) {
-    if (argument.any_case() ? lower_case(name) == lower_case(argument.value) : name == argument.value) return name;
-  }
-  argument.refuse("Unknown " + kind + " '" + argument.value + "'." + suggest(argument.value, names));
-}
-
-std::vector<Argument> read_metric_items(Arguments& arguments) {
-  std::vector<Argument> items = all_items(arguments, "--metrics");
-  for (Argument& item : items) {
+void bind_metrics(Arguments& arguments, Collection& collection) {
+  collection.metrics = arguments.items("--metrics");
+  for (Argument& item : collection.metrics) {
     if (item.value.empty())
       item.refuse("--metrics takes names such as dram__bytes_read.sum, and its list has an empty one.");
     if (item.any_case() && !item.value.starts_with(kRegexPrefix)) item.value = lower_case(item.value);
   }
-  return items;
 }
 
-void read_collection(Arguments& arguments, Options& options) {
+void bind_collection(Arguments& arguments, Options& options, bool to_collect) {
   Collection& collection = options.collection;
-  collection.metrics = read_metric_items(arguments);
+  bind_metrics(arguments, collection);
   collection.is_default = collection.metrics.empty() && !arguments.has("--set") && !arguments.has("--section");
-  if (options.mode != Mode::kImport) {
+  if (to_collect) {
     collection.extra_suffixes = !arguments.has("--disable-extra-suffixes");
     collection.chips = arguments.last("--chips");
   }
 
-  read_section_folders(arguments, collection.known, options.warnings);
+  for (const Argument& folder : arguments.all("--section-folder"))
+    read_section_folder<std::filesystem::directory_iterator>(folder, collection.known, options.warnings);
+  for (const Argument& folder : arguments.all("--section-folder-recursive"))
+    read_section_folder<std::filesystem::recursive_directory_iterator>(folder, collection.known, options.warnings);
   const std::set<std::string> wanted = wanted_sections(arguments, collection.known, collection.is_default);
   std::vector<std::string> lacking;
   for (const Section& section : collection.known.sections) {
@@ -102,26 +107,6 @@ void read_collection(Arguments& arguments, Options& options) {
     options.warnings.push_back(join(lacking, ", ") + (lacking.size() == 1 ? " is" : " are") +
                                " not collected: this release of prof knows the name alone. See prof --list-sections.");
   }
-}
-
-void read_rules(Arguments& arguments, Options& options) {
-  const std::vector<std::string>& absent = registry().uncollected_rules;
-  std::vector<std::string> names = absent;
-  for (const RuleInfo& rule : list_rules()) {
-    names.push_back(rule.id);
-    names.insert(names.end(), rule.aliases.begin(), rule.aliases.end());
-  }
-  PageStyle& style = options.style;
-  for (const Argument& item : all_items(arguments, "--rule")) {
-    const std::string& name = style.rules.emplace_back(known_name(item, "rule", names));
-    if (std::find(absent.begin(), absent.end(), name) == absent.end()) continue;
-    options.warnings.push_back("--rule " + name + " has no effect: prof knows the name alone. See prof --list-rules.");
-  }
-  style.advises = !arguments.is("--apply-rules", "no");
-  style.rule_columns = style.advises && (arguments.has("--print-rule-details") || arguments.has("--apply-rules") ||
-                                         !style.rules.empty());
-  if (!style.advises && !style.rules.empty())
-    options.warnings.emplace_back("--rule has no effect with --apply-rules no.");
 }
 
 }  // namespace prof

@@ -1,46 +1,35 @@
 #pragma once
 
-#include <optional>
-#include <string>
-#include <vector>
-
 #include "communicator/network/rendezvous.h"
 #include "metrics/sections.h"
 #include "model/settings.h"
 #include "options/command_line.h"
-#include "options/config_file.h"
 #include "report/analysis/presentation.h"
 
 namespace prof {
 
 enum class CommunicatorKind { kNone, kShmem, kTcp };
 
+/// The choices of --kernel-name-base and --print-kernel-base.
+inline std::map<std::string, NameBase> name_bases() {
+  return {{"function", NameBase::kFunction}, {"demangled", NameBase::kDemangled}, {"mangled", NameBase::kMangled}};
+}
+
 /// What --set, --section and --metrics ask for.
 struct Collection {
-  Registry known = registry();    ///< With those of --section-folder.
-  std::vector<Section> sections;  ///< Only ones that are collected.
-  std::vector<Argument> metrics;  ///< One item each.
-  bool is_default = true;
+  Registry known = registry();    ///< The built-in sections, and those of --section-folder.
+  std::vector<Section> sections;  ///< Those that were asked for and that prof collects.
+  std::vector<Argument> metrics;  ///< The items of --metrics.
+  bool is_default = true;         ///< None of the three options was given.
   bool extra_suffixes = true;
   std::optional<Argument> chips;
 };
 
+/// What the report keeps for the source page.
 struct CodeOptions {
   bool sass = true;
   bool embeds_source = false;
   std::vector<std::string> source_folders;
-};
-
-struct Listing {
-  enum class Depth { kBase, kSuffix, kAll };
-
-  bool sets = false;
-  bool sections = false;
-  bool rules = false;
-  bool metrics = false;
-  bool chips = false;
-  Depth depth = Depth::kBase;
-  std::string kind = "profiling";
 };
 
 struct ProgramOptions {
@@ -51,20 +40,19 @@ struct ProgramOptions {
   std::vector<std::string> preloads;
 };
 
+/// The options of one command; see command.h. Those that mean nothing to the command keep their defaults.
 struct Options {
-  std::vector<std::string> words;          ///< As given, for the report.
-  CommandLine command;                     ///< Without the config file's options.
-  std::optional<std::string> config_file;  ///< If one has added options.
-  bool config_hides_itself = false;        ///< See found_config.h.
-  Mode mode = Mode::kLaunchAndAttach;
+  std::vector<std::string> words;          ///< The command line as it was typed, for the report.
+  CommandLine command;                     ///< The command line as it was parsed, without the config file's options.
+  std::optional<std::string> config_file;  ///< Set if that file has added options.
+  bool config_hides_itself = false;        ///< It was only found in the working folder, and silences prof's messages.
 
   std::vector<std::string> imports;
-  Settings settings;
+  Settings settings;  ///< Its lists of metrics are empty until `plan_metrics` has made a copy that has them.
   Collection collection;
   CodeOptions code;
-  Listing listing;
   ProgramOptions program;
-  bool parks_in_memory = false;
+  bool parks_in_memory = false;  ///< Application replay keeps its counter images in memory between runs.
 
   CommunicatorKind communicator = CommunicatorKind::kNone;
   TcpOverrides tcp;
@@ -74,7 +62,7 @@ struct Options {
   std::vector<Argument> exports;
   std::optional<std::string> baseline;
   bool force = false;
-  bool prints_results = true;  ///< With -o, only on request.
+  bool prints_results = true;  ///< With -o or an export, results are printed only if a page was chosen.
   bool page_chosen = false;
   PageStyle style;
   bool json = false;
@@ -82,14 +70,7 @@ struct Options {
   bool quiet = false;
   bool verbose = false;
 
-  bool dry_run = false;
-  bool doctor = false;
-  std::string help;  ///< If set, it is all that was asked for.
-  std::vector<std::string> warnings;
+  std::vector<std::string> warnings;  ///< Printed once the console has been set up.
 };
-
-/// Takes the arguments after prof's own name, and reads the config file. The metrics are left to `plan_metrics`.
-/// Throws std::invalid_argument.
-Options parse_options(const std::vector<std::string>& words);
 
 }  // namespace prof

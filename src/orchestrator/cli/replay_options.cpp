@@ -9,11 +9,12 @@
 #include "base/processes.h"
 #include "base/shell.h"
 #include "model/limits.h"
+#include "orchestrator/cli/bindings.h"
 
 namespace prof {
 namespace {
 
-/// Whether the process, or one between it and this `prof`, has loaded an MPI library.
+/// True if the process, or one between it and this `prof`, has loaded an MPI library.
 bool has_loaded_mpi(pid_t pid) {
   return std::ranges::any_of(ancestry_of(pid, getpid()), [](pid_t each) {
     return read_proc_file(each, "maps").find("/libmpi") != std::string::npos;
@@ -26,13 +27,13 @@ std::string bar_to_rerun(pid_t pid) {
   return is_in_mpi_step() && has_loaded_mpi(pid) ? "a rank cannot call MPI_Init twice in one job step" : "";
 }
 
-std::string keep_to_one_run(const Options& options, const std::string& bar, Settings& settings) {
+std::string keep_to_one_run(const Options& options, const std::string& obstacle, Settings& settings) {
   const ReplayMode asked =
       std::exchange(settings.replay, settings.by_range() ? ReplayMode::kRange : ReplayMode::kSpread);
-  settings.spread_because = bar;
+  settings.spread_because = obstacle;
   return fmt::format(
       "--replay-mode {} falls back to {}: {}. To run the job once a pass, put prof in front of the launcher: {}",
-      name_of(asked), name_of(settings.replay), bar, command_above_launcher(options));
+      name_of(asked), name_of(settings.replay), obstacle, command_above_launcher(options));
 }
 
 std::string command_above_launcher(const Options& options) {
@@ -54,14 +55,20 @@ std::string command_above_launcher(const Options& options) {
          (place.single_node() ? "" : " (on one node; across nodes, only spread and kernel work here)");
 }
 
-void read_replay(Arguments& arguments, Options& options) {
+void bind_replay(Arguments& arguments, Options& options) {
   Settings& settings = options.settings;
-  settings.replay = arguments.choice<ReplayMode>("--replay-mode").value_or(ReplayMode::kAuto);
+  using enum ReplayMode;
+  std::map<std::string, ReplayMode> modes;
+  for (const ReplayMode mode : {kAuto, kSpread, kKernel, kApplication, kRange, kAppRange}) modes[name_of(mode)] = mode;
+  arguments.bind("--replay-mode", settings.replay, modes);
   if (arguments.has("--cache-control")) settings.flush_caches = arguments.is("--cache-control", "all");
-  settings.metric_groups = arguments.number("--metric-distribution-groups", 1, limits::kMetricGroups).value_or(1);
+  arguments.bind("--metric-distribution-groups", settings.metric_groups, 1, limits::kMetricGroups);
   settings.whole_graphs = arguments.is("--graph-profiling", "graph");
-  settings.app_match = arguments.choice<AppMatch>("--app-replay-match").value_or(AppMatch::kGrid);
-  settings.app_pairing = arguments.choice<AppPairing>("--app-replay-mode").value_or(AppPairing::kBalanced);
+  arguments.bind("--app-replay-match", settings.app_match,
+                 {{"grid", AppMatch::kGrid}, {"name", AppMatch::kName}, {"all", AppMatch::kAll}});
+  arguments.bind(
+      "--app-replay-mode", settings.app_pairing,
+      {{"balanced", AppPairing::kBalanced}, {"strict", AppPairing::kStrict}, {"relaxed", AppPairing::kRelaxed}});
   options.parks_in_memory = arguments.is("--app-replay-buffer", "memory");
 
   const auto warn_of = [&](std::initializer_list<const char*> names, const std::string& when) {

@@ -2,17 +2,14 @@
 
 #include "orchestrator/cli/options.h"
 
+// Application replay starts the program again for each pass, which a launcher above `prof` may not allow.
 namespace prof {
 
-/// The replay mode and its options, for a run. After the filters and the communicator.
-void read_replay(Arguments& arguments, Options& options);
-
-/// Why the program that this process is part of could not start again below the launcher above `prof`. Empty if it can.
+/// Returns why the program that process `pid` belongs to cannot be started again, or an empty text if it can.
 std::string bar_to_rerun(pid_t pid);
-/// Changes the settings to the like mode that needs one run, and returns the warning.
-std::string keep_to_one_run(const Options& options, const std::string& bar, Settings& settings);
-
-/// The command to use where the launcher above `prof` does not let the program start twice.
+/// Switches the settings to the nearest replay mode that needs only one run, and returns the warning for that.
+std::string keep_to_one_run(const Options& options, const std::string& obstacle, Settings& settings);
+/// Rewrites the user's command with `prof` in front of the launcher, where it can start the whole job again.
 std::string command_above_launcher(const Options& options);
 
 }  // namespace prof

@@ -1,5 +1,3 @@
-#include "orchestrator/commands/dry_run.h"
-
 #include <fmt/format.h>
 
 #include <array>
@@ -10,6 +8,7 @@
 #include "chips/cupti.h"
 #include "chips/passes.h"
 #include "chips/timeline_config.h"
+#include "orchestrator/commands/commands.h"
 #include "orchestrator/output/printing.h"
 #include "orchestrator/plan/catalog.h"
 
@@ -60,7 +59,7 @@ std::string describe_selection(const Settings& settings) {
   return text;
 }
 
-/// The probes' passes lie on both sides of the counters'.
+/// Lists what each pass collects. The samplers' passes come before (in `passes`) and `after` the counters' passes.
 void describe_each_pass(const CounterConfig& config, std::vector<std::string> passes,
                         const std::vector<std::string>& after, bool in_full, Console& console) try {
   for (auto& held : metrics_by_pass(config)) passes.push_back(list_metrics(std::move(held), in_full));
@@ -72,12 +71,13 @@ void describe_each_pass(const CounterConfig& config, std::vector<std::string> pa
 }
 
 void describe_passes(const std::string& chip, const Options& options, Console& console) {
-  const CounterConfig config(chip, options.settings.section_metrics, options.settings.named_metrics);
-  const std::string name = lower_case(chip);
   const Settings& settings = options.settings;
+  const CounterConfig config(chip, settings.section_metrics, settings.named_metrics);
+  const std::string name = lower_case(chip);
   const TimelineConfig timeline(chip, settings);
   std::vector<std::string> before;
   std::vector<std::string> after;
+  // Filling the sections from a result without values shows which of their metrics the chip lacks.
   Result blank{.status = Status::kComplete, .metrics = config.metrics()};
   if (settings.wants(SamplerKind::kWarpSampling)) before.emplace_back("warp samples by instruction");
   for (const TimelineConfig::Group& group : timeline.groups()) {
@@ -85,9 +85,9 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
     blank.metrics.insert(blank.metrics.end(), group.metrics.begin(), group.metrics.end());
   }
   if (settings.wants(SamplerKind::kInstructionCounts)) after.emplace_back("executed counts by instruction");
-  for (const SamplerKind probe :
+  for (const SamplerKind sampler :
        {SamplerKind::kWarpSampling, SamplerKind::kTimeline, SamplerKind::kInstructionCounts}) {
-    for (std::string& metric : metrics_of(probe)) blank.metrics.push_back({std::move(metric)});
+    for (std::string& metric : metrics_of(sampler)) blank.metrics.push_back({std::move(metric)});
   }
   for (const Metric& metric : timeline.left_out()) {
     console.warn("On " + name + ", " + metric.name + " is left out: " + metric.reason + ".");
@@ -104,14 +104,14 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
     if (metric.reason == kNotOnThisGpu) lacking.push_back(metric.name);
   }
   if (!lacking.empty()) console.warn("The chip " + name + " lacks " + join(lacking, ", ") + ".");
-  for (int share = 0, shares = options.settings.metric_groups; shares > 1 && share < shares; ++share) {
-    const CounterConfig part(chip, options.settings.section_metrics, options.settings.named_metrics, {share, shares});
-    console.info(fmt::format("  Group {} of {}: {} in {}", share + 1, shares,
+  for (int group = 0, groups = settings.metric_groups; groups > 1 && group < groups; ++group) {
+    const CounterConfig part(chip, settings.section_metrics, settings.named_metrics, {group, groups});
+    console.info(fmt::format("  Group {} of {}: {} in {}", group + 1, groups,
                              counted(part.names().size(), "metric", "metrics"),
                              counted(part.passes(), "pass", "passes")));
     if (part.names().empty()) break;
   }
-  if (host_api().simulated || options.settings.metric_groups > 1) return;
+  if (host_api().simulated || settings.metric_groups > 1) return;
   describe_each_pass(config, std::move(before), after, options.verbose, console);
 }
 
@@ -140,7 +140,7 @@ void describe_profiling(const Options& options, Console& console) {
 }  // namespace
 
 void describe_run(const Options& options, Console& console) {
-  if (options.mode == Mode::kImport) {
+  if (!options.imports.empty()) {
     console.info("Import: " + shell_line(options.imports));
     console.info("Results: " + describe_selection(options.settings));
   } else {

@@ -1,12 +1,11 @@
-#include "orchestrator/commands/import.h"
-
-#include <filesystem>
-
-#include "orchestrator/commands/report_filter.h"
+#include "base/nearest.h"
+#include "filter/result_filter.h"
+#include "orchestrator/commands/commands.h"
 #include "orchestrator/output/diagnosis.h"
 #include "orchestrator/output/exports.h"
 #include "orchestrator/output/printing.h"
 #include "orchestrator/output/report_files.h"
+#include "orchestrator/plan/metric_plan.h"
 #include "report/store/metric_groups.h"
 
 namespace prof {
@@ -22,7 +21,60 @@ Store join_reports(const std::vector<std::string>& names, const Formulas& formul
   return joined;
 }
 
-/// By way of a draft, because with -f the file may be one of those being joined.
+/// Returns the metrics among the `stored` ones, which are sorted, that an item of --metrics stands for.
+std::vector<std::string> stored_matches(const Argument& item, const std::vector<std::string>& stored) {
+  if (after_prefix(item, "breakdown:"))
+    item.refuse("breakdown: does not work with --import. Name the metrics, or use regex:.");
+  std::optional<Pattern> pattern;
+  if (const auto expression = after_prefix(item, kRegexPrefix))
+    attribute_errors(item.origin, [&] { pattern = Pattern::for_metrics(*expression); });
+  const std::vector<std::string> names = group_members(item).value_or(std::vector{item.value});
+  std::vector<std::string> found;
+  for (const std::string& metric : stored) {
+    const auto names_it = [&](const std::string& name) {
+      return metric == name || (metric.starts_with(name + ".") && !std::ranges::binary_search(stored, name));
+    };
+    if (pattern ? pattern->matches(metric) : std::ranges::any_of(names, names_it)) found.push_back(metric);
+  }
+  if (found.empty()) item.refuse("The report has no metric '" + item.value + "'." + suggest(item.value, stored));
+  return found;
+}
+
+/// Returns a copy with the results that pass the filters. `filter_stats` gets the others.
+Store select_results(Store& store, const Settings& settings, FilterStats& filter_stats) {
+  ResultFilter filter(settings);
+  Store selected = Store::temporary();
+  selected.add(store, store.runs(), [&](const Result& result) { return filter.passes(result); });
+  const NumberList ranks(settings.ranks);
+  selected.keep_trace_of([&](int rank) { return ranks.contains(rank); });
+  filter_stats = filter.filter_stats();
+  return selected;
+}
+
+/// Returns a copy with only the sections and metrics that were asked for. A metric that the report lacks is an error.
+Store select_metrics(Store& store, const Collection& collection) {
+  std::vector<std::string> stored;
+  for (Metric& metric : store.largest_values()) stored.push_back(std::move(metric.name));
+  std::vector<std::string> named;
+  for (const Argument& item : collection.metrics)
+    std::ranges::move(stored_matches(item, stored), std::back_inserter(named));
+  std::vector<Section> sections = collection.sections;
+  if (!named.empty()) sections.push_back(command_line_section(named));
+  const std::vector<std::string> names = metrics_of(sections);
+  const std::set<std::string> wanted(names.begin(), names.end());
+
+  std::vector<RunInfo> runs = store.runs();
+  for (RunInfo& run : runs) run.sections = sections;
+  Store selected = Store::temporary();
+  selected.add(store, runs, [&](Result& result) {
+    std::erase_if(result.metrics, [&](const Metric& metric) { return !wanted.contains(metric.name); });
+    if (!wanted.contains(kSampleCountMetric) && !wanted.contains(kExecutedMetric)) result.code.clear();
+    return true;
+  });
+  return selected;
+}
+
+/// Writes a draft and renames it, because with -f the file may be one of those being joined.
 std::string save(Store& store, const ReportPath& path) {
   if (const std::string problem = path.problem(); !problem.empty()) throw std::runtime_error(problem);
   std::string draft;

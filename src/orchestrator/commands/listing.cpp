@@ -1,11 +1,7 @@
-#include "orchestrator/commands/listing.h"
-
-#include <algorithm>
-#include <set>
-
 #include "base/text.h"
 #include "filter/syntax/pattern.h"
 #include "model/launch_metrics.h"
+#include "orchestrator/commands/commands.h"
 #include "orchestrator/plan/catalog.h"
 #include "orchestrator/plan/metric_plan.h"
 #include "report/text/grid.h"
@@ -17,19 +13,13 @@ using Rows = std::vector<Cells>;
 
 const char* yes_or_no(bool value) { return value ? "yes" : "no"; }
 
-bool is_enabled(const Section& section, const Options& options) {
-  const auto& chosen = options.collection.sections;
-  return std::any_of(chosen.begin(), chosen.end(), [&](const Section& other) { return other.id == section.id; });
-}
-
 Rows set_rows(const Registry& known) {
   Rows rows{{"Identifier", "Sections", "Not Collected"}};
   for (const std::string& set : known.sets()) {
     Cells collected;
     Cells lacking;
     for (const Section& section : known.sections) {
-      if (section.is_table() || std::find(section.sets.begin(), section.sets.end(), set) == section.sets.end())
-        continue;
+      if (section.is_table() || std::ranges::count(section.sets, set) == 0) continue;
       (section.collected ? collected : lacking).push_back(section.id);
     }
     rows.push_back({set, join(collected, ", "), join(lacking, ", ")});
@@ -41,13 +31,14 @@ Rows section_rows(const Options& options) {
   Rows rows{{"Identifier", "Display Name", "Enabled", "Collected", "Sets"}};
   for (const Section& section : options.collection.known.sections) {
     if (section.is_table()) continue;
-    rows.push_back({section.id, section.title, yes_or_no(is_enabled(section, options)), yes_or_no(section.collected),
-                    join(section.sets, ", ")});
+    const bool enabled = std::ranges::count(options.collection.sections, section.id, &Section::id) > 0;
+    rows.push_back(
+        {section.id, section.title, yes_or_no(enabled), yes_or_no(section.collected), join(section.sets, ", ")});
   }
   return rows;
 }
 
-/// One name a line, for scripts.
+/// Prints one name on each line, for scripts.
 void print_names(const char* heading, const std::set<std::string>& names, const Options& options, std::ostream& out) {
   if (options.style.csv) print_csv_row(out, {{heading}});
   for (const std::string& name : names) options.style.csv ? print_csv_row(out, {{name}}) : print_line(out, 0, name);
@@ -67,9 +58,8 @@ std::set<std::string> planned_metrics(const Options& options) {
   return names;
 }
 
-Chip::Names queried_names(const Chip& chip, const Options& options) {
-  const bool bases = options.listing.depth == Listing::Depth::kBase;
-  const auto& items = options.collection.metrics;
+Chip::Names queried_names(const Chip& chip, const QueryCommand& query) {
+  const auto& items = query.collection.metrics;
   Chip::Names names = chip.base_names();
   if (!items.empty()) {
     std::set<std::string> wanted;
@@ -77,24 +67,21 @@ Chip::Names queried_names(const Chip& chip, const Options& options) {
       const auto expression = after_prefix(item, kRegexPrefix);
       const Pattern pattern =
           expression ? Pattern::for_metrics(*expression) : Pattern::literal(item.value.substr(0, item.value.find('.')));
-      std::copy_if(names.begin(), names.end(), std::inserter(wanted, wanted.end()),
-                   [&](const std::string& name) { return pattern.matches(name); });
+      std::ranges::copy_if(names, std::inserter(wanted, wanted.end()),
+                           [&](const std::string& name) { return pattern.matches(name); });
     }
     names.assign(wanted.begin(), wanted.end());
   }
-  if (bases) return names;
+  if (query.depth == QueryCommand::Depth::kBase) return names;
   Chip::Names full;
-  for (const std::string& base : names) {
-    for (std::string& name : chip.full_names(base)) full.push_back(std::move(name));
-  }
+  for (const std::string& base : names) std::ranges::move(chip.full_names(base), std::back_inserter(full));
   return full;
 }
 
-void query_counters(const Options& options, std::ostream& out) {
-  const Collection& collection = options.collection;
-  if (options.listing.depth == Listing::Depth::kSuffix && collection.metrics.empty()) {
+void query_counters(const QueryCommand& query, std::ostream& out) {
+  const Collection& collection = query.collection;
+  if (query.depth == QueryCommand::Depth::kSuffix && collection.metrics.empty())
     throw std::invalid_argument("--query-metrics-mode suffix needs --metrics, with the names whose suffixes to list.");
-  }
   Catalog catalog = collection.chips ? Catalog::chosen(collection.chips) : Catalog::local();
   if (catalog.all().empty())
     throw std::runtime_error("No GPU was found. Name a chip with --chips; --list-chips lists them.");
@@ -104,18 +91,18 @@ void query_counters(const Options& options, std::ostream& out) {
     item.refuse("Unknown metric '" + item.value + "'." + catalog.suggest_for(item.value));
   }
   const Cells heading{"Metric Name", "Metric Type", "Metric Unit", "Metric Description"};
-  if (options.style.csv) print_csv_row(out, {heading, {"Chip"}});
+  if (query.style.csv) print_csv_row(out, {heading, {"Chip"}});
   for (const Chip* counting : catalog.all()) {
     std::optional<Chip> sampling;
     const Chip* chip =
-        options.listing.kind == "pmsampling" ? &sampling.emplace(counting->name(), Chip::Use::kSampling) : counting;
+        query.kind == "pmsampling" ? &sampling.emplace(counting->name(), Chip::Use::kSampling) : counting;
     Rows rows{heading};
-    for (const std::string& name : queried_names(*chip, options)) {
+    for (const std::string& name : queried_names(*chip, query)) {
       const auto properties = chip->properties(name).value_or(Chip::Properties{});
       const Cells row{name, std::string(name_of(properties.kind)), properties.unit, properties.description};
-      options.style.csv ? print_csv_row(out, {row, {lower_case(chip->name())}}) : rows.push_back(row);
+      query.style.csv ? print_csv_row(out, {row, {lower_case(chip->name())}}) : rows.push_back(row);
     }
-    if (options.style.csv) continue;
+    if (query.style.csv) continue;
     print_line(out, 0, "Chip " + lower_case(chip->name()));
     print_grid(out, std::move(rows));
   }
@@ -123,20 +110,19 @@ void query_counters(const Options& options, std::ostream& out) {
 
 }  // namespace
 
-void print_lists(const Options& options, Console& console) {
-  const Listing& listing = options.listing;
+void print_lists(const ListCommand& list, const Options& options, Console& console) {
   std::ostream& out = console.results();
-  if (listing.sets) print_rows(out, set_rows(options.collection.known), options.style.csv);
-  if (listing.sections) print_rows(out, section_rows(options), options.style.csv);
-  if (listing.rules) {
+  if (list.sets) print_rows(out, set_rows(options.collection.known), options.style.csv);
+  if (list.sections) print_rows(out, section_rows(options), options.style.csv);
+  if (list.rules) {
     Rows rows{{"Identifier", "Collected", "Also Called", "Sections", "Finds"}};
     for (const RuleInfo& rule : list_rules())
       rows.push_back({rule.id, "yes", join(rule.aliases, ", "), join(rule.sections, ", "), rule.finds});
     for (const std::string& rule : registry().uncollected_rules) rows.push_back({rule, "no", "", "", ""});
     print_rows(out, rows, options.style.csv);
   }
-  if (listing.metrics) print_names("Metric Name", planned_metrics(options), options, out);
-  if (listing.chips) {
+  if (list.metrics) print_names("Metric Name", planned_metrics(options), options, out);
+  if (list.chips) {
     std::set<std::string> names;
     Catalog catalog = Catalog::chosen(std::nullopt);
     for (const Chip* chip : catalog.all()) names.insert(lower_case(chip->name()));
@@ -145,23 +131,25 @@ void print_lists(const Options& options, Console& console) {
   console.flush_results();
 }
 
-void query_metrics(const Options& options, Console& console) {
-  const std::string& kind = options.listing.kind;
+void query_metrics(const QueryCommand& query, Console& console) {
+  const std::string& kind = query.kind;
   if (kind == "profiling" || kind == "pmsampling") {
-    query_counters(options, console.results());
+    query_counters(query, console.results());
     return console.flush_results();
   }
   std::set<std::string> names;
   for (const std::string_view metric : kLaunchMetrics) {
     if (kind == (metric.starts_with("device__") ? "device" : "launch")) names.emplace(metric);
   }
-  const SamplerKind probe = kind == "source" ? SamplerKind::kInstructionCounts : SamplerKind::kWarpSampling;
-  for (std::string& name : metrics_of(kind == "source" || kind == "warpsampling" ? probe : SamplerKind::kNone))
-    names.insert(std::move(name));
+  const auto add = [&](SamplerKind sampler) {
+    std::ranges::move(metrics_of(sampler), std::inserter(names, names.end()));
+  };
+  if (kind == "source") add(SamplerKind::kInstructionCounts);
+  if (kind == "warpsampling") add(SamplerKind::kWarpSampling);
   for (const auto& [group, members] : registry().groups) {
     if (kind == "groups" && !members.empty()) names.insert("group:" + group);
   }
-  print_names("Metric Name", names, options, console.results());
+  print_names("Metric Name", names, query, console.results());
   console.flush_results();
 }
 

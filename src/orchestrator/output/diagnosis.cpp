@@ -10,6 +10,7 @@
 #include "base/shell.h"
 #include "base/text.h"
 #include "filter/selection.h"
+#include "orchestrator/cli/options.h"
 
 namespace prof {
 namespace {
@@ -19,8 +20,8 @@ using Lines = std::vector<std::string>;
 constexpr size_t kMostShown = 8;
 constexpr size_t kShownNameBytes = 200;
 
-/// In the order of RejectReason.
-constexpr std::array<std::string_view, kHurdles> kFates{
+/// Describes the launches that each RejectReason turned away, in the order of that enumeration.
+constexpr std::array<std::string_view, kHurdles> kRejections{
     "with a name that does not match",
     "on another context or stream than --kernel-id names",
     "while profiling was off, before cudaProfilerStart or after cudaProfilerStop",
@@ -46,9 +47,9 @@ std::string expression_for(const SeenRange& seen) {
          (seen.pushed ? "/" : "");
 }
 
-/// Each as a word that can be pasted.
+/// Lists the names nearest to the word, each quoted so that it can be pasted into a shell.
 std::string list_nearest(std::string_view word, Lines names) {
-  std::sort(names.begin(), names.end());
+  std::ranges::sort(names);
   names.erase(std::unique(names.begin(), names.end()), names.end());
   Lines shown;
   for (const std::string& name : nearest(word, names, kMostShown))
@@ -76,17 +77,18 @@ class Diagnosis {
 
  private:
   void count_launches() {
-    Lines fates;
+    Lines rejections;
     for (size_t i = 0; i < kHurdles; ++i) {
-      if (filter_stats_.stopped[i] > 0) fates.push_back(fmt::format("{} {}", filter_stats_.stopped[i], kFates[i]));
+      if (filter_stats_.stopped[i] > 0)
+        rejections.push_back(fmt::format("{} {}", filter_stats_.stopped[i], kRejections[i]));
     }
     const uint64_t total = std::accumulate(filter_stats_.stopped.begin(), filter_stats_.stopped.end(), uint64_t{0});
-    lines_.push_back(
-        total == 0 ? "No kernel launch was seen."
-                   : fmt::format("{} seen: {}.", counted(total, "launch was", "launches were"), join(fates, "; ")));
+    lines_.push_back(total == 0 ? "No kernel launch was seen."
+                                : fmt::format("{} seen: {}.", counted(total, "launch was", "launches were"),
+                                              join(rejections, "; ")));
   }
 
-  /// Of an option that repeats, only the use with the `old` value goes.
+  /// Sets an option in the corrected command. If the option repeats, only its use with the `old` value is replaced.
   void correct(std::string_view name, const std::string& value, const std::string& old = "") {
     const OptionSpec& option = find_option(name);
     std::erase_if(corrected_.arguments, [&](const Argument& use) {
@@ -96,13 +98,13 @@ class Diagnosis {
     ++corrections_;
   }
 
-  /// Null if there is none.
+  /// Returns the first kernel seen that this -k and this form of name would select, or null.
   const KernelName* first_match(const std::string& name, NameBase base) const try {
     const Selection selection({.kernel_name = name, .kernel_id = settings_.kernel_id, .name_base = base});
-    const auto& kernels = filter_stats_.kernels;
-    const auto found =
-        std::find_if(kernels.begin(), kernels.end(), [&](const auto& kernel) { return selection.passes(kernel); });
-    return found != kernels.end() ? &*found : nullptr;
+    for (const KernelName& kernel : filter_stats_.kernels) {
+      if (selection.passes(kernel)) return &kernel;
+    }
+    return nullptr;
   } catch (const std::invalid_argument&) {
     return nullptr;
   }
@@ -132,7 +134,8 @@ class Diagnosis {
       correct("--kernel-name", spelling);
     }
     if (base == settings_.name_base) return;
-    const std::string form = find_option("--kernel-name-base").choices().at(static_cast<size_t>(base));
+    const auto forms = name_bases();
+    const std::string form = std::ranges::find_if(forms, [&](const auto& each) { return each.second == base; })->first;
     const std::string name = abridged(kernel.as(base), kShownNameBytes);
     const bool beyond_function = settings_.name_base == NameBase::kFunction && base == NameBase::kDemangled;
     lines_.push_back(

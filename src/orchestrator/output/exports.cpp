@@ -4,25 +4,23 @@
 #include <unistd.h>
 
 #include <cstring>
-#include <filesystem>
 #include <fstream>
-#include <functional>
 
 #include "base/shell.h"
 #include "filter/syntax/pattern.h"
+#include "orchestrator/output/report_files.h"
 #include "orchestrator/process/injection.h"
 #include "report/analysis/trace_view.h"
 #include "report/export/perfetto_export.h"
 #include "report/html/html_page.h"
 #include "report/store/macros.h"
-#include "report/store/report_path.h"
 
 namespace prof {
 namespace {
 
 namespace fs = std::filesystem;
 
-/// The options that say how the job runs, rather than what is measured or written.
+/// True for an option that says how the job runs, rather than what is measured or written.
 bool describes_job(const Argument& argument) {
   const std::string_view name = argument.option->name;
   return name.starts_with("--communicator") || name.starts_with("--target-processes") ||
@@ -30,9 +28,10 @@ bool describes_job(const Argument& argument) {
          name == "--preload-library" || name == "--null-stdin";
 }
 
+/// Returns the command that the HTML page offers for profiling one kernel of the run in full, or an empty text.
 std::string command_for(const RunInfo& run, const std::string& kernel) try {
   std::vector<std::string> words = shell_words(run.command);
-  // A response file is not opened on a report's say-so, and $'...' would not be read back as it was written.
+  // A report must not make us open a response file, and shell_words cannot read back a word in $'...'.
   const auto no_file = [](const std::string& path) -> std::vector<Line> { throw std::invalid_argument(path); };
   if (words.empty() || shell_line(words) != run.command) return "";
   CommandLine command = read_command_line({words.begin() + 1, words.end()}, no_file);
@@ -40,9 +39,7 @@ std::string command_for(const RunInfo& run, const std::string& kernel) try {
   const auto add = [&](const char* option, const std::string& value) {
     command.arguments.push_back({&find_option(option), value});
   };
-  const bool has_peers = std::any_of(command.arguments.begin(), command.arguments.end(), [](const Argument& argument) {
-    return argument.option->name == "--communicator" && argument.value == "tcp";
-  });
+  const bool has_peers = Arguments(command.arguments).is("--communicator", "tcp");
   std::erase_if(command.arguments,
                 [&](const Argument& each) { return has_peers && each.option->name == "--lockstep-kernel-launch"; });
   if (has_peers) add("--lockstep-kernel-launch", "");
@@ -61,12 +58,11 @@ Exports::Exports(const Options& options) : options_(options) {
   for (const Argument& wanted : options.exports) {
     const std::string option(wanted.option->name);
     const std::string path = expand_macros(option, wanted.value, process_variable, host_name(), getpid()).first_free();
-    const auto is_taken = [&](const File& other) {
-      return fs::absolute(other.path).lexically_normal() == fs::absolute(path).lexically_normal();
+    const auto is_taken = [&](const auto& other) {
+      return fs::absolute(other.second).lexically_normal() == fs::absolute(path).lexically_normal();
     };
-    if (path.empty() || std::any_of(files_.begin(), files_.end(), is_taken))
-      wanted.refuse(option + " needs a file name of its own.");
-    files_.push_back({option, path});
+    if (path.empty() || std::ranges::any_of(files_, is_taken)) wanted.refuse(option + " needs a file name of its own.");
+    files_.emplace_back(option, path);
     if (option != "--export-hdf5") continue;
     if (!PROF_HAS_HDF5) throw std::runtime_error("--export-hdf5 does not work, as this prof was built without HDF5.");
     hdf5_.emplace(library_path("libprof_hdf5.so"));
@@ -75,10 +71,7 @@ Exports::Exports(const Options& options) : options_(options) {
 
 std::string Exports::obstacle_to(const std::string& path) const {
   std::error_code ignored;
-  const auto is_read = [&](const std::string& report) { return fs::equivalent(report, path, ignored); };
-  if (path.ends_with(ReportPath::kExtension) || is_read(options_.baseline.value_or("")) ||
-      std::any_of(options_.imports.begin(), options_.imports.end(), is_read))
-    return "that is the name of a report";
+  if (is_report_name(path, options_)) return "that is the name of a report";
   if (fs::exists(path, ignored) && !fs::is_regular_file(path, ignored)) return "it is not a regular file";
   if (fs::exists(path, ignored) && !options_.force) return "it exists; give -f to replace it";
   return access(fs::absolute(path).parent_path().c_str(), W_OK) != 0 ? std::strerror(errno) : "";
@@ -91,24 +84,20 @@ void Exports::check() const {
   }
 }
 
-bool Exports::write_file(Store& store, const std::string& option, const std::string& path) const {
-  if (hdf5_ && option == "--export-hdf5") {
-    hdf5_->write(store, path);
-    return true;
-  }
-  std::ofstream out(path);
-  option == "--html" ? write_html(store, options_.style, command_for, out) : write_perfetto(store, out);
-  out.close();
-  return !out.fail();
-}
-
-// By way of a draft, so that a file which is being replaced survives a failure.
 std::string Exports::replace(Store& store, const std::string& option, const std::string& path) const {
   const std::string draft = path + ".draft" + std::to_string(getpid());
   std::string failure;
   try {
     errno = EIO;
-    if (!write_file(store, option, draft) || rename(draft.c_str(), path.c_str()) != 0) failure = std::strerror(errno);
+    std::ofstream out;
+    if (hdf5_ && option == "--export-hdf5") {
+      hdf5_->write(store, draft);
+    } else {
+      out.open(draft);
+      option == "--html" ? write_html(store, options_.style, command_for, out) : write_perfetto(store, out);
+      out.close();
+    }
+    if (out.fail() || rename(draft.c_str(), path.c_str()) != 0) failure = std::strerror(errno);
   } catch (const ReportError& error) {
     failure = error.what();
   }

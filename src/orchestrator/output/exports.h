@@ -1,36 +1,30 @@
 #pragma once
 
-#include <optional>
-
 #include "orchestrator/cli/options.h"
 #include "orchestrator/console/console.h"
 #include "report/export/hdf5_export.h"
 
 namespace prof {
 
-/// --html, --export-trace and --export-hdf5.
+/// Writes the files of --html, --export-trace and --export-hdf5.
 class Exports {
  public:
-  /// These two throw, so that no run is wasted on a file that cannot be written.
+  /// Expands the files' names. Throws if two are equal, or if an export is not available.
   explicit Exports(const Options& options);
+  /// Throws if a file cannot be written, so that no run is wasted on it.
   void check() const;
 
-  /// `suffix` goes before each extension. A file that fails is an error, and the others are still written.
+  /// Writes each file, with `suffix` before its extension. Returns false if one failed; the others are still written.
   bool write(Store& store, const std::string& suffix, Console& console) const;
 
  private:
-  struct File {
-    std::string option;
-    std::string path;
-  };
-
-  /// Both return why not, or nothing.
+  /// Returns why the file may not be written, or an empty text.
   std::string obstacle_to(const std::string& path) const;
+  /// Writes a draft and renames it, so that an old file survives a failure. Returns the failure, or an empty text.
   std::string replace(Store& store, const std::string& option, const std::string& path) const;
-  bool write_file(Store& store, const std::string& option, const std::string& path) const;
 
   const Options& options_;
-  std::vector<File> files_;
+  std::vector<std::pair<std::string, std::string>> files_;  ///< Each option, with the path that it names.
   std::optional<Hdf5Export> hdf5_;
 };
 

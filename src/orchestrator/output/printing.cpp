@@ -3,41 +3,13 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <filesystem>
-
 #include "base/text.h"
 #include "orchestrator/output/report_files.h"
 #include "report/analysis/missing_passes.h"
 #include "report/export/json_export.h"
-#include "report/store/macros.h"
 #include "report/text/pages.h"
 
 namespace prof {
-
-namespace {
-
-std::string log_path(const Options& options) {
-  std::string path =
-      expand_macros("--log-file", options.log_file.value_or("stdout"), process_variable, host_name(), getpid())
-          .first_free();
-  std::error_code ignored;
-  const auto is_log = [&](const std::string& other) { return std::filesystem::equivalent(path, other, ignored); };
-  if (path.ends_with(ReportPath::kExtension) || is_log(options.baseline.value_or("")) ||
-      std::any_of(options.imports.begin(), options.imports.end(), is_log)) {
-    throw std::invalid_argument("--log-file would overwrite the report " + path + ". Give it another name.");
-  }
-  return path;
-}
-
-}  // namespace
-
-void set_up_console(const Options& options, Console& console) {
-  if (options.dry_run) return;
-  if (options.quiet) console.be_quiet();
-  console.direct_to(log_path(options));
-  const bool is_list = options.mode == Mode::kList || options.mode == Mode::kQuery;
-  if (options.json || is_list || (options.style.csv && options.mode == Mode::kImport)) console.reserve_for_results();
-}
 
 std::string planned_report_name(const Options& options) {
   const auto variable = [](const std::string& name) { return process_variable(name).value_or("%q{" + name + "}"); };

@@ -16,7 +16,7 @@ class RunProgress {
  public:
   explicit RunProgress(const Settings& settings) : settings_(settings) {}
 
-  /// Takes a revision of a result, and returns a line if one is due.
+  /// Takes a new or updated result, and returns a line if one is due.
   std::optional<std::string> add(const Result& result, Instant now);
 
  private:
@@ -28,7 +28,7 @@ class RunProgress {
   std::string describe(Instant now) const;
 
   const Settings& settings_;
-  std::map<std::tuple<int, int, uint64_t>, Passes> open_;  ///< By rank, process and number.
+  std::map<std::tuple<int, int, uint64_t>, Passes> open_;  ///< Unfinished results, by rank, pid and sequence.
   std::map<int, uint64_t> results_of_rank_;
   uint64_t complete_ = 0;
   uint64_t passes_done_ = 0;

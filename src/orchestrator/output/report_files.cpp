@@ -1,7 +1,5 @@
 #include "orchestrator/output/report_files.h"
 
-#include <filesystem>
-
 #include "report/store/report_path.h"
 
 namespace prof {
@@ -16,6 +14,13 @@ std::string report_file(const std::string& name) {
 
 Store open_report(const std::string& name) {
   return reading(name, [&] { return Store::open(report_file(name)); });
+}
+
+bool is_report_name(const std::string& path, const Options& options) {
+  std::error_code ignored;
+  const auto is_same = [&](const std::string& report) { return std::filesystem::equivalent(report, path, ignored); };
+  return path.ends_with(ReportPath::kExtension) || is_same(options.baseline.value_or("")) ||
+         std::ranges::any_of(options.imports, is_same);
 }
 
 }  // namespace prof

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <string>
-
-#include "report/store/store.h"
+#include "orchestrator/cli/options.h"
 
 namespace prof {
 
@@ -16,9 +14,11 @@ auto reading(const std::string& path, Action action) {
   }
 }
 
-/// The name given to -o finds the report too, also with ncu's ending.
+/// Finds a report's file by its own name or by the name that was given to -o, which may have ncu's extension.
 std::string report_file(const std::string& name);
-/// Throws std::runtime_error.
+/// Opens the file that `report_file` finds. Throws std::runtime_error.
 Store open_report(const std::string& name);
+/// True if the path has a report's extension, or leads to a report that the options read.
+bool is_report_name(const std::string& path, const Options& options);
 
 }  // namespace prof

@@ -12,14 +12,13 @@
 #include "chips/cupti.h"
 #include "filter/syntax/pattern.h"
 #include "model/launch_metrics.h"
-#include "orchestrator/cli/collection_options.h"
-#include "orchestrator/process/gpu_helper.h"
+#include "orchestrator/process/helper.h"
 
 namespace prof {
 namespace {
 
 /// CUPTI 13.2 overflows its stack on a machine with no driver, such as a login node. So there a child tries it first.
-/// `prof` has no other thread yet.
+/// The child may call CUPTI after fork, as `prof` has no other thread yet.
 bool cupti_crashes() {
   constexpr unsigned kTimeoutS = 60;
   if (access("/dev/nvidiactl", F_OK) == 0) return false;
@@ -53,11 +52,12 @@ Catalog Catalog::chosen(const std::optional<Argument>& chips) {
     throw std::runtime_error("CUPTI has metrics for no chip. See prof --doctor");
   if (!chips) return every;
   Chip::Names lower;
-  for (const std::string& name : known) lower.push_back(lower_case(name));
+  std::ranges::transform(known, std::back_inserter(lower), lower_case);
   Chip::Names names;
-  for (Argument& item : items_of(*chips)) {
+  for (Argument& item : chips->items()) {
     item.value = lower_case(item.value);
-    names.push_back(known.at(static_cast<size_t>(&known_name(item, "chip", lower) - lower.data())));
+    names.push_back(
+        known.at(static_cast<size_t>(std::ranges::find(lower, item.one_of("chip", lower)) - lower.begin())));
     if (Catalog({names.back()}).all().empty())
       item.refuse("CUPTI lists the chip " + item.value + ", but has no metrics for it.");
   }
@@ -66,20 +66,19 @@ Catalog Catalog::chosen(const std::optional<Argument>& chips) {
 
 Catalog Catalog::local() {
   Signals signals;
-  const GpuAnswers answers = ask_gpu_helper({"chips"}, signals);
+  const GpuCheck check = run_gpu_check({"chips"}, signals);
   signals.restore();
-  if (answers.ending == GpuAnswers::Ending::kCutOff) {
+  if (check.ending == HelperEnding::kCutOff)
     throw std::runtime_error("The GPU did not name its chip. Give --chips, and see prof --doctor.");
-  }
   std::set<std::string> names;
-  for (const auto& [ok, text] : answers.lines) {
+  for (const auto& [ok, text] : check.lines) {
     if (ok) names.insert(text);
   }
   return Catalog({names.begin(), names.end()});
 }
 
 bool Catalog::any(const std::function<bool(const Chip&)>& test) {
-  return std::any_of(names_.begin(), names_.end(), [&](const std::string& name) {
+  return std::ranges::any_of(names_, [&](const std::string& name) {
     const auto [entry, added] = opened_.try_emplace(name);
     try {
       if (added) entry->second.emplace(name);
@@ -101,8 +100,8 @@ Chip::Names Catalog::matching(std::string_view expression) {
   Chip::Names names;
   const auto add_matches = [&](const Chip::Names& candidates) {
     const size_t before = names.size();
-    std::copy_if(candidates.begin(), candidates.end(), std::back_inserter(names),
-                 [&](const std::string& name) { return pattern.matches(name); });
+    std::ranges::copy_if(candidates, std::back_inserter(names),
+                         [&](const std::string& name) { return pattern.matches(name); });
     return names.size() > before;
   };
   add_matches({std::begin(kLaunchMetrics), std::end(kLaunchMetrics)});
@@ -126,9 +125,7 @@ std::string Catalog::suggest_for(const std::string& metric) {
   if (any([&](const Chip& chip) { return !(names = chip.full_names(metric)).empty(); })) return suggest(metric, names);
   const size_t dot = std::min(metric.find('.'), metric.size());
   std::set<std::string> bases(std::begin(kLaunchMetrics), std::end(kLaunchMetrics));
-  for (const Chip* chip : all()) {
-    for (std::string& base : chip->base_names()) bases.insert(std::move(base));
-  }
+  for (const Chip* chip : all()) std::ranges::move(chip->base_names(), std::inserter(bases, bases.end()));
   names = nearest(metric.substr(0, dot), {bases.begin(), bases.end()}, 3);
   for (std::string& name : names) {
     const std::string full = name + metric.substr(dot);

@@ -9,22 +9,23 @@
 
 namespace prof {
 
-/// Some chips, opened as they are needed. Failures of CUPTI throw std::runtime_error.
+/// Looks up metrics in a set of chips, each of which is opened when first needed.
+/// A failure of CUPTI throws std::runtime_error.
 class Catalog {
  public:
-  /// Those of --chips, or else all that CUPTI knows. Throws std::invalid_argument for an unknown one.
+  /// Holds the chips of --chips, or else all that CUPTI knows. Throws std::invalid_argument for an unknown one.
   static Catalog chosen(const std::optional<Argument>& chips);
-  /// Those of this machine's GPUs; none if there is no GPU.
+  /// Holds the chips of this machine's GPUs, if it has any.
   static Catalog local();
 
   /// True as soon as a chip passes the test.
   bool any(const std::function<bool(const Chip&)>& test);
   std::vector<const Chip*> all();
 
-  /// The full names that `regex:E` stands for: the first-level suffixes of each base name that matches, or else
-  /// those of its full names that do. Throws std::invalid_argument if the expression is malformed.
+  /// Expands `regex:E`. A base name that matches stands for its first-level suffixes; of any other base name, the
+  /// full names that match are taken. Throws std::invalid_argument if the expression is malformed.
   Chip::Names matching(std::string_view expression);
-  /// " Nearest: ...", for a metric that no chip has.
+  /// Returns " Nearest: ...", to end the error for a metric that no chip has.
   std::string suggest_for(const std::string& metric);
 
  private:

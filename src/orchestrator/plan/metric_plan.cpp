@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <set>
 
 #include "base/nearest.h"
 #include "base/text.h"
@@ -11,8 +10,6 @@
 #include "chips/timeline_config.h"
 #include "filter/syntax/pattern.h"
 #include "model/launch_metrics.h"
-#include "orchestrator/cli/collection_options.h"
-#include "orchestrator/cli/source_options.h"
 #include "orchestrator/plan/catalog.h"
 
 namespace prof {
@@ -22,12 +19,12 @@ using Names = std::vector<std::string>;
 
 void append(Names& names, const Names& more) { names.insert(names.end(), more.begin(), more.end()); }
 
-/// The same metric under the other roll-ups, which come from the same counters.
+/// Returns the metric's other roll-ups, which need no further counters.
 Names sibling_rollups(const std::string& metric) {
   constexpr std::array<std::string_view, 4> kRollups{"avg", "max", "min", "sum"};
   Names parts = split_list(metric, '.');
   Names siblings;
-  if (parts.size() < 2 || std::find(kRollups.begin(), kRollups.end(), parts[1]) == kRollups.end()) return siblings;
+  if (parts.size() < 2 || std::ranges::count(kRollups, parts[1]) == 0) return siblings;
   for (const std::string_view rollup : kRollups) {
     parts[1] = rollup;
     if (const std::string name = join(parts, "."); name != metric) siblings.push_back(name);
@@ -43,38 +40,43 @@ bool can_sample(const Chip& chip, const std::string& metric) try {
 
 class MetricPlanner {
  public:
-  explicit MetricPlanner(Options& options) : options_(options), collection_(options.collection) {
-    if (collection_.chips) catalog();
+  explicit MetricPlanner(Options options) : options_(std::move(options)) {}
+
+  Options plan(bool may_ask_gpu) && {
+    if (collection_.chips) catalog();  // An unknown chip is an error even if no metric needs checking.
+    for (const Argument& item : collection_.metrics) add(item, may_ask_gpu);
+    check_added_sections();
+    fill_settings();
+    warn_of_unused_sampling();
+    return std::move(options_);
   }
 
-  void add(const Argument& item) {
+ private:
+  void add(const Argument& item, bool may_ask_gpu) {
     if (const auto expression = after_prefix(item, kRegexPrefix)) return add_regex(item, *expression);
-    if (const auto throughput = after_prefix(item, "breakdown:")) return add_breakdown(item, *throughput);
-    if (const auto members = group_members(item)) {
+    if (const auto throughput = after_prefix(item, "breakdown:")) return add_breakdown(item, *throughput, may_ask_gpu);
+    if (const auto members = group_members(item))
       return members->empty() ? uncollected_.push_back(item.value) : append(expanded_, *members);
-    }
     if (const auto sampled = after_prefix(item, kTimelinePrefix)) return add_sampled(item, *sampled);
-    if (item.value.find(':') != std::string::npos) {
+    if (item.value.find(':') != std::string::npos)
       item.refuse("--metrics '" + item.value + "': the prefixes are regex:, group:, breakdown: and pmsampling:.");
-    }
     if (collection_.known.formulas.contains(item.value)) return expanded_.push_back(item.value);
     const bool uncollected = !is_launch_metric(item.value) && registry().knows_uncollected(item.value);
     if (!uncollected) require_known(item, item.value);
     (uncollected ? uncollected_ : named_).push_back(item.value);
   }
 
-  /// Those that are built in have a test instead.
+  /// Checks the metrics of the sections from --section-folder. A test checks those of the built-in sections.
   void check_added_sections() {
     const Names built_in = registry().formulas.inputs_of(metrics_of(registry().sections));
     for (const Section& section : collection_.sections) {
       for (const std::string& metric : collection_.known.formulas.inputs_of(metrics_of({section}))) {
-        if (std::find(built_in.begin(), built_in.end(), metric) == built_in.end())
-          require_known({.origin = "section " + section.owner()}, metric);
+        if (std::ranges::count(built_in, metric) == 0) require_known({.origin = "section " + section.owner()}, metric);
       }
     }
   }
 
-  void finish() {
+  void fill_settings() {
     if (!uncollected_.empty())
       warn("These metrics are not collected by this release of prof: " + join(uncollected_, ", ") + ".");
     Settings& settings = options_.settings;
@@ -82,10 +84,9 @@ class MetricPlanner {
     settings.section_metrics = metrics_of(collection_.sections);
     append(settings.section_metrics, expanded_);
     settings.section_metrics = collection_.known.formulas.inputs_of(settings.section_metrics);
-    if (collection_.extra_suffixes) {
-      for (const std::string& metric : named_) {
-        if (!is_probe_metric(metric)) append(settings.section_metrics, sibling_rollups(metric));
-      }
+    for (const std::string& metric : named_) {
+      if (!collection_.extra_suffixes || is_probe_metric(metric)) continue;
+      append(settings.section_metrics, sibling_rollups(metric));
     }
     if (settings.section_metrics.empty() && named_.empty()) {
       warn("Nothing that was asked for is collected, so each kernel gets its duration alone.");
@@ -102,20 +103,32 @@ class MetricPlanner {
     if (!expanded_.empty()) collection_.sections.push_back(command_line_section(expanded_));
   }
 
- private:
+  void warn_of_unused_sampling() {
+    const Settings& settings = options_.settings;
+    const Sampling& given = settings.sampling;
+    const Sampling usual;
+    if (!settings.wants(SamplerKind::kWarpSampling) &&
+        (given.warp_interval || given.warp_buffer_bytes != usual.warp_buffer_bytes))
+      warn("The --warp-sampling options have no effect without --section SourceCounters.");
+    if (!settings.wants(SamplerKind::kTimeline) &&
+        (given.pm_interval_ns || given.pm_buffer_bytes != usual.pm_buffer_bytes || given.pm_most_passes > 0))
+      warn("The --pm-sampling options have no effect without --section PmSampling.");
+    if (!settings.wants_code() && options_.code.embeds_source)
+      warn("--import-source has no effect without --section SourceCounters.");
+  }
+
   Catalog& catalog() { return catalog_ ? *catalog_ : catalog_.emplace(Catalog::chosen(collection_.chips)); }
 
   void warn(const std::string& text) {
-    auto& warnings = options_.warnings;
-    if (std::find(warnings.begin(), warnings.end(), text) == warnings.end()) warnings.push_back(text);
+    if (std::ranges::count(options_.warnings, text) == 0) options_.warnings.push_back(text);
   }
 
   void require_known(const Argument& item, const std::string& metric) {
     if (is_launch_metric(metric)) return;
     const bool sampled = metric.starts_with(kTimelinePrefix);
-    if (const Names probed = metrics_of(probe_for(metric)); !sampled && !probed.empty()) {
-      if (std::find(probed.begin(), probed.end(), metric) != probed.end()) return;
-      item.refuse("Unknown metric '" + metric + "'." + suggest(metric, probed));
+    if (const Names offered = metrics_of(probe_for(metric)); !sampled && !offered.empty()) {
+      if (std::ranges::count(offered, metric) > 0) return;
+      item.refuse("Unknown metric '" + metric + "'." + suggest(metric, offered));
     }
     try {
       catalog();
@@ -128,17 +141,18 @@ class MetricPlanner {
       return sampled ? can_sample(chip, metric) : !chip.collectable(chip.complete(metric)).empty();
     };
     if (catalog().any(has_it)) return;
+    const std::string chips = collection_.chips ? collection_.chips->value : "";
     if (sampled) {
       item.refuse("The metric '" + metric.substr(kTimelinePrefix.size()) + "' cannot be sampled" +
-                  (collection_.chips ? " on " + collection_.chips->value : "") +
+                  (chips.empty() ? "" : " on " + chips) +
                   ". See prof --query-metrics --query-metrics-collection pmsampling.");
     }
-    item.refuse("Unknown metric '" + metric + "'" + (collection_.chips ? " for " + collection_.chips->value : "") +
-                "." + catalog().suggest_for(metric) + " See prof --query-metrics.");
+    item.refuse("Unknown metric '" + metric + "'" + (chips.empty() ? "" : " for " + chips) + "." +
+                catalog().suggest_for(metric) + " See prof --query-metrics.");
   }
 
   void add_sampled(const Argument& item, const std::string& metric) {
-    // A name with a scope, as "SM_A.TriageCompute.sm__cycles_active.sum" has, exists for sampling alone.
+    // A name with a scope, such as "SM_A.TriageCompute.sm__cycles_active.sum", is known but not collected.
     if (metric.find('.') < metric.find("__")) return uncollected_.push_back(item.value);
     require_known(item, item.value);
     named_.push_back(item.value);
@@ -158,9 +172,9 @@ class MetricPlanner {
   }
 
   // Chips differ in what a throughput is made of, so it is worth asking the GPU which one it is.
-  void add_breakdown(const Argument& item, const std::string& throughput) {
+  void add_breakdown(const Argument& item, const std::string& throughput, bool may_ask_gpu) {
     require_known(item, throughput);
-    if (!collection_.chips && !options_.dry_run && !local_) local_ = Catalog::local();
+    if (!collection_.chips && may_ask_gpu && !local_) local_ = Catalog::local();
     const auto chips = local_ && !local_->all().empty() ? local_->all() : catalog().all();
     const size_t dot = throughput.find('.');
     const std::string suffix = dot != std::string::npos ? throughput.substr(dot) : ".avg.pct_of_peak_sustained_elapsed";
@@ -171,13 +185,13 @@ class MetricPlanner {
     for (const std::string& part : parts) expanded_.push_back(part + suffix);
   }
 
-  Options& options_;
-  Collection& collection_;
+  Options options_;
+  Collection& collection_ = options_.collection;
   std::optional<Catalog> catalog_;
   std::optional<Catalog> local_;
-  Names named_;
-  Names expanded_;
-  Names uncollected_;
+  Names named_;        ///< Metrics that --metrics names outright. A chip that lacks one is an error.
+  Names expanded_;     ///< Metrics from a regex, group, breakdown or formula. A chip may lack them.
+  Names uncollected_;  ///< Names of ncu's that prof knows but does not collect.
 };
 
 }  // namespace
@@ -192,7 +206,7 @@ std::optional<Names> group_members(const Argument& item) {
   if (!name) return std::nullopt;
   Names groups;
   for (const auto& [group, members] : registry().groups) groups.push_back(group);
-  return registry().groups.at(known_name({item.option, *name, item.origin}, "metric group", groups));
+  return registry().groups.at(Argument{item.option, *name, item.origin}.one_of("metric group", groups));
 }
 
 Notice explain_fault(const PassFault& fault, const Collection& collection) {
@@ -202,8 +216,7 @@ Notice explain_fault(const PassFault& fault, const Collection& collection) {
     const auto serves = [](const std::string& input, const std::string& metric) {
       return metric == input || metric.starts_with(input + ".");
     };
-    if (std::find_first_of(inputs.begin(), inputs.end(), fault.metrics.begin(), fault.metrics.end(), serves) !=
-        inputs.end())
+    if (std::ranges::find_first_of(inputs, fault.metrics, serves) != inputs.end())
       owners.insert(section.id == kCommandLineSection ? "--metrics" : section.owner());
   }
   const std::string served =
@@ -211,12 +224,8 @@ Notice explain_fault(const PassFault& fault, const Collection& collection) {
   return {Notice::Level::kDegraded, fault.text + served + " The earlier passes are kept."};
 }
 
-void plan_metrics(Options& options) {
-  MetricPlanner planner(options);
-  for (const Argument& item : options.collection.metrics) planner.add(item);
-  planner.check_added_sections();
-  planner.finish();
-  warn_of_unused_sampling(options);
+Options plan_metrics(const Options& options, bool may_ask_gpu) {
+  return options.settings.trace ? options : MetricPlanner(options).plan(may_ask_gpu);
 }
 
 }  // namespace prof

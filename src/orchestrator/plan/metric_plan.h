@@ -4,17 +4,17 @@
 
 namespace prof {
 
-/// Expands and checks --metrics, adds their section, and fills in the metrics that the agents are to collect.
-/// With no --chips, a name is known if any chip has it. Throws std::invalid_argument.
-void plan_metrics(Options& options);
+/// Returns a copy of the options with --metrics expanded into a section, and the agents' lists of metrics filled in.
+/// It is apart from parsing because it may load CUPTI. Throws std::invalid_argument for a metric that no chip has.
+Options plan_metrics(const Options& options, bool may_ask_gpu = true);
 
-/// Names the sections that the pass was for.
+/// Makes the notice for a pass that failed, which names the sections that the pass was for.
 Notice explain_fault(const PassFault& fault, const Collection& collection);
 
-/// The members of "group:NAME"; nothing for any other item. Throws std::invalid_argument for an unknown group.
+/// Returns the members of "group:NAME", and nothing for another item. An unknown group throws std::invalid_argument.
 std::optional<std::vector<std::string>> group_members(const Argument& item);
 
-/// What follows the prefix, if the item has it. "all" is "regex:.".
+/// Returns what follows the prefix, if the item has it. The item "all" counts as "regex:.".
 std::optional<std::string> after_prefix(const Argument& item, std::string_view prefix);
 
 }  // namespace prof

@@ -10,7 +10,7 @@
 namespace prof {
 namespace {
 
-/// For the report and its journal, the exports, the ranks of this node and nvdisasm.
+/// These are kept free for the report and its journal, the exports, the ranks of this node and nvdisasm.
 constexpr rlim_t kSpareDescriptors = 32;
 
 std::optional<rlimit> original_limit;

@@ -22,7 +22,7 @@ std::map<std::string, std::string> injection_variables(const Options& options, c
   std::map<std::string, std::string> variables{
       {"CUDA_INJECTION64_PATH", agent}, {"NVTX_INJECTION64_PATH", agent}, {kSocketVariable, socket}};
   const bool may_select_nccl = Selection(settings).may_select_nccl();
-  // It makes every NCCL launch a little slower, and only a gated one can profit.
+  // The slot makes every NCCL launch a little slower, and only a gated launch needs it.
   if (settings.lockstep && may_select_nccl) variables.emplace(kNcclSlotVariable, "1");
   // NCCL takes one plugin, and the user's comes first.
   constexpr const char* kPlugin = "NCCL_PROFILER_PLUGIN";

@@ -7,10 +7,10 @@
 
 namespace prof {
 
-/// A file of this executable's lib/prof folder. Throws std::runtime_error if it is missing.
+/// Returns the path of a file in this install's lib/prof. Throws std::runtime_error if it is missing.
 std::string library_path(const std::string& name);
 
-/// The variables that make the driver and NVTX load the agent, and lead it to our socket.
+/// Returns the variables that make the driver and NVTX load the agent, and lead it to our socket.
 std::map<std::string, std::string> injection_variables(const Options& options, const std::string& socket);
 
 }  // namespace prof

@@ -14,9 +14,9 @@ namespace {
 
 /// The process name of a `prof` that only waits for the others.
 constexpr const char* kDoneName = "prof-done";
-constexpr Duration kLookInterval = std::chrono::milliseconds(50);
+constexpr Duration kPollInterval = std::chrono::milliseconds(50);
 
-/// By the variables that it was started with. Nothing if it is no part of that job.
+/// Reads a process's rank from the variables that it was started with. Returns nothing if it is not in that job.
 std::optional<int> rank_in(const Placement& job, pid_t pid) {
   const std::string variables = '\0' + read_proc_file(pid, "environ");
   const auto placement = detect_placement([&](const std::string& name) -> std::optional<std::string> {
@@ -32,7 +32,7 @@ std::optional<LauncherProcess> LauncherProcess::find() {
   const auto placement = detect_placement();
   if (!placement || !placement->has_launcher()) return std::nullopt;
   for (const pid_t ancestor : ancestry_of(getppid())) {
-    if (rank_in(*placement, ancestor)) continue;  // A wrapper script.
+    if (rank_in(*placement, ancestor)) continue;  // A wrapper script is part of the rank.
     if (const auto status = status_of(ancestor)) return LauncherProcess(*placement, ancestor, status->started);
   }
   return std::nullopt;
@@ -49,9 +49,9 @@ bool LauncherProcess::are_all_done() const {
   return std::ranges::all_of(is_done, [](const auto& rank) { return rank.second; });
 }
 
-bool LauncherProcess::await_other_ranks(Duration patience) const {
+bool LauncherProcess::await_other_ranks(Duration timeout) const {
   prctl(PR_SET_NAME, kDoneName);
-  for (const Instant deadline = Clock::now() + patience; !are_all_done(); std::this_thread::sleep_for(kLookInterval)) {
+  for (const Instant deadline = Clock::now() + timeout; !are_all_done(); std::this_thread::sleep_for(kPollInterval)) {
     if (Clock::now() >= deadline) return false;
   }
   return true;

@@ -2,9 +2,6 @@
 
 #include <sys/types.h>
 
-#include <chrono>
-#include <optional>
-
 #include "base/clock.h"
 #include "launcher/launcher.h"
 
@@ -13,17 +10,17 @@ namespace prof {
 /// The process that has started this node's ranks: mpirun or its daemon, slurmstepd, or torchrun.
 class LauncherProcess {
  public:
-  /// Nothing if this `prof` was started by hand, or the launcher lies outside its container.
+  /// Returns nothing if this `prof` was started by hand, or the launcher lies outside its container.
   static std::optional<LauncherProcess> find();
 
   pid_t pid() const { return pid_; }
   std::chrono::system_clock::time_point started() const { return started_; }
-  /// Slurm ends a step's processes by itself. The others know only their own children.
+  /// Slurm ends all of a step's processes. The other launchers end only their own children.
   bool leaves_orphans() const { return placement_.launcher != "Slurm"; }
 
-  /// Shows the other `prof`s that this rank's work is done, and waits until that is so for all ranks of the node.
-  /// False if some are still at work when the time is up.
-  bool await_other_ranks(Duration patience) const;
+  /// Marks this rank as done by renaming the process, and waits until all ranks of the node are done.
+  /// Returns false on a timeout.
+  bool await_other_ranks(Duration timeout) const;
 
  private:
   LauncherProcess(Placement placement, pid_t pid, std::chrono::system_clock::time_point started)

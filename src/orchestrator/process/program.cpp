@@ -7,11 +7,9 @@
 
 #include <array>
 #include <cstring>
-#include <filesystem>
 #include <sstream>
 #include <stdexcept>
 
-#include "base/poll.h"
 #include "base/processes.h"
 #include "communicator/descriptor.h"
 #include "launcher/launcher.h"
@@ -21,7 +19,7 @@
 namespace prof {
 namespace {
 
-/// After that, a program that fails to start is known by its exit status alone.
+/// After this long, a program that fails to start is known by its exit status alone.
 constexpr auto kStartTimeout = std::chrono::seconds(10);
 
 std::vector<char*> pointers_to(const std::vector<std::string>& words) {
@@ -36,19 +34,26 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
   throw std::runtime_error("Cannot start '" + name + "': " + why + ".");
 }
 
-/// In the child of a process with threads, so with system calls alone. Returns only if it fails.
-void become(const char* path, char* const* words, char* const* environment, const sigset_t& signal_mask,
-            const Program::Streams& streams) {
-  const int input = streams.null_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : streams.input_fd;
+/// Runs in the forked child, and returns only if it fails. The parent has threads, so it may only make system calls.
+void exec_child(const char* path, char* const* words, char* const* environment, const sigset_t& signal_mask,
+                const Program::Streams& setup) {
+  const int input = setup.null_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : setup.input_fd;
   if (input != STDIN_FILENO && dup2(input, STDIN_FILENO) < 0) return;
-  if (streams.output_fd != STDOUT_FILENO && dup2(streams.output_fd, STDOUT_FILENO) < 0) return;
-  if (streams.ends_with_us) prctl(PR_SET_PDEATHSIG, SIGTERM);
-  restore_descriptor_limit();
+  if (setup.output_fd != STDOUT_FILENO && dup2(setup.output_fd, STDOUT_FILENO) < 0) return;
+  if (setup.ends_with_us) prctl(PR_SET_PDEATHSIG, SIGTERM);
+  if (!setup.keeps_descriptor_limit) restore_descriptor_limit();
   pthread_sigmask(SIG_SETMASK, &signal_mask, nullptr);
   execve(path, words, environment);
 }
 
 }  // namespace
+
+Pipe::Pipe() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
+  reader = Descriptor(ends[0]);
+  writer = Descriptor(ends[1]);
+}
 
 void Program::adopt_orphans() { prctl(PR_SET_CHILD_SUBREAPER, 1); }
 
@@ -70,7 +75,7 @@ void Program::check_exists(const std::string& name) {
 }
 
 Program::Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-                 const sigset_t& signal_mask, const Streams& streams) {
+                 const sigset_t& signal_mask, const Streams& setup) {
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::strcspn(*entry, "="));
@@ -82,19 +87,18 @@ Program::Program(const std::vector<std::string>& command, const std::map<std::st
   const std::string path = find(command.front()).value_or("");
   const std::vector<char*> words = pointers_to(command);
   const std::vector<char*> entries = pointers_to(environment);
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) cannot_start(command.front(), std::strerror(errno));
-  const Descriptor reader(ends[0]);
+  Pipe errors;  // The child writes errno here if exec fails.
   // posix_spawn cannot give the child a descriptor limit of its own.
-  if (const Descriptor writer(ends[1]); (pid_ = fork()) == 0) {
-    become(path.c_str(), words.data(), entries.data(), signal_mask, streams);
+  if (const Descriptor writer = std::move(errors.writer); (pid_ = fork()) == 0) {
+    exec_child(path.c_str(), words.data(), entries.data(), signal_mask, setup);
     const int error = errno;
     _exit(write(writer.get(), &error, sizeof error) > 0 ? 127 : 126);
   } else if (pid_ < 0) {
     cannot_start(command.front(), std::strerror(errno));
   }
   int error = 0;
-  if (wait_readable(reader.get(), Clock::now() + kStartTimeout) && read(reader.get(), &error, sizeof error) > 0) {
+  if (wait_readable(errors.reader.get(), Clock::now() + kStartTimeout) &&
+      read(errors.reader.get(), &error, sizeof error) > 0) {
     waitpid(pid_, nullptr, 0);
     cannot_start(command.front(), std::strerror(error));
   }

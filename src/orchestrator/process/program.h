@@ -1,16 +1,24 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <csignal>
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/descriptor.h"
+
 namespace prof {
 
-/// The user's program, and every process that it starts.
+/// A pipe whose ends close on exec. The constructor throws std::runtime_error.
+struct Pipe {
+  Pipe();
+
+  Descriptor reader;
+  Descriptor writer;
+};
+
+/// A program that `prof` has started, and every process that it starts in turn.
 class Program {
  public:
   struct Exit {
@@ -18,36 +26,39 @@ class Program {
     int signal = 0;
   };
 
+  /// How the new process is set up between fork and exec.
   struct Streams {
     bool null_input = false;
     int input_fd = 0;
     int output_fd = 1;
-    bool ends_with_us = false;  ///< It gets SIGTERM if this process is killed.
+    bool ends_with_us = false;            ///< It gets SIGTERM if this process is killed.
+    bool keeps_descriptor_limit = false;  ///< Otherwise it gets the limit that `prof` was started with.
   };
 
-  /// The executable's path, as the shell would find it.
+  /// Returns the executable's path, as the shell would find it.
   static std::optional<std::string> find(const std::string& name);
   /// Throws std::runtime_error if there is no such executable.
   static void check_exists(const std::string& name);
 
-  /// Starts it with our environment, less the secret, plus `variables`. Throws std::runtime_error.
+  /// Starts the command with our environment plus `variables`, but without PROF_SECRET.
+  /// Throws std::runtime_error.
   Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-          const sigset_t& signal_mask, const Streams& streams);
+          const sigset_t& signal_mask, const Streams& setup);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 
-  /// From now on, ranks whose launcher has died stay our descendants. So would a relay, so call it after the
-  /// rendezvous.
+  /// Makes this process a subreaper, so that ranks whose launcher has died stay its descendants. Call it after the
+  /// rendezvous, or a relay would be adopted too.
   static void adopt_orphans();
 
   pid_t pid() const { return pid_; }
-  /// Collects processes that have ended. True if any is still running.
+  /// Reaps every child of `prof` that has ended. Returns true if any is still running.
   bool reap();
-  /// Of the first process, once `reap` has seen it end.
+  /// Tells how the first process ended, once `reap` has seen that.
   const std::optional<Exit>& exit() const { return exit_; }
 
   void signal_first(int number) const;
-  /// Launchers put ranks in sessions of their own, so this goes by descent, not by process group.
+  /// Signals all our descendants. A process group would not do, as launchers put ranks in sessions of their own.
   static void signal_all(int number);
 
  private:

@@ -4,7 +4,7 @@
 
 namespace prof {
 
-/// A StartRelay that runs lib/prof/prof-relay. Call it before the program has been started.
+/// Starts lib/prof/prof-relay on the listener, and returns false if that fails. Call it before Program::adopt_orphans.
 bool start_relay(const Descriptor& listener, const TcpAddress& head, const JobKeys& keys);
 
 }  // namespace prof

@@ -8,7 +8,7 @@ Signals::Signals() {
   sigset_t watched;
   sigemptyset(&watched);
   for (const int number : {SIGCHLD, SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGUSR1, SIGUSR2, SIGPIPE, SIGXFSZ}) {
-    // A signal that was set to be ignored, as by nohup, stays so.
+    // A signal that was set to be ignored, as by nohup, stays ignored.
     struct sigaction action {};
     sigaction(number, nullptr, &action);
     if (number == SIGINT) ignoring_interrupts_ = action.sa_handler == SIG_IGN;

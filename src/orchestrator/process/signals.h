@@ -12,7 +12,7 @@ class Signals {
  public:
   struct Received {
     int number = 0;
-    bool from_terminal = false;  ///< Then the program, in the same process group, has had it too.
+    bool from_terminal = false;  ///< The terminal has then sent it to the program too.
 
     bool asks_to_stop() const { return number == SIGINT || number == SIGTERM || number == SIGHUP || number == SIGQUIT; }
   };
@@ -21,9 +21,9 @@ class Signals {
 
   int descriptor() const { return fd_.get(); }
   std::optional<Received> next();
-  /// Discards signals up to one that asks to stop, and returns its number; 0 if there is none.
+  /// Discards signals up to one that asks to stop, and returns its number, or 0 if there is none.
   int stop_request();
-  /// For the program to start with.
+  /// Returns the mask that `prof` was started with, which its children should get.
   const sigset_t& original_mask() const { return original_; }
   bool inherited_ignoring_interrupts() const { return ignoring_interrupts_; }
   /// Lets signals act again, so that printing can be interrupted.

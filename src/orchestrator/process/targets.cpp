@@ -3,7 +3,6 @@
 #include <unistd.h>
 
 #include <filesystem>
-#include <fstream>
 
 #include "base/processes.h"
 #include "base/text.h"
@@ -13,29 +12,22 @@ namespace {
 
 constexpr size_t kMostNamed = 8;
 
-/// Its executable's, the one that it was started by, which may be a link, and the kernel's, which is a script's own.
+/// A process has three names: its executable's, the one that it was started by, which may be a link, and the one in
+/// /proc/PID/comm, which for a script is the script's.
 ProcessFilter::Names names_of(int pid) {
-  const std::filesystem::path folder = "/proc/" + std::to_string(pid);
   std::error_code ignored;
-  std::string started_as;
-  std::string short_name;
-  std::getline(std::ifstream(folder / "cmdline"), started_as, '\0');
-  std::getline(std::ifstream(folder / "comm"), short_name);
-  return {std::filesystem::read_symlink(folder / "exe", ignored).filename(), std::string(base_name(started_as)),
-          short_name};
-}
-
-std::vector<ProcessFilter::Names> lineage_of(int pid) {
-  std::vector<ProcessFilter::Names> lineage;
-  for (const pid_t each : ancestry_of(pid, getpid())) lineage.push_back(names_of(each));
-  return lineage;
+  const std::string arguments = read_proc_file(pid, "cmdline");
+  const std::string comm = read_proc_file(pid, "comm");
+  return {std::filesystem::read_symlink("/proc/" + std::to_string(pid) + "/exe", ignored).filename(),
+          std::string(base_name(arguments.substr(0, arguments.find('\0')))), comm.substr(0, comm.find('\n'))};
 }
 
 }  // namespace
 
 bool Targets::admit(const Hello& hello, int root) {
-  if ((!application_only_ || hello.pid == root) && (filter_.empty() || filter_.passes(lineage_of(hello.pid))))
-    return true;
+  std::vector<ProcessFilter::Names> lineage;
+  if (!filter_.empty()) std::ranges::transform(ancestry_of(hello.pid, getpid()), std::back_inserter(lineage), names_of);
+  if ((!application_only_ || hello.pid == root) && (filter_.empty() || filter_.passes(lineage))) return true;
   if (left_out_.size() < kMostNamed) left_out_.emplace(base_name(hello.program));
   return false;
 }

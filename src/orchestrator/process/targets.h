@@ -9,7 +9,7 @@
 
 namespace prof {
 
-/// Which of the processes below this `prof` are profiled: --target-processes and its filter.
+/// Decides which processes below this `prof` are profiled, by --target-processes and its filter.
 class Targets {
  public:
   explicit Targets(const ProgramOptions& options)
@@ -17,7 +17,7 @@ class Targets {
 
   /// `root` is the process that `prof` started.
   bool admit(const Hello& hello, int root);
-  /// The names of some programs that were not admitted.
+  /// Returns the names of the first few programs that were not admitted.
   const std::set<std::string>& left_out() const { return left_out_; }
 
  private:

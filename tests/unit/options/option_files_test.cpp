@@ -66,6 +66,37 @@ TEST(CommandLine, TakesEveryFormOfAnOption) {
   EXPECT_EQ(response_words({"-k", "@name", "--", "-app"}), (Words{"-k", "@name", "--", "-app"}));
 }
 
+TEST(CommandLine, LeavesValuesAndTheProgramAsTheyAre) {
+  for (const char* odd : {"[a,b]", "{}", "%%", "=a", "++"})
+    EXPECT_EQ(response_words({"-k", odd, odd, odd, "--", ""}), (Words{"-k", odd, odd, odd, "--", ""}));
+  EXPECT_EQ(response_words({"-fk=a", "-k==a", "--", "--", "x"}), (Words{"-f", "-k", "a", "-k", "=a", "--", "--", "x"}));
+}
+
+TEST(Arguments, NumbersAreDecimalAndInRange) {
+  const auto bound = [](const char* text, auto number) {
+    Arguments(read_command_line({"-s", text}).arguments).bind("--launch-skip", number, 0);
+    return number;
+  };
+  EXPECT_EQ(bound("010", uint64_t{1}), 10);
+  EXPECT_EQ(bound("00", uint64_t{1}), 0);
+  EXPECT_EQ(bound("18446744073709551615", uint64_t{1}), UINT64_MAX);
+  EXPECT_EQ(bound("0.5e1", 1.0), 5.0);
+  for (const char* text : {"-1", "+1", "0x10", "1.5", "1_0", " 1", "true", "18446744073709551616"}) {
+    EXPECT_EQ(failure_of([&] { bound(text, uint64_t{1}); }),
+              std::string("-s takes a whole number from 0, not '") + text + "'.");
+  }
+  for (const char* text : {"nan", "0x1p3", "-1", "0+1"})
+    EXPECT_THAT(failure_of([&] { bound(text, 1.0); }), testing::StartsWith("-s takes a number from 0")) << text;
+}
+
+TEST(Arguments, AChoiceIsBoundByItsNameAndNotByItsPlace) {
+  enum class Units { kBase, kAuto };
+  Units units = Units::kAuto;
+  Arguments(read_command_line({"--print-units", "base"}).arguments)
+      .bind("--print-units", units, {{"auto", Units::kAuto}, {"base", Units::kBase}});
+  EXPECT_EQ(units, Units::kBase);
+}
+
 TEST(CommandLine, APrefixMeansTheNcuOptionBeforeOneOfOurs) {
   EXPECT_EQ(find_option("--range-f").name, "--range-filter");
   EXPECT_EQ(find_option("--lockstep-k").name, "--lockstep-kernel-launch");
@@ -77,6 +108,9 @@ TEST(CommandLine, APrefixMeansTheNcuOptionBeforeOneOfOurs) {
 TEST(CommandLine, NamesEachMistake) {
   const std::pair<Words, const char*> cases[] = {{{"-o", "--set", "full"}, "--export needs a value."},
                                                  {{"-c"}, "--launch-count needs a value."},
+                                                 {{"--set=", "app"}, "--set needs a value."},
+                                                 {{"-k", "", "app"}, "--kernel-name needs a value."},
+                                                 {{"-fx"}, "Unknown option -x."},
                                                  {{"--csv=yes"}, "--csv takes no value."},
                                                  {{"-set", "full"}, "Write -set with two hyphens."},
                                                  {{"--CSV"}, "Unknown option --CSV. Nearest: --csv"},
@@ -126,6 +160,8 @@ TEST(ConfigFile, AnErrorNamesTheFileAndLine) {
       {"[List]\n-k = 'a' b", "cfg:2: Text follows the closing quote."},
       {"[List]\n--config-file-path = x", "cfg:2: --config-file-path belongs on the command line."},
       {as_utf16("[List]", false).substr(2), "cfg:1: This is not text."},
+      {as_utf16("[List]\n", true) + "\xdc\x01", "cfg:2: This is not text."},
+      {"[List]\n--set = a, ''", "cfg:2: --set needs a value."},
       {as_utf16("[List]\n-f", false) + "x", "cfg:2: This is not text."}};
   for (const auto& each : cases)
     EXPECT_THAT(failure_of([&] { config_words(each.first); }), testing::StartsWith(each.second));

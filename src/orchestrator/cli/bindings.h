@@ -1,0 +1,29 @@
+#pragma once
+
+#include "orchestrator/cli/options.h"
+
+// Each function binds one family of options to its fields, and throws std::invalid_argument for a bad value.
+// A command calls only those that mean something to it, and every option that is left over gets a warning.
+namespace prof {
+
+/// Binds the filters that apply to a report as well as to a run.
+void bind_filters(Arguments& arguments, Settings& settings);
+/// Binds the filters that only a run has. Call it after `bind_filters`.
+void bind_run_filters(Arguments& arguments, Options& options);
+
+void bind_metrics(Arguments& arguments, Collection& collection);
+/// Binds --set, --section, --metrics and the section folders. A report can be narrowed to these, so --chips and
+/// --disable-extra-suffixes are bound only if the metrics are yet `to_collect`.
+void bind_collection(Arguments& arguments, Options& options, bool to_collect);
+
+/// Binds the report, the exports and the page. Returns why the other options for pages have no effect.
+std::string bind_output(Arguments& arguments, Options& options);
+
+/// If the profs `should_meet`, or lockstep is on, the default communicator is tcp.
+void bind_communicator(Arguments& arguments, Options& options, bool should_meet = false);
+void bind_program(Arguments& arguments, Options& options);
+void bind_sampling(Arguments& arguments, Options& options);
+/// Call it after the filters and the communicator, as a replay mode overrides some of them.
+void bind_replay(Arguments& arguments, Options& options);
+
+}  // namespace prof

@@ -1,0 +1,91 @@
+#include <unistd.h>
+
+#include <utility>
+
+#include "base/text.h"
+#include "filter/process_filter.h"
+#include "model/limits.h"
+#include "orchestrator/cli/bindings.h"
+
+namespace prof {
+
+void bind_communicator(Arguments& arguments, Options& options, bool should_meet) {
+  constexpr double kWeek = 604800;
+  Settings& settings = options.settings;
+  arguments.bind("--lockstep-timeout", settings.lockstep_timeout_s, 0.001, kWeek);
+  arguments.bind("--communicator-timeout", settings.communicator_timeout_s, 0.5, kWeek);
+  arguments.bind("--communicator-tcp-hostname", options.tcp.host);
+  arguments.bind("--communicator-tcp-port", options.tcp.port, 1, 65535);
+  arguments.bind("--communicator-tcp-num-peers", options.tcp.peers, 1, limits::kRanks);
+  arguments.bind("--communicator-shmem-num-peers", options.shmem_peers, 1, limits::kRanks);
+
+  settings.lockstep = arguments.has("--lockstep-kernel-launch") || !settings.lockstep_nvtx.empty();
+  using enum CommunicatorKind;
+  CommunicatorKind& kind = options.communicator;
+  if (settings.lockstep || should_meet) kind = kTcp;
+  arguments.bind("--communicator", kind, {{"none", kNone}, {"shmem", kShmem}, {"tcp", kTcp}});
+  if (settings.lockstep && kind == kNone)
+    throw std::invalid_argument("Lockstep needs --communicator tcp or shmem, not none.");
+  settings.lockstep = settings.lockstep || kind == kShmem;
+  if (kind == kShmem && !options.shmem_peers) options.shmem_peers = std::exchange(options.tcp.peers, {});
+  if (kind != kTcp && (options.tcp.host || options.tcp.port || options.tcp.peers))
+    options.warnings.emplace_back("The --communicator-tcp options have no effect without --communicator tcp.");
+  options.tcp.programs_port = parse_int(process_variable("MASTER_PORT").value_or(""));
+  if (kind == kTcp && options.tcp.port && options.tcp.port == options.tcp.programs_port) {
+    throw std::invalid_argument(
+        "--communicator-tcp-port is equal to MASTER_PORT, which the program needs for itself. "
+        "Give another port, or none: prof then derives one from the job.");
+  }
+  if (kind != kShmem && std::exchange(options.shmem_peers, {}))
+    options.warnings.emplace_back("--communicator-shmem-num-peers has no effect without --communicator shmem.");
+}
+
+void bind_program(Arguments& arguments, Options& options) {
+  if (const auto mode = arguments.last("--mode"); mode && mode->value != "launch-and-attach")
+    mode->refuse("--mode " + mode->value + " does not exist here: prof launches the program itself. Leave --mode out.");
+  arguments.has("--forward-signals");  // prof always forwards them, so the option needs no warning.
+  const bool runs = !arguments.has("--dry-run");
+  ProgramOptions& program = options.program;
+  program.application_only = arguments.is("--target-processes", "application-only");
+  arguments.bind("--target-processes-filter", program.process_filter, parse_as<ProcessFilter>);
+  arguments.bind("--check-exit-code", program.check_exit_code);
+  arguments.bind("--null-stdin", program.null_stdin);
+  for (const Argument& library : arguments.all("--preload-library")) {
+    if (library.value.find_first_of(" :") != std::string::npos)
+      library.refuse("--preload-library '" + library.value + "': the loader takes no space or colon in a path.");
+    if (runs && library.value.find('/') != std::string::npos && access(library.value.c_str(), R_OK) != 0)
+      library.refuse("--preload-library '" + library.value + "' cannot be read.");
+    program.preloads.push_back(library.value);
+  }
+  if (runs && options.command.program.empty())
+    throw std::invalid_argument("No program was given. Usage: prof [options] program [arguments]. See prof --help.");
+}
+
+void bind_sampling(Arguments& arguments, Options& options) {
+  constexpr uint64_t kLeastBuffer = uint64_t{1} << 20;
+  constexpr uint64_t kMostBuffer = uint64_t{4} << 30;
+  // "auto" keeps the default. As in ncu, so does 0 for the --pm-sampling options.
+  const auto bind = [&](std::string_view name, auto& field, auto least, auto most) {
+    if (arguments.is(name, "auto") || (name.starts_with("--pm-") && arguments.is(name, "0"))) return;
+    arguments.bind(name, field, least, most);
+  };
+  Sampling& sampling = options.settings.sampling;
+  bind("--warp-sampling-interval", sampling.warp_interval, 0U, 31U);
+  bind("--warp-sampling-buffer-size", sampling.warp_buffer_bytes, kLeastBuffer, kMostBuffer);
+  bind("--pm-sampling-interval", sampling.pm_interval_ns, 1000U, 1000000000U);
+  bind("--pm-sampling-buffer-size", sampling.pm_buffer_bytes, kLeastBuffer, kMostBuffer);
+  bind("--pm-sampling-max-passes", sampling.pm_most_passes, 0U, 1000U);
+
+  CodeOptions& code = options.code;
+  arguments.bind("--import-sass", code.sass);
+  arguments.bind("--import-source", code.embeds_source);
+  for (const Argument& folder : arguments.items("--source-folders")) {
+    if (std::error_code ignored; !arguments.has("--dry-run") && !std::filesystem::is_directory(folder.value, ignored))
+      folder.refuse("--source-folders '" + folder.value + "' is not a folder.");
+    code.source_folders.push_back(folder.value);
+  }
+  if (!code.embeds_source && !code.source_folders.empty())
+    options.warnings.emplace_back("--source-folders has no effect without --import-source yes.");
+}
+
+}  // namespace prof

@@ -1,0 +1,52 @@
+#include "orchestrator/process/helper.h"
+
+#include <sys/wait.h>
+
+#include <array>
+#include <sstream>
+
+#include "base/poll.h"
+#include "orchestrator/process/injection.h"
+
+namespace prof {
+
+using namespace std::chrono_literals;
+
+HelperResult run_helper(const Helper& helper) {
+  Pipe output;
+  const Program child(helper.command, {}, helper.signal_mask,
+                      {.input_fd = helper.input_fd,
+                       .output_fd = helper.output_fd.value_or(output.writer.get()),
+                       .keeps_descriptor_limit = true});
+  output.writer = {};
+  int status = 0;
+  const auto has_ended = [&] { return waitpid(child.pid(), &status, WNOHANG) != 0; };
+  std::string text;
+  for (const Instant deadline = Clock::now() + helper.timeout; Clock::now() < deadline && !helper.is_cancelled();) {
+    if (!wait_readable(output.reader.get(), Clock::now() + 100ms)) continue;
+    std::array<char, 65536> chunk{};
+    if (const ssize_t count = read(output.reader.get(), chunk.data(), chunk.size()); count > 0) {
+      text.append(chunk.data(), static_cast<size_t>(count));
+    } else if (poll_until(has_ended, 100ms)) {
+      return {std::move(text), status == 0 ? HelperEnding::kSucceeded : HelperEnding::kFailed};
+    }
+  }
+  child.signal_first(SIGKILL);
+  poll_until(has_ended, 1s);
+  return {std::move(text), HelperEnding::kCutOff};
+}
+
+GpuCheck run_gpu_check(std::vector<std::string> arguments, Signals& signals) {
+  arguments.insert(arguments.begin(), library_path("gpu-check"));
+  const HelperResult result =
+      run_helper({.command = arguments, .timeout = 90s, .signal_mask = signals.original_mask(), .is_cancelled = [&] {
+                    return signals.stop_request() != 0;
+                  }});
+  GpuCheck check{.ending = result.ending};
+  std::istringstream lines(result.output);
+  for (std::string verdict, text; lines >> verdict >> std::ws && std::getline(lines, text);)
+    check.lines.emplace_back(verdict == "ok", text);
+  return check;
+}
+
+}  // namespace prof
