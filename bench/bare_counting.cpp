@@ -10,6 +10,7 @@
 #include <string_view>
 
 #include "base/clock.h"
+#include "injection/cuda/api.h"
 #include "injection/samplers/instruction_counter.h"
 
 namespace prof {

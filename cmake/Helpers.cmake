@@ -1,8 +1,10 @@
 # Makes a folder of src/ a library: report/store becomes prof_report_store. Its subfolders are not part of it.
 # It can include only its own headers and those of the layers below it, which USES names. To enforce that, each
 # header is reached through a link in its layer's include folder, and src/ itself is on nobody's include path.
+#
+# Only a layer that says CALLS_CUDA can include injection/cuda/api.h, the table of the driver's and CUPTI's functions.
 function(prof_layer folder)
-  cmake_parse_arguments(ARG "" "" "USES;LINKS;EXCEPT" ${ARGN})
+  cmake_parse_arguments(ARG "CALLS_CUDA" "" "USES;LINKS;EXCEPT" ${ARGN})
   string(REPLACE "/" "_" name ${folder})
   file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.cpp)
   list(REMOVE_ITEM sources "" ${ARG_EXCEPT})
@@ -12,10 +14,14 @@ function(prof_layer folder)
   file(REMOVE_RECURSE ${view})
   file(MAKE_DIRECTORY ${view}/${folder})
   file(GLOB headers CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${folder}/*.h)
+  list(REMOVE_ITEM headers injection/cuda/api.h)
   foreach(header ${headers})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${header} ${view}/${header} SYMBOLIC)
   endforeach()
   target_include_directories(prof_${name} PUBLIC ${view} PRIVATE ${PROJECT_BINARY_DIR}/generated)
+  if(ARG_CALLS_CUDA)
+    target_link_libraries(prof_${name} PRIVATE prof_cuda_api)
+  endif()
 
   list(TRANSFORM ARG_USES REPLACE "/" "_")
   list(TRANSFORM ARG_USES PREPEND prof_)

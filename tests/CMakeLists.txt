@@ -56,7 +56,7 @@ target_link_libraries(call-stacks PRIVATE scenario_gpu)
 find_package(GTest REQUIRED)
 file(GLOB_RECURSE unit_sources CONFIGURE_DEPENDS unit/*.cpp)
 add_executable(unit-tests ${unit_sources})
-target_link_libraries(unit-tests PRIVATE prof_orchestrator_commands prof_injection GTest::gmock GTest::gtest)
+target_link_libraries(unit-tests PRIVATE prof_orchestrator_commands prof_injection prof_cuda_api GTest::gmock GTest::gtest)
 target_include_directories(unit-tests PRIVATE unit)
 target_compile_definitions(unit-tests PRIVATE PROF_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/data"
                                               PROF_TEST_CUBIN="${cubin}"

@@ -11,9 +11,10 @@
 
 #include "base/text.h"
 #include "communicator/local_socket.h"
-#include "injection/counters/range_session.h"
-#include "injection/cuda/counter_error.h"
-#include "injection/cuda/launch_stats.h"
+#include "injection/backend/counter_error.h"
+#include "injection/backend/launch_stats.h"
+#include "injection/backend/range_session.h"
+#include "injection/cuda/api.h"
 #include "launcher/launcher.h"
 
 namespace prof {
@@ -87,8 +88,10 @@ void check_counters(int device) {
     const CounterImage image = session.blank_image(1);
     session.start({.launches = 1}, image);
     session.stop(image);
+  } catch (const CounterError& error) {
+    refusal = error;
   } catch (const CuptiError& error) {
-    refusal = explain_refusal(error);
+    refusal = explain(error);
   }
   const bool denied = refusal && refusal->cause == CounterError::Cause::kPermission;
   const std::string trouble = refusal ? refusal->reason + ". " + refusal->remedy : "";

@@ -28,6 +28,4 @@ void ProcessState::announce(const CommunicatorJoined& joined) {
   if (AnnotationListener* current = listener) current->on_communicator(joined);
 }
 
-NvtxRanges& NvtxRanges::instance() { return process_state().ranges; }
-
 }  // namespace prof

@@ -8,7 +8,7 @@
 namespace prof {
 namespace {
 
-/// Enough arrivals for the verdict, also where kernel replay has completed a result at the first.
+/// The verdict on late ranks needs this many arrivals, even where kernel replay completes a result at the first.
 constexpr int kLeastGates = 10;
 
 }  // namespace

@@ -6,10 +6,8 @@
 #include <utility>
 
 #include "injection/counters/pass_fault.h"
-#include "injection/cuda/counter_error.h"
-#include "injection/cuda/other_tools.h"
+#include "injection/counters/result_metrics.h"
 #include "model/agreement.h"
-#include "model/launch_metrics.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -17,22 +15,20 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// A process that has just ended may hold the counters for a moment longer.
+/// A process that has just ended may hold the counters for this much longer.
 constexpr Duration kBusyGrace = 1s;
 constexpr Duration kBusyRetryInterval = 2s;
-constexpr uint32_t kCupti13 = 130000;
+/// A result gives up the passes that it has, and starts over another way, after this many misses in a row.
 constexpr int kMissesBeforeChange = 3;
-/// For how long after a probe's pass the counters are taken to be still free.
-constexpr Duration kProbeTrust = 20ms;
-/// A kernel that is shorter ends within its time slice.
+/// For this long after a sampler's pass, no other process is taken to have got the counters.
+constexpr Duration kSamplerTrust = 20ms;
+/// A kernel that is shorter than this ends within its time slice.
 constexpr double kShortestSlicedNs = 500e3;
-/// Cycles are counted only while the context runs, but the duration goes on. The DRAM clock is otherwise constant.
+/// The DRAM clock is constant. It reads low if the kernel was time-sliced, as cycles count only while its context runs.
 constexpr const char* kDramClock = "dram__cycles_elapsed.avg.per_second";
 constexpr double kLeastShareOfClock = 0.9;
-constexpr const char* kDiverged = "the range held other launches than in its earlier passes";
-constexpr const char* kSpoiled = "other kernels ran beside it";
 
-/// Such a pass runs the kernel with counting code in it, and its duration says nothing.
+/// The pass of a patched metric runs the kernel with counting code in it, so that launch's duration says nothing.
 bool completes_patched_metric(const Result& before, const std::vector<Metric>& values) {
   return std::any_of(values.begin(), values.end(), [&](const Metric& value) {
     if (!needs_patching(value.name)) return false;
@@ -43,396 +39,364 @@ bool completes_patched_metric(const Result& before, const std::vector<Metric>& v
 
 }  // namespace
 
-Collector::Collector(CUcontext context, int device, SupervisorClient& head)
-    : context_(context), device_(device), head_(head), results_(head), spread_(0, 0) {
-  const Settings& settings = head.settings();
+const char* Collector::OpenPass::flaw() const {
+  return diverged ? "the range held other launches than in its earlier passes" : "other kernels ran beside it";
+}
+
+Collector::Collector(GpuContext& gpu, Rank& rank) : gpu_(gpu), rank_(rank), results_(rank) {
   try {
-    config_.emplace(chip_of(device), settings.section_metrics, settings.named_metrics,
-                    CounterConfig::Share{head.process().rank % settings.metric_groups, settings.metric_groups});
-    samplers_.emplace(context, device, config_->chip(), head);
-  } catch (const CuptiError& error) {
-    config_.reset();
-    refuse(error);
+    counters_ = gpu.open_counters();
+  } catch (const CounterError& error) {
+    note_refusal(error);
     return;
   }
-  session_.emplace(context, *config_);
-  if (int khz = 0; api().cuDeviceGetAttribute(&khz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device) == CUDA_SUCCESS)
-    memory_clock_hz_ = 1e3 * khz;
-  uint64_t limit =
-      std::clamp<uint64_t>(limits::kBatchPasses / std::max(config_->passes(), 1U), 1, limits::kBatchLaunches);
+  samplers_.emplace(*counters_, rank);
+  const Settings& settings = rank.settings();
+  uint64_t batch_limit =
+      std::clamp<uint64_t>(limits::kBatchPasses / std::max(counter_passes(), 1U), 1, limits::kBatchLaunches);
   if (settings.filter_mode != FilterMode::kPerLaunchConfig)
-    limit = std::min(limit, settings.launch_count.value_or(limit));
-  spread_ = PassScheduler(config_->passes(), settings.reruns() ? 1 : limit);
+    batch_limit = std::min(batch_limit, settings.launch_count.value_or(batch_limit));
+  scheduler_ = PassScheduler(counter_passes(), settings.reruns() ? 1 : batch_limit);
 }
 
 void Collector::open(WorkKey work, Result result, OpenResults::Origin origin, std::optional<WorkKey> replaces) {
-  add_metrics(result);
-  if (config_) result.passes_total = config_->passes() + samplers_->passes();
-  if (config_ && result.passes_total == 0) result.status = Status::kComplete;
+  add_empty_metrics(result, counters_ ? &counters_->plan() : nullptr, rank_);
+  if (counters_) result.passes_total = counter_passes() + samplers_->passes();
+  if (counters_ && result.passes_total == 0) result.status = Status::kComplete;
   results_.open(work, std::move(result), std::move(origin), replaces);
   forget_dropped();
 }
 
 void Collector::forget_dropped() {
-  for (const WorkKey work : results_.take_dropped()) apply(spread_.drop(work));
-}
-
-void Collector::add_metrics(Result& result) {
-  const Settings& settings = head_.settings();
-  const auto lacks = [&](const std::string& name) {
-    const std::string reason = "no such metric on " + (config_ ? config_->chip() : result.device.name);
-    head_.tell(Notice::Level::kError, fmt::format("--metrics {}: {}. The other metrics are collected.", name, reason));
-    result.metrics.push_back({.name = name, .reason = reason});
-  };
-  for (const std::string& name : settings.named_metrics) {
-    if (!is_launch_metric(name) || result.find(name) != nullptr) continue;
-    if (result.workload == Workload::kGraph || result.workload == Workload::kRange) {
-      result.metrics.push_back({.name = name, .reason = "only a single kernel has it"});
-    } else {
-      lacks(name);
-    }
-  }
-  if (config_) {
-    for (const std::string& name : config_->unknown()) lacks(name);
-    for (const std::string& name : config_->set_aside())
-      result.metrics.push_back({.name = name, .reason = kLinkMetricsReason});
-    for (const auto* metrics : {&config_->metrics(), &config_->left_to_others()}) {
-      result.metrics.insert(result.metrics.end(), metrics->begin(), metrics->end());
-    }
-    for (Metric& metric : samplers_->metrics()) result.metrics.push_back(std::move(metric));
-    for (const std::string& name : samplers_->unknown()) {
-      if (std::count(settings.named_metrics.begin(), settings.named_metrics.end(), name) > 0) lacks(name);
-    }
-  } else {
-    for (const auto* names : {&settings.section_metrics, &settings.named_metrics}) {
-      for (const std::string& name : *names) {
-        if (!is_launch_metric(name) && result.find(name) == nullptr) result.metrics.push_back({.name = name});
-      }
-    }
-  }
+  for (const WorkKey work : results_.take_dropped()) apply(scheduler_.drop(work));
 }
 
 void Collector::resume(WorkKey work, Result result, SavedCounters counters) {
-  const bool counting = !config_ || result.progress.counter_passes < config_->passes();
+  const bool counting = !counters_ || result.progress.counter_passes < counter_passes();
   if (counting) result.passes_done += counters.passes - std::exchange(result.progress.counter_passes, counters.passes);
   if (counting && counters.passes > 0) {
-    spread_.adopt(work, result.range_mode, counters.passes);
-    seeds_[work] = std::move(counters.image);
+    scheduler_.adopt(work, result.range_mode, counters.passes);
+    resumed_images_[work] = std::move(counters.image);
   }
   results_.adopt(work, std::move(result));
 }
 
 void Collector::suspend(WorkKey work) {
-  seeds_.erase(work);
+  resumed_images_.erase(work);
   results_.forget(work);
-  if (const auto batch = spread_.mode_of(work) ? spread_.cut(work).retired : std::nullopt) images_.erase(*batch);
+  if (const auto batch = scheduler_.mode_of(work) ? scheduler_.cut(work).retired : std::nullopt) images_.erase(*batch);
 }
 
 void Collector::fall_back_to_spread(WorkKey work, const std::string& reason) {
-  if (session_ && session_->abandon_round() && spread_.mode_of(work) && !open_pass()) apply(spread_.cut(work));
+  if (counters_ && profiler().abandon_round() && scheduler_.mode_of(work) && !open_pass()) apply(scheduler_.cut(work));
   if (results_.contains(work)) results_.fall_back_to_spread(work, reason);
 }
 
-bool Collector::takes_passes() const {
-  return config_ && (config_->passes() + samplers_->passes() > 1 || samplers_->adapt()) && Clock::now() >= retry_at_;
+bool Collector::needs_several_passes() const {
+  return has_counters() && (counter_passes() + samplers_->passes() > 1 || samplers_->may_repeat());
 }
 
-bool Collector::probe_is_due(WorkKey work) const {
-  if (!samplers_) return false;
+bool Collector::is_sampler_due(WorkKey work) const {
   const Result unopened;
-  return samplers_->due(results_.contains(work) ? results_.at(work) : unopened, config_->passes()) != nullptr;
+  return samplers_ && samplers_->is_due(results_.contains(work) ? results_.at(work) : unopened);
+}
+
+bool Collector::fits(WorkKey work) const {
+  return scheduler_.fits(work, RangeMode::kAuto) && !pass_.spoiled && !is_sampler_due(work);
 }
 
 std::optional<RangeMode> Collector::open_pass() const {
-  if (probing()) return RangeMode::kUser;
-  return spread_.open_pass() ? std::optional(spread_.open_pass()->mode) : std::nullopt;
+  if (is_sampling()) return RangeMode::kUser;
+  return scheduler_.open_pass() ? std::optional(scheduler_.open_pass()->mode) : std::nullopt;
 }
 
 void Collector::try_auto_ranges(const std::function<void()>& launch) {
-  if (has_auto_ranges_ || !session_ || config_->passes() == 0 || Clock::now() < retry_at_) return;
-  uint32_t version = 0;
-  PROF_CALL(cuptiGetVersion, &version);
-  if (version >= kCupti13) return static_cast<void>(has_auto_ranges_ = true);
+  if (has_auto_ranges_ || !has_counters() || counter_passes() == 0) return;
+  if (!counters_->may_lack_auto_ranges()) {
+    has_auto_ranges_ = true;
+    return;
+  }
   try {
-    const CounterImage image = session_->blank_image(1);
-    patiently([&] { session_->start({.launches = 1}, image); });
+    const CounterImage image = profiler().blank_image(1);
+    retry_while_busy([&] { profiler().start({.launches = 1}, image); });
     launch();
-    has_auto_ranges_ = session_->stop(image) > 0;
-  } catch (const CuptiError&) {
+    has_auto_ranges_ = profiler().stop(image) > 0;
+  } catch (const CounterError&) {
     // The real pass is about to meet the same refusal.
   }
-  session_->disable();
+  profiler().disable();
   if (!lacks_auto_ranges()) return;
-  head_.tell(
+  rank_.tell(
       Notice::Level::kWarning,
       "The CUPTI of CUDA 12.9 cannot measure at a kernel's own edges with this driver. Counts are right, but "
       "durations include launch overhead, and each pass takes longer. That of CUDA 13 can: see docs/installing.md.");
 }
 
-bool Collector::measure(const PassRequest& candidate) {
-  const WorkKey work = candidate.work;
+bool Collector::measure(const PassRequest& request) {
+  const WorkKey work = request.work;
   if (!open_pass()) {
-    if (candidate.place && !candidate.replayed) drop_fragments(*candidate.place);
-    const PassScheduler::Turn turn = spread_.turn_of(work, candidate.place);
-    if (turn == PassScheduler::Turn::kWait && !candidate.replayed) return false;
-    if (turn != PassScheduler::Turn::kBegin) apply(spread_.cut(work));
-    if (spread_.mode_of(work) == RangeMode::kAuto && !candidate.may_block) {
+    if (request.place && !request.replayed) drop_fragments(*request.place);
+    const PassScheduler::Turn turn = scheduler_.turn_of(work, request.place);
+    if (turn == PassScheduler::Turn::kWait && !request.replayed) return false;
+    if (turn != PassScheduler::Turn::kBegin) apply(scheduler_.cut(work));
+    if (scheduler_.mode_of(work) == RangeMode::kAuto && !request.may_block) {
       // Passes of the two modes do not mix, and one late peer is no reason to give up exact durations.
       if (results_.miss(work, "its gate was incomplete") < kMissesBeforeChange) return false;
-      apply(spread_.cut(work));
+      apply(scheduler_.cut(work));
     }
-    if (!(probe_is_due(work) ? start_probe(candidate) : start_pass(candidate))) {
-      if (spread_.mode_of(work)) apply(spread_.cut(work));
-      if (candidate.spans) {
+    if (!(is_sampler_due(work) ? start_sampler(request) : start_counters(request))) {
+      if (scheduler_.mode_of(work)) apply(scheduler_.cut(work));
+      if (request.begins_range) {
         results_.fail(work, refusal_);
         return false;
       }
-      timing_only_ = results_.time_only(work, candidate.index, candidate.stream, refusal_);
+      is_only_timing_ = results_.time_only(work, request.index, gpu_, request.stream, refusal_);
       forget_dropped();
-      return timing_only_;
+      return is_only_timing_;
     }
   }
-  if (!probing()) spread_.take(work, results_.contains(work));
-  launches_.push_back(candidate);
+  if (!is_sampling()) scheduler_.take(work, results_.contains(work));
+  pass_.launches.push_back(request);
   return true;
 }
 
-bool Collector::start_probe(const PassRequest& candidate) {
-  if (Clock::now() < retry_at_) return false;
-  const bool have_counters = session_->enabled() || Clock::now() - probed_at_ < kProbeTrust;
-  session_->disable();
+bool Collector::start_sampler(const PassRequest& request) {
+  if (!has_counters()) return false;
+  const bool had_counters = profiler().enabled() || Clock::now() - sampled_at_ < kSamplerTrust;
+  profiler().disable();
   try {
-    patiently([&] { samplers_->start(results_.at(candidate.work), have_counters); });
-  } catch (const CuptiError& error) {
-    refuse(error);
+    retry_while_busy([&] { samplers_->start(results_.at(request.work), had_counters); });
+  } catch (const CounterError& error) {
+    note_refusal(error);
     return false;
   }
   return true;
 }
 
-bool Collector::close_probe() {
-  const PassRequest& launch = launches_.front();
-  const bool sound = !spoiled_ && !diverged_;
+bool Collector::close_sampler() {
+  const PassRequest& launch = pass_.launches.front();
+  const bool sound = pass_.is_sound();
   samplers_->stop(sound ? &results_.edit(launch.work) : nullptr, launch.index);
-  probed_at_ = Clock::now();
+  sampled_at_ = Clock::now();
   if (sound) {
     results_.passed(launch.work);
   } else {
-    results_.miss(launch.work, diverged_ ? kDiverged : kSpoiled);
+    results_.miss(launch.work, pass_.flaw());
   }
   return !results_.contains(launch.work);
 }
 
 void Collector::drop_fragments(const Place& place) {
-  if (!head_.settings().once_per_work || !place.steady || place.step->size() <= longest_step_) return;
+  if (!rank_.settings().once_per_work || !place.steady || place.step->size() <= longest_step_) return;
   longest_step_ = place.step->size();
   const auto can_join = [&](WorkKey work) { return !results_.origin_of(work).traits.follows_unselected(); };
-  for (const WorkKey work : spread_.fragments(*place.step, can_join)) apply(spread_.cut(work));
+  for (const WorkKey work : scheduler_.fragments(*place.step, can_join)) apply(scheduler_.cut(work));
 }
 
-std::vector<WorkKey> Collector::plan_batch(const PassRequest& candidate) {
-  if (!candidate.joins_others() || spread_.mode_of(candidate.work)) return {candidate.work};
+std::vector<WorkKey> Collector::plan_batch(const PassRequest& request) {
+  if (!request.can_join_batch() || scheduler_.mode_of(request.work)) return {request.work};
   // With one pass nothing has to recur, so a batch takes whatever comes.
-  if (!candidate.place || config_->passes() < 2)
-    return results_.is_retake(candidate.work) ? std::vector{candidate.work} : std::vector<WorkKey>();
-  return spread_.plan(*candidate.place, [&](WorkKey work) {
-    const PassScheduler::Use use = results_.contains(work) ? PassScheduler::Use::kWanted : candidate.use_of(work);
-    return probe_is_due(work) ? PassScheduler::Use::kBarred : use;
+  if (!request.place || counter_passes() < 2)
+    return results_.is_retake(request.work) ? std::vector{request.work} : std::vector<WorkKey>();
+  return scheduler_.plan(*request.place, [&](WorkKey work) {
+    const PassScheduler::Use use = results_.contains(work) ? PassScheduler::Use::kWanted : request.use_of(work);
+    return is_sampler_due(work) ? PassScheduler::Use::kBarred : use;
   });
 }
 
-bool Collector::start_pass(const PassRequest& candidate) {
-  if (!session_ || Clock::now() < retry_at_) return false;
+bool Collector::start_counters(const PassRequest& request) {
+  if (!has_counters()) return false;
   const RangeMode mode =
-      spread_.mode_of(candidate.work).value_or(candidate.may_block ? RangeMode::kAuto : RangeMode::kUser);
-  // A retake may undo a pass, which takes a new object, so its ranges must have the names that a new one gives.
-  if (candidate.replayed && !spread_.mode_of(candidate.work) && !results_.is_retake(candidate.work)) session_->rewind();
-  // Each run of the program takes the next pass.
-  const auto cheap_pass = head_.settings().reruns() ? std::nullopt : session_->cheap_pass(mode);
-  const PassScheduler::Pass pass = spread_.begin(candidate.work, mode, cheap_pass, plan_batch(candidate));
+      scheduler_.mode_of(request.work).value_or(request.may_block ? RangeMode::kAuto : RangeMode::kUser);
+  // Undoing a pass of a retake restarts the profiler, and a rewound profiler's ranges would then have other names.
+  if (request.replayed && !scheduler_.mode_of(request.work) && !results_.is_retake(request.work)) profiler().rewind();
+  // Under application replay the passes have to come in order, one in each run.
+  const auto cheap_pass = rank_.settings().reruns() ? std::nullopt : profiler().cheap_pass(mode);
+  const PassScheduler::Pass pass = scheduler_.begin(request.work, mode, cheap_pass, plan_batch(request));
   try {
-    patiently([&] { start_session(pass, candidate.work); });
-  } catch (const CuptiError& error) {
-    session_->disable();
-    if (explain_refusal(error).cause != CounterError::Cause::kOther || !another_pass_works(pass)) {
-      apply(spread_.discard(true));
-      refuse(error);
+    retry_while_busy([&] { start_profiler(pass, request.work); });
+  } catch (const CounterError& error) {
+    profiler().disable();
+    if (error.cause != CounterError::Cause::kOther || !another_pass_works(pass)) {
+      apply(scheduler_.discard(true));
+      note_refusal(error);
       return false;
     }
-    pass_failure_ = error.what();
+    pass_.failure = error.what();
     return true;
   }
-  if (mode == RangeMode::kAuto) {
-    activity_timer::start(context_);
-  } else {
-    user_timer_.emplace(candidate.stream);
-  }
+  counters_->pass_started(mode);
+  if (mode == RangeMode::kUser) pass_.user_timer = gpu_.start_timer(request.stream);
   return true;
 }
 
 bool Collector::another_pass_works(PassScheduler::Pass pass) {
-  if (any_pass_worked_ || config_->passes() < 2) return any_pass_worked_;
-  pass.index = (pass.index + 1) % config_->passes();
+  if (any_pass_worked_ || counter_passes() < 2) return any_pass_worked_;
+  pass.index = (pass.index + 1) % counter_passes();
   std::optional<CounterImage> scratch;
   try {
-    session_->start(pass, scratch.emplace(session_->blank_image(pass.launches)));
-    session_->stop(*scratch);
+    profiler().start(pass, scratch.emplace(profiler().blank_image(pass.launches)));
+    profiler().stop(*scratch);
     any_pass_worked_ = true;
-  } catch (const CuptiError&) {
-    // Then it is the GPU that refuses, and not one pass.
+  } catch (const CounterError&) {
+    // The GPU refuses every pass.
   }
-  session_->disable();
+  profiler().disable();
   return any_pass_worked_;
 }
 
-void Collector::patiently(const std::function<void()>& start) {
+void Collector::retry_while_busy(const std::function<void()>& start) {
   const Instant give_up = Clock::now() + (refusal_.empty() ? kBusyGrace : 0s);
   while (true) {
     try {
       return start();
-    } catch (const CuptiError& error) {
-      if (error.result != CUPTI_ERROR_HARDWARE_BUSY || Clock::now() >= give_up) throw;
-      session_->disable();
+    } catch (const CounterError& error) {
+      if (error.cause != CounterError::Cause::kBusy || Clock::now() >= give_up) throw;
+      profiler().disable();
       std::this_thread::sleep_for(50ms);
     }
   }
 }
 
-void Collector::start_session(const PassScheduler::Pass& pass, WorkKey work) {
-  backup_.clear();
-  if (!images_.contains(pass.batch)) images_.emplace(pass.batch, session_->blank_image(pass.launches));
+void Collector::start_profiler(const PassScheduler::Pass& pass, WorkKey work) {
+  pass_.backup.clear();
+  if (!images_.contains(pass.batch)) images_.emplace(pass.batch, profiler().blank_image(pass.launches));
   const CounterImage& image = images_.at(pass.batch);
-  if (const auto seed = seeds_.extract(work)) {
-    if (seed.mapped().size() != image.bytes().size())
+  if (const auto resumed = resumed_images_.extract(work)) {
+    if (resumed.mapped().size() != image.bytes().size())
       throw std::runtime_error("an earlier run collected other counters");
-    std::copy(seed.mapped().begin(), seed.mapped().end(), image.bytes().begin());
+    std::copy(resumed.mapped().begin(), resumed.mapped().end(), image.bytes().begin());
     any_pass_worked_ = true;
   }
   // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
   if (pass.mode == RangeMode::kUser || (pass.launches == 1 && results_.is_retake(work)))
-    backup_.assign(image.bytes().begin(), image.bytes().end());
-  session_->start(pass, image);
+    pass_.backup.assign(image.bytes().begin(), image.bytes().end());
+  profiler().start(pass, image);
   any_pass_worked_ = true;
 }
 
-void Collector::refuse(const CuptiError& error) {
-  const auto [cause, reason, remedy] = explain_refusal(error);
-  refusal_ = reason;
-  retry_at_ = cause == CounterError::Cause::kBusy ? Clock::now() + kBusyRetryInterval : Instant::max();
-  const Process& process = head_.process();
-  head_.tell(Notice::Level::kDegraded, fmt::format("Rank {} on {}, GPU {}: {}. The run goes on with timing only. {}",
-                                                   process.rank, process.host, device_, refusal_, remedy));
+void Collector::note_refusal(const CounterError& error) {
+  refusal_ = error.reason;
+  retry_at_ = error.cause == CounterError::Cause::kBusy ? Clock::now() + kBusyRetryInterval : Instant::max();
+  const Process& process = rank_.process();
+  rank_.tell(Notice::Level::kDegraded,
+             fmt::format("Rank {} on {}, GPU {}: {}. The run goes on with timing only. {}", process.rank, process.host,
+                         gpu_.device().index, refusal_, error.remedy));
+}
+
+void Collector::restart_timer() {
+  if (pass_.user_timer) pass_.user_timer->restart();
 }
 
 void Collector::launch_returned(bool succeeded) {
-  if (std::exchange(timing_only_, false)) return results_.timed_launch_returned();
-  if (user_timer_ && !launches_.back().spans) user_timer_->launched();
+  if (std::exchange(is_only_timing_, false)) return results_.timed_launch_returned();
+  if (pass_.user_timer && !pass_.launches.back().begins_range) pass_.user_timer->launched();
   if (succeeded) return;
-  spoiled_ = true;
-  failed_ = launches_.back().work;
+  pass_.spoiled = true;
+  pass_.failed_launch = pass_.launches.back().work;
 }
 
-void Collector::seal(uint64_t contents) {
-  const WorkKey work = launches_.front().work;
+void Collector::end_range() {
+  if (pass_.user_timer) pass_.user_timer->range_ended();
+}
+
+void Collector::check_range_contents(uint64_t contents) {
+  const WorkKey work = pass_.launches.front().work;
   Result& result = results_.edit(work);
-  const bool first = probing() ? result.passes_done == 0 : spread_.open_pass().value().first;
-  if (first && result.contents != contents && result.progress.probes > 0 && !head_.settings().reruns()) {
+  const bool first = is_sampling() ? result.passes_done == 0 : scheduler_.open_pass().value().first;
+  if (first && result.contents != contents && result.progress.probes > 0 && !rank_.settings().reruns()) {
     // The warp samples are of a range that held other launches, as a first step often does.
     result.passes_done -= std::exchange(result.progress.probes, 0);
     result.code.clear();
   }
   if (first) result.contents = contents;
-  diverged_ = result.contents != contents;
+  pass_.diverged = result.contents != contents;
 }
 
 bool Collector::close_pass() {
-  const bool completed = probing() ? close_probe() : close_counters();
-  if (const auto work = std::exchange(failed_, std::nullopt); work && results_.contains(*work))
+  const bool completed = is_sampling() ? close_sampler() : close_counters();
+  if (const auto work = pass_.failed_launch; work && results_.contains(*work))
     results_.fail(*work, "the launch failed");
   forget_dropped();
-  if (head_.settings().reruns()) suspend(launches_.front().work);
-  launches_.clear();
-  user_timer_.reset();
-  pass_failure_.clear();
-  spoiled_ = diverged_ = holds_graph_ = false;
+  if (rank_.settings().reruns()) suspend(pass_.launches.front().work);
+  pass_ = {};
   return completed;
 }
 
-std::optional<size_t> Collector::stop_session(const PassScheduler::Pass& pass) {
-  if (!pass_failure_.empty()) return std::nullopt;
+std::optional<size_t> Collector::stop_profiler(const PassScheduler::Pass& pass) {
+  if (!pass_.failure.empty()) return std::nullopt;
   std::optional<size_t> ranges;
   try {
-    ranges = session_->stop(images_.at(pass.batch));
-  } catch (const CuptiError& error) {
-    pass_failure_ = error.what();
+    ranges = profiler().stop(images_.at(pass.batch));
+  } catch (const CounterError& error) {
+    pass_.failure = error.what();
   }
-  check(context_state(), "a kernel of the program");
-  if (!ranges) session_->disable();
-  if (pass.mode == RangeMode::kAuto) activity_timer::stop(context_);
+  gpu_.throw_if_faulted();
+  if (!ranges) profiler().disable();
+  counters_->pass_stopped(pass.mode);
   return ranges;
 }
 
 bool Collector::close_counters() {
-  const PassScheduler::Pass pass = spread_.open_pass().value();
-  const size_t ranges = stop_session(pass).value_or(launches_.size());
-  notice_activity_client(head_);
+  const PassScheduler::Pass pass = scheduler_.open_pass().value();
+  const size_t ranges = stop_profiler(pass).value_or(pass_.launches.size());
   // Counters land by position, so one range too many or too few would give them to the wrong kernel.
-  const bool sound = !spoiled_ && !diverged_ && (pass.first ? ranges == launches_.size() : ranges >= launches_.size());
-  const auto durations = take_durations();
+  const bool sound =
+      pass_.is_sound() && (pass.first ? ranges == pass_.launches.size() : ranges >= pass_.launches.size());
+  std::vector<std::optional<double>> durations_ns;
+  durations_ns.reserve(pass_.launches.size());
+  for (const PassRequest& launch : pass_.launches) {
+    durations_ns.push_back(pass_.user_timer ? pass_.user_timer->elapsed_ns()
+                                            : counters_->take_duration_ns(launch.correlation_id, launch.symbol));
+  }
   if (!sound) {
     discard(pass);
     return false;
   }
-  const WorkKey work = launches_.front().work;
-  const bool is_judged = launches_.size() == 1 && !backup_.empty() && results_.is_retake(work);
-  const auto verdict = is_judged ? results_.judge(work, pass.index, durations.front()) : Retake::Verdict::kKeep;
+  const WorkKey work = pass_.launches.front().work;
+  const bool is_judged = pass_.launches.size() == 1 && !pass_.backup.empty() && results_.is_retake(work);
+  const auto verdict = is_judged ? results_.judge(work, pass.index, durations_ns.front()) : Retake::Verdict::kKeep;
   if (verdict != Retake::Verdict::kKeep) {
     restore_image(pass);
-    apply(spread_.discard(verdict == Retake::Verdict::kUndo));
+    apply(scheduler_.discard(verdict == Retake::Verdict::kUndo));
     return verdict == Retake::Verdict::kGiveUp;
   }
-  const PassScheduler::Outcome outcome = spread_.finish();
-  record(pass, outcome, durations);
+  const PassScheduler::Outcome outcome = scheduler_.finish();
+  record(pass, outcome, durations_ns);
   apply(outcome);
   return outcome.retired.has_value();
 }
 
-std::vector<std::optional<double>> Collector::take_durations() {
-  std::vector<std::optional<double>> durations;
-  durations.reserve(launches_.size());
-  for (const PassRequest& launch : launches_)
-    durations.push_back(user_timer_ ? user_timer_->elapsed_ns()
-                                    : activity_timer::take_ns(launch.correlation_id, launch.symbol));
-  return durations;
-}
-
 void Collector::report_fault() noexcept try {
-  const CUresult error = launches_.empty() ? CUDA_SUCCESS : context_state();
-  if (error == CUDA_SUCCESS || !results_.contains(launches_.back().work)) return;
-  const WorkKey work = launches_.back().work;
-  PassFault fault = probing() ? describe_fault(results_.at(work), error, *samplers_->running())
-                              : describe_fault(results_.at(work), error, *config_, spread_.open_pass().value().index);
-  results_.fail(work, "the kernel failed with " + name_of(error));
-  head_.send(std::move(fault));
+  const auto fault = pass_.launches.empty() ? std::nullopt : gpu_.fault();
+  if (!fault || !results_.contains(pass_.launches.back().work)) return;
+  const WorkKey work = pass_.launches.back().work;
+  const Result& result = results_.at(work);
+  PassFault news = is_sampling() ? describe_fault(result, *fault, *samplers_->running())
+                                 : describe_fault(result, *fault, *counters_, scheduler_.open_pass().value().index);
+  results_.fail(work, "the kernel failed with " + fault->error);
+  rank_.send(std::move(news));
 } catch (const std::exception&) {
   // The failure that led here is reported anyway.
 }
 
 void Collector::restore_image(const PassScheduler::Pass& pass) {
-  if (!backup_.empty()) std::copy(backup_.begin(), backup_.end(), images_.at(pass.batch).bytes().begin());
-  session_->disable();  // It has moved on to the next pass, and its count of ranges may be off as well.
+  if (!pass_.backup.empty())
+    std::copy(pass_.backup.begin(), pass_.backup.end(), images_.at(pass.batch).bytes().begin());
+  profiler().disable();  // The profiler has moved on to the next pass, and its count of ranges may be off as well.
 }
 
 void Collector::discard(const PassScheduler::Pass& pass) {
   restore_image(pass);
   int misses = 0;
-  for (const PassRequest& launch : launches_) {
-    if (results_.contains(launch.work)) misses = results_.miss(launch.work, diverged_ ? kDiverged : kSpoiled);
+  for (const PassRequest& launch : pass_.launches) {
+    if (results_.contains(launch.work)) misses = results_.miss(launch.work, pass_.flaw());
   }
   // It may be the earlier passes that were the odd ones, as a first step often is.
-  const bool start_over =
-      diverged_ && (misses >= kMissesBeforeChange || results_.at(launches_.front().work).progress.counter_passes == 1);
-  apply(spread_.discard(!backup_.empty() && !failed_ && (!start_over || head_.settings().reruns())));
+  const bool start_over = pass_.diverged && (misses >= kMissesBeforeChange ||
+                                             results_.at(pass_.launches.front().work).progress.counter_passes == 1);
+  apply(
+      scheduler_.discard(!pass_.backup.empty() && !pass_.failed_launch && (!start_over || rank_.settings().reruns())));
 }
 
 bool Collector::is_time_sliced(const PassRequest& launch, const Result& result) const {
@@ -440,44 +404,46 @@ bool Collector::is_time_sliced(const PassRequest& launch, const Result& result) 
   if (durations.empty() || std::ranges::max(durations) < kShortestSlicedNs) return false;
   const Metric* clock = result.find(kDramClock);
   const double* hertz = clock != nullptr ? std::get_if<double>(&clock->value) : nullptr;
-  return hertz != nullptr && memory_clock_hz_ > 0 ? *hertz < kLeastShareOfClock * memory_clock_hz_
-                                                  : launch.may_be_sliced;
+  const double stated_hz = counters_->memory_clock_hz();
+  return hertz != nullptr && stated_hz > 0 ? *hertz < kLeastShareOfClock * stated_hz : launch.may_be_sliced;
 }
 
 void Collector::record(const PassScheduler::Pass& pass, const PassScheduler::Outcome& outcome,
-                       std::span<const std::optional<double>> durations) {
-  const Settings& settings = head_.settings();
-  const bool complete = outcome.passes_done == config_->passes();
-  if (!pass_failure_.empty())
-    head_.tell(Notice::Level::kWarning, "A pass gave nothing: " + pass_failure_ + ". The other metrics are kept.");
+                       std::span<const std::optional<double>> durations_ns) {
+  const Settings& settings = rank_.settings();
+  const bool complete = outcome.passes_done == counter_passes();
+  if (!pass_.failure.empty())
+    rank_.tell(Notice::Level::kWarning, "A pass gave nothing: " + pass_.failure + ". The other metrics are kept.");
   const auto image = images_.contains(pass.batch) ? images_.at(pass.batch).bytes() : std::span<uint8_t>();
   for (const size_t range : outcome.advanced) {
-    const PassRequest& launch = launches_[range];
+    const PassRequest& launch = pass_.launches[range];
     if (!results_.contains(launch.work)) continue;  // An earlier launch of this pass has completed its stand-in.
     Result& result = results_.edit(launch.work);
-    if (!pass_failure_.empty()) result.progress.failed_pass = "its pass failed (" + pass_failure_ + ")";
-    PassRecord sample{launch.index, pass.index, durations[range]};
-    if (settings.reruns() && !complete && image.size() <= limits::kParkedImageBytes) {
-      head_.send(SavedCounters{result.slot, outcome.passes_done, {image.begin(), image.end()}});
-    } else if (settings.reruns() && !complete) {
-      head_.tell(Notice::Level::kError,
-                 "These metrics have too many counters to carry from one run of the program to the next. Ask for "
-                 "fewer, or use another --replay-mode.");
-    }
+    if (!pass_.failure.empty()) result.progress.failed_pass = "its pass failed (" + pass_.failure + ")";
+    PassRecord sample{launch.index, pass.index, durations_ns[range]};
+    if (settings.reruns() && !complete) save_for_next_run(result, outcome.passes_done, image);
     std::vector<Metric> values;
-    if (pass_failure_.empty())
-      values = config_->evaluate(image, range, complete && result.progress.failed_pass.empty());
+    if (pass_.failure.empty())
+      values = counters_->evaluate(image, range, complete && result.progress.failed_pass.empty());
     if (completes_patched_metric(result, values)) sample.duration_ns.reset();
     for (Metric& value : values) {
-      // CUPTI gives 0 for them.
-      if ((holds_graph_ || result.workload == Workload::kGraph) && needs_patching(value.name))
+      // CUPTI cannot patch the kernels of a graph, and gives 0 for such metrics.
+      if ((pass_.holds_graph || result.workload == Workload::kGraph) && needs_patching(value.name))
         value = {value.name, value.unit, {}, kNoPatchedGraphs};
-      if (settings.metric_groups > 1) value.rank = head_.process().rank;
+      if (settings.metric_groups > 1) value.rank = rank_.process().rank;
     }
     results_.advance(launch.work, outcome.passes_done, pass.mode, sample, std::move(values), launch.traits);
     result.time_sliced = is_time_sliced(launch, result);
     results_.passed(launch.work);
   }
+}
+
+void Collector::save_for_next_run(const Result& result, uint32_t passes_done, std::span<const uint8_t> image) {
+  if (image.size() <= limits::kParkedImageBytes)
+    return rank_.send(SavedCounters{result.slot, passes_done, {image.begin(), image.end()}});
+  rank_.tell(Notice::Level::kError,
+             "These metrics have too many counters to carry from one run of the program to the next. Ask for "
+             "fewer, or use another --replay-mode.");
 }
 
 void Collector::apply(const PassScheduler::Outcome& outcome) {
@@ -488,7 +454,7 @@ void Collector::apply(const PassScheduler::Outcome& outcome) {
 }
 
 void Collector::release_counters() {
-  if (session_) session_->disable();
+  if (counters_) profiler().disable();
 }
 
 }  // namespace prof

@@ -7,150 +7,136 @@
 #include <vector>
 
 #include "injection/counters/open_results.h"
-#include "injection/counters/range_session.h"
-#include "injection/samplers/sampler_passes.h"
-#include "passes/pass_scheduler.h"
+#include "injection/counters/pass_request.h"
+#include "injection/counters/sampler_passes.h"
 
 namespace prof {
 
-/// A launch that is about to be measured.
-struct PassRequest {
-  WorkKey work = 0;
-  uint64_t index = 0;
-  uint32_t correlation_id = 0;
-  CUstream stream = nullptr;
-  bool may_block = true;       ///< Nothing that the kernel waits for depends on this thread going on.
-  bool replayed = false;       ///< Its other passes follow at once.
-  bool flush = false;          ///< The caches are flushed first.
-  bool spans = false;          ///< It begins a range, and the pass stays open for all that is launched until that ends.
-  uint64_t symbol = 0;         ///< The stable hash of the kernel's mangled name.
-  bool may_be_sliced = false;  ///< Another process of the job runs on this GPU.
-  Traits traits;
-  std::optional<Place> place;
-  /// For planning a batch: what a launch of other work, which has no result now, would be to it.
-  std::function<PassScheduler::Use(WorkKey)> use_of;
-
-  bool joins_others() const { return may_block && !replayed && !flush; }
-};
-
-/// Gives one context's launches their passes: every replay mode comes down to launches of the same work. It knows
-/// nothing of threads: its owner lets one in at a time, with the context current, and keeps other kernels out of an
-/// open pass.
+/// Starts and stops the counters of one context, and adds each pass to its results.
+///
+/// It serves every replay mode, as each comes down to several launches of the same work. It knows nothing of threads:
+/// its PassDriver lets one in at a time, drains the context first, and keeps other kernels out of an open pass.
 class Collector {
  public:
-  Collector(CUcontext context, int device, SupervisorClient& head);
+  Collector(GpuContext& gpu, Rank& rank);
 
   OpenResults& results() { return results_; }
-  /// Adds the counter metrics, which have no values yet.
+  /// Opens a result for the work, with all the metrics that were asked for and no values yet.
   void open(WorkKey work, Result result, OpenResults::Origin origin, std::optional<WorkKey> replaces);
-
-  /// Application replay: goes on from where an earlier run left off.
-  void resume(WorkKey work, Result result, SavedCounters counters);
-  /// Application replay: the launch has had its chance in this run.
-  void suspend(WorkKey work);
-  /// Kernel replay has stopped early. Later launches carry the passes that are missing.
-  void fall_back_to_spread(WorkKey work, const std::string& reason);
-
-  /// Empty if the counters were refused from the start.
-  std::string chip() const { return config_ ? config_->chip() : ""; }
-  /// Whether a result would need more than one launch.
-  bool takes_passes() const;
-  /// A probe's pass counts as a user range.
-  std::optional<RangeMode> open_pass() const;
-  /// True if the launch can join the open pass.
-  bool fits(WorkKey work) const { return spread_.fits(work, RangeMode::kAuto) && !spoiled_ && !probe_is_due(work); }
-  bool filled() const { return spread_.filled(); }
-  /// True if the open pass expects certain launches to follow.
-  bool is_planned() const { return open_pass() == RangeMode::kAuto && spread_.is_planned(); }
   /// Takes the results that `results()` has dropped out of their batches.
   void forget_dropped();
 
-  /// CUPTI 12.9 under driver 580 gives no auto ranges, and no error. So an old CUPTI is tried out once, on a drained
-  /// context, with a kernel that `launch` runs to its end.
+  /// Application replay: goes on with a result from where an earlier run of the program left it.
+  void resume(WorkKey work, Result result, SavedCounters counters);
+  /// Application replay: puts the result away, as its launch has had its one chance in this run.
+  void suspend(WorkKey work);
+  /// Kernel replay has stopped early, so later launches have to carry the passes that are missing.
+  void fall_back_to_spread(WorkKey work, const std::string& reason);
+
+  /// Returns an empty name if the counters were refused from the start.
+  std::string chip() const { return counters_ ? counters_->plan().chip : ""; }
+  bool needs_several_passes() const;
+
+  /// Finds out once whether an old CUPTI gives auto ranges. `launch` has to run some kernel to its end.
   void try_auto_ranges(const std::function<void()>& launch);
   bool lacks_auto_ranges() const { return has_auto_ranges_ == false; }
 
-  /// Joins the open pass, or starts one on a drained context. False if the launch goes unmeasured.
-  bool measure(const PassRequest& candidate);
-  /// For a launch that comes some time after `measure`.
-  void restart_timer() {
-    if (user_timer_) user_timer_->restart();
-  }
+  /// Adds the launch to the open pass, or starts one on a drained context. Returns false if it goes unmeasured.
+  /// Where the counters are refused it only times the launch, and no pass is open.
+  bool measure(const PassRequest& request);
+  /// Starts the launch's time anew, for a launch that comes some time after `measure`.
+  void restart_timer();
   void launch_returned(bool succeeded);
+
+  // ---- The open pass ----
+
+  /// Returns nothing if no pass is open. A sampler's pass counts as a user range.
+  std::optional<RangeMode> open_pass() const;
+  /// True if a launch of the work can be the pass's next.
+  bool fits(WorkKey work) const;
+  bool is_full() const { return scheduler_.filled(); }
+  /// True if the pass expects certain launches to follow.
+  bool is_planned() const { return open_pass() == RangeMode::kAuto && scheduler_.is_planned(); }
+  bool is_sampling() const { return samplers_ && samplers_->running() != nullptr; }
+  /// True while a sampler is on under which a graph's launch would skip kernels. `spare_graphs` turns it off.
   bool endangers_graphs() const { return samplers_ && samplers_->endangers_graphs(); }
-  /// A graph is about to be launched whole.
-  void note_graph() { holds_graph_ = open_pass().has_value(); }
   void spare_graphs() { samplers_.value().spare_graphs(); }
-  /// Another kernel has run inside the open pass.
-  void spoil() { spoiled_ = true; }
-  /// The range of the open pass has made its last launch.
-  void end_range() {
-    if (user_timer_) user_timer_->range_ended(context_);
-  }
-  /// Before closing the pass of a range: what was launched in it. Passes with other contents do not mix.
-  void seal(uint64_t contents);
-  /// Returns whether results were completed.
+  /// Notes that a graph is about to be launched whole. CUPTI cannot count instructions in one.
+  void note_graph() { pass_.holds_graph = open_pass().has_value(); }
+  /// Notes that another kernel has run inside the pass, which therefore gives nothing.
+  void spoil() { pass_.spoiled = true; }
+  /// Notes that the program's range has made its last launch.
+  void end_range();
+  /// Checks a hash of the launches in the program's range against its earlier passes, which must have had the same.
+  void check_range_contents(uint64_t contents);
+  /// Returns true if results were completed.
   bool close_pass();
-  /// After a failure: if a kernel of the open pass has killed the context, says which and in what pass.
+  /// Called after a failure. If a kernel of the pass has killed the context, tells the user which, and in what pass.
   void report_fault() noexcept;
 
-  bool probing() const { return samplers_ && samplers_->running() != nullptr; }
-  bool holds_counters() const { return probing() || (session_ && session_->enabled()); }
+  bool holds_counters() const { return is_sampling() || (counters_ && profiler().enabled()); }
   void release_counters();
 
  private:
-  bool probe_is_due(WorkKey work) const;
-  void add_metrics(Result& result);
-  bool start_probe(const PassRequest& candidate);
-  bool close_probe();
-  bool start_pass(const PassRequest& candidate);
+  struct OpenPass {
+    std::vector<PassRequest> launches;
+    std::unique_ptr<StreamTimer> user_timer;  ///< Times a user range.
+    std::vector<uint8_t> backup;              ///< The image as it was, if the pass may have to be undone.
+    std::optional<WorkKey> failed_launch;
+    std::string failure;  ///< If set, the launches run with no counters, and the pass's metrics get no values.
+    bool spoiled = false;
+    bool diverged = false;  ///< The program's range held other launches than in its earlier passes.
+    bool holds_graph = false;
+
+    bool is_sound() const { return !spoiled && !diverged; }
+    const char* flaw() const;
+  };
+
+  RangeProfiler& profiler() const { return counters_->range_profiler(); }
+  uint32_t counter_passes() const { return counters_->plan().passes; }
+  bool has_counters() const { return counters_ && Clock::now() >= retry_at_; }
+  bool is_sampler_due(WorkKey work) const;
+  /// Has the run go on with timing only: for good or, if the counters are busy, for a while.
+  void note_refusal(const CounterError& error);
+  void retry_while_busy(const std::function<void()>& start);
+
+  bool start_sampler(const PassRequest& request);
+  bool start_counters(const PassRequest& request);
+  void start_profiler(const PassScheduler::Pass& pass, WorkKey work);
+  /// Tells a pass that CUPTI cannot run from a GPU that gives no counters at all.
   bool another_pass_works(PassScheduler::Pass pass);
-  bool close_counters();
-  /// Nothing if the pass has failed.
-  std::optional<size_t> stop_session(const PassScheduler::Pass& pass);
-  /// Tries again for a while if the counters are busy.
-  void patiently(const std::function<void()>& start);
-  void start_session(const PassScheduler::Pass& pass, WorkKey work);
-  void refuse(const CuptiError& error);
+  std::vector<WorkKey> plan_batch(const PassRequest& request);
+  /// Cuts the short batches that were made before the step was known, so that a long one can be planned.
   void drop_fragments(const Place& place);
-  std::vector<WorkKey> plan_batch(const PassRequest& candidate);
-  /// Of the open pass's launches, once it has stopped.
-  std::vector<std::optional<double>> take_durations();
+
+  bool close_sampler();
+  bool close_counters();
+  /// Returns the number of ranges in the image, or nothing if the pass has failed.
+  std::optional<size_t> stop_profiler(const PassScheduler::Pass& pass);
   void restore_image(const PassScheduler::Pass& pass);
   void discard(const PassScheduler::Pass& pass);
+  void record(const PassScheduler::Pass& pass, const PassScheduler::Outcome& outcome,
+              std::span<const std::optional<double>> durations_ns);
+  void save_for_next_run(const Result& result, uint32_t passes_done, std::span<const uint8_t> image);
   bool is_time_sliced(const PassRequest& launch, const Result& result) const;
   void apply(const PassScheduler::Outcome& outcome);
-  void record(const PassScheduler::Pass& pass, const PassScheduler::Outcome& outcome,
-              std::span<const std::optional<double>> durations);
 
-  CUcontext context_;
-  int device_;
-  double memory_clock_hz_ = 0;
-  SupervisorClient& head_;
+  GpuContext& gpu_;
+  Rank& rank_;
   OpenResults results_;
+  std::unique_ptr<CounterBackend> counters_;  ///< Null if they were refused from the start.
+  std::optional<SamplerPasses> samplers_;
   std::string refusal_;  ///< Why there are no counters.
   Instant retry_at_;
   bool any_pass_worked_ = false;
   std::optional<bool> has_auto_ranges_;
-  std::optional<CounterConfig> config_;
-  std::optional<RangeSession> session_;
-  std::optional<SamplerPasses> samplers_;
-  Instant probed_at_;
-  PassScheduler spread_;
-  size_t longest_step_ = 0;  ///< That `drop_fragments` has seen.
+  Instant sampled_at_;
+  PassScheduler scheduler_{0, 0};
+  size_t longest_step_ = 0;
   std::map<PassScheduler::BatchId, CounterImage> images_;
-  std::map<WorkKey, std::string> seeds_;  ///< The images of resumed results, until their pass starts.
-
-  // Of the open pass.
-  std::vector<PassRequest> launches_;
-  std::optional<EventTimer> user_timer_;
-  std::vector<uint8_t> backup_;
-  std::optional<WorkKey> failed_;
-  std::string pass_failure_;  ///< If set, its launches run with no counters, and its metrics get no values.
-  bool spoiled_ = false;
-  bool diverged_ = false;
-  bool holds_graph_ = false;
-  bool timing_only_ = false;  ///< Of the launch in progress.
+  std::map<WorkKey, std::string> resumed_images_;  ///< Those from an earlier run, until their next pass starts.
+  OpenPass pass_;
+  bool is_only_timing_ = false;  ///< The launch in progress has no counters.
 };
 
 }  // namespace prof

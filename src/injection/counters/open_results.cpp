@@ -1,18 +1,20 @@
 #include "injection/counters/open_results.h"
-#include "base/text.h"
-#include "model/agreement.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <utility>
 
+#include "base/text.h"
+#include "model/agreement.h"
+
 namespace prof {
 namespace {
 
 constexpr size_t kMostMixedResults = 256;
-/// A layer's number comes round within one step.
-constexpr Duration kTimeToComeRound = std::chrono::seconds(3);
+/// A number that is a name, such as a layer's, recurs within one step. A step is taken to last no longer than this.
+constexpr Duration kTimeToRecur = std::chrono::seconds(3);
+/// A result that has missed this many launches in a row no longer keeps the counters from other ranks.
 constexpr int kMissesOfStuckResult = 3;
 
 void explain_gaps(Result& result, const std::string& reason) {
@@ -25,7 +27,7 @@ void explain_gaps(Result& result, const std::string& reason) {
 
 void OpenResults::publish(Result& result) {
   ++result.revision;
-  head_.send(result);
+  rank_.send(result);
 }
 
 void OpenResults::publish(Entry& entry) {
@@ -47,8 +49,8 @@ void OpenResults::open(WorkKey work, Result result, Origin origin, std::optional
 
 void OpenResults::adopt(WorkKey work, Result result) {
   Entry entry{std::move(result)};
-  entry.kinds.resize(std::min<size_t>(entry.result.progress.probes, entry.result.samples.size()), SampleKind::kProbe);
-  entry.kinds.resize(entry.result.samples.size(), SampleKind::kCounters);
+  entry.kinds.resize(std::min<size_t>(entry.result.progress.probes, entry.result.samples.size()), PassKind::kSampler);
+  entry.kinds.resize(entry.result.samples.size(), PassKind::kCounters);
   open_.emplace(work, std::move(entry));
 }
 
@@ -59,17 +61,17 @@ void OpenResults::fall_back_to_spread(WorkKey work, const std::string& reason) {
   publish(entry);
 }
 
-void OpenResults::advance(WorkKey work, uint32_t counter_passes, RangeMode mode, const PassRecord& sample,
+void OpenResults::advance(WorkKey work, uint32_t counter_passes, RangeMode mode, const PassRecord& record,
                           std::vector<Metric> values, const Traits& traits) {
   Entry& entry = open_.at(work);
   Result& result = entry.result;
   entry.mixed |= differing_fields(entry.origin.traits, traits);
   entry.still_counting = differing_fields(std::exchange(entry.latest, traits), traits) != 0;
-  entry.kinds.resize(result.samples.size(), SampleKind::kProbe);
-  entry.kinds.push_back(SampleKind::kCounters);
+  entry.kinds.resize(result.samples.size(), PassKind::kSampler);
+  entry.kinds.push_back(PassKind::kCounters);
   result.passes_done += counter_passes - std::exchange(result.progress.counter_passes, counter_passes);
   result.range_mode = mode;
-  result.samples.push_back(sample);
+  result.samples.push_back(record);
   auto next = result.metrics.begin();
   for (Metric& value : values) {
     next = std::find_if(next, result.metrics.end(), [&](const Metric& metric) { return metric.name == value.name; });
@@ -77,8 +79,8 @@ void OpenResults::advance(WorkKey work, uint32_t counter_passes, RangeMode mode,
   }
   // Until the pass that times the kernel has come, its launch's own duration is the same figure.
   Metric* duration = result.find(kDurationMetric);
-  if (duration != nullptr && !duration->measured() && duration->reason.empty() && sample.duration_ns)
-    duration->value = *sample.duration_ns;
+  if (duration != nullptr && !duration->measured() && duration->reason.empty() && record.duration_ns)
+    duration->value = *record.duration_ns;
 }
 
 void OpenResults::passed(WorkKey work) {
@@ -93,15 +95,15 @@ void OpenResults::complete(WorkKey work) {
   Entry& entry = open_.at(work);
   Result& result = entry.result;
   result.status = Status::kComplete;
-  entry.kinds.resize(result.samples.size(), SampleKind::kProbe);
+  entry.kinds.resize(result.samples.size(), PassKind::kSampler);
   std::vector<PassRecord> counted;
   std::vector<PassRecord> current;
   for (size_t i = 0; i < result.samples.size(); ++i) {
-    if (entry.kinds[i] == SampleKind::kCounters) counted.push_back(result.samples[i]);
-    if (entry.kinds[i] != SampleKind::kStale) current.push_back(result.samples[i]);
+    if (entry.kinds[i] == PassKind::kCounters) counted.push_back(result.samples[i]);
+    if (entry.kinds[i] != PassKind::kStale) current.push_back(result.samples[i]);
   }
   result.samples = std::move(current);
-  std::erase(entry.kinds, SampleKind::kStale);
+  std::erase(entry.kinds, PassKind::kStale);
   const std::string& failure = result.progress.failed_pass;
   for (Metric& metric : result.metrics) {
     if (!metric.measured() && metric.reason.empty()) metric.reason = failure.empty() ? "CUPTI gave no value" : failure;
@@ -123,18 +125,18 @@ void OpenResults::complete(WorkKey work) {
   if (agree || !entry.retake.has_begun()) publish(result);
 
   // Time slices would spoil the next passes too, and application replay has no launch to spare in this run.
-  if (!agree && !result.time_sliced && !head_.settings().reruns() && entry.retake.begin_round(counted))
+  if (!agree && !result.time_sliced && !rank_.settings().reruns() && entry.retake.begin_round(counted))
     return reopen(entry);
   auto closed = open_.extract(work);
   if (entry.mixed == 0) return;
-  if (entry.still_counting) settled_at_ = Clock::now() + kTimeToComeRound;
+  if (entry.still_counting) settled_at_ = Clock::now() + kTimeToRecur;
   mixed_.emplace_back(work, std::move(closed.mapped()));
   if (mixed_.size() > kMostMixedResults) mixed_.pop_front();
 }
 
 void OpenResults::reset_counters(Entry& entry) {
   entry.result.passes_done -= std::exchange(entry.result.progress.counter_passes, 0);
-  std::ranges::replace(entry.kinds, SampleKind::kCounters, SampleKind::kStale);
+  std::ranges::replace(entry.kinds, PassKind::kCounters, PassKind::kStale);
   entry.mixed = 0;
 }
 
@@ -198,8 +200,8 @@ void OpenResults::drop_stand_in(WorkKey original) {
   if (const auto stand_in = stand_ins_.extract(original)) drop(stand_in.mapped());
 }
 
-std::vector<std::pair<WorkKey, WorkKey>> OpenResults::separate(uint64_t signature, Fields names,
-                                                               const std::function<WorkKey(const Traits&)>& token_of) {
+std::vector<std::pair<WorkKey, WorkKey>> OpenResults::split_by_names(
+    uint64_t signature, Fields names, const std::function<WorkKey(const Traits&)>& token_of) {
   std::vector<std::pair<WorkKey, Entry>> affected;
   std::vector<WorkKey> works;
   for (const auto& [work, entry] : open_) {
@@ -251,22 +253,23 @@ void OpenResults::fail(WorkKey work, const std::string& reason) {
   publish(*result);
 }
 
-bool OpenResults::time_only(WorkKey work, uint64_t launch, CUstream stream, const std::string& reason) {
+bool OpenResults::time_only(WorkKey work, uint64_t launch, GpuContext& gpu, CUstream stream,
+                            const std::string& reason) {
   auto result = close(work);
   if (!result) return false;
   result->note = reason;
   explain_gaps(*result, reason);
-  timed_.push_back({std::move(*result), launch, EventTimer(stream)});
+  timed_.push_back({std::move(*result), launch, gpu.start_timer(stream)});
   return true;
 }
 
-void OpenResults::timed_launch_returned() { timed_.back().timer.launched(); }
+void OpenResults::timed_launch_returned() { timed_.back().timer->launched(); }
 
 void OpenResults::collect_timings() {
   std::erase_if(timed_, [&](Timed& timed) {
-    if (!timed.timer.finished()) return false;
+    if (!timed.timer->finished()) return false;
     Result& result = timed.result;
-    const auto duration_ns = timed.timer.elapsed_ns();
+    const auto duration_ns = timed.timer->elapsed_ns();
     // A result that got some passes before the counters went stays partial.
     if (result.samples.empty()) result.status = duration_ns ? Status::kTimingOnly : Status::kFailed;
     if (result.status == Status::kTimingOnly) {

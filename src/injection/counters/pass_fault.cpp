@@ -6,51 +6,42 @@
 #include <functional>
 
 #include "base/text.h"
-#include "chips/passes.h"
 #include "model/sampler_metrics.h"
 
 namespace prof {
 namespace {
 
-PassFault fault_over(const Result& result, CUresult error, std::vector<std::string> metrics, bool is_exact) {
+/// `is_exact` says that the metrics are known to be those of the pass.
+PassFault fault_over(const Result& result, const GpuFault& fault, std::vector<std::string> metrics, bool is_exact) {
   const bool patched = is_exact && std::any_of(metrics.begin(), metrics.end(), needs_patching);
   if (patched) std::erase_if(metrics, std::not_fn(needs_patching));
   return {fmt::format("Rank {}: \"{}\" {} ({}) in pass {} of {}{}.", result.process.rank,
                       abridged(result.launch.kernel.function, 200),
-                      error == CUDA_ERROR_LAUNCH_TIMEOUT ? "was stopped by the display's watchdog" : "faulted",
-                      name_of(error), result.passes_done + 1, result.passes_total,
+                      fault.by_watchdog ? "was stopped by the display's watchdog" : "faulted", fault.error,
+                      result.passes_done + 1, result.passes_total,
                       patched ? ", which instruments the kernel and makes it far slower" : ""),
           std::move(metrics)};
 }
 
 }  // namespace
 
-CUresult context_state() {
-  CUevent event = nullptr;
-  const CUresult state = api().cuEventCreate(&event, CU_EVENT_DISABLE_TIMING);
-  if (state == CUDA_SUCCESS) api().cuEventDestroy(event);
-  return state;
+PassFault describe_fault(const Result& result, const GpuFault& fault, const Sampler& sampler) {
+  std::vector<std::string> names;
+  for (Metric& metric : sampler.metrics()) names.push_back(std::move(metric.name));
+  return fault_over(result, fault, std::move(names), true);
 }
 
-PassFault describe_fault(const Result& result, CUresult error, const Sampler& probe) {
-  std::vector<std::string> names;
-  for (Metric& metric : probe.metrics()) names.push_back(std::move(metric.name));
-  return fault_over(result, error, std::move(names), true);
-}
-
-PassFault describe_fault(const Result& result, CUresult error, const CounterConfig& config, uint32_t pass) {
-  std::vector<std::string> names;
+PassFault describe_fault(const Result& result, const GpuFault& fault, const CounterBackend& counters, uint32_t pass) {
   try {
-    names = metrics_by_pass(config).at(pass);
+    return fault_over(result, fault, counters.metrics_of_pass(pass), true);
   } catch (const std::runtime_error&) {
-    std::copy_if(config.names().begin(), config.names().end(), std::back_inserter(names), [&](const auto& name) {
-      const Metric* metric = result.find(name);
-      return metric != nullptr && !metric->measured();
-    });
-    return fault_over(result, error, std::move(names), false);
+    std::vector<std::string> unmeasured;
+    for (const Metric& planned : counters.plan().metrics) {
+      const Metric* metric = result.find(planned.name);
+      if (planned.reason.empty() && metric != nullptr && !metric->measured()) unmeasured.push_back(planned.name);
+    }
+    return fault_over(result, fault, std::move(unmeasured), false);
   }
-  for (std::string& name : names) name = name.substr(0, name.find(' '));
-  return fault_over(result, error, std::move(names), true);
 }
 
 }  // namespace prof

@@ -1,16 +1,12 @@
 #pragma once
 
-#include "chips/counter_config.h"
-#include "injection/samplers/sampler.h"
-#include "protocol/message.h"
+#include "injection/seam/gpu_context.h"
+#include "protocol/agent.h"
 
-// What to say when a kernel fails while it is measured.
+// When a kernel fails while it is measured, these name the pass and its metrics, so that the user can leave them out.
 namespace prof {
 
-/// The error that has killed the current context, if any has. It does not wait.
-CUresult context_state();
-
-PassFault describe_fault(const Result& result, CUresult error, const Sampler& probe);
-PassFault describe_fault(const Result& result, CUresult error, const CounterConfig& config, uint32_t pass);
+PassFault describe_fault(const Result& result, const GpuFault& fault, const Sampler& sampler);
+PassFault describe_fault(const Result& result, const GpuFault& fault, const CounterBackend& counters, uint32_t pass);
 
 }  // namespace prof

@@ -146,29 +146,4 @@ CudaEvent make_event(unsigned flags) {
   return {event, [](CUevent owned) { api().cuEventDestroy(owned); }};
 }
 
-EventTimer::EventTimer(CUstream stream)
-    : stream_(stream), before_(make_event(CU_EVENT_DEFAULT)), after_(make_event(CU_EVENT_DEFAULT)) {
-  restart();
-}
-
-void EventTimer::restart() { PROF_CALL(cuEventRecord, before_.get(), stream_); }
-
-void EventTimer::launched() {
-  PROF_CALL(cuEventRecord, after_.get(), stream_);
-  launched_ = true;
-}
-
-void EventTimer::range_ended(CUcontext context) {
-  if (!std::exchange(launched_, true)) PROF_CALL(cuCtxRecordEvent, context, after_.get());
-}
-
-bool EventTimer::finished() const { return launched_ && api().cuEventQuery(after_.get()) != CUDA_ERROR_NOT_READY; }
-
-std::optional<double> EventTimer::elapsed_ns() const {
-  float milliseconds = 0;
-  if (!launched_ || api().cuEventElapsedTime(&milliseconds, before_.get(), after_.get()) != CUDA_SUCCESS)
-    return std::nullopt;
-  return 1e6 * milliseconds;
-}
-
 }  // namespace prof

@@ -8,7 +8,7 @@
 #include "injection/cuda/driver.h"
 #include "model/launch.h"
 
-// Two ways to time a launch. The counters cannot do it, as only one of their passes measures the duration.
+// Times launches. The counters cannot do it, as only one of their passes measures the duration.
 namespace prof {
 
 /// Times kernels by CUPTI's serial activity records. Those serialise kernels, as auto ranges do anyway, whereas
@@ -47,24 +47,5 @@ bool is_program_tracing(CUcontext context);
 
 using CudaEvent = std::unique_ptr<CUevent_st, void (*)(CUevent)>;
 CudaEvent make_event(unsigned flags);
-
-/// Times a launch by two events around it. This never holds anything up, but includes the launch's overhead.
-class EventTimer {
- public:
-  explicit EventTimer(CUstream stream);
-
-  void restart();
-  void launched();
-  /// Ends a range's time, in place of `launched`, after all the work that the context has been given so far.
-  void range_ended(CUcontext context);
-  bool finished() const;
-  std::optional<double> elapsed_ns() const;
-
- private:
-  CUstream stream_;
-  CudaEvent before_;
-  CudaEvent after_;
-  bool launched_ = false;
-};
 
 }  // namespace prof

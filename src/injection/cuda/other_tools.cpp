@@ -8,9 +8,8 @@
 namespace prof {
 namespace {
 
-void warn(SupervisorClient& supervisor, const char* text) {
-  supervisor.tell(Notice::Level::kWarning,
-                  fmt::format("Rank {} on {} {}", supervisor.process().rank, supervisor.process().host, text));
+void warn(Rank& rank, const char* text) {
+  rank.tell(Notice::Level::kWarning, fmt::format("Rank {} on {} {}", rank.process().rank, rank.process().host, text));
 }
 
 bool is_torch_profiling() {
@@ -29,23 +28,23 @@ bool is_cupti_in_other_use(CUcontext context) {
   return is_torch_profiling() || activity_timer::is_program_tracing(context);
 }
 
-void notice_torch_profiler(SupervisorClient& supervisor) {
+void notice_torch_profiler(Rank& rank) {
   if (!is_torch_profiling()) return;
-  warn(supervisor,
+  warn(rank,
        "uses torch.profiler. Under prof it records CPU events only, because CUPTI serves one client; prof keeps its "
        "counters. Run the two separately to get both.");
 }
 
-void notice_activity_client(SupervisorClient& supervisor) {
+void notice_activity_client(Rank& rank) {
   switch (activity_timer::conflict()) {
     case activity_timer::Conflict::kNone:
       return;
     case activity_timer::Conflict::kWeGaveWay:
-      return warn(supervisor,
+      return warn(rank,
                   "traces kernels through CUPTI itself, and keeps its records. prof loses the durations of single "
                   "launches, and counts any code that the tracing adds to a kernel.");
     case activity_timer::Conflict::kWeTookOver:
-      return warn(supervisor,
+      return warn(rank,
                   "collects CUPTI activity records itself. They now come to prof, so the program loses them; prof "
                   "loses nothing. Run the two separately to get both.");
   }

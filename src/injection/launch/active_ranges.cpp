@@ -23,23 +23,23 @@ bool ActiveRanges::is_open(Context& context) {
 
 bool ActiveRanges::open(Context& context, const Range& range) {
   const std::lock_guard lock(mutex_);
-  return open_.emplace(&context, Span{range.kind, std::this_thread::get_id()}).second;
+  return open_.emplace(&context, OpenRange{range.kind, std::this_thread::get_id()}).second;
 }
 
-bool ActiveRanges::has_ended(const Span& span) const {
+bool ActiveRanges::has_ended(const OpenRange& range) const {
   if (!window_.running()) return true;
-  if (span.kind == Range::Kind::kProfilerStart) return false;
-  const bool pushed = span.kind == Range::Kind::kPushed;
-  if (pushed && !settings_.process_wide_stack && span.thread != std::this_thread::get_id()) return false;
+  if (range.kind == Range::Kind::kProfilerStart) return false;
+  const bool pushed = range.kind == Range::Kind::kPushed;
+  if (pushed && !settings_.process_wide_stack && range.thread != std::this_thread::get_id()) return false;
   const NvtxView ranges = per_thread<NvtxThread>().view();
   return window_.outermost_match(pushed ? ranges.stack : ranges.open, pushed) == nullptr;
 }
 
-bool ActiveRanges::review() {
+bool ActiveRanges::close_ended() {
   const std::lock_guard lock(mutex_);
   return std::erase_if(open_, [&](const auto& entry) {
            if (!has_ended(entry.second)) return false;
-           entry.first->end_span();
+           entry.first->range().is_open = false;
            return true;
          }) > 0;
 }

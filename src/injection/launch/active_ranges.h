@@ -1,7 +1,6 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 #include <optional>
 #include <thread>
 
@@ -10,8 +9,9 @@
 
 namespace prof {
 
-/// For the range modes: which range each context is inside. A span runs from the first launch in a range that
-/// --nvtx-include matches or, without that option, after a profiler start, to that range's end. Any thread may use it.
+/// Under `range` and `app-range` replay, knows which of the program's ranges each context is inside. A range counts
+/// from its first launch. It is one that --nvtx-include matches or, without that option, runs from a profiler start to
+/// its stop. Any thread may use this.
 class ActiveRanges {
  public:
   struct Range {
@@ -23,26 +23,26 @@ class ActiveRanges {
 
   ActiveRanges(const Settings& settings, const Window& window) : settings_(settings), window_(window) {}
 
-  /// The one that the calling thread is in.
+  /// Returns the range that the calling thread is in.
   std::optional<Range> range_here() const;
   bool is_open(Context& context);
-  /// False if another thread was quicker.
+  /// Returns false if another thread has opened a range in the context first.
   bool open(Context& context, const Range& range);
-  /// After the calling thread has ended a range or stopped the profiler. True if that has ended a span.
-  bool review();
+  /// Called after the thread has ended an NVTX range or stopped the profiler. Returns true if that closed a range here.
+  bool close_ended();
 
  private:
-  struct Span {
+  struct OpenRange {
     Range::Kind kind;
     std::thread::id thread;
   };
 
-  bool has_ended(const Span& span) const;
+  bool has_ended(const OpenRange& range) const;
 
   const Settings& settings_;
   const Window& window_;
-  std::mutex mutex_;
-  std::map<Context*, Span> open_;
+  Mutex mutex_{LockLevel::kActiveRanges};
+  std::map<Context*, OpenRange> open_;
 };
 
 }  // namespace prof

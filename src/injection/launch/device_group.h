@@ -6,34 +6,35 @@
 #include <string>
 #include <vector>
 
-#include "injection/launch/profiler.h"
+#include "injection/launch/launch_pipeline.h"
 
 namespace prof {
 
-/// One thread's NCCL groups, where it drives several GPUs.
+/// Follows one thread's NCCL groups, where that thread drives several GPUs.
 ///
 /// Once a group's first kernel is launched it waits for the others, and until those are launched NCCL forbids CUDA
 /// calls: one that waits for a GPU would never return. So the launches on the other GPUs are foreseen from the last
-/// group with the same calls, and taken through the Profiler ahead of the first. Those that were not foreseen are only
-/// counted.
+/// group with the same calls, and taken through the LaunchPipeline ahead of the first. A launch that was not foreseen
+/// is only counted.
 class DeviceGroup {
  public:
-  /// The thread has made a call in that context.
+  /// Notes that the thread has made a call in that context.
   void note_context(Context& context) { contexts_.insert(&context); }
 
-  /// Around the outermost ncclGroupEnd.
-  void prepare(Profiler& profiler);
-  void finish(Profiler& profiler);
+  /// These two surround the outermost ncclGroupEnd.
+  void prepare(LaunchPipeline& pipeline);
+  void finish();
 
-  /// Has to hear of every launch within NCCL. True if an earlier one of its group was on another GPU.
+  /// Returns true if an earlier launch of the same group was on another GPU. Call it for every kernel launch.
   bool is_too_late_for_calls(Context& context);
-  /// In place of Profiler::before_launch, for such a launch.
-  Handling take(Profiler& profiler, Context& context, const LaunchCall& call, const char* symbol);
+  /// Takes the place of LaunchPipeline::enter for such a launch.
+  std::unique_ptr<ActiveLaunch> take(LaunchPipeline& pipeline, Context& context, const LaunchCall& call,
+                                     const char* symbol);
 
  private:
   struct Foreseen {
     Context* context = nullptr;
-    LaunchCall call;  ///< With no arguments or attributes.
+    LaunchCall call;  ///< Its arguments and attributes are left out.
     std::vector<CUlaunchAttribute> attributes;
     std::string symbol;
     std::vector<NcclCall> nccl_calls;
@@ -42,13 +43,13 @@ class DeviceGroup {
   std::set<Context*> contexts_;
   std::map<uint64_t, std::vector<Foreseen>> by_signature_;
 
-  // Of the latest group.
+  // These describe the latest group.
   uint64_t number_ = 0;
   Context* first_ = nullptr;
   bool spans_devices_ = false;
   std::optional<uint64_t> signature_;
   std::vector<Foreseen> seen_;
-  std::map<Context*, std::pair<Handling, LaunchCall>> prepared_;
+  std::map<Context*, std::pair<std::unique_ptr<ActiveLaunch>, LaunchCall>> prepared_;
 };
 
 }  // namespace prof

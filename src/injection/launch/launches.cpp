@@ -9,110 +9,113 @@
 namespace prof {
 namespace {
 
-KernelName plain_name(const std::string& name) { return {name, name, name}; }
-
-Handling admitted(Context& context, Handling handling) {
-  if (handling < Handling::kMeasured) context.admit();
-  return handling;
+std::unique_ptr<ActiveLaunch> admitted(Context& context, std::unique_ptr<ActiveLaunch> launch,
+                                       bool may_call_cuda = true) {
+  if (launch) {
+    launch->admit(may_call_cuda);
+  } else {
+    may_call_cuda ? context.admit() : context.admit_without_calls();
+  }
+  return launch;
 }
 
 }  // namespace
 
-Launches::Launches(SupervisorClient& head, ProcessMemory& process_memory, Profiler::Contexts contexts)
-    : head_(head),
-      profiler_(head, process_memory, std::move(contexts)),
-      graphs_(process_memory.memory),
-      spans_(head.settings(), selector().window()) {}
+Launches::Launches(ProfConnection& connection, ProcessMemory& memory, std::function<std::vector<Context*>()> contexts)
+    : rank_(connection.rank()),
+      pipeline_(connection, memory, std::move(contexts)),
+      graphs_(memory.memory),
+      ranges_(rank_.settings(), selector().window()) {}
 
-Handling Launches::enter(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
-  if (call.function != nullptr && !context.capturing() && per_thread<DeviceGroup>().is_too_late_for_calls(context))
-    return enter_without_calls(context, call, data.symbolName);
-  return admitted(context, select(context, call, data));
-}
-
-Handling Launches::enter_without_calls(Context& context, const LaunchCall& call, const char* symbol) {
-  const Handling handling =
-      head_.settings().by_range() ? Handling::kNone : per_thread<DeviceGroup>().take(profiler_, context, call, symbol);
-  if (handling < Handling::kMeasured) context.admit_without_calls();
-  return handling;
+std::unique_ptr<ActiveLaunch> Launches::enter(Context& context, const LaunchEntry& entry) {
+  DeviceGroup& group = per_thread<DeviceGroup>();
+  if (entry.call.function == nullptr || context.capturing() || !group.is_too_late_for_calls(context))
+    return admitted(context, route(context, entry));
+  const bool by_range = rank_.settings().by_range();
+  return admitted(context, by_range ? nullptr : group.take(pipeline_, context, entry.call, entry.symbol), false);
 }
 
 void Launches::on_group_end(bool begins) {
   DeviceGroup& group = per_thread<DeviceGroup>();
-  if (!begins) return group.finish(profiler_);
-  if (!head_.stopped() && !head_.settings().by_range() && !head_.settings().trace) group.prepare(profiler_);
+  if (!begins) return group.finish();
+  if (!rank_.stopped() && !rank_.settings().by_range() && !rank_.settings().trace) group.prepare(pipeline_);
 }
 
-void Launches::leave(Context& context, Handling handling, const LaunchCall& call, bool succeeded) {
-  if (handling < Handling::kMeasured) context.depart();
-  if (handling > Handling::kCaptured) profiler_.after_launch(context, handling, succeeded);
-  if (handling == Handling::kNoted && succeeded) graphs_.note_launch(call.graph, call.stream);
-  if (handling == Handling::kCaptured && succeeded)
-    graphs_.captured(call.stream, per_thread<NvtxThread>().nccl().current());
-}
-
-Handling Launches::select(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
-  if ((call.function == nullptr && call.graph == nullptr) || head_.stopped()) return Handling::kNone;
+std::unique_ptr<ActiveLaunch> Launches::route(Context& context, const LaunchEntry& entry) {
+  const LaunchCall& call = entry.call;
+  if ((call.function == nullptr && call.graph == nullptr) || rank_.stopped()) return nullptr;
   if (context.capturing() && is_captured(call.stream)) {
     selector().filter_stats().count(RejectReason::kCaptured);
-    return Handling::kCaptured;
+    return std::make_unique<ActiveLaunch>(
+        context, [this, stream = call.stream] { graphs_.captured(stream, per_thread<NvtxThread>().nccl().current()); });
   }
-  if (head_.settings().by_range()) return select_in_range(context, call, data);
-  if (call.graph != nullptr) return select_graph(context, call, data);
-  return profiler_.before_launch(context, {call, data.symbolName, data.correlationId});
+  if (rank_.settings().by_range()) return route_in_range(context, entry);
+  if (call.graph != nullptr) return route_graph(context, entry);
+  return pipeline_.enter(context, {call, entry.symbol, entry.driver_call.correlation_id});
 }
 
-Handling Launches::select_in_range(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
-  Handling handling = Handling::kNone;
-  if (!spans_.is_open(context)) {
-    const auto range = spans_.range_here();
+std::unique_ptr<ActiveLaunch> Launches::route_in_range(Context& context, const LaunchEntry& entry) {
+  const LaunchCall& call = entry.call;
+  std::unique_ptr<ActiveLaunch> launch;
+  if (!ranges_.is_open(context)) {
+    const auto range = ranges_.range_here();
     if (!range || !selector().window().running()) {
-      selector().filter_stats().count(range || head_.settings().nvtx.include.empty() ? RejectReason::kStopped
-                                                                                     : RejectReason::kNvtx);
-    } else if (spans_.open(context, *range)) {
-      const KernelName name = plain_name(range->name.empty() ? "range" : range->name);
-      handling = profiler_.before_launch(
-          context, {.call = call, .correlation_id = data.correlationId, .workload = Workload::kRange, .name = &name});
-      if (!spans_.is_open(context)) context.end_span();  // Another thread has ended it meanwhile.
+      const bool is_stopped = range || rank_.settings().nvtx.include.empty();
+      selector().filter_stats().count(is_stopped ? RejectReason::kStopped : RejectReason::kNvtx);
+    } else if (ranges_.open(context, *range)) {
+      const std::string title = range->name.empty() ? "range" : range->name;
+      const KernelName name{title, title, title};
+      launch = pipeline_.enter(context, {.call = call,
+                                         .correlation_id = entry.driver_call.correlation_id,
+                                         .workload = Workload::kRange,
+                                         .name = &name});
+      if (!ranges_.is_open(context)) context.range().is_open = false;  // Another thread has ended it meanwhile.
     }
   }
-  const bool named = call.graph == nullptr && data.symbolName != nullptr;
-  context.add_to_span(stable_hash(named ? data.symbolName : "") *
-                      (2 * Launch{.grid = call.grid, .block = call.block}.shape() + 1));
-  return handling;
+  const bool has_name = call.graph == nullptr && entry.symbol != nullptr;
+  context.range().contents +=
+      stable_hash(has_name ? entry.symbol : "") * (2 * Launch{.grid = call.grid, .block = call.block}.shape() + 1);
+  return launch;
 }
 
-Handling Launches::select_graph(Context& context, const LaunchCall& call, const CUpti_CallbackData& data) {
-  static const auto* const name = new KernelName(plain_name("graph"));
+std::unique_ptr<ActiveLaunch> Launches::route_graph(Context& context, const LaunchEntry& entry) {
+  const LaunchCall& call = entry.call;
   const auto plan = graphs_.plan_of(call.graph);
-  const bool whole = head_.settings().whole_graphs;
+  const bool whole = rank_.settings().whole_graphs;
   const bool keeps_order = !whole && plan->context == context.handle();
   if (keeps_order) graphs_.await_last_launch(call.graph, call.stream);
-  const Handling left_alone = keeps_order && plan->opaque.empty() ? Handling::kNoted : Handling::kNone;
-  if (!(whole && selector().passes(*name)) && !selector().may_select(*plan)) return left_alone;
-
+  const bool is_selected = (whole && selector().passes(graph_name_)) || selector().may_select(*plan);
+  if (!is_selected || (!whole && context.capturing())) {
+    if (!keeps_order || !plan->opaque.empty()) return nullptr;
+    // A later launch of this graph may be run node by node, and then has to wait for this one.
+    return std::make_unique<ActiveLaunch>(
+        context, [this, graph = call.graph, stream = call.stream] { graphs_.note_launch(graph, stream); });
+  }
   if (!whole) {
-    if (context.capturing()) return left_alone;  // Nothing can be measured until that is over.
-    NodeRunner& runner = per_thread<std::map<const Context*, NodeRunner>>()[&context];
-    std::string obstacle = plan->opaque;
-    if (obstacle.empty() && plan->context != context.handle()) obstacle = "it was made in another context";
-    if (obstacle.empty() && !runner.can_stand_in()) obstacle = "this driver does not let prof run its nodes";
-    if (obstacle.empty()) {
-      NodeRun run{context, *plan, call.stream, data.correlationId};
-      runner.run(
-          *plan, call.stream, [&](size_t node, CUstream stream) { return run_node(run, node, stream); }, data);
-      graphs_.note_launch(call.graph, call.stream);
-      if (run.failure) std::rethrow_exception(run.failure);
-      return Handling::kNone;
-    }
-    head_.tell(Notice::Level::kWarning, "A CUDA graph cannot be measured node by node, as " + obstacle +
+    const std::string obstacle = run_by_node(context, *plan, entry);
+    if (obstacle.empty()) return nullptr;
+    rank_.tell(Notice::Level::kWarning, "A CUDA graph cannot be measured node by node, as " + obstacle +
                                             ". It gets counters as a whole, and its kernels get their durations.");
   }
-  return profiler_.before_launch(context, {.call = call,
-                                           .correlation_id = data.correlationId,
-                                           .workload = Workload::kGraph,
-                                           .plan = plan.get(),
-                                           .name = name});
+  return pipeline_.enter(context, {.call = call,
+                                   .correlation_id = entry.driver_call.correlation_id,
+                                   .workload = Workload::kGraph,
+                                   .plan = plan.get(),
+                                   .name = &graph_name_});
+}
+
+std::string Launches::run_by_node(Context& context, const GraphPlan& plan, const LaunchEntry& entry) {
+  if (!plan.opaque.empty()) return plan.opaque;
+  if (plan.context != context.handle()) return "it was made in another context";
+  NodeRunner& runner = per_thread<std::map<const Context*, NodeRunner>>()[&context];
+  if (!runner.can_stand_in()) return "this driver does not let prof run its nodes";
+  NodeRun run{context, plan, entry};
+  runner.run(
+      plan, entry.call.stream, [&](size_t node, CUstream stream) { return run_node(run, node, stream); },
+      entry.driver_call);
+  graphs_.note_launch(entry.call.graph, entry.call.stream);
+  if (run.failure) std::rethrow_exception(run.failure);
+  return "";
 }
 
 CUresult Launches::run_node(NodeRun& run, size_t index, CUstream stream) {
@@ -120,28 +123,34 @@ CUresult Launches::run_node(NodeRun& run, size_t index, CUstream stream) {
   const auto attempt = [&](const auto& action) {
     try {
       action();
+      return true;
     } catch (const std::exception&) {
       if (!run.failure) run.failure = std::current_exception();
+      return false;
     }
   };
+  Context& context = run.context;
   const GraphPlan::Node& node = run.plan.nodes[index];
   if (node.action) {
     const auto writing = ApiPause::call();
-    attempt([&] { run.context.before_copy(); });
+    attempt([&] { context.before_copy(); });
     return node.action(stream);
   }
   if (!node.kernel) return CUDA_SUCCESS;
   LaunchCall call = node.kernel->call();
   call.stream = stream;
-  const LaunchInfo subject{call,      node.kernel->symbol(), run.correlation_id, Workload::kNode, &run.plan, index,
-                           run.stream};
-  std::optional<Handling> handling;
-  attempt([&] {
-    const bool over = run.failure || head_.stopped();
-    handling = admitted(run.context, over ? Handling::kNone : profiler_.before_launch(run.context, subject));
-  });
+  const LaunchInfo info{.call = call,
+                        .symbol = node.kernel->symbol(),
+                        .correlation_id = run.entry.driver_call.correlation_id,
+                        .workload = Workload::kNode,
+                        .plan = &run.plan,
+                        .node = index,
+                        .graph_stream = run.entry.call.stream};
+  std::unique_ptr<ActiveLaunch> launch;
+  const bool entered = attempt(
+      [&] { launch = admitted(context, run.failure || rank_.stopped() ? nullptr : pipeline_.enter(context, info)); });
   const CUresult result = call.make();
-  if (handling) attempt([&] { leave(run.context, handling.value_or(Handling::kNone), call, result == CUDA_SUCCESS); });
+  if (entered) attempt([&] { launch ? launch->finish(result == CUDA_SUCCESS) : context.depart(); });
   return result;
 }
 

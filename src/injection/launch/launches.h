@@ -4,50 +4,55 @@
 
 #include "injection/graphs/graphs.h"
 #include "injection/launch/active_ranges.h"
-#include "injection/launch/profiler.h"
+#include "injection/launch/launch_pipeline.h"
 
 namespace prof {
 
-/// Decides what a launch call is to the profiler: a kernel, a graph whole or node by node, part of a range, or only
-/// a capture. Any thread may use it.
+/// A launch call, as its entry callback gives it.
+struct LaunchEntry {
+  LaunchCall call;  ///< Empty if the call runs kernels that cannot be selected.
+  const char* symbol = nullptr;
+  DriverCall driver_call;
+};
+
+/// Decides what a launch call is to the LaunchPipeline: a kernel, a graph whole or node by node, the start of a range,
+/// or only a capture. Any thread may use it.
 class Launches {
  public:
-  Launches(SupervisorClient& head, ProcessMemory& process_memory, Profiler::Contexts contexts);
+  Launches(ProfConnection& connection, ProcessMemory& memory, std::function<std::vector<Context*>()> contexts);
 
-  LaunchSelector& selector() { return profiler_.selector(); }
-  UnheldLaunches& unheld() { return profiler_.unheld(); }
+  LaunchSelector& selector() { return pipeline_.selector(); }
+  UnheldLaunches& unheld() { return pipeline_.unheld(); }
   Graphs& graphs() { return graphs_; }
-  ActiveRanges& spans() { return spans_; }
+  ActiveRanges& ranges() { return ranges_; }
 
-  /// As the thread's outermost ncclGroupEnd begins or ends.
+  /// Called from the call's entry callback. The exit callback has to finish the ActiveLaunch or, if there is none,
+  /// call the context's `depart`.
+  std::unique_ptr<ActiveLaunch> enter(Context& context, const LaunchEntry& entry);
+  /// Called as the thread's outermost ncclGroupEnd begins, and as it ends.
   void on_group_end(bool begins);
-
-  /// From a call's entry callback. It admits the launch to the context, unless that is measured.
-  Handling enter(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
-  /// For kNone, the context's `depart` does as well.
-  void leave(Context& context, Handling handling, const LaunchCall& call, bool succeeded);
 
  private:
   /// One launch of a graph, node by node.
   struct NodeRun {
     Context& context;
     const GraphPlan& plan;
-    CUstream stream;
-    uint32_t correlation_id;
+    const LaunchEntry& entry;
     std::exception_ptr failure;
   };
 
-  /// For a launch that falls between those of an NCCL group on several GPUs.
-  Handling enter_without_calls(Context& context, const LaunchCall& call, const char* symbol);
-  Handling select(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
-  Handling select_in_range(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
-  Handling select_graph(Context& context, const LaunchCall& call, const CUpti_CallbackData& data);
+  std::unique_ptr<ActiveLaunch> route(Context& context, const LaunchEntry& entry);
+  std::unique_ptr<ActiveLaunch> route_in_range(Context& context, const LaunchEntry& entry);
+  std::unique_ptr<ActiveLaunch> route_graph(Context& context, const LaunchEntry& entry);
+  /// Returns why the graph cannot be run node by node, or nothing once it has been.
+  std::string run_by_node(Context& context, const GraphPlan& plan, const LaunchEntry& entry);
   CUresult run_node(NodeRun& run, size_t index, CUstream stream);
 
-  SupervisorClient& head_;
-  Profiler profiler_;
+  Rank& rank_;
+  LaunchPipeline pipeline_;
   Graphs graphs_;
-  ActiveRanges spans_;
+  ActiveRanges ranges_;
+  const KernelName graph_name_{"graph", "graph", "graph"};
 };
 
 }  // namespace prof

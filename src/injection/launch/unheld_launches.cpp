@@ -9,7 +9,7 @@ namespace {
 using namespace std::chrono_literals;
 
 constexpr Duration kFirstInterval = 5ms;
-/// Well within the wait of a soft gate.
+/// This is well within the time for which even a gate that is not firm waits.
 constexpr Duration kLongestInterval = 1s;
 
 }  // namespace
@@ -40,10 +40,10 @@ void UnheldLaunches::send_if_due() {
   if (!by_kernel_.empty() && Clock::now() >= due_) send(std::clamp(2 * interval_, kFirstInterval, kLongestInterval));
 }
 
-// With the lock held, so that no arrival of another thread overtakes these.
+// The caller holds the lock, so that no other thread's arrival overtakes these counts.
 void UnheldLaunches::send(Duration next_interval) {
   for (auto& [kernel, waiting] : by_kernel_) {
-    for (LaunchCount& count : waiting) head_.send(std::move(count));
+    for (LaunchCount& count : waiting) rank_.send(std::move(count));
   }
   by_kernel_.clear();
   interval_ = next_interval;

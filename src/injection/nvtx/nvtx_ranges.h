@@ -20,9 +20,6 @@ class NvtxRanges {
   using Id = uint64_t;
   static constexpr Id kUntracked = 0;
 
-  /// Returns `process_state().ranges`. ProcessState defines it.
-  static NvtxRanges& instance();
-
   /// Applies the settings. The window numbers the ranges from now on, and has to outlive all threads.
   void configure(const Settings& settings, Window& window);
   /// Returns true if --nvtx-push-pop-scope gives all threads one stack.

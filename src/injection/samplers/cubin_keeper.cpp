@@ -17,7 +17,7 @@ void CubinKeeper::unloading(CUcontext context, const ModuleImage& module) {
   if (const auto gone = copies_.extract({context, module.id})) kept_bytes_ -= gone.mapped().bytes.size();
 }
 
-void CubinKeeper::send(uint32_t checksum, SupervisorClient& supervisor) {
+void CubinKeeper::send(uint32_t checksum, Rank& rank) {
   constexpr size_t kPartBytes = limits::kMessageBytes / 4;
   const std::lock_guard lock(mutex_);
   if (sent_.contains(checksum)) return;
@@ -28,7 +28,7 @@ void CubinKeeper::send(uint32_t checksum, SupervisorClient& supervisor) {
       copy.checksum = static_cast<uint32_t>(query.cubinCrc);
     if (copy.checksum != checksum) continue;
     for (size_t offset = 0; offset < copy.bytes.size(); offset += kPartBytes)
-      supervisor.send(CubinPart{checksum, offset, copy.bytes.substr(offset, kPartBytes)});
+      rank.send(CubinPart{checksum, offset, copy.bytes.substr(offset, kPartBytes)});
     sent_.insert(checksum);
     return;
   }

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "injection/cuda/driver.h"
-#include "injection/link/supervisor_client.h"
+#include "injection/seam/rank.h"
 #include "injection/support/mutex.h"
 
 namespace prof {
@@ -22,7 +22,7 @@ class CubinKeeper {
   void loaded(CUcontext context, const ModuleImage& module);
   void unloading(CUcontext context, const ModuleImage& module);
   /// Sends the module with that checksum, unless it has been sent before or was not kept.
-  void send(uint32_t checksum, SupervisorClient& supervisor);
+  void send(uint32_t checksum, Rank& rank);
 
  private:
   struct Copy {

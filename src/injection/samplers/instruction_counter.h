@@ -2,7 +2,7 @@
 
 #include <cuda.h>
 
-#include "injection/samplers/sampler.h"
+#include "injection/seam/sampler.h"
 
 namespace prof {
 

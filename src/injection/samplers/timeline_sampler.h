@@ -1,7 +1,7 @@
 #pragma once
 
 #include "chips/timeline_config.h"
-#include "injection/samplers/sampler.h"
+#include "injection/seam/sampler.h"
 #include "model/settings.h"
 
 struct CUpti_PmSampling_Object;

@@ -5,7 +5,7 @@
 #include <map>
 #include <memory>
 
-#include "injection/samplers/sampler.h"
+#include "injection/seam/sampler.h"
 #include "model/settings.h"
 
 namespace prof {

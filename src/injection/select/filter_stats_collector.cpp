@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/text.h"
-#include "injection/nvtx/nvtx_ranges.h"
+#include "injection/annotations/process_state.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -20,16 +20,16 @@ std::optional<FilterStats> FilterStatsCollector::take(bool last) {
   if (closed()) return std::nullopt;
   const std::lock_guard lock(mutex_);
   FilterStats news{.kernels = std::exchange(new_kernels_, {}),
-                   .ranges = NvtxRanges::instance().take_seen(),
+                   .ranges = process_state().ranges.take_seen(),
                    .matched_on_other_thread = other_thread_};
-  bool worth_telling = last || !news.kernels.empty() || !news.ranges.empty() ||
-                       news.matched_on_other_thread != told_.matched_on_other_thread;
+  bool has_news = last || !news.kernels.empty() || !news.ranges.empty() ||
+                  news.matched_on_other_thread != sent_.matched_on_other_thread;
   for (size_t i = 0; i < kHurdles; ++i) {
-    news.stopped[i] = stopped_[i] - told_.stopped[i];
-    worth_telling = worth_telling || (news.stopped[i] > 0 && told_.stopped[i] == 0);
+    news.stopped[i] = stopped_[i] - sent_.stopped[i];
+    has_news = has_news || (news.stopped[i] > 0 && sent_.stopped[i] == 0);
   }
-  if (!worth_telling) return std::nullopt;
-  told_.add({.stopped = news.stopped, .matched_on_other_thread = news.matched_on_other_thread});
+  if (!has_news) return std::nullopt;
+  sent_.add({.stopped = news.stopped, .matched_on_other_thread = news.matched_on_other_thread});
   return news;
 }
 

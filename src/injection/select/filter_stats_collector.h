@@ -2,29 +2,30 @@
 
 #include <array>
 #include <atomic>
-#include <mutex>
 #include <optional>
 #include <unordered_set>
 
+#include "injection/support/mutex.h"
 #include "model/filter_stats.h"
 
 namespace prof {
 
-/// Notes what the process launches and why that is not selected, until something is. Any thread may use it.
+/// Notes what the process launches and which filter rejects it, so that `prof` can explain a run with no results.
+/// Any thread may use it.
 class FilterStatsCollector {
  public:
   bool closed() const { return closed_.load(std::memory_order_relaxed); }
-  /// A result has been opened, so there will be nothing to explain.
+  /// Stops collecting: a result has been opened, so there will be nothing to explain.
   void close() { closed_ = true; }
 
-  void count(RejectReason hurdle, uint64_t launches = 1) {
-    if (!closed()) stopped_[static_cast<size_t>(hurdle)].fetch_add(launches, std::memory_order_relaxed);
+  void count(RejectReason reason, uint64_t launches = 1) {
+    if (!closed()) stopped_[static_cast<size_t>(reason)].fetch_add(launches, std::memory_order_relaxed);
   }
   void note(const KernelName& kernel);
   bool wants_other_thread_match() const { return !closed() && !other_thread_.load(std::memory_order_relaxed); }
   void note_other_thread_match() { other_thread_ = true; }
 
-  /// What has come since the last answer. Unless `last`, nothing if only the counts have grown.
+  /// Returns what is new since the last call. Unless it is the `last`, counts that have merely grown are held back.
   std::optional<FilterStats> take(bool last);
 
  private:
@@ -32,11 +33,11 @@ class FilterStatsCollector {
   std::array<std::atomic<uint64_t>, kHurdles> stopped_{};
   std::atomic<bool> other_thread_ = false;
 
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kFilterStats};
   std::unordered_set<uint64_t> known_kernels_;
   size_t name_bytes_ = 0;
   std::vector<KernelName> new_kernels_;
-  FilterStats told_;  ///< Without names.
+  FilterStats sent_;  ///< It holds only the counts.
 };
 
 }  // namespace prof

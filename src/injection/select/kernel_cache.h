@@ -1,12 +1,13 @@
 #pragma once
 
+#include <cuda.h>
+
 #include <array>
 #include <atomic>
 #include <memory>
 #include <unordered_map>
 
 #include "filter/selection.h"
-#include "injection/cuda/api.h"
 #include "injection/select/filter_stats_collector.h"
 
 namespace prof {
@@ -14,10 +15,10 @@ namespace prof {
 /// Remembers, for one thread, which function handles pass -k, so that a launch costs a lookup and no name is read.
 class KernelCache {
  public:
-  /// Handles may be reused after a module is unloaded.
+  /// Empties every thread's cache. The driver may reuse a handle once its module is unloaded.
   static void invalidate_all() { generation_.fetch_add(1, std::memory_order_release); }
 
-  /// Null if the kernel is not selected. Valid until the next call.
+  /// Returns the kernel's name, which is valid until the next call, or null if -k does not select it.
   const KernelName* selected(CUfunction function, const char* symbol, const Selection& selection,
                              FilterStatsCollector& filter_stats) {
     const Recent& recent = recent_[slot_of(function)];
@@ -32,7 +33,7 @@ class KernelCache {
     std::unique_ptr<KernelName> name;
   };
 
-  /// In front of the map, whose lookup divides and touches three cache lines.
+  /// A direct-mapped cache of these stands in front of the map, whose lookup divides and touches three cache lines.
   struct Recent {
     CUfunction function = nullptr;
     const char* symbol = nullptr;

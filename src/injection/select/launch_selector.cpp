@@ -27,10 +27,11 @@ struct ThreadFilters {
   std::optional<uint64_t> all_threads_version;
 };
 
-Launch sketch(const Context& context, const LaunchInfo& subject, const KernelName& name) {
-  if (subject.workload == Workload::kRange)
+/// Returns the parts of a Launch that are cheap to get.
+Launch sketch(const Context& context, const LaunchInfo& info, const KernelName& name) {
+  if (info.workload == Workload::kRange)
     return {.kernel = name, .grid = {0, 0, 0}, .block = {0, 0, 0}, .context = context.id()};
-  const LaunchCall& call = subject.call;
+  const LaunchCall& call = info.call;
   return {.kernel = name,
           .grid = call.grid,
           .block = call.block,
@@ -38,19 +39,18 @@ Launch sketch(const Context& context, const LaunchInfo& subject, const KernelNam
           .context = context.id()};
 }
 
-std::vector<NcclCall> nccl_calls_of(const LaunchInfo& subject, const NvtxThread& nvtx) {
-  if (subject.foreseen_calls != nullptr) return *subject.foreseen_calls;
-  if (subject.workload == Workload::kKernel) return nvtx.nccl().current();
-  if (subject.workload == Workload::kNode) return subject.plan->nodes[subject.node].nccl_calls;
+std::vector<NcclCall> nccl_calls_of(const LaunchInfo& info, const NvtxThread& nvtx) {
+  if (info.foreseen_calls != nullptr) return *info.foreseen_calls;
+  if (info.workload == Workload::kKernel) return nvtx.nccl().current();
+  if (info.workload == Workload::kNode) return info.plan->nodes[info.node].nccl_calls;
   std::vector<NcclCall> calls;
-  if (subject.workload == Workload::kRange) return calls;
-  for (const auto& node : subject.plan->nodes)
-    calls.insert(calls.end(), node.nccl_calls.begin(), node.nccl_calls.end());
+  if (info.workload == Workload::kRange) return calls;
+  for (const auto& node : info.plan->nodes) calls.insert(calls.end(), node.nccl_calls.begin(), node.nccl_calls.end());
   return calls;
 }
 
-void add_place(const Context& context, const LaunchInfo& subject, Launch& launch) {
-  CUstream stream = subject.workload == Workload::kNode ? subject.graph_stream : subject.call.stream;
+void add_place(const Context& context, const LaunchInfo& info, Launch& launch) {
+  CUstream stream = info.workload == Workload::kNode ? info.graph_stream : info.call.stream;
   launch.stream = stream_number(context.handle(), stream);
   launch.stream_name = process_state().registry.name_of(stream);
   launch.context_name = process_state().registry.name_of(context.handle());
@@ -58,11 +58,11 @@ void add_place(const Context& context, const LaunchInfo& subject, Launch& launch
 
 }  // namespace
 
-LaunchSelector::LaunchSelector(SupervisorClient& head)
-    : head_(head),
-      settings_(head.settings()),
+LaunchSelector::LaunchSelector(Rank& rank)
+    : rank_(rank),
+      settings_(rank.settings()),
       selection_(settings_),
-      rank_collects_(selection_.ranks.contains(head.process().rank)),
+      rank_collects_(selection_.ranks.contains(rank.process().rank)),
       has_shortcut_(rank_collects_ && settings_.skip_before_match == 0 && settings_.kernel_id.empty() &&
                     !settings_.by_range() && !settings_.trace && settings_.filter_mode != FilterMode::kPerGpu),
       window_(settings_),
@@ -91,22 +91,21 @@ bool LaunchSelector::rejects_at_once(CUfunction function, const char* symbol) {
   return true;
 }
 
-std::optional<Screened> LaunchSelector::screen(Context& context, const LaunchInfo& subject) {
+std::optional<FilteredLaunch> LaunchSelector::filter(Context& context, const LaunchInfo& info) {
   const bool early = comes_early();
-  const KernelName* name = subject.name != nullptr
-                               ? subject.name
-                               : per_thread<ThreadFilters>().kernels.selected(subject.call.function, subject.symbol,
-                                                                              selection_, filter_stats_);
-  std::optional<Screened> screened;
-  auto hurdle = name != nullptr ? filter(context, subject, *name, early, screened) : RejectReason::kKernelName;
-  if (hurdle) {
-    screened.reset();
+  const KernelName* name = info.name != nullptr ? info.name
+                                                : per_thread<ThreadFilters>().kernels.selected(
+                                                      info.call.function, info.symbol, selection_, filter_stats_);
+  std::optional<FilteredLaunch> filtered;
+  auto reason = name != nullptr ? apply_filters(context, info, *name, early, filtered) : RejectReason::kKernelName;
+  if (reason) {
+    filtered.reset();
   } else {
-    hurdle = cast(context, screened.value(), early);
+    reason = assign_role(context, filtered.value(), early);
   }
-  if (hurdle) filter_stats_.count(*hurdle);
-  per_thread<ThreadFilters>().unselected = screened ? nullptr : subject.call.function;
-  return screened;
+  if (reason) filter_stats_.count(*reason);
+  per_thread<ThreadFilters>().unselected = filtered ? nullptr : info.call.function;
+  return filtered;
 }
 
 bool LaunchSelector::may_select(const GraphPlan& plan) {
@@ -119,28 +118,29 @@ bool LaunchSelector::may_select(const GraphPlan& plan) {
     if (cache.selected(node.kernel->call().function, node.kernel->symbol(), selection_, filter_stats_) != nullptr)
       ++named;
   }
-  std::optional<RejectReason> hurdle;
+  std::optional<RejectReason> reason;
   if (!selection_.nvtx.empty() && !passes_nvtx() && !selection_.kernel_id.tests_invocation())
-    hurdle = RejectReason::kNvtx;
-  if (!window_.running()) hurdle = RejectReason::kStopped;
-  if (!rank_collects_ && !settings_.lockstep) hurdle = RejectReason::kRank;
-  if (!hurdle && (named > 0 || plan.hides_kernels)) return true;
+    reason = RejectReason::kNvtx;
+  if (!window_.running()) reason = RejectReason::kStopped;
+  if (!rank_collects_ && !settings_.lockstep) reason = RejectReason::kRank;
+  if (!reason && (named > 0 || plan.hides_kernels)) return true;
   early_launches_ += kernels;
   filter_stats_.count(RejectReason::kKernelName, kernels - named);
-  if (hurdle) filter_stats_.count(*hurdle, named);
+  if (reason) filter_stats_.count(*reason, named);
   return false;
 }
 
 // The launch is put together only when a filter needs it: the names alone take longer to copy than all the rest.
-std::optional<RejectReason> LaunchSelector::filter(Context& context, const LaunchInfo& subject, const KernelName& name,
-                                                   bool early, std::optional<Screened>& screened) {
-  const auto sketched = [&]() -> Screened& {
-    return screened ? *screened : screened.emplace(Screened{sketch(context, subject, name)});
+std::optional<RejectReason> LaunchSelector::apply_filters(Context& context, const LaunchInfo& info,
+                                                          const KernelName& name, bool early,
+                                                          std::optional<FilteredLaunch>& filtered) {
+  const auto sketched = [&]() -> FilteredLaunch& {
+    return filtered ? *filtered : filtered.emplace(FilteredLaunch{sketch(context, info, name)});
   };
   const KernelId& id = selection_.kernel_id;
-  if (!rank_collects_ && !settings_.lockstep) return RejectReason::kRank;  // There is no step to keep.
+  if (!rank_collects_ && !settings_.lockstep) return RejectReason::kRank;  // No other rank waits for this one.
   if (id.tests_place()) {
-    add_place(context, subject, sketched().launch);
+    add_place(context, info, sketched().launch);
     if (!id.passes_place(sketched().launch)) return RejectReason::kKernelId;
   }
   if (!window_.running()) return RejectReason::kStopped;
@@ -148,11 +148,11 @@ std::optional<RejectReason> LaunchSelector::filter(Context& context, const Launc
       (selection_.devices.everything() || selection_.devices.contains(context.device()))) {
     const uint64_t series = id.series_of(sketched().launch, selection_.name_base);
     const std::lock_guard lock(mutex_);
-    if (!id.passes_invocation(++invocations_[series])) sketched().role = Screened::Role::kContinueOnly;
+    if (!id.passes_invocation(++invocations_[series])) sketched().role = FilteredLaunch::Role::kContinueOnly;
   }
   if (!selection_.nvtx.empty() && !passes_nvtx()) return RejectReason::kNvtx;
   if (window_.has_filter() && !window_.admits(per_thread<NvtxThread>().view())) return RejectReason::kRangeFilter;
-  if (selection_.tests_calls() && !selection_.passes(nccl_calls_of(subject, per_thread<NvtxThread>())))
+  if (selection_.tests_calls() && !selection_.passes(nccl_calls_of(info, per_thread<NvtxThread>())))
     return RejectReason::kCollective;
   if (!selection_.native.empty() || !selection_.python.empty()) {
     add_stacks(sketched());
@@ -162,21 +162,21 @@ std::optional<RejectReason> LaunchSelector::filter(Context& context, const Launc
     }
   }
 
-  // The work is told by the thread's own ranges even where the stack is shared: other threads' come and go.
+  // Only the thread's own ranges identify its work, even where the stack is shared: other threads' come and go.
   auto& nvtx = per_thread<NvtxThread>();
   Launch& launch = sketched().launch;
   launch.nvtx_stack = nvtx.own_stack();
-  launch.nccl_calls = nccl_calls_of(subject, nvtx);
-  add_traits(subject, sketched());
+  launch.nccl_calls = nccl_calls_of(info, nvtx);
+  add_traits(info, sketched());
   sketched().gating = selection_.gating(nvtx.view());
   return std::nullopt;
 }
 
-void LaunchSelector::add_traits(const LaunchInfo& subject, Screened& screened) const {
-  Launch& launch = screened.launch;
-  uint64_t& signature = screened.traits.signature;
-  std::vector<uint64_t>& numbers = screened.traits.numbers;
-  if (subject.workload == Workload::kRange) {
+void LaunchSelector::add_traits(const LaunchInfo& info, FilteredLaunch& filtered) const {
+  Launch& launch = filtered.launch;
+  uint64_t& signature = filtered.traits.signature;
+  std::vector<uint64_t>& numbers = filtered.traits.numbers;
+  if (info.workload == Workload::kRange) {
     signature = stable_hash(without_digits(launch.kernel.function));
     numbers = {0};
     return add_numbers(launch.kernel.function, numbers);
@@ -184,16 +184,15 @@ void LaunchSelector::add_traits(const LaunchInfo& subject, Screened& screened) c
   numbers = {reinterpret_cast<uintptr_t>(per_thread<ThreadFilters>().unselected)};
   for (const NvtxRange& range : launch.nvtx_stack) add_numbers(range.name, numbers);
   signature = launch_signature(launch);
-  if (subject.workload == Workload::kKernel) launch.position = per_thread<NvtxThread>().next_position(signature);
+  if (info.workload == Workload::kKernel) launch.position = per_thread<NvtxThread>().next_position(signature);
   signature = hash_pair(signature, stack_signature(launch.nvtx_stack));
-  if (subject.workload == Workload::kGraph) signature = hash_pair(signature, subject.plan->serial);
+  if (info.workload == Workload::kGraph) signature = hash_pair(signature, info.plan->serial);
 
-  // A position tells equal launches apart before the step is known. One result for each piece of work can wait for
-  // that.
-  const uint64_t position =
-      subject.workload == Workload::kNode ? subject.plan->serial << 32 | subject.node : launch.position;
+  // Its position in a range or graph tells a launch from equal ones before the step is known. Where each piece of work
+  // gets one result, there is time to wait for the step instead.
+  const uint64_t position = info.workload == Workload::kNode ? info.plan->serial << 32 | info.node : launch.position;
   if (position == 0 || settings_.once_per_work) return;
-  screened.alias = hash_pair(signature, 0);
+  filtered.alias = hash_pair(signature, 0);
   signature = hash_pair(signature, position);
 }
 
@@ -217,51 +216,50 @@ bool LaunchSelector::passes_nvtx() {
   return false;
 }
 
-std::optional<RejectReason> LaunchSelector::cast(Context& context, Screened& screened, bool early) {
-  using Role = Screened::Role;
+std::optional<RejectReason> LaunchSelector::assign_role(Context& context, FilteredLaunch& filtered, bool early) {
+  using Role = FilteredLaunch::Role;
   const bool by_device = !selection_.devices.everything() || settings_.filter_mode == FilterMode::kPerGpu;
   const int device = by_device ? context.device() : 0;
-  const auto as = [&](Role role, RejectReason hurdle) {
-    screened.role = role;
-    return hurdle;
+  const auto as = [&](Role role, RejectReason reason) {
+    filtered.role = role;
+    return reason;
   };
   const std::lock_guard lock(mutex_);
-  screened.index = launches_++;
-  screened.scope = quota_.scope_of(screened.launch, device);
-  // A bystander skips what the other ranks skip, as there is no step to keep at those launches.
+  filtered.index = launches_++;
+  filtered.scope = quota_.scope_of(filtered.launch, device);
+  // A rank that only keeps in step skips what the others skip, as they do not wait at those launches.
   const bool has_device = selection_.devices.contains(device);
-  screened.is_sync_only = !rank_collects_ || !has_device;
-  const bool is_invocation = screened.role != Role::kContinueOnly;
-  const bool skipped = early || (has_device && is_invocation && quota_.skips(screened.scope));
-  if (screened.is_sync_only)
-    return as(skipped ? Role::kSkipped : Role::kBystander,
-              rank_collects_ ? RejectReason::kDevice : RejectReason::kRank);
+  filtered.is_sync_only = !rank_collects_ || !has_device;
+  const bool is_invocation = filtered.role != Role::kContinueOnly;
+  const bool skipped = early || (has_device && is_invocation && quota_.skips(filtered.scope));
+  if (filtered.is_sync_only)
+    return as(skipped ? Role::kSkipped : Role::kSyncOnly, rank_collects_ ? RejectReason::kDevice : RejectReason::kRank);
   if (skipped) return as(Role::kSkipped, early ? RejectReason::kBeforeMatch : RejectReason::kSkip);
   if (!is_invocation) return RejectReason::kInvocation;
   return std::nullopt;
 }
 
-void LaunchSelector::add_stacks(Screened& screened) {
-  if (std::exchange(screened.has_stacks, true)) return;
+void LaunchSelector::add_stacks(FilteredLaunch& filtered) {
+  if (std::exchange(filtered.has_stacks, true)) return;
   const auto read = [&](const char* kind, std::vector<CallFrame> (*reader)()) {
     try {
       return reader();
     } catch (const std::runtime_error& error) {
-      head_.tell(Notice::Level::kWarning,
-                 fmt::format("Rank {} could not read a {} call stack, and takes it as empty: {}.", head_.process().rank,
+      rank_.tell(Notice::Level::kWarning,
+                 fmt::format("Rank {} could not read a {} call stack, and takes it as empty: {}.", rank_.process().rank,
                              kind, error.what()));
       return std::vector<CallFrame>();
     }
   };
-  const SupervisorClient::Busy busy(head_, 1);  // Debug information can take seconds to load.
-  if (settings_.native_stack) screened.launch.native_stack = read("native", native_stack);
-  if (settings_.python_stack) screened.launch.python_stack = read("Python", python_stack);
+  const auto busy = rank_.activity().busy();  // Debug information can take seconds to load.
+  if (settings_.native_stack) filtered.launch.native_stack = read("native", native_stack);
+  if (settings_.python_stack) filtered.launch.python_stack = read("Python", python_stack);
 }
 
-void LaunchSelector::describe(const Context& context, const LaunchInfo& subject, Screened& screened) {
-  Launch& launch = screened.launch;
-  add_place(context, subject, launch);
-  add_stacks(screened);
+void LaunchSelector::describe(const Context& context, const LaunchInfo& info, FilteredLaunch& filtered) {
+  Launch& launch = filtered.launch;
+  add_place(context, info, launch);
+  add_stacks(filtered);
   launch.thread = thread_id();
   const NvtxView ranges = per_thread<NvtxThread>().view();
   const auto open = ranges.open.last(std::min(ranges.open.size(), limits::kRecordedOpenRanges));
@@ -269,14 +267,14 @@ void LaunchSelector::describe(const Context& context, const LaunchInfo& subject,
   launch.nvtx_open.assign(open.begin(), open.end());
 }
 
-bool LaunchSelector::may_open(const Screened& screened) {
+bool LaunchSelector::may_open(const FilteredLaunch& filtered) {
   const std::lock_guard lock(mutex_);
-  return screened.role == Screened::Role::kFull && !quota_.exhausted(screened.scope);
+  return filtered.role == FilteredLaunch::Role::kFull && !quota_.exhausted(filtered.scope);
 }
 
-std::optional<uint64_t> LaunchSelector::take(const Screened& screened) {
+std::optional<uint64_t> LaunchSelector::take(const FilteredLaunch& filtered) {
   const std::lock_guard lock(mutex_);
-  if (!quota_.take(screened.scope)) return std::nullopt;
+  if (!quota_.take(filtered.scope)) return std::nullopt;
   filter_stats_.close();
   return results_++;
 }
@@ -290,7 +288,7 @@ bool LaunchSelector::exhausted(const std::vector<Context*>& contexts) {
   if (!settings_.launch_count || settings_.filter_mode == FilterMode::kPerLaunchConfig) return false;
   std::vector<int> devices{0};
   if (settings_.filter_mode == FilterMode::kPerGpu) {
-    // The program may yet turn to another GPU. Unless something is waiting for the end, there is none.
+    // The program may yet use another GPU. So the count ends only if lockstep or --kill is waiting for it to.
     if (!settings_.lockstep && !settings_.kill) return false;
     devices.clear();
     for (Context* context : contexts) {

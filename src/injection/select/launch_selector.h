@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <mutex>
 #include <optional>
 
 #include "filter/quota.h"
@@ -17,31 +16,32 @@ namespace prof {
 /// What is about to be launched: a kernel, a graph or one of its nodes, or the first of those in a range.
 struct LaunchInfo {
   const LaunchCall& call;
-  const char* symbol = nullptr;  ///< Of a kernel or node.
+  const char* symbol = nullptr;  ///< The mangled name of a kernel or node.
   uint32_t correlation_id = 0;
   Workload workload = Workload::kKernel;
   const GraphPlan* plan = nullptr;
   size_t node = 0;
-  CUstream graph_stream = nullptr;   ///< A node may run on a stream of ours.
-  const KernelName* name = nullptr;  ///< Of a graph or range, which -k has already had its say on.
-  /// If set, the launch is yet to come, and will serve these calls. See DeviceGroup.
+  CUstream graph_stream =
+      nullptr;  ///< The stream that a node's graph was launched on. The node may run on one of ours.
+  const KernelName* name = nullptr;  ///< The name of a graph or range. -k is not applied to it.
+  /// If set, the launch has yet to come, and will serve these NCCL calls. See DeviceGroup.
   const std::vector<NcclCall>* foreseen_calls = nullptr;
-  bool is_only_counted = false;  ///< Nothing can be set up for it.
+  bool is_only_counted = false;  ///< No CUDA call may be made now, so the launch cannot be gated or measured.
 };
 
 /// A launch that has passed the filters.
-struct Screened {
-  /// How it takes part. All of these are paired with the other ranks' launches.
+struct FilteredLaunch {
+  /// Says how the launch takes part. Whatever its role, it is paired with a launch of each other rank.
   enum class Role {
     kFull,
-    kContinueOnly,  ///< Not the invocation that --kernel-id asks for.
-    kBystander,     ///< Keeps step for other ranks.
-    kSkipped,       ///< Is not held.
+    kContinueOnly,  ///< It is not the invocation that --kernel-id asks for, but may carry a pass for that one.
+    kSyncOnly,      ///< It waits at its gate, for the sake of the ranks that measure.
+    kSkipped,       ///< -s or --launch-skip-before-match lets it go ahead at once.
   };
 
   Launch launch;
   Traits traits;
-  /// The signature without the launch's position in its range or graph, if it has one there.
+  /// If the launch's position in its range or graph is part of its key, this is the key without that position.
   std::optional<WorkKey> alias;
   Selection::Gating gating = Selection::Gating::kNone;
   Role role = Role::kFull;
@@ -54,52 +54,54 @@ struct Screened {
 /// Takes a process's launches through the filters and the counts. Any thread may use it.
 class LaunchSelector {
  public:
-  explicit LaunchSelector(SupervisorClient& head);
+  explicit LaunchSelector(Rank& rank);
 
   Window& window() { return window_; }
   FilterStatsCollector& filter_stats() { return filter_stats_; }
 
   /// True if the kernel's name, the window or NVTX rules the launch out, and nothing else has to see it.
   bool rejects_at_once(CUfunction function, const char* symbol);
-  /// Nothing if the launch is not selected.
-  std::optional<Screened> screen(Context& context, const LaunchInfo& subject);
+  /// Returns nothing if the launch is not selected.
+  std::optional<FilteredLaunch> filter(Context& context, const LaunchInfo& info);
   bool passes(const KernelName& name) const { return selection_.passes(name); }
   /// False if no node of the graph can be selected now. Its nodes have then been counted.
   bool may_select(const GraphPlan& plan);
-  /// Fills in what only a result needs. On the launching thread.
-  void describe(const Context& context, const LaunchInfo& subject, Screened& screened);
+  /// Fills in what only a result needs, such as call stacks. Call it on the launching thread.
+  void describe(const Context& context, const LaunchInfo& info, FilteredLaunch& filtered);
 
-  bool may_open(const Screened& screened);
-  /// Whether the user has asked for certain launches, rather than for the first that come.
+  /// True if the launch could open a result without exceeding -c.
+  bool may_open(const FilteredLaunch& filtered);
+  /// True if the user has asked for certain launches, rather than for the first that come.
   bool picks_launches() const;
-  /// The new result's number; nothing if -c has been reached meanwhile.
-  std::optional<uint64_t> take(const Screened& screened);
-  /// For a result that -c does not count.
+  /// Counts a new result against -c, and returns its number. Returns nothing if -c has been reached meanwhile.
+  std::optional<uint64_t> take(const FilteredLaunch& filtered);
+  /// Returns the number for a result that -c does not count.
   uint64_t number();
   /// True if -c lets no launch in these contexts open a result.
   bool exhausted(const std::vector<Context*>& contexts);
 
  private:
+  /// Counts a launch against --launch-skip-before-match, and returns true if that skips it.
   bool comes_early();
   bool passes_nvtx();
-  void add_stacks(Screened& screened);
-  /// The hurdle at which the launch falls. If there is none, `screened` is filled in.
-  std::optional<RejectReason> filter(Context& context, const LaunchInfo& subject, const KernelName& name, bool early,
-                                     std::optional<Screened>& screened);
-  void add_traits(const LaunchInfo& subject, Screened& screened) const;
-  /// Gives the launch its role, and says what keeps it from a full one.
-  std::optional<RejectReason> cast(Context& context, Screened& screened, bool early);
+  void add_stacks(FilteredLaunch& filtered);
+  /// Applies the filters after -k. Returns why the launch is rejected or, if it is not, fills in `filtered`.
+  std::optional<RejectReason> apply_filters(Context& context, const LaunchInfo& info, const KernelName& name,
+                                            bool early, std::optional<FilteredLaunch>& filtered);
+  void add_traits(const LaunchInfo& info, FilteredLaunch& filtered) const;
+  /// Gives the launch its role, and returns why that is not kFull.
+  std::optional<RejectReason> assign_role(Context& context, FilteredLaunch& filtered, bool early);
 
-  SupervisorClient& head_;
+  Rank& rank_;
   const Settings& settings_;
   const Selection selection_;
   const bool rank_collects_;
-  const bool has_shortcut_;
+  const bool has_shortcut_;  ///< The settings let `rejects_at_once` decide.
   Window window_;
   FilterStatsCollector filter_stats_;
   std::atomic<uint64_t> early_launches_ = 0;
 
-  std::mutex mutex_;
+  Mutex mutex_{LockLevel::kLeaf};
   Quota quota_;
   Tally invocations_;
   uint64_t launches_ = 0;

@@ -68,12 +68,12 @@ bool ApiPause::await_calls() const {
   return owns_ && poll_until([] { return calls_.load() == 0; }, kShortTimeout);
 }
 
-void ApiPause::loosen() const {
+void ApiPause::set_short_timeout() const {
   const std::lock_guard lock(state().mutex);
   if (owns_) set_timeout(kShortTimeout);
 }
 
-bool ApiPause::tighten() const {
+bool ApiPause::renew() const {
   const std::lock_guard lock(state().mutex);
   if (!owns_ || !on_) return false;
   set_timeout(limit_);

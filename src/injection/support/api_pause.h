@@ -38,9 +38,9 @@ class ApiPause {
   /// Waits briefly for the calls that began before the pause. Returns false if one has not returned.
   bool await_calls() const;
   /// Shortens the deadline, as the kernel that is about to run may be waiting for one of the paused threads.
-  void loosen() const;
+  void set_short_timeout() const;
   /// Restores the full deadline. Returns false if a thread has gone ahead, so that memory must not be restored.
-  bool tighten() const;
+  bool renew() const;
 
  private:
   static inline std::atomic<bool> on_ = false;

@@ -154,9 +154,9 @@ void Tracer::forget(const void* stream_or_context) {
 void Tracer::send_part(TracePart& part) {
   if (part.events.empty() && part.tracks.empty()) return;
   part.first = std::exchange(sent_, sent_ + part.events.size());
-  part.process = supervisor_.process();
+  part.process = rank_.process();
   part.simulated = api().simulated;
-  supervisor_.send(std::exchange(part, {}));
+  rank_.send(std::exchange(part, {}));
 }
 
 void Tracer::add(TraceEvent&& event, const Track& track, TracePart& part) {
@@ -173,10 +173,10 @@ void Tracer::follow_cupti_clock() {
   constexpr int64_t kSharpNs = 2000;
   for (int tries = 0; tries < kTries; ++tries) {
     uint64_t cupti_ns = 0;
-    const int64_t before_ns = supervisor_.now_ns();
+    const int64_t before_ns = rank_.now_ns();
     PROF_CALL(cuptiGetTimestamp, &cupti_ns);
     const int64_t least_ns = before_ns - static_cast<int64_t>(cupti_ns);
-    const int64_t most_ns = supervisor_.now_ns() - static_cast<int64_t>(cupti_ns);
+    const int64_t most_ns = rank_.now_ns() - static_cast<int64_t>(cupti_ns);
     if (cupti_offset_ns_ < least_ns - kSharpNs || cupti_offset_ns_ > most_ns + kSharpNs)
       cupti_offset_ns_ = std::midpoint(least_ns, most_ns);
     if (most_ns - least_ns <= kSharpNs) return;
@@ -240,7 +240,7 @@ void Tracer::send(Occasion occasion) {
   }
   RangeLog& ranges = process_state().range_log;
   for (TraceEvent& range : ranges.take(last)) {
-    range.start_ns += supervisor_.clock_offset_ns();
+    range.start_ns += rank_.clock_offset_ns();
     const Track track{.kind = Track::Kind::kThread, .number = range.track};
     add(std::move(range), track, part);
   }
@@ -252,17 +252,16 @@ void Tracer::send(Occasion occasion) {
                to_nanoseconds(Clock::now() - flushed));
   }
 
-  const std::string who = fmt::format("Rank {} on {}", supervisor_.process().rank, supervisor_.process().host);
+  const std::string who = fmt::format("Rank {} on {}", rank_.process().rank, rank_.process().host);
   if (const uint64_t all = (dropped_ += lost) + ranges.dropped(); last && all > 0) {
-    supervisor_.tell(Notice::Level::kDegraded,
-                     fmt::format("{}: the trace lacks {} that came faster than they could be sent.", who,
-                                 counted(all, "event", "events")));
+    rank_.tell(Notice::Level::kDegraded, fmt::format("{}: the trace lacks {} that came faster than they could be sent.",
+                                                     who, counted(all, "event", "events")));
   }
   if (last && unfinished_ > 0)
-    supervisor_.tell(Notice::Level::kWarning, fmt::format("{}: the trace lacks {} that had not ended.", who,
-                                                          counted(unfinished_, "event", "events")));
+    rank_.tell(Notice::Level::kWarning,
+               fmt::format("{}: the trace lacks {} that had not ended.", who, counted(unfinished_, "event", "events")));
   if (has_other_client_)
-    supervisor_.tell(Notice::Level::kWarning, who + " collects CUPTI activity records itself, and now loses them.");
+    rank_.tell(Notice::Level::kWarning, who + " collects CUPTI activity records itself, and now loses them.");
 }
 
 }  // namespace prof

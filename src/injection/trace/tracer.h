@@ -6,7 +6,7 @@
 #include <unordered_map>
 
 #include "injection/cuda/driver.h"
-#include "injection/link/supervisor_client.h"
+#include "injection/seam/rank.h"
 #include "injection/support/mutex.h"
 
 namespace prof {
@@ -15,7 +15,7 @@ namespace prof {
 /// process has at most one, and any thread may use it.
 class Tracer {
  public:
-  explicit Tracer(SupervisorClient& supervisor) : supervisor_(supervisor) {}
+  explicit Tracer(Rank& rank) : rank_(rank) {}
   /// Turns the records on. Even if it throws CuptiError, CUPTI may call the object from then on.
   void start();
 
@@ -57,7 +57,7 @@ class Tracer {
 
   static inline Tracer* instance_ = nullptr;
 
-  SupervisorClient& supervisor_;
+  Rank& rank_;
   std::atomic<uint64_t> unfinished_ = 0;
   std::atomic<uint64_t> dropped_ = 0;
   std::atomic<bool> has_other_client_ = false;

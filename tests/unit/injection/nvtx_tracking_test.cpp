@@ -34,9 +34,9 @@ TEST(NvtxThread, DomainsPopIndependently) {
 }
 
 /// Listens while it lives, and notes what it hears.
-struct Recorder final : AnnotationListener {
-  explicit Recorder(const NvtxThread& watched) : thread(watched) { process_state().listener = this; }
-  ~Recorder() { process_state().listener = nullptr; }
+struct KeptEvents final : AnnotationListener {
+  explicit KeptEvents(const NvtxThread& watched) : thread(watched) { process_state().listener = this; }
+  ~KeptEvents() { process_state().listener = nullptr; }
 
   void on_range_end() override {}
   void on_group_end(bool /*begins*/) noexcept override { group_sizes.push_back(thread.nccl().current().size()); }
@@ -51,7 +51,7 @@ struct Recorder final : AnnotationListener {
 TEST(NvtxThread, TheListenerSeesTheCallsAtBothEndsOfTheOutermostGroupEnd) {
   const std::string nccl = "NCCL";
   NvtxThread thread;
-  Recorder recorder(thread);
+  KeptEvents recorder(thread);
   for (const std::string_view call : {"ncclGroupStart", "ncclGroupStart", "ncclSend", "ncclGroupEnd", "ncclGroupEnd"}) {
     thread.push(&nccl, call, call == "ncclSend" ? PayloadFields{.communicator = 7, .bytes = 8} : PayloadFields{});
     thread.pop(&nccl, {});
@@ -62,7 +62,7 @@ TEST(NvtxThread, TheListenerSeesTheCallsAtBothEndsOfTheOutermostGroupEnd) {
 TEST(NvtxThread, ACommunicatorIsAnnouncedOnceItHasAnIdAndGivesLaterCallsItsSize) {
   const std::string nccl = "NCCL";
   NvtxThread thread;
-  Recorder recorder(thread);
+  KeptEvents recorder(thread);
   for (const int64_t id : {0, 41}) {
     thread.push(&nccl, "ncclCommInitRank", {});
     thread.pop(&nccl, {.communicator = id, .ranks = 4});

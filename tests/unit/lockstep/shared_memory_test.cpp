@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "injection/cuda/api.h"
 #include "injection/memory/memory_calls.h"
 
 namespace prof {

@@ -1,0 +1,241 @@
+#include "injection/launch/launch_pipeline.h"
+
+#include <utility>
+
+#include "base/log.h"
+#include "base/text.h"
+#include "filter/syntax/kernel_name.h"
+#include "injection/memory/integer_arguments.h"
+#include "injection/nccl/nccl_calls.h"
+#include "injection/replay/node_timing.h"
+#include "model/launch_metrics.h"
+
+namespace prof {
+namespace {
+
+std::vector<LaunchCall> kernels_of(const LaunchInfo& info) {
+  if (info.workload == Workload::kRange) return {};
+  return info.workload == Workload::kGraph ? info.plan->kernels() : std::vector{info.call};
+}
+
+bool has_nccl_kernel(const LaunchInfo& info, const Launch& launch) {
+  if (!launch.nccl_calls.empty()) return true;
+  if (info.workload != Workload::kGraph) return info.workload != Workload::kRange && is_nccl_kernel(launch.kernel);
+  return std::ranges::any_of(info.plan->nodes, [](const GraphPlan::Node& node) {
+    return node.kernel && std::string_view(node.kernel->symbol()).find("nccl") != std::string_view::npos &&
+           is_nccl_kernel(name_kernel(node.kernel->symbol()));
+  });
+}
+
+/// Says in the launch's arrival which ranks it has to meet, and how sure that is.
+void find_group(SelectedLaunch& selected) {
+  auto group = group_of(selected.launch.nccl_calls);
+  // A communicator of unknown size has not been announced, so the head has to take every rank for a member.
+  const bool is_guessed = group && !selected.launch.nccl_calls.front().ranks;
+  if (!group) group = selected.safety.group();
+  // A send may legally run long before its receive is launched, and NCCL may fuse them differently on each side.
+  const bool is_known = group && !is_guessed && group->kind != Group::Kind::kPointToPoint;
+  selected.arrival.firm = is_known || selected.gating == Selection::Gating::kFirm;
+  // No rank has announced communicator 0, so the head gates that with every rank and never calls it complete.
+  selected.arrival.group =
+      group.value_or(Group{.kind = selected.is_nccl ? Group::Kind::kCommunicator : Group::Kind::kEveryone});
+}
+
+/// Returns the gate at which the launch's result was opened, or is about to be.
+std::optional<uint64_t> gate_of_result(const SelectedLaunch& selected) {
+  const Context::Lock passes(selected.context);
+  return passes->results().contains(selected.work) ? passes->results().at(selected.work).gate : selected.release.gate;
+}
+
+bool is_skipped(const FilteredLaunch& launch, const LaunchInfo& info) {
+  return launch.role == FilteredLaunch::Role::kSkipped || info.is_only_counted;
+}
+
+}  // namespace
+
+LaunchPipeline::LaunchPipeline(ProfConnection& connection, const ProcessMemory& memory,
+                               std::function<std::vector<Context*>()> contexts)
+    : rank_(connection.rank()),
+      memory_(memory),
+      gates_(connection),
+      selector_(rank_),
+      policy_(rank_.settings(), selector_),
+      strategy_(make_replay_strategy({rank_, gates_, selector_, policy_, std::move(contexts)})),
+      arrival_timer_(rank_, gates_),
+      unheld_(rank_) {}
+
+std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const LaunchInfo& info) {
+  // 1. Select.
+  ArrivalRecord record;
+  auto passed_filters = select(context, info, record);
+  if (!passed_filters) return nullptr;
+  SelectedLaunch& selected = *passed_filters;
+  GateArrival& arrival = selected.arrival;
+  const auto busy = rank_.activity().busy();
+  const bool goes_ahead = is_skipped(selected, info) || policy_.runs_free(selected) || context.capturing();
+  MeasureSlot::Hold slot = goes_ahead ? nullptr : context.acquire_slot();
+  if (!slot) {
+    if (selected.is_gated()) unheld_.add({std::move(arrival.kernel), std::move(arrival.group), arrival.sync_only});
+    return nullptr;
+  }
+  policy_.learn_passes(context);
+  arrival.intent = strategy_->intend(selected);
+
+  // 2. Drain, 3. gate, 4. begin.
+  const bool has_gate = arrival.intent != Intent::kSyncOnly || selected.is_gated() || selected.standing.in_batch;
+  std::unique_ptr<Measurement> measurement;
+  Instant released_at;
+  if (has_gate) {
+    drain(selected, record);
+    pass_gate(selected);
+    released_at = Clock::now();
+    record.gate = gate_of_result(selected);
+    measurement = begin_measuring(selected, open_result(selected));
+  }
+
+  // 5. Hand what the launch holds to its owner.
+  const bool holds_nothing = !measurement && !selected.communicates() && selected.release.release_id == 0;
+  auto launch = std::make_unique<ActiveLaunch>(context, std::move(slot), std::move(measurement));
+  if (selected.communicates() && !launch->has(Measurement::Kind::kKernelReplay))
+    context.lock()->hang_watch().expect(selected.kernel(), info.call.stream);
+  if (arrival.intent != Intent::kSyncOnly && !selected.is_in_steady_step()) launch->charge(policy_, released_at);
+  if (has_gate) launch->start_with_peers(arrival_timer_, std::move(record), selected.release);
+  return holds_nothing ? nullptr : std::move(launch);
+}
+
+std::optional<SelectedLaunch> LaunchPipeline::select(Context& context, const LaunchInfo& info, ArrivalRecord& record) {
+  auto filtered = selector_.filter(context, info);
+  if (!filtered) return std::nullopt;
+  const bool skipped = is_skipped(*filtered, info);
+  if ((skipped || filtered->is_sync_only) && filtered->gating == Selection::Gating::kNone) return std::nullopt;
+
+  record = arrival_timer_.begin();
+  SelectedLaunch selected{std::move(*filtered), context, info, {memory_, kernels_of(info), context.device()}};
+  selected.is_nccl = has_nccl_kernel(info, selected.launch);
+  selected.arrival = {
+      .kernel = info.workload == Workload::kRange ? without_digits(selected.kernel()) : selected.kernel(),
+      .context = context.id(),
+      .sync_only = selected.is_sync_only};
+  if (selected.is_gated()) find_group(selected);
+  if (!skipped) identify_work(selected);
+  return selected;
+}
+
+void LaunchPipeline::identify_work(SelectedLaunch& selected) const {
+  Traits& traits = selected.traits;
+  if (selected.is_kernel()) {
+    traits.numbers.push_back(
+        hash_integer_arguments(selected.info.call, selected.launch.kernel, traits.signature, memory_.memory));
+    traits.trusts_arguments = rank_.settings().once_per_work;
+  }
+  traits.waits = selected.context.synchronisations();
+  selected.identity = selected.context.works().add(traits, selected.alias);
+  selected.work = selected.identity.work;
+}
+
+void LaunchPipeline::drain(SelectedLaunch& selected, ArrivalRecord& record) {
+  Context& context = selected.context;
+  GateArrival& arrival = selected.arrival;
+  {
+    const Context::Lock passes(context);
+    arrival.ready = passes.drain().before(selected.work);
+    ArrivalTimer::drained(record);
+    // The agent's own thread may never find the context as idle as it is now.
+    if (arrival.ready && arrival.intent == Intent::kSyncOnly) passes->yield_if_done();
+  }
+  if (arrival.ready) selected.safety.scan_device_pointers(context.gpu().own_stream());
+  record.kernel = selected.kernel();
+  record.device_uuid = context.gpu().device().uuid;
+}
+
+void LaunchPipeline::pass_gate(SelectedLaunch& selected) {
+  Context& context = selected.context;
+  GateArrival& arrival = selected.arrival;
+  arrival.device = context.gpu().device().uuid;
+  arrival.mid_step = selected.standing.mid_step;
+  arrival.keeps_counters = selected.standing.keeps_counters;
+  arrival.retakes = selected.standing.retakes;
+  arrival.wants_start_barrier = selected.communicates() || !selected.is_kernel();
+  // Work that has not ended may be waiting for what another rank of the gate launches next.
+  arrival.can_wait_at_exit = !selected.needs_proxy() && arrival.ready;
+  if (arrival.intent != Intent::kContinue) arrival.capability = strategy_->capability(selected);
+
+  unheld_.send_all();
+  const auto yield = [&] { context.lock()->yield_now(); };
+  Release& release = selected.release = gates_.arrive(arrival, yield);
+  if (policy_.is_once_per_work())
+    context.works().note_gate(selected.identity.work, release.idle && selected.is_gated(),
+                              selected.is_in_steady_step());
+
+  // Earlier work that did not drain may have been waiting for a rank that this gate has just released.
+  const bool has_pass_due = arrival.intent == (release.open ? Intent::kOpen : Intent::kContinue);
+  if (!has_pass_due || arrival.ready || release.release_id == 0 || release.start_barrier != 0 || release.replay != 0)
+    return;
+  arrival.ready = context.lock().drain().after_gate(selected.work);
+  if (!arrival.ready) return;
+  const GateArrival alone{.kernel = arrival.kernel,
+                          .intent = Intent::kContinue,
+                          .ready = true,
+                          .device = arrival.device,
+                          .context = arrival.context};
+  release.collect = gates_.arrive(alone, yield).collect;
+}
+
+std::optional<Result> LaunchPipeline::open_result(SelectedLaunch& selected) {
+  if (selected.arrival.intent != Intent::kOpen || !selected.release.open) return std::nullopt;
+  Context& context = selected.context;
+  OpenResults::Origin origin{selected.traits, context.works().token_of(selected.traits), selected.scope};
+  std::optional<Result> opened;
+  context.while_opening([&] {
+    opened = make_result(selected);
+    if (!opened) return;
+    const Context::Lock passes(context);
+    if (!selected.replaces || passes->results().contains(*selected.replaces))
+      passes->collector().open(selected.work, *opened, std::move(origin), selected.replaces);
+  });
+  return opened;
+}
+
+std::optional<Result> LaunchPipeline::make_result(const SelectedLaunch& selected) {
+  // A stand-in later gets the number of the result that it replaces.
+  const auto sequence = selected.replaces ? 0 : selector_.take(selected);
+  if (!sequence) return std::nullopt;  // Another thread has reached -c meanwhile.
+  Context& context = selected.context;
+  const bool once_per_work = policy_.is_once_per_work();
+  context.works().pin(selected.work);
+  if (once_per_work) context.works().note_result(selected.identity.work, sequence);
+  Result result{.process = rank_.process(),
+                .sequence = *sequence,
+                .device = context.gpu().device(),
+                .launch = selected.launch,
+                .gate = selected.release.gate,
+                .simulated = context.gpu().is_simulated(),
+                .metrics = context.gpu().launch_metrics(selected.is_kernel() ? selected.info.call : LaunchCall()),
+                .workload = selected.info.workload,
+                .stands_for = once_per_work ? std::optional<uint64_t>(1) : std::nullopt,
+                .slot = selected.slot};
+  result.metrics.push_back({std::string(kCommunicatesMetric), "", selected.communicates() ? 1.0 : 0.0});
+  if (once_per_work && selected.identity.arguments_vary)
+    result.note = "the launches that it stands for differ in an integer argument, so their work may differ too";
+  strategy_->name_mode(selected, result);
+  PROF_DEBUG("\"{}\" opens a result, by {} replay: {}.", abridged(selected.kernel(), 80), result.replay_mode,
+             result.replay_reason.empty() ? "--replay-mode asks for that" : result.replay_reason);
+  return result;
+}
+
+std::unique_ptr<Measurement> LaunchPipeline::begin_measuring(SelectedLaunch& selected, std::optional<Result> opened) {
+  // The first launch of a graph that cannot be run node by node serves to give its kernels their durations.
+  const bool times_nodes = selected.info.workload == Workload::kGraph && !rank_.settings().whole_graphs &&
+                           !selected.replaces && selected.arrival.ready && selected.release.replay == 0;
+  if (opened && times_nodes) {
+    selected.context.lock()->miss(selected.work, "it served to time the graph's nodes");
+    selected.context.lock()->settle(Duration::zero());
+    strategy_->passed_over(selected);
+    return std::make_unique<NodeTiming>(rank_, selector_, selected, std::move(*opened));
+  }
+  auto measurement = strategy_->begin(selected);
+  if (!measurement) strategy_->passed_over(selected);
+  return measurement;
+}
+
+}  // namespace prof

@@ -1,0 +1,196 @@
+#include "injection/rank_profiler.h"
+
+#include <fmt/format.h>
+
+#include <utility>
+
+#include "base/log.h"
+#include "injection/cuda/other_tools.h"
+#include "injection/reentry_guard.h"
+#include "injection/support/threads.h"
+
+namespace prof {
+namespace {
+
+using namespace std::chrono_literals;
+
+constexpr Duration kPollInterval = 50ms;
+/// A user range's duration runs on until it is closed, so an open one is polled this often.
+constexpr Duration kUrgentPollInterval = 20us;
+constexpr Duration kFinalDrain = 2s;
+constexpr int kDetachTries = 100;
+constexpr Duration kDetachDrain = 1ms;
+
+}  // namespace
+
+RankProfiler::RankProfiler(ProfConnection& connection, Subscription& subscription, ProcessMemory& memory)
+    : subscription_(subscription),
+      connection_(connection),
+      launches_(connection_, memory, [this] { return contexts_.live(); }) {
+  if (rank_.settings().trace) start_tracing();
+}
+
+void RankProfiler::start_thread() {
+  start_agent_thread("prof-agent", [this] { run_thread(); });
+}
+
+void RankProfiler::start_tracing() try {
+  if (!NumberList(rank_.settings().ranks).contains(rank_.process().rank)) return;
+  tracer_ = std::make_unique<Tracer>(rank_);
+  tracer_->start();
+} catch (const CuptiError& error) {
+  rank_.tell(Notice::Level::kDegraded,
+             fmt::format("Rank {} on {} is not traced: {}.", rank_.process().rank, rank_.process().host, error.what()));
+}
+
+void RankProfiler::wake() {
+  const std::lock_guard lock(waking_);
+  woken_ = true;
+  wake_.notify_all();
+}
+
+void RankProfiler::synchronised(Context& context) {
+  context.synchronised();
+  if (!rank_.stopped()) send_coverage();  // The process may end with no warning.
+  if (detach_tries_left_ > 0) try_to_detach(context);
+}
+
+void RankProfiler::before_destroy(CUcontext doomed) {
+  ApiPause::await();
+  send_trace(Tracer::Occasion::kTimer);
+  launches_.graphs().forget_launches(doomed);
+  for (Context* context : contexts_.live()) {
+    if (doomed == nullptr) context->flush(kFinalDrain);
+    if (doomed == context->handle()) context->before_destroy(kFinalDrain);
+  }
+}
+
+void RankProfiler::run_thread() {
+  const ReentryGuard guard;
+  for (Duration interval = kPollInterval;;) {
+    {
+      std::unique_lock lock(waking_);
+      wake_.wait_until(lock, Clock::now() + interval, [&] { return std::exchange(woken_, false); });
+    }
+    const std::lock_guard working(housekeeping_);
+    if (exiting_ || !check_attached()) return;
+    launches_.unheld().send_if_due();
+    const bool ending = stood_down_ || rank_.stopped();
+    const bool has_pass_to_close = visit_contexts(ending);
+    if (ending && !has_pass_to_close) break;
+    interval = has_pass_to_close && !ending ? kUrgentPollInterval : kPollInterval;
+    try {
+      if (tracer_) tracer_->send(Tracer::Occasion::kTimer);
+    } catch (const std::exception& error) {
+      stand_down(error.what());
+    }
+    send_filter_stats(false);
+    send_coverage();
+    send_if_finished();
+  }
+  const std::lock_guard working(housekeeping_);
+  if (exiting_) return;
+  PROF_DEBUG("Profiling is over, and the program runs on by itself.");
+  if (stood_down_ || tracer_ || contexts_.live().size() != 1) return stop_listening();
+  detach_tries_left_ = kDetachTries;
+}
+
+bool RankProfiler::visit_contexts(bool ending) {
+  bool has_pass_to_close = false;
+  for (Context* context : contexts_.live()) {
+    try {
+      if (ending ? !context->flush(0s) : context->poll()) has_pass_to_close = true;
+    } catch (const std::exception& error) {
+      if (context->is_destroyed()) continue;
+      context->mark_destroyed();
+      stand_down(error.what());
+    }
+  }
+  return has_pass_to_close;
+}
+
+bool RankProfiler::check_attached() {
+  if (!subscription_.notice_finalize()) return true;
+  contexts_.mark_all_destroyed();
+  if (detach_tries_left_ <= 0)  // Otherwise profiling was over anyway.
+    stand_down("the program has called cuptiFinalize, which detaches every tool. The results so far are kept");
+  return false;
+}
+
+void RankProfiler::stop_listening() {
+  detach_tries_left_ = 0;
+  subscription_.stop();
+  contexts_.mark_all_destroyed();
+}
+
+// A context that has had a profiler stays half a microsecond a launch slower, until CUPTI itself is detached. That is
+// safe only from an exit callback with the GPU idle, and would end any tracing of the program's own.
+void RankProfiler::try_to_detach(Context& context) {
+  const std::unique_lock alone(housekeeping_, std::try_to_lock);
+  if (!alone || exiting_ || !subscription_.is_on() || context.capturing()) return;
+  if (contexts_.live().size() != 1 || --detach_tries_left_ <= 0) return stop_listening();
+  if (!context.await_idle(kDetachDrain) || context.has_launches_in_flight()) return;
+  const bool is_ours_alone = !is_cupti_in_other_use(context.handle());
+  stop_listening();
+  if (is_ours_alone) api().cuptiFinalize();
+}
+
+void RankProfiler::send_trace(Tracer::Occasion occasion) {
+  if (!tracer_ || !subscription_.is_on()) return;
+  for (Context* context : contexts_.live()) {
+    try {
+      context->await_idle(kFinalDrain);
+    } catch (const std::runtime_error&) {
+      // A kernel has failed, or the driver is shutting down. What ended before that is still worth having.
+    }
+  }
+  tracer_->send(occasion);
+}
+
+void RankProfiler::send_filter_stats(bool last) {
+  if (auto stats = launches_.selector().filter_stats().take(last)) rank_.send(std::move(*stats));
+}
+
+void RankProfiler::send_coverage() {
+  if (!rank_.settings().once_per_work) return;
+  const std::lock_guard lock(coverage_mutex_);
+  Coverage coverage{.process = rank_.process()};
+  contexts_.add_to(coverage);
+  has_coverage_ = has_coverage_ || !coverage.counts.empty();
+  const bool has_news =
+      std::exchange(covered_launches_, coverage.launches) != coverage.launches || !coverage.counts.empty();
+  if (has_coverage_ && has_news) rank_.send(std::move(coverage));
+}
+
+void RankProfiler::send_if_finished() {
+  if (has_sent_finished_ || !launches_.selector().exhausted(contexts_.live())) return;
+  has_sent_finished_ = std::ranges::all_of(contexts_.live(), &Context::is_settled);
+  if (has_sent_finished_) rank_.send(Finished{});
+}
+
+void RankProfiler::stand_down(const std::string& reason) {
+  if (stood_down_.exchange(true)) return;
+  rank_.tell(Notice::Level::kDegraded,
+             fmt::format("Rank {} on {} goes on unprofiled: {}.", rank_.process().rank, rank_.process().host, reason));
+  rank_.send(AgentExit{});
+}
+
+void RankProfiler::on_exit(bool has_started_mpi) {
+  if (exiting_.exchange(true)) return;
+  try {
+    // Our own thread must not be inside CUPTI when its destructors run.
+    const std::unique_lock idle(housekeeping_, 10s);
+    check_attached();
+    for (Context* context : contexts_.live()) context->flush(kFinalDrain);
+    send_trace(Tracer::Occasion::kExit);
+  } catch (const std::exception& error) {
+    stand_down(error.what());
+  }
+  contexts_.mark_all_destroyed();
+  send_filter_stats(true);
+  send_coverage();
+  launches_.unheld().send_all();
+  if (!stood_down_.exchange(true)) rank_.send(AgentExit{has_started_mpi});
+}
+
+}  // namespace prof

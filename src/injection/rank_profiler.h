@@ -1,0 +1,78 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "injection/context_list.h"
+#include "injection/launch/launches.h"
+#include "injection/subscription.h"
+#include "injection/trace/tracer.h"
+
+namespace prof {
+
+/// All that the agent has once its process has joined the job as a rank: the connection, the contexts and the launches.
+/// It runs the thread "prof-agent", which looks after deadlines and the end of profiling, as the program may make no
+/// CUDA call for a long time.
+class RankProfiler {
+ public:
+  RankProfiler(ProfConnection& connection, Subscription& subscription, ProcessMemory& memory);
+  void start_thread();
+
+  ProfConnection& connection() { return connection_; }
+  Rank& rank() { return rank_; }
+  ContextList& contexts() { return contexts_; }
+  Launches& launches() { return launches_; }
+  /// Returns null unless this rank is traced.
+  Tracer* tracer() { return tracer_.get(); }
+
+  /// Has the thread look at the contexts now, since one may have a pass to close.
+  void wake();
+  /// Called when the program has just waited for the context's work.
+  void synchronised(Context& context);
+  /// Called ahead of a call that destroys that context or, if it is null, may destroy any.
+  void before_destroy(CUcontext doomed);
+
+  /// Tells the user why, once, lets the other ranks go on without this one, and leaves the program to run.
+  void stand_down(const std::string& reason);
+  bool has_stood_down() const { return stood_down_.load(std::memory_order_relaxed); }
+  void on_exit(bool has_started_mpi);
+
+ private:
+  void start_tracing();
+  void run_thread();
+  /// Polls each context or, if profiling is `ending`, flushes it. Returns true if one has yet to close a pass.
+  bool visit_contexts(bool ending);
+  /// Returns false if the program has detached CUPTI, which leaves our profiler objects dangling.
+  bool check_attached();
+  void try_to_detach(Context& context);
+  void stop_listening();
+
+  /// Sends the trace of all that has been launched.
+  void send_trace(Tracer::Occasion occasion);
+  void send_filter_stats(bool last);
+  void send_coverage();
+  void send_if_finished();
+
+  Subscription& subscription_;
+  ProfConnection& connection_;
+  Rank& rank_ = connection_.rank();
+  ContextList contexts_{rank_};
+  Launches launches_;
+  std::unique_ptr<Tracer> tracer_;
+
+  Mutex waking_{LockLevel::kLeaf};
+  Condition wake_;
+  bool woken_ = false;
+
+  TimedMutex housekeeping_{LockLevel::kHousekeeping};
+  std::atomic<int> detach_tries_left_ = 0;
+  std::atomic<bool> stood_down_ = false;
+  std::atomic<bool> exiting_ = false;
+  bool has_sent_finished_ = false;
+
+  Mutex coverage_mutex_{LockLevel::kCoverage};
+  bool has_coverage_ = false;
+  uint64_t covered_launches_ = 0;
+};
+
+}  // namespace prof

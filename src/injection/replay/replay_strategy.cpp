@@ -1,0 +1,92 @@
+#include "injection/replay/replay_strategy.h"
+
+#include "base/text.h"
+#include "injection/nccl/launch_blocking.h"
+#include "injection/replay/application_strategy.h"
+#include "injection/replay/kernel_strategy.h"
+
+namespace prof {
+namespace {
+
+class SinglePass : public Measurement {
+ public:
+  explicit SinglePass(Context& context) : context_(context) {}
+
+  Kind kind() const override { return Kind::kPass; }
+  bool starts_together() const override { return false; }
+  void finish(bool launched) override {
+    call_.reset();
+    context_.lock()->launch_returned(launched);
+  }
+
+ private:
+  Context& context_;
+  /// A measured launch is not admitted to its context. This makes another context's kernel replay wait for it instead.
+  decltype(ApiPause::call()) call_ = ApiPause::call();
+};
+
+}  // namespace
+
+// In a graph, a node posts the proxy work.
+bool SelectedLaunch::needs_proxy() const {
+  return is_nccl && info.workload == Workload::kKernel && !launch_blocking::seen_by_nccl();
+}
+
+PassRequest ReplayStrategy::make_request(const SelectedLaunch& selected) const {
+  const LaunchInfo& info = selected.info;
+  const ReplayCapability& capability = selected.arrival.capability;
+  // A kernel that needs one pass is not replayed, but under `kernel` its caches are flushed as if it were.
+  const bool as_if_replayed =
+      settings().replay == ReplayMode::kKernel && capability.one_pass && capability.obstacle.empty();
+  const bool peers_are_launching = selected.release.complete && !selected.needs_proxy();
+  return {.work = selected.work,
+          .index = selected.index,
+          .correlation_id = info.correlation_id,
+          .stream = info.call.stream,
+          .may_block = selected.is_kernel() && info.foreseen_calls == nullptr &&
+                       (!selected.communicates() || peers_are_launching),
+          .flushes_caches = settings().flush_caches.value_or(as_if_replayed),
+          .begins_range = info.workload == Workload::kRange,
+          .symbol = stable_hash(selected.launch.kernel.mangled),
+          .may_be_sliced = selected.release.shares_gpu,
+          .traits = selected.traits,
+          .place = selected.work == selected.identity.work ? selected.identity.place : std::nullopt,
+          .use_of = services_.policy.use_in_batch(selected)};
+}
+
+bool ReplayStrategy::has_counters(const SelectedLaunch& selected, const PassRequest& request) {
+  return selected.release.collect ||
+         (selected.arrival.ready && selected.standing.in_batch && request.can_join_batch() &&
+          selected.context.lock()->collector().fits(selected.work));
+}
+
+std::unique_ptr<Measurement> ReplayStrategy::begin_pass(const SelectedLaunch& selected, const PassRequest& request,
+                                                        bool has_counters) {
+  Context& context = selected.context;
+  if (!has_counters) {
+    context.lock()->miss(selected.work, selected.arrival.ready ? "another rank had the GPU's counters"
+                                                               : "the GPU was busy with earlier work");
+    return nullptr;
+  }
+  auto pass = std::make_unique<SinglePass>(context);
+  if (!context.lock()->measure(request, selected.kernel())) return nullptr;
+  return pass;
+}
+
+std::unique_ptr<ReplayStrategy> make_replay_strategy(ReplayServices services) {
+  // The two range modes differ from their kernel counterparts only in what counts as a launch: see ActiveRanges.
+  switch (services.rank.settings().replay) {
+    case ReplayMode::kAuto:
+    case ReplayMode::kKernel:
+      return std::make_unique<KernelStrategy>(std::move(services));
+    case ReplayMode::kApplication:
+    case ReplayMode::kAppRange:
+      return std::make_unique<ApplicationStrategy>(std::move(services));
+    case ReplayMode::kSpread:
+    case ReplayMode::kRange:
+      break;
+  }
+  return std::make_unique<SpreadStrategy>(std::move(services));
+}
+
+}  // namespace prof
