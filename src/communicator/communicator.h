@@ -48,8 +48,8 @@ enum class Poll {
   kSpin,      ///< Takes what is there, while a gate is busy.
 };
 
-inline std::optional<Event> next_event(Endpoint& endpoint, Poll pace) {
-  return pace == Poll::kSpin ? endpoint.try_receive() : endpoint.receive(Clock::now());
+inline std::optional<Event> next_event(Endpoint& endpoint, Poll mode) {
+  return mode == Poll::kSpin ? endpoint.try_receive() : endpoint.receive(Clock::now());
 }
 
 class Link : public Endpoint {

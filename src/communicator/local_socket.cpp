@@ -41,7 +41,7 @@ bool is_same_user(int socket) {
 }
 
 /// One byte, with room for one descriptor beside it.
-struct Parcel {
+struct DescriptorMessage {
   char byte = 0;
   iovec data{&byte, 1};
   alignas(cmsghdr) std::array<char, CMSG_SPACE(sizeof(int))> control{};
@@ -76,19 +76,19 @@ Descriptor connect_local(const std::string& name, Instant deadline) {
 }
 
 void send_descriptor(int socket, int fd) {
-  Parcel parcel;
-  cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+  DescriptorMessage message;
+  cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   rights->cmsg_level = SOL_SOCKET;
   rights->cmsg_type = SCM_RIGHTS;
   rights->cmsg_len = CMSG_LEN(sizeof fd);
   std::memcpy(CMSG_DATA(rights), &fd, sizeof fd);
-  if (sendmsg(socket, &parcel.header, MSG_NOSIGNAL) != 1) throw_errno("cannot pass shared memory to prof");
+  if (sendmsg(socket, &message.header, MSG_NOSIGNAL) != 1) throw_errno("cannot pass shared memory to prof");
 }
 
 Descriptor receive_descriptor(int socket) {
-  Parcel parcel;
-  if (recvmsg(socket, &parcel.header, MSG_CMSG_CLOEXEC) != 1) return {};
-  const cmsghdr* rights = CMSG_FIRSTHDR(&parcel.header);
+  DescriptorMessage message;
+  if (recvmsg(socket, &message.header, MSG_CMSG_CLOEXEC) != 1) return {};
+  const cmsghdr* rights = CMSG_FIRSTHDR(&message.header);
   if (rights == nullptr || rights->cmsg_type != SCM_RIGHTS || rights->cmsg_len < CMSG_LEN(sizeof(int))) return {};
   int fd = -1;
   std::memcpy(&fd, CMSG_DATA(rights), sizeof fd);

@@ -17,13 +17,13 @@ constexpr Duration kQueryInterval = 200ms;
 /// The link holds a thousand bundles, so a head that takes no more has been silent for a long time.
 constexpr Duration kSendTimeout = 120s;
 /// A `prof` takes the time that it is told as a sign that the head is alive.
-constexpr Duration kLongestVouch = 3 * kQueryInterval;
+constexpr Duration kLongestHeadSilence = 3 * kQueryInterval;
 constexpr int kEventsPerTurn = 64;
 
 }  // namespace
 
 void Relay::run() {
-  for (Instant thorough_at; !over_ && !(links_.empty() && Clock::now() >= deserted_from_);) {
+  for (Instant thorough_at; !over_ && !(links_.empty() && Clock::now() >= idle_exit_at_);) {
     const Instant now = Clock::now();
     const bool thoroughly = now >= std::min(awake_until_, thorough_at);
     if (thoroughly) thorough_at = now + 1ms;
@@ -34,36 +34,36 @@ void Relay::run() {
     } else {
       std::array<pollfd, 2> sources{{{profs_->descriptor(), POLLIN, 0}, {head_->descriptor(), POLLIN, 0}}};
       poll(sources.data(), sources.size(),
-           milliseconds_until(std::min(next_query_, combiner_.due().value_or(next_query_))));
+           milliseconds_until(std::min(next_query_, aggregator_.due().value_or(next_query_))));
     }
   }
-  if (!over_ && combiner_.due()) send(combiner_.take(Clock::now()));
+  if (!over_ && aggregator_.due()) send(aggregator_.take(Clock::now()));
 }
 
-bool Relay::pass_on(Poll pace) {
+bool Relay::pass_on(Poll mode) {
   int events = 0;
   const auto next = [&](Endpoint& endpoint) {
-    auto event = next_event(endpoint, pace);
+    auto event = next_event(endpoint, mode);
     events += event ? 1 : 0;
     return event;
   };
-  const auto is_due = [&] { return combiner_.due() && combiner_.due() <= Clock::now(); };
+  const auto is_due = [&] { return aggregator_.due() && aggregator_.due() <= Clock::now(); };
   for (std::optional<Event> event; events < kEventsPerTurn && (event = next(*profs_));) {
     from_prof(std::move(*event));
-    if (combiner_.is_full()) break;
+    if (aggregator_.is_full()) break;
   }
-  if (is_due()) send(combiner_.take(Clock::now()));
+  if (is_due()) send(aggregator_.take(Clock::now()));
   for (std::optional<Event> event; !over_ && events < 2 * kEventsPerTurn && (event = next(*head_));) from_head(*event);
   return events > 0;
 }
 
 void Relay::from_prof(Event event) {
   if (event.kind == Event::Kind::kClosed) {
-    if (links_.erase(event.link) > 0) combiner_.close(event.link, Clock::now());
+    if (links_.erase(event.link) > 0) aggregator_.close(event.link, Clock::now());
     return;
   }
   links_.insert(event.link);
-  deserted_from_ = {};
+  idle_exit_at_ = {};
   auto message = decode<ProfToHead>(event.bytes);
   if (const auto* query = message ? std::get_if<ClockQuery>(&*message) : nullptr) {
     tell_time(event.link, *query);
@@ -71,7 +71,7 @@ void Relay::from_prof(Event event) {
   } else if (message && peek<Arrival>(*message) != nullptr) {
     awake_until_ = Clock::now() + kSpinWindow;
   }
-  combiner_.add(event.link, std::move(event.bytes), message ? &*message : nullptr, Clock::now());
+  aggregator_.add(event.link, std::move(event.bytes), message ? &*message : nullptr, Clock::now());
 }
 
 void Relay::from_head(const Event& event) {
@@ -94,7 +94,7 @@ void Relay::from_head(const Event& event) {
 void Relay::hand_out(const Bundle::Part& part) {
   if (part.bytes.empty()) {
     profs_->drop(part.link);
-    if (links_.erase(part.link) > 0) combiner_.close(part.link, Clock::now());
+    if (links_.erase(part.link) > 0) aggregator_.close(part.link, Clock::now());
     return;
   }
   const auto message = decode<HeadToProf>(part.bytes);
@@ -102,7 +102,7 @@ void Relay::hand_out(const Bundle::Part& part) {
   match(
       *message, [&](const JobUpdate& update) { tell(part.link, part.bytes, update); },
       [&](const NodeRelease& common) {
-        for (const auto& [link, own] : combiner_.share_out(common)) tell(link, encode<HeadToProf>(own), own);
+        for (const auto& [link, own] : aggregator_.share_out(common)) tell(link, encode<HeadToProf>(own), own);
       },
       [&](const AnyOf<ChunkRequest, ClockAnswer, KeepAlive> auto&) { profs_->send(part.link, part.bytes); });
 }
@@ -110,7 +110,7 @@ void Relay::hand_out(const Bundle::Part& part) {
 void Relay::tell(LinkId link, std::string_view bytes, const JobUpdate& update) {
   profs_->send(link, bytes);
   if (peek<Release>(update) != nullptr) awake_until_ = heard_at_ + kSpinWindow;
-  combiner_.on_downstream(link, update);
+  aggregator_.on_downstream(link, update);
 }
 
 void Relay::ask_time() {
@@ -130,7 +130,7 @@ void Relay::tell_time(LinkId link, const ClockQuery& query) {
     early_queries_.emplace_back(link, query);
     return;
   }
-  if (Clock::now() > heard_at_ + kLongestVouch) return;
+  if (Clock::now() > heard_at_ + kLongestHeadSilence) return;
   const int64_t head_ns = clock_.to_remote(to_nanoseconds(Clock::now()));
   profs_->send(link, encode<HeadToProf>(ClockAnswer{query.asked_ns, head_ns, clock_.error_ns()}));
 }

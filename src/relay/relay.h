@@ -21,7 +21,7 @@ class Relay {
 
  private:
   /// False if nothing had come.
-  bool pass_on(Poll pace);
+  bool pass_on(Poll mode);
   void from_prof(Event event);
   void from_head(const Event& event);
   void hand_out(const Bundle::Part& part);
@@ -33,7 +33,7 @@ class Relay {
 
   std::unique_ptr<Hub> profs_;
   std::unique_ptr<Link> head_;
-  NodeAggregator combiner_;
+  NodeAggregator aggregator_;
   ClockSync clock_;
   int first_queries_ = ClockSync::kFirstQueries;
   std::vector<std::pair<LinkId, ClockQuery>> early_queries_;
@@ -41,7 +41,7 @@ class Relay {
   Instant next_query_;
   Instant awake_until_;
   Instant heard_at_;                                                 ///< Of the head.
-  Instant deserted_from_ = Clock::now() + std::chrono::seconds(10);  ///< With no links.
+  Instant idle_exit_at_ = Clock::now() + std::chrono::seconds(10);  ///< With no links.
   bool over_ = false;
 };
 

@@ -65,49 +65,49 @@ class Search {
   }
 
   /// Serves if this `prof` is on the head's host and is the first there to try.
-  bool serve(Rendezvous& release_id) {
+  bool serve(Rendezvous& rendezvous) {
     const bool elsewhere = !host_ || !host_->local;
     if (elsewhere && !(plan_.host_is_guess && plan_.prefers_to_serve)) return false;
-    release_id.election = listen_local(fmt::format("prof-head-{}-{:x}", geteuid(), election_id()));
-    if (!release_id.election) return false;
+    rendezvous.election = listen_local(fmt::format("prof-head-{}-{:x}", geteuid(), election_id()));
+    if (!rendezvous.election) return false;
     if (elsewhere) look_at(host_name());
     const std::string ip = listening_ip(name_, host_);
     for (const int port : plan_.ports) {
-      release_id.hub = listen_tcp({ip, port}, keys_);
-      if (release_id.hub) break;
+      rendezvous.hub = listen_tcp({ip, port}, keys_);
+      if (rendezvous.hub) break;
     }
-    if (!release_id.hub) {
+    if (!rendezvous.hub) {
       throw CommunicatorError(
           fmt::format("Port {} on {} is taken: by another program, another job, or a rank with another secret. Give "
                       "every rank a free one with --communicator-tcp-port.",
                       plan_.ports.front(), name_));
     }
-    release_id.connections = (plan_.peers + plan_.peers_on_node - 1) / plan_.peers_on_node;
-    release_id.hub = unbundle(std::move(release_id.hub));
+    rendezvous.connections = (plan_.peers + plan_.peers_on_node - 1) / plan_.peers_on_node;
+    rendezvous.hub = unbundle(std::move(rendezvous.hub));
     if (elsewhere && note_) {
       publish_file(*note_, name_, true);
-      release_id.note = std::shared_ptr<void>(nullptr, [path = *note_](void*) { unlink(path.c_str()); });
+      rendezvous.note = std::shared_ptr<void>(nullptr, [path = *note_](void*) { unlink(path.c_str()); });
     }
     return true;
   }
 
-  bool call(Rendezvous& release_id, Instant deadline, const StartRelay& start_relay) {
+  bool call(Rendezvous& rendezvous, Instant deadline, const StartRelay& start_relay) {
     if (std::string noted; note_ && std::ifstream(*note_) >> noted && noted != name_) look_at(noted);
     if (!host_) return false;
     const int callers = plan_.peers_on_node - (host_->local ? 1 : 0);
-    if (!start_relay || callers < 2) return dial(release_id, deadline).has_value();
+    if (!start_relay || callers < 2) return dial(rendezvous, deadline).has_value();
 
     // One at a time looks for the head, and the one that finds it starts the relay.
     const std::string relay = fmt::format("prof-relay{}-{}-{:x}", kProtocolVersion, geteuid(), election_id(host_->ip));
-    if (call_relay(release_id, relay)) return true;
+    if (call_relay(rendezvous, relay)) return true;
     const Descriptor turn = listen_local(relay + "-turn");
     if (!turn) return false;
-    if (call_relay(release_id, relay)) return true;
-    const auto head = dial(release_id, deadline);
+    if (call_relay(rendezvous, relay)) return true;
+    const auto head = dial(rendezvous, deadline);
     if (!head) return false;
     // Should any of this fail, the direct link serves as well.
     if (const Descriptor listener = listen_local(relay); listener && start_relay(listener, *head, keys_))
-      call_relay(release_id, relay);
+      call_relay(rendezvous, relay);
     return true;
   }
 
@@ -124,21 +124,21 @@ class Search {
   }
 
  private:
-  std::optional<TcpAddress> dial(Rendezvous& release_id, Instant deadline) {
+  std::optional<TcpAddress> dial(Rendezvous& rendezvous, Instant deadline) {
     for (const int port : plan_.ports) {
       TcpAddress address{host_.value().ip, port};
-      auto attempt = connect_tcp(address, keys_, std::min(deadline, Clock::now() + patience_));
+      auto attempt = connect_tcp(address, keys_, std::min(deadline, Clock::now() + dial_timeout_));
       rejected_ = rejected_ || attempt.rejected;
-      release_id.link = std::move(attempt.link);
-      if (release_id.link) return address;
+      rendezvous.link = std::move(attempt.link);
+      if (rendezvous.link) return address;
     }
-    patience_ = std::min<Duration>(patience_ * 2, 2s);  // A head that greets thousands of peers answers slowly.
+    dial_timeout_ = std::min<Duration>(dial_timeout_ * 2, 2s);  // A head that greets thousands of peers answers slowly.
     return std::nullopt;
   }
 
-  static bool call_relay(Rendezvous& release_id, const std::string& name) try {
-    release_id.link = connect_shmem(name, Clock::now());
-    return release_id.relayed = true;
+  static bool call_relay(Rendezvous& rendezvous, const std::string& name) try {
+    rendezvous.link = connect_shmem(name, Clock::now());
+    return rendezvous.relayed = true;
   } catch (const CommunicatorError&) {
     return false;
   }
@@ -158,7 +158,7 @@ class Search {
   std::string name_;
   std::optional<Host> host_;
   std::optional<std::filesystem::path> note_;
-  Duration patience_ = 500ms;
+  Duration dial_timeout_ = 500ms;
   bool rejected_ = false;
 };
 
@@ -195,15 +195,15 @@ RendezvousPlan plan_meeting(const std::optional<Placement>& placement, const Tcp
 Rendezvous meet(const RendezvousPlan& plan, const Environment& environment, Instant deadline,
                 const std::function<bool()>& interrupted, const StartRelay& start_relay) {
   Search search(plan, environment);
-  Rendezvous release_id;
+  Rendezvous rendezvous;
   const Instant serve_from = Clock::now() + (plan.prefers_to_serve ? 0s : 1s);
   for (Duration pause = 10ms; Clock::now() < deadline && !interrupted(); pause = std::min<Duration>(pause * 2, 200ms)) {
-    if (plan.may_serve && Clock::now() >= serve_from && search.serve(release_id)) return release_id;
-    if (search.call(release_id, deadline, start_relay)) return release_id;
+    if (plan.may_serve && Clock::now() >= serve_from && search.serve(rendezvous)) return rendezvous;
+    if (search.call(rendezvous, deadline, start_relay)) return rendezvous;
     std::this_thread::sleep_for(pause);
   }
-  release_id.failure = search.failure();
-  return release_id;
+  rendezvous.failure = search.failure();
+  return rendezvous;
 }
 
 }  // namespace prof

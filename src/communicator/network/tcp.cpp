@@ -74,10 +74,10 @@ class TcpHub final : public Hub {
  public:
   TcpHub(const TcpAddress& address, const JobKeys& keys)
       : peer_key_(keys.peer_public),
-        doorman_(context_, zmq::socket_type::rep),
+        authenticator_(context_, zmq::socket_type::rep),
         router_(open_socket(context_, zmq::socket_type::router, address)) {
-    doorman_.set(zmq::sockopt::linger, 0);
-    doorman_.bind("inproc://zeromq.zap.01");
+    authenticator_.set(zmq::sockopt::linger, 0);
+    authenticator_.bind("inproc://zeromq.zap.01");
     router_.set(zmq::sockopt::curve_server, true);
     set_key(router_, ZMQ_CURVE_SECRETKEY, keys.head_secret);
     router_.set(zmq::sockopt::router_mandatory, true);
@@ -85,7 +85,7 @@ class TcpHub final : public Hub {
     router_.set(zmq::sockopt::sndhwm, 100000);
     router_.set(zmq::sockopt::handshake_ivl, 5000);
     router_.bind(endpoint_of(address));
-    poller_ = watch(router_, doorman_);
+    poller_ = watch(router_, authenticator_);
   }
 
   void send(LinkId link, std::string_view bytes) override {
@@ -97,7 +97,7 @@ class TcpHub final : public Hub {
   std::optional<Event> receive(Instant deadline) override {
     while (true) {
       if (Clock::now() >= next_probe_) probe();
-      answer_doorman();
+      authenticate_peers();
       if (auto event = try_receive()) return event;
       if (!gone_.empty()) {
         const LinkId link = gone_.front();
@@ -138,21 +138,21 @@ class TcpHub final : public Hub {
   }
 
   /// ZeroMQ's authentication protocol (RFC 27): admit the job's one peer key.
-  void answer_doorman() {
-    for (auto request = receive_frames(doorman_, 7); !request.empty(); request = receive_frames(doorman_, 7)) {
+  void authenticate_peers() {
+    for (auto request = receive_frames(authenticator_, 7); !request.empty(); request = receive_frames(authenticator_, 7)) {
       const bool known = request.size() == 7 && request[6].size() == peer_key_.size() &&
                          sodium_memcmp(request[6].data(), peer_key_.data(), peer_key_.size()) == 0;
       const std::string_view id = request.size() > 1 ? request[1].to_string_view() : "";
       for (const std::string_view part : std::array<std::string_view, 5>{"1.0", id, known ? "200" : "400", "", ""}) {
-        doorman_.send(zmq::buffer(part), zmq::send_flags::sndmore);
+        authenticator_.send(zmq::buffer(part), zmq::send_flags::sndmore);
       }
-      doorman_.send(zmq::message_t(), zmq::send_flags::none);
+      authenticator_.send(zmq::message_t(), zmq::send_flags::none);
     }
   }
 
   JobKeys::Key peer_key_;
   zmq::context_t context_;
-  zmq::socket_t doorman_;
+  zmq::socket_t authenticator_;
   zmq::socket_t router_;
   Descriptor poller_;
   std::map<std::string, LinkId> links_;       ///< All that ever spoke.

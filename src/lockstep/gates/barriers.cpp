@@ -14,7 +14,7 @@ constexpr int64_t kLongestLeadNs = 5'000'000;
 uint64_t Barriers::begin(const std::string& topic, PendingRanks members, Instant now) {
   // A rank that comes to a forgotten one goes on at once.
   const auto is_unreached = [&](const Barrier& barrier) {
-    return barrier.tickets.empty() && now > barrier.since + longest_;
+    return barrier.tickets.empty() && now > barrier.since + firm_timeout_;
   };
   while (!barriers_.empty() && is_unreached(barriers_.begin()->second)) barriers_.erase(barriers_.begin());
   if (timeouts_.contains(topic) && timeouts_.at(topic) >= kMostTimeouts) return 0;
@@ -56,7 +56,7 @@ Instant Barriers::deadline(const Barrier& barrier, const BusyAt& busy_at) const 
   if (barrier.tickets.empty()) return Instant::max();
   Instant from = barrier.since;
   for (const MemberId id : barrier.missing.list()) from = std::max(from, busy_at(id));
-  return std::min(barrier.since + longest_, from + patience_);
+  return std::min(barrier.since + firm_timeout_, from + soft_timeout_);
 }
 
 std::optional<Instant> Barriers::next_deadline(const BusyAt& busy_at) const {

@@ -22,7 +22,7 @@ class Barriers {
   /// When a member's agent was last seen at work.
   using BusyAt = std::function<Instant(MemberId)>;
 
-  Barriers(Duration patience, Duration longest) : patience_(patience), longest_(longest) {}
+  Barriers(Duration soft_timeout, Duration longest) : soft_timeout_(soft_timeout), firm_timeout_(longest) {}
 
   /// 0 if line-ups of that topic have kept timing out.
   uint64_t begin(const std::string& topic, PendingRanks members, Instant now);
@@ -46,8 +46,8 @@ class Barriers {
   Instant deadline(const Barrier& barrier, const BusyAt& busy_at) const;
   static void open(const Barrier& barrier, Instant now, Output& output);
 
-  Duration patience_;
-  Duration longest_;
+  Duration soft_timeout_;
+  Duration firm_timeout_;
   uint64_t last_id_ = 0;
   std::map<uint64_t, Barrier> barriers_;
   std::map<std::string, int> timeouts_;

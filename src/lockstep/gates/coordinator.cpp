@@ -22,34 +22,34 @@ Coordinator::Coordinator(Timeouts timeouts, bool insists_on_replay)
 void Coordinator::join(MemberId id, std::string host, Instant now) {
   if (const auto earlier = members_.find(id); earlier != members_.end()) {
     // A program that met no other rank, such as one rank's preprocessing, does not begin a generation.
-    if (earlier->second.generation == generation_ && std::exchange(generation_has_met_, false)) ++generation_;
-    for (const auto& [key, series] : series_) series->forget(id);
+    if (earlier->second.generation == generation_ && std::exchange(generation_has_interacted_, false)) ++generation_;
+    for (const auto& [key, sequence] : sequences_) sequence->forget(id);
     groups_.release_all(id);
   }
   const bool added = members_.insert_or_assign(id, Member{.host = std::move(host), .generation = generation_}).second;
   if (added && id < kFirstHelper) ranks_.insert(std::lower_bound(ranks_.begin(), ranks_.end(), id), id);
-  if (roll_called_) recount(now);
+  if (started_up_) recount(now);
 }
 
-void Coordinator::note_meeting(MemberId id) {
-  if (id < kFirstHelper && members_.at(id).generation == generation_) generation_has_met_ = true;
+void Coordinator::note_interaction(MemberId id) {
+  if (id < kFirstHelper && members_.at(id).generation == generation_) generation_has_interacted_ = true;
 }
 
-void Coordinator::end_roll_call(Instant now) {
-  if (std::exchange(roll_called_, true)) return;
+void Coordinator::end_start_up(Instant now) {
+  if (std::exchange(started_up_, true)) return;
   for (auto& [key, gate] : gates_) gate.since = now;
   recount(now);
 }
 
 void Coordinator::leave(MemberId id, Instant now) {
   members_.at(id).present = false;
-  turns_.leave(id);
+  arbiter_.leave(id);
   barriers_.leave(id, now, output_.messages);
   const bool is_held = members_.at(id).gates > 0;
   for (auto& [key, gate] : gates_) {
     if (gate.missing.remove(id)) gate.departed.push_back(id);
     if (is_held && std::ranges::count(gate.waiters, id, &Waiter::id) > 0)
-      dropped_[{gate.series, gate.occurrence}].push_back(id);
+      dropped_[{gate.sequence, gate.occurrence}].push_back(id);
   }
   if (is_held || !unplaced_.empty()) drop_waiters({id});
   settle_soon(now);
@@ -62,9 +62,9 @@ void Coordinator::note_ended(MemberId id) {
   if (id >= kFirstHelper) groups_.release_all(id);
 }
 
-void Coordinator::dismiss(const std::set<MemberId>& ids, Instant now) {
+void Coordinator::stop_gating(const std::set<MemberId>& ids, Instant now) {
   for (const MemberId id : ids) {
-    members_.at(id).stall = Stall::kFirm;
+    members_.at(id).overdue = Overdue::kFirm;
     barriers_.leave(id, now, output_.messages);
   }
   for (const auto& [id, ticket] : drop_waiters(ids)) output_.messages.emplace_back(id, Release{ticket});
@@ -73,12 +73,12 @@ void Coordinator::dismiss(const std::set<MemberId>& ids, Instant now) {
 
 std::vector<std::pair<MemberId, uint64_t>> Coordinator::drop_waiters(const std::set<MemberId>& ids) {
   std::vector<std::pair<MemberId, uint64_t>> dropped;
-  const auto drop = [&](ArrivingRank& entrant) {
-    if (ids.contains(entrant.id) && entrant.ticket != 0)
-      dropped.emplace_back(entrant.id, std::exchange(entrant.ticket, 0));
-    return entrant.ticket == 0;
+  const auto drop = [&](ArrivingRank& caller) {
+    if (ids.contains(caller.id) && caller.ticket != 0)
+      dropped.emplace_back(caller.id, std::exchange(caller.ticket, 0));
+    return caller.ticket == 0;
   };
-  for (Unplaced& unplaced : unplaced_) drop(unplaced.entrant);
+  for (Unplaced& unplaced : unplaced_) drop(unplaced.caller);
   for (auto& [key, gate] : gates_) {
     for (Waiter& waiter : gate.waiters) waiter.member->gates -= drop(waiter) ? 1 : 0;
     std::erase_if(gate.waiters, [](const Waiter& waiter) { return waiter.ticket == 0; });
@@ -93,86 +93,86 @@ Coordinator::Gates::iterator Coordinator::erase(Gates::iterator gate) {
 }
 
 void Coordinator::handle(MemberId id, const Arrival& arrival, Instant now) {
-  ArrivingRank entrant{id, ticket_of(arrival)};
+  ArrivingRank caller{id, ticket_of(arrival)};
   if (const auto place = place_of(arrival))
-    entrant = {id, entrant.ticket, device_number(place->device), place->context};
-  arrive({&entrant, 1}, arrival, now);
+    caller = {id, caller.ticket, device_number(place->device), place->context};
+  arrive({&caller, 1}, arrival, now);
 }
 
-void Coordinator::arrive(std::span<const ArrivingRank> entrants, const Arrival& arrival, Instant now) {
+void Coordinator::arrive(std::span<const ArrivingRank> callers, const Arrival& arrival, Instant now) {
   if (ranks_.size() > kSmallJob) settle_soon(now);  // So that `next_deadline` need not look for who is missing.
   match(
-      arrival, [&](const GateArrival& at_gate) { arrive_at_launch(entrants, at_gate, now); },
+      arrival, [&](const GateArrival& at_gate) { arrive_at_launch(callers, at_gate, now); },
       [&](const LaunchCount& count) {
-        std::vector<ArrivingRank> counted(entrants.begin(), entrants.end());
-        for (ArrivingRank& entrant : counted) entrant.launches = count.launches;
+        std::vector<ArrivingRank> counted(callers.begin(), callers.end());
+        for (ArrivingRank& caller : counted) caller.launches = count.launches;
         arrive_at_launch(counted, {.kernel = count.kernel, .group = count.group}, now);
       },
-      [&](const ReplayStep& step) { arrive_at_step(entrants, step, now); },
+      [&](const ReplayStep& step) { arrive_at_step(callers, step, now); },
       [&](const BarrierArrival& at_barrier) {
-        for (const ArrivingRank& entrant : entrants)
-          barriers_.arrive(entrant.id, entrant.ticket, at_barrier, now, output_.messages);
+        for (const ArrivingRank& caller : callers)
+          barriers_.arrive(caller.id, caller.ticket, at_barrier, now, output_.messages);
       });
 }
 
-void Coordinator::note_presence(std::span<const ArrivingRank> entrants, const std::string& kernel) {
-  for (const ArrivingRank& entrant : entrants) {
-    Member& member = members_.at(entrant.id);
-    member.stall = Stall::kNone;
+void Coordinator::note_presence(std::span<const ArrivingRank> callers, const std::string& kernel) {
+  for (const ArrivingRank& caller : callers) {
+    Member& member = members_.at(caller.id);
+    member.overdue = Overdue::kNone;
     member.last_kernel = kernel;
-    if (entrant.ticket != 0) turns_.note_use(entrant.device, entrant.id);
+    if (caller.ticket != 0) arbiter_.note_use(caller.device, caller.id);
   }
 }
 
-void Coordinator::arrive_at_launch(std::span<const ArrivingRank> entrants, const GateArrival& arrival, Instant now) {
-  note_presence(entrants, arrival.kernel);
-  const auto is_like_first = [&](const ArrivingRank& entrant) {
-    return entrant.id < kFirstHelper && entrant.launches <= 1 &&
-           members_.at(entrant.id).generation == members_.at(entrants.front().id).generation;
+void Coordinator::arrive_at_launch(std::span<const ArrivingRank> callers, const GateArrival& arrival, Instant now) {
+  note_presence(callers, arrival.kernel);
+  const auto is_like_first = [&](const ArrivingRank& caller) {
+    return caller.id < kFirstHelper && caller.launches <= 1 &&
+           members_.at(caller.id).generation == members_.at(callers.front().id).generation;
   };
-  const bool one_series =
+  const bool one_sequence =
       (arrival.group.kind == Group::Kind::kEveryone || arrival.group.kind == Group::Kind::kCommunicator) &&
-      std::ranges::all_of(entrants, is_like_first);
-  while (one_series && !entrants.empty()) settle(count_launches(entrants, arrival, now), now);
-  for (const ArrivingRank& entrant : entrants) arrive_singly(entrant, arrival, now);
+      std::ranges::all_of(callers, is_like_first);
+  while (one_sequence && !callers.empty()) settle(count_launches(callers, arrival, now), now);
+  for (const ArrivingRank& caller : callers) arrive_singly(caller, arrival, now);
 }
 
-void Coordinator::arrive_singly(const ArrivingRank& entrant, const GateArrival& arrival, Instant now) {
-  if (arrival.group.kind == Group::Kind::kAlone || entrant.id >= kFirstHelper) {
-    if (entrant.ticket == 0) return;
+void Coordinator::arrive_singly(const ArrivingRank& caller, const GateArrival& arrival, Instant now) {
+  if (arrival.group.kind == Group::Kind::kAlone || caller.id >= kFirstHelper) {
+    if (caller.ticket == 0) return;
     Gate alone{.exact = false};
-    hold(alone, {&entrant, 1}, arrival);
+    hold(alone, {&caller, 1}, arrival);
     release(alone, now);
     return;
   }
   if (arrival.group.kind == Group::Kind::kPointToPoint && groups_.knows(arrival.group.communicator))
-    return arrive_with_peers(entrant, arrival, now);
+    return arrive_with_peers(caller, arrival, now);
   const bool is_placed = arrival.group.kind != Group::Kind::kPeerMemory ||
-                         (roll_called_ && unplaced_.empty() && groups_.knows_owners(arrival.group));
+                         (started_up_ && unplaced_.empty() && groups_.knows_owners(arrival.group));
   if (is_placed) {
-    settle(count_launch(entrant, arrival, now), now);
+    settle(count_launch(caller, arrival, now), now);
     return needs_recount_ ? settle_soon(now) : void();
   }
-  unplaced_.push_back({entrant, arrival, now});
+  unplaced_.push_back({caller, arrival, now});
   settle_soon(now);
 }
 
-void Coordinator::hold(Gate& gate, std::span<const ArrivingRank> entrants, const GateArrival& arrival) {
+void Coordinator::hold(Gate& gate, std::span<const ArrivingRank> callers, const GateArrival& arrival) {
   const bool is_new = gate.arrivals.empty() || !is_alike(gate.arrivals.front(), arrival);
   GateArrival& shared = is_new ? gate.arrivals.emplace_front(arrival) : gate.arrivals.front();
   shared.lead_ns = std::max(shared.lead_ns, arrival.lead_ns);
-  for (const ArrivingRank& entrant : entrants) {
-    gate.waiters.push_back({entrant, &members_.at(entrant.id), &shared});
+  for (const ArrivingRank& caller : callers) {
+    gate.waiters.push_back({caller, &members_.at(caller.id), &shared});
     ++gate.waiters.back().member->gates;
   }
 }
 
 void Coordinator::place_arrivals(Instant now) {
   for (; !unplaced_.empty(); unplaced_.pop_front()) {
-    const auto& [entrant, arrival, since] = unplaced_.front();
+    const auto& [caller, arrival, since] = unplaced_.front();
     if (ranks_.size() > 1 && !groups_.knows_owners(arrival.group) && now < since + timeouts_.soft) return;
     groups_.give_up_on_owners(arrival.group);
-    count_launch(entrant, arrival, now);
+    count_launch(caller, arrival, now);
   }
 }
 
@@ -184,15 +184,15 @@ std::pair<Coordinator::GateKey, std::shared_ptr<GateSequence>> Coordinator::next
                                                                                         const std::string& group,
                                                                                         const GateArrival& arrival) {
   std::string name = std::to_string(generation_of(id, arrival).value_or(0)) + "/" + group + "/" + arrival.kernel;
-  auto& series = series_[name];
-  if (!series) series = std::make_shared<GateSequence>();
-  return {{std::move(name), series->launches(id)}, series};
+  auto& sequence = sequences_[name];
+  if (!sequence) sequence = std::make_shared<GateSequence>();
+  return {{std::move(name), sequence->launches(id)}, sequence};
 }
 
-void Coordinator::skip_earlier(const ArrivingRank& entrant, const std::string& group, const GateArrival& arrival) {
-  if (entrant.launches <= 1) return;
-  const auto [first, series] = next_launch(entrant.id, group, arrival);
-  series->skip(entrant.id, entrant.launches - 1);
+void Coordinator::skip_earlier(const ArrivingRank& caller, const std::string& group, const GateArrival& arrival) {
+  if (caller.launches <= 1) return;
+  const auto [first, sequence] = next_launch(caller.id, group, arrival);
+  sequence->skip(caller.id, caller.launches - 1);
   const auto is_passed = [&first = first](const auto& gates) {
     const auto next = gates.lower_bound(first);
     return next != gates.end() && next->first.first == first.first;
@@ -200,29 +200,29 @@ void Coordinator::skip_earlier(const ArrivingRank& entrant, const std::string& g
   needs_recount_ = needs_recount_ || is_passed(gates_) || is_passed(gate_of_pair_);
 }
 
-Coordinator::Gates::iterator Coordinator::count_launch(const ArrivingRank& entrant, const GateArrival& arrival,
+Coordinator::Gates::iterator Coordinator::count_launch(const ArrivingRank& caller, const GateArrival& arrival,
                                                        Instant now) {
-  if (entrant.launches > 1) skip_earlier(entrant, groups_.key(entrant.id, arrival, ranks_.size()), arrival);
-  std::span<const ArrivingRank> one(&entrant, 1);
+  if (caller.launches > 1) skip_earlier(caller, groups_.key(caller.id, arrival, ranks_.size()), arrival);
+  std::span<const ArrivingRank> one(&caller, 1);
   return count_launches(one, arrival, now);
 }
 
-Coordinator::Gates::iterator Coordinator::count_launches(std::span<const ArrivingRank>& entrants,
+Coordinator::Gates::iterator Coordinator::count_launches(std::span<const ArrivingRank>& callers,
                                                          const GateArrival& arrival, Instant now) {
-  const MemberId first = entrants.front().id;
-  const auto [key, series] = next_launch(first, groups_.key(first, arrival, ranks_.size()), arrival);
+  const MemberId first = callers.front().id;
+  const auto [key, sequence] = next_launch(first, groups_.key(first, arrival, ranks_.size()), arrival);
   auto gate = gates_.find(key);
-  const bool on_time = gate != gates_.end() || key.second == series->lead();
+  const bool on_time = gate != gates_.end() || key.second == sequence->lead();
   size_t count = 0;
-  for (; count < entrants.size() && series->arrive(entrants[count].id, key.second, on_time); ++count) {
-    if (gate != gates_.end()) gate->second.missing.remove(entrants[count].id);
+  for (; count < callers.size() && sequence->arrive(callers[count].id, key.second, on_time); ++count) {
+    if (gate != gates_.end()) gate->second.missing.remove(callers[count].id);
   }
-  const auto counted = std::exchange(entrants, entrants.subspan(count)).first(count);
+  const auto counted = std::exchange(callers, callers.subspan(count)).first(count);
   if (counted.front().ticket == 0) return gate;
 
   const bool created = gate == gates_.end();
   if (created) {
-    Gate fresh{.series = series, .occurrence = key.second, .generation = generation_of(first, arrival), .since = now};
+    Gate fresh{.sequence = sequence, .occurrence = key.second, .generation = generation_of(first, arrival), .since = now};
     gate = gates_.emplace(key, std::move(fresh)).first;
   }
   hold(gate->second, counted, arrival);
@@ -242,23 +242,23 @@ Coordinator::Gates::iterator Coordinator::count_launches(std::span<const Arrivin
 }
 
 // A replay has one step open at a time, and only that step's release ends it.
-void Coordinator::arrive_at_step(std::span<const ArrivingRank> entrants, const ReplayStep& step, Instant now) {
-  note_presence(entrants, step.kernel);
+void Coordinator::arrive_at_step(std::span<const ArrivingRank> callers, const ReplayStep& step, Instant now) {
+  note_presence(callers, step.kernel);
   const GateKey key{"replay", step.replay};
   auto gate = gates_.find(key);
   const bool created = gate == gates_.end();
-  const auto series = created ? std::make_shared<GateSequence>() : gate->second.series;
+  const auto sequence = created ? std::make_shared<GateSequence>() : gate->second.sequence;
   std::vector<ArrivingRank> expected;
-  for (const ArrivingRank& entrant : entrants) {
-    if (replays_.includes(step.replay, entrant.id) && series->arrive(entrant.id, 0, true)) {
-      expected.push_back(entrant);
+  for (const ArrivingRank& caller : callers) {
+    if (replays_.includes(step.replay, caller.id) && sequence->arrive(caller.id, 0, true)) {
+      expected.push_back(caller);
     } else {
-      output_.messages.emplace_back(entrant.id, Release{entrant.ticket});
+      output_.messages.emplace_back(caller.id, Release{caller.ticket});
     }
   }
   if (expected.empty()) return;
   if (created)
-    gate = gates_.emplace(key, Gate{.series = series, .firm = true, .since = now, .replay = key.second}).first;
+    gate = gates_.emplace(key, Gate{.sequence = sequence, .firm = true, .since = now, .replay = key.second}).first;
   using Kind = ReplayCapability::Kind;
   hold(gate->second, expected,
        {.kernel = step.kernel,
@@ -267,20 +267,20 @@ void Coordinator::arrive_at_step(std::span<const ArrivingRank> entrants, const R
         .capability = {step.together ? Kind::kTogether : Kind::kAlone, step.obstacle},
         .wants_start_barrier = step.wants_start_barrier,
         .lead_ns = step.lead_ns});
-  for (const ArrivingRank& entrant : expected) gate->second.missing.remove(entrant.id);
+  for (const ArrivingRank& caller : expected) gate->second.missing.remove(caller.id);
   if (created) count_missing(gate->second);
   settle(gate, now);
 }
 
 void Coordinator::handle(MemberId id, const Yielded& yielded, Instant now) {
-  turns_.yielded(device_number(yielded.device), {id, yielded.context}, now);
+  arbiter_.yielded(device_number(yielded.device), {id, yielded.context}, now);
   settle_soon(now);
 }
 
 void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant now) {
   if (id >= kFirstHelper) return;
   groups_.add(id, joined);
-  if (joined.size > 1) note_meeting(id);
+  if (joined.size > 1) note_interaction(id);
   needs_recount_ = true;  // Until then, the communicator's gates wait for the seats that they do not know.
   settle_soon(now);
 }
@@ -294,7 +294,7 @@ void Coordinator::handle(MemberId id, const MemoryChange& change, Instant now) {
       },
       [&](const MemoryImported& imported) {
         groups_.memory().add(id, imported);
-        note_meeting(id);
+        note_interaction(id);
       },
       [&](const MemoryReleased& released) { groups_.release(id, released.handle); });
 }
@@ -310,7 +310,7 @@ void Coordinator::count_missing(Gate& gate) {
     group = gate.replay != 0 ? Groups::Resolved{.members = replays_.members(gate.replay)}
                              : groups_.resolve(gate.waiters.front().id, gate.first(), ranks_.size());
     std::ranges::copy_if(group.members ? *group.members : ranks_, std::back_inserter(awaited),
-                         [&](MemberId id) { return gate.series->awaits(id, gate.occurrence); });
+                         [&](MemberId id) { return gate.sequence->awaits(id, gate.occurrence); });
   }
   gate.group_size = group.members ? group.members->size() : ranks_.size();
   gate.exact = group.exact;
@@ -325,14 +325,14 @@ void Coordinator::count_missing(Gate& gate) {
     // A rank that has left the previous program is probably starting this one.
     if (!member.present && (member.generation == generation || gate.firm)) {
       gate.departed.push_back(id);
-    } else if (member.stall < (gate.firm ? Stall::kFirm : Stall::kSoft)) {
+    } else if (member.overdue < (gate.firm ? Overdue::kFirm : Overdue::kSoft)) {
       missing.push_back(id);
     }
   }
   gate.missing = PendingRanks(std::move(missing));
 
   // The other seats belong to ranks whose word is still on its way, or to ranks that run without prof.
-  gate.unannounced = group.unannounced && gate.group_size < ranks_.size() && gate.series->waits_for_unannounced;
+  gate.unannounced = group.unannounced && gate.group_size < ranks_.size() && gate.sequence->waits_for_unannounced;
 }
 
 void Coordinator::recount(Instant now) {
@@ -347,7 +347,7 @@ void Coordinator::settle_soon(Instant now) {
 
 void Coordinator::settle(Instant now) {
   settle_at_.reset();
-  if (roll_called_) place_arrivals(now);
+  if (started_up_) place_arrivals(now);
   late_counts_ = 0;
   if (std::exchange(needs_recount_, false)) {
     for (auto& [key, gate] : gates_) count_missing(gate);
@@ -358,7 +358,7 @@ void Coordinator::settle(Instant now) {
       Gate& gate = it->second;
       it = is_running(gate) && !gate.waiting() && release(gate, now) ? erase(it) : std::next(it);
     }
-  } while (roll_called_ && open_stuck_gates(now));
+  } while (started_up_ && open_stuck_gates(now));
 }
 
 void Coordinator::settle(Gates::iterator gate, Instant now) {
@@ -404,21 +404,21 @@ bool Coordinator::open_stuck_gates(Instant now) {
                            ". The ranks reach their kernels in different orders; select one of them with -k to "
                            "measure it in lockstep");
     }
-    excuse_missing(*gate, false);
+    stop_waiting(*gate, false);
     gate->unannounced = false;
   }
   return !stuck.empty();
 }
 
-std::vector<MemberId> Coordinator::excuse_missing(Gate& gate, bool timed_out) {
+std::vector<MemberId> Coordinator::stop_waiting(Gate& gate, bool timed_out) {
   std::vector<MemberId> ids = std::exchange(gate.missing, {}).list();
   for (const MemberId id : ids) {
-    if (gate.pairs.empty()) gate.series->stop_waiting_for(id, timed_out);
+    if (gate.pairs.empty()) gate.sequence->stop_waiting_for(id, timed_out);
   }
   for (const Pair& pair : gate.pairs) {
     for (const MemberId id : pair.group.members.value()) {
-      if (std::ranges::binary_search(ids, id) && pair.series->awaits(id, pair.key.second))
-        pair.series->stop_waiting_for(id, timed_out);
+      if (std::ranges::binary_search(ids, id) && pair.sequence->awaits(id, pair.key.second))
+        pair.sequence->stop_waiting_for(id, timed_out);
     }
   }
   return ids;
@@ -427,7 +427,7 @@ std::vector<MemberId> Coordinator::excuse_missing(Gate& gate, bool timed_out) {
 bool Coordinator::waits_firmly(const Gate& gate) const {
   return gate.firm && !gate.missing.all_of([&](MemberId id) {
     bool timed_out = false;
-    gate.for_each_series([&](const GateSequence& series) { timed_out = timed_out || series.has_timed_out(id); });
+    gate.for_each_sequence([&](const GateSequence& sequence) { timed_out = timed_out || sequence.has_timed_out(id); });
     return timed_out;
   });
 }
@@ -446,7 +446,7 @@ Instant Coordinator::deadline(const Gate& gate) const {
 std::optional<Instant> Coordinator::next_deadline() const {
   if (settle_at_) return settle_at_;
   std::optional<Instant> next = barriers_.next_deadline(busy_times());
-  if (roll_called_ && !unplaced_.empty())
+  if (started_up_ && !unplaced_.empty())
     next = std::min(next.value_or(Instant::max()), unplaced_.front().since + timeouts_.soft);
   for (const auto& [key, gate] : gates_) {
     if (is_running(gate)) next = std::min(next.value_or(Instant::max()), deadline(gate));
@@ -456,7 +456,7 @@ std::optional<Instant> Coordinator::next_deadline() const {
 
 std::optional<Instant> Coordinator::held_since() const {
   std::optional<Instant> since;
-  if (roll_called_) return since;
+  if (started_up_) return since;
   if (!unplaced_.empty()) since = unplaced_.front().since;
   for (const auto& [key, gate] : gates_) {
     if (!is_running(gate)) since = std::min(since.value_or(Instant::max()), gate.since);
@@ -486,12 +486,12 @@ void Coordinator::time_out(Gate& gate) {
                      "only slow, or check that the filters select the same launches on every rank.",
                      describe_gate(gate), to_seconds(timeouts_.firm), describe_whereabouts(gate.missing.list()))});
   }
-  for (const MemberId id : excuse_missing(gate, true)) {
-    Stall& stall = members_.at(id).stall;
-    stall = std::max(stall, firm ? Stall::kFirm : Stall::kSoft);
+  for (const MemberId id : stop_waiting(gate, true)) {
+    Overdue& overdue = members_.at(id).overdue;
+    overdue = std::max(overdue, firm ? Overdue::kFirm : Overdue::kSoft);
   }
   if (std::exchange(gate.unannounced, false))
-    gate.for_each_series([](GateSequence& series) { series.waits_for_unannounced = false; });
+    gate.for_each_sequence([](GateSequence& sequence) { sequence.waits_for_unannounced = false; });
 }
 
 Coordinator::Wanting Coordinator::find_contests(Gate& gate, bool open) const {
@@ -500,17 +500,17 @@ Coordinator::Wanting Coordinator::find_contests(Gate& gate, bool open) const {
   };
   std::set<CounterArbiter::Device> lack_passes;
   for (const Waiter& waiter : gate.waiters) {
-    if (is_due(waiter) && !waiter.arrival->retakes && turns_.is_shared(waiter.device))
+    if (is_due(waiter) && !waiter.arrival->retakes && arbiter_.is_shared(waiter.device))
       lack_passes.insert(waiter.device);
   }
   Wanting wanting;
   for (Waiter& waiter : gate.waiters) {
     const bool wants = is_due(waiter) && !(waiter.arrival->retakes && lack_passes.contains(waiter.device));
-    waiter.collects = wants && turns_.holder(waiter.device) == waiter.claimant();
-    if (wants && !waiter.collects) wanting[waiter.device].push_back(waiter.claimant());
+    waiter.collects = wants && arbiter_.holder(waiter.device) == waiter.context_id();
+    if (wants && !waiter.collects) wanting[waiter.device].push_back(waiter.context_id());
   }
   for (const Waiter& waiter : gate.waiters) {
-    const bool keeps = waiter.arrival->keeps_counters && turns_.holder(waiter.device) == waiter.claimant();
+    const bool keeps = waiter.arrival->keeps_counters && arbiter_.holder(waiter.device) == waiter.context_id();
     if ((waiter.collects || keeps) && !wanting.empty()) wanting.erase(waiter.device);
   }
   return wanting;
@@ -531,20 +531,20 @@ bool Coordinator::release(Gate& gate, Instant now) {
   if (gate.firm && !gate.departed.empty()) warn_once(gate, describe_whereabouts(gate.departed));
 
   std::set<CounterArbiter::ContextId> winners;
-  for (const auto& [device, claimants] : wanting) {
-    const auto [collector, holder] = turns_.assign(device, claimants, now);
+  for (const auto& [device, contenders] : wanting) {
+    const auto [collector, holder] = arbiter_.assign(device, contenders, now);
     if (collector) winners.insert(winners.end(), *collector);
     if (holder) output_.messages.emplace_back(holder->member, YieldRequest{.context = holder->context});
   }
-  for (Waiter& waiter : gate.waiters) waiter.collects = waiter.collects || winners.contains(waiter.claimant());
+  for (Waiter& waiter : gate.waiters) waiter.collects = waiter.collects || winners.contains(waiter.context_id());
   Release plan{.open = open};
   plan.complete = gate.exact && !gate.guessed && gate.waiters.size() == gate.group_size &&
                   !any([](const GateArrival& arrival) { return !arrival.ready; });
   plan.idle = !any([](const GateArrival& arrival) { return arrival.intent != Intent::kSyncOnly || arrival.mid_step; });
-  if (gate.waiters.size() > 1) note_meeting(gate.waiters.front().id);
-  if (gate.series != nullptr && open &&
+  if (gate.waiters.size() > 1) note_interaction(gate.waiters.front().id);
+  if (gate.sequence != nullptr && open &&
       any([](const GateArrival& arrival) { return arrival.intent == Intent::kOpen; })) {
-    plan.gate = gate.series->gate_id(gate.occurrence, next_gate_id_);
+    plan.gate = gate.sequence->gate_id(gate.occurrence, next_gate_id_);
   }
   note_partners(gate);
   plan_replay(gate, plan);
@@ -556,23 +556,23 @@ bool Coordinator::release(Gate& gate, Instant now) {
     plan.ticket = waiter.ticket;
     plan.replay = replay != 0 && replays_.includes(replay, waiter.id) ? replay : 0;
     plan.collect = waiter.collects;
-    plan.shares_gpu = turns_.is_shared(waiter.device);
+    plan.shares_gpu = arbiter_.is_shared(waiter.device);
     output_.messages.emplace_back(waiter.id, plan);
   }
   return true;
 }
 
 void Coordinator::plan_replay(const Gate& gate, Release& plan) {
-  std::vector<Replays::Party> parties;
-  parties.reserve(gate.waiters.size());
+  std::vector<Replays::Participant> participants;
+  participants.reserve(gate.waiters.size());
   for (const Waiter& waiter : gate.waiters)
-    parties.push_back({waiter.id, waiter.arrival, waiter.arrival->intent != Intent::kSyncOnly, waiter.collects});
+    participants.push_back({waiter.id, waiter.arrival, waiter.arrival->intent != Intent::kSyncOnly, waiter.collects});
   if (gate.replay != 0) {
-    replays_.proceed(gate.replay, parties, plan);
+    replays_.proceed(gate.replay, participants, plan);
   } else if (plan.open && gate.guessed) {
     plan.obstacle = "it is not certain which launches of the other ranks it waits for";
   } else if (plan.open) {
-    replays_.begin(parties, ranks_.size(), groups_.memory(), plan);
+    replays_.begin(participants, ranks_.size(), groups_.memory(), plan);
   }
   if (!insists_on_replay_ || plan.obstacle.empty() || !fallbacks_.insert(gate.first().kernel).second) return;
   output_.notices.push_back({Notice::Level::kWarning, fmt::format("\"{}\" falls back from kernel replay to spread: {}.",
@@ -600,7 +600,7 @@ void Coordinator::plan_timing(const Gate& gate, Release& plan, Instant now) {
   std::sort(ids.begin(), ids.end());
   PendingRanks members(std::move(ids));
   // By the clock, so that it also differs between the runs of application replay.
-  plan.release_id = last_meeting_ = std::max(last_meeting_ + 1, to_nanoseconds(now));
+  plan.release_id = last_release_id_ = std::max(last_release_id_ + 1, to_nanoseconds(now));
   if (wants_start_barrier && plan.replay == 0)
     plan.start_barrier = barriers_.begin("before " + gate.first().kernel, members, now);
   if (parts) plan.exit_barrier = barriers_.begin("after " + gate.first().kernel, std::move(members), now);
@@ -612,16 +612,16 @@ bool Coordinator::await_handover(Gate& gate, const Wanting& wanting, Instant now
   bool awaited = false;
   for (Waiter& waiter : gate.waiters) {
     const auto others = wanting.find(waiter.device);
-    if (others == wanting.end() || !waiter.arrival->ready || turns_.holder(waiter.device) != waiter.claimant())
+    if (others == wanting.end() || !waiter.arrival->ready || arbiter_.holder(waiter.device) != waiter.context_id())
       continue;
     if (!std::exchange(waiter.asked_to_yield, true))
       output_.messages.emplace_back(waiter.id, YieldRequest{waiter.context, waiter.ticket});
     awaited = true;
   }
   // A replay can afford to wait for a holder that is elsewhere, as the kernel may not come again.
-  for (const auto& [device, claimants] : wanting) {
+  for (const auto& [device, contenders] : wanting) {
     if (gate.replay == 0) break;
-    const auto [collector, holder] = turns_.assign(device, claimants, now);
+    const auto [collector, holder] = arbiter_.assign(device, contenders, now);
     if (holder) output_.messages.emplace_back(holder->member, YieldRequest{.context = holder->context});
     awaited = awaited || !collector;
   }
@@ -630,7 +630,7 @@ bool Coordinator::await_handover(Gate& gate, const Wanting& wanting, Instant now
 }
 
 void Coordinator::warn_once(Gate& gate, const std::string& cause) {
-  if (std::exchange(gate.series->warned, true)) return;
+  if (std::exchange(gate.sequence->warned, true)) return;
   output_.notices.push_back({Notice::Level::kWarning, fmt::format("{} opened early: {}.", describe_gate(gate), cause)});
 }
 

@@ -50,7 +50,7 @@ class Coordinator {
     uint32_t context = 0;
     uint64_t launches = 1;  ///< Only a LaunchCount stands for more than one.
 
-    CounterArbiter::ContextId claimant() const { return {id, context}; }
+    CounterArbiter::ContextId context_id() const { return {id, context}; }
   };
 
   /// The ranks that a released kernel may wait for.
@@ -66,17 +66,17 @@ class Coordinator {
 
   void join(MemberId id, std::string host, Instant now);
   /// Every rank has joined, or is no longer expected. No gate opens before this.
-  void end_roll_call(Instant now);
+  void end_start_up(Instant now);
   void leave(MemberId id, Instant now);
   /// The members have been told to stand down. Their launches go unmeasured and nobody waits for them again, but they
   /// keep the counters until they yield them.
-  void dismiss(const std::set<MemberId>& ids, Instant now);
+  void stop_gating(const std::set<MemberId>& ids, Instant now);
   /// After `leave`, if the process itself is gone.
   void note_ended(MemberId id);
 
-  CounterArbiter::Device device_number(const std::string& uuid) { return turns_.number(uuid); }
+  CounterArbiter::Device device_number(const std::string& uuid) { return arbiter_.number(uuid); }
   /// Each has come with that arrival.
-  void arrive(std::span<const ArrivingRank> entrants, const Arrival& arrival, Instant now);
+  void arrive(std::span<const ArrivingRank> callers, const Arrival& arrival, Instant now);
   void handle(MemberId id, const Arrival& arrival, Instant now);
   void handle(MemberId id, const Yielded& yielded, Instant now);
   void handle(MemberId id, const CommunicatorJoined& joined, Instant now);
@@ -100,14 +100,14 @@ class Coordinator {
 
  private:
   /// A member that let a wait run out is not waited for again, at gates of that kind, until it turns up at one.
-  enum class Stall { kNone, kSoft, kFirm };
+  enum class Overdue { kNone, kSoft, kFirm };
 
   struct Member {
     std::string host;
     bool present = true;
     bool ended = false;
     std::vector<std::shared_ptr<const Partners>> launches;  ///< That communicate, since its GPU was last seen idle.
-    Stall stall = Stall::kNone;
+    Overdue overdue = Overdue::kNone;
     Instant busy_at;
     int gates = 0;          ///< That hold it.
     uint64_t stuck_in = 0;  ///< The last round of `open_stuck_gates` that found it held at such a gate.
@@ -115,12 +115,12 @@ class Coordinator {
     uint64_t generation = 0;  ///< See `generation_`.
   };
 
-  using GateKey = std::pair<std::string, uint64_t>;  ///< The series and the occurrence.
+  using GateKey = std::pair<std::string, uint64_t>;  ///< The sequence and the occurrence.
 
   /// Two ranks that exchange NCCL sends and receives. The nth launch of one that names the other meets the other's nth.
   struct Pair {
     GateKey key;
-    std::shared_ptr<GateSequence> series;
+    std::shared_ptr<GateSequence> sequence;
     MemberId caller = 0;
     int comm_rank = 0;  ///< The other's rank in the communicator.
     Groups::Resolved group;
@@ -134,12 +134,12 @@ class Coordinator {
   };
 
   struct Gate {
-    std::shared_ptr<GateSequence> series;  ///< A step of a replay has one to itself.
+    std::shared_ptr<GateSequence> sequence;  ///< A step of a replay has one to itself.
     uint64_t occurrence = 0;
-    /// Only for sends and receives, whose gate holds all the ranks that are connected through these. `series` and
+    /// Only for sends and receives, whose gate holds all the ranks that are connected through these. `sequence` and
     /// `occurrence` are then those of the first.
     std::vector<Pair> pairs;
-    std::optional<uint64_t> generation;  ///< If set, only processes of that generation are in the series.
+    std::optional<uint64_t> generation;  ///< If set, only processes of that generation are in the sequence.
     std::vector<Waiter> waiters;
     std::forward_list<GateArrival> arrivals;  ///< Which they share.
     PendingRanks missing;
@@ -156,18 +156,18 @@ class Coordinator {
 
     const GateArrival& first() const { return *waiters.front().arrival; }
     bool waiting() const { return !missing.empty() || unannounced || uncounted; }
-    /// Each series that the gate waits in.
+    /// Each sequence that the gate waits in.
     template <class Visit>
-    void for_each_series(Visit visit) const {
-      if (pairs.empty()) visit(*series);
-      for (const Pair& pair : pairs) visit(*pair.series);
+    void for_each_sequence(Visit visit) const {
+      if (pairs.empty()) visit(*sequence);
+      for (const Pair& pair : pairs) visit(*pair.sequence);
     }
   };
 
-  /// A launch into peer memory. Its series depends on who owns that and on how many ranks there are, so it is not
-  /// counted until both are known: otherwise two ranks could count one launch in different series.
+  /// A launch into peer memory. Its sequence depends on who owns that and on how many ranks there are, so it is not
+  /// counted until both are known: otherwise two ranks could count one launch in different sequence.
   struct Unplaced {
-    ArrivingRank entrant;
+    ArrivingRank caller;
     GateArrival arrival;
     Instant since;
   };
@@ -175,34 +175,34 @@ class Coordinator {
   using Wanting = std::map<CounterArbiter::Device, std::vector<CounterArbiter::ContextId>>;
   using Gates = std::map<GateKey, Gate>;
 
-  void note_meeting(MemberId id);
-  void note_presence(std::span<const ArrivingRank> entrants, const std::string& kernel);
-  void arrive_at_launch(std::span<const ArrivingRank> entrants, const GateArrival& arrival, Instant now);
-  void arrive_singly(const ArrivingRank& entrant, const GateArrival& arrival, Instant now);
-  /// Counts the launches of the first entrants, as many as are at the same gate, and takes those off. Returns the gate,
+  void note_interaction(MemberId id);
+  void note_presence(std::span<const ArrivingRank> callers, const std::string& kernel);
+  void arrive_at_launch(std::span<const ArrivingRank> callers, const GateArrival& arrival, Instant now);
+  void arrive_singly(const ArrivingRank& caller, const GateArrival& arrival, Instant now);
+  /// Counts the launches of the first callers, as many as are at the same gate, and takes those off. Returns the gate,
   /// if it is closed.
-  Gates::iterator count_launches(std::span<const ArrivingRank>& entrants, const GateArrival& arrival, Instant now);
-  Gates::iterator count_launch(const ArrivingRank& entrant, const GateArrival& arrival, Instant now);
-  /// The series that the member's launch counts in, and the occurrence that it would be.
+  Gates::iterator count_launches(std::span<const ArrivingRank>& callers, const GateArrival& arrival, Instant now);
+  Gates::iterator count_launch(const ArrivingRank& caller, const GateArrival& arrival, Instant now);
+  /// The sequence that the member's launch counts in, and the occurrence that it would be.
   std::pair<GateKey, std::shared_ptr<GateSequence>> next_launch(MemberId id, const std::string& group,
                                                                 const GateArrival& arrival);
   /// Nothing for a launch on a communicator, which itself tells one program's launches from the next one's.
   std::optional<uint64_t> generation_of(MemberId id, const GateArrival& arrival) const;
   /// Counts all but the last of the launches that an arrival with no ticket stands for.
-  void skip_earlier(const ArrivingRank& entrant, const std::string& group, const GateArrival& arrival);
+  void skip_earlier(const ArrivingRank& caller, const std::string& group, const GateArrival& arrival);
   Gates::iterator erase(Gates::iterator gate);
-  /// Stops waiting for the missing ranks, here and at later gates of the series until they catch up.
-  std::vector<MemberId> excuse_missing(Gate& gate, bool timed_out);
+  /// Stops waiting for the missing ranks, here and at later gates of the sequence until they catch up.
+  std::vector<MemberId> stop_waiting(Gate& gate, bool timed_out);
 
   // Ranks that are connected through their peers: coordinator_peers.cpp.
-  void arrive_with_peers(const ArrivingRank& entrant, const GateArrival& arrival, Instant now);
+  void arrive_with_peers(const ArrivingRank& caller, const GateArrival& arrival, Instant now);
   Gates::iterator merge(Gates::iterator one, Gates::iterator other);
   /// The group of a gate with pairs, and who in it has yet to make their launch.
   std::pair<Groups::Resolved, std::vector<MemberId>> resolve_pairs(Gate& gate) const;
   /// If some of the stuck gates are those of a ring of peer-memory launches, makes one gate of them.
   bool connect_ring(const std::vector<Gate*>& stuck, Instant now);
 
-  void arrive_at_step(std::span<const ArrivingRank> entrants, const ReplayStep& step, Instant now);
+  void arrive_at_step(std::span<const ArrivingRank> callers, const ReplayStep& step, Instant now);
   /// Marks the waiters that have the counters and want them, and returns who wants those of the other devices.
   Wanting find_contests(Gate& gate, bool open) const;
   void note_partners(const Gate& gate);
@@ -214,13 +214,13 @@ class Coordinator {
   void place_arrivals(Instant now);
   void count_missing(Gate& gate);
   /// A rank that is not gated may replay before the others have started.
-  bool is_running(const Gate& gate) const { return roll_called_ || gate.replay != 0; }
+  bool is_running(const Gate& gate) const { return started_up_ || gate.replay != 0; }
   void recount(Instant now);
   void settle(Instant now);
   void settle_soon(Instant now);
   /// The same if only that gate has changed, in a time that does not grow with the job.
   void settle(Gates::iterator gate, Instant now);
-  void hold(Gate& gate, std::span<const ArrivingRank> entrants, const GateArrival& arrival);
+  void hold(Gate& gate, std::span<const ArrivingRank> callers, const GateArrival& arrival);
   bool open_stuck_gates(Instant now);
   void time_out(Gate& gate);
   bool waits_firmly(const Gate& gate) const;
@@ -234,7 +234,7 @@ class Coordinator {
   Timeouts timeouts_;
   bool insists_on_replay_;
   std::set<std::string> fallbacks_;  ///< Those that have been warned of.
-  bool roll_called_ = false;
+  bool started_up_ = false;
   bool awaits_handover_ = false;
   std::optional<Instant> settle_at_;
   bool needs_recount_ = false;
@@ -243,21 +243,21 @@ class Coordinator {
   std::vector<MemberId> ranks_;  ///< In ascending order.
   uint64_t next_gate_id_ = 0;
   std::unordered_map<MemberId, Member> members_;
-  std::map<std::string, std::shared_ptr<GateSequence>> series_;
+  std::map<std::string, std::shared_ptr<GateSequence>> sequences_;
   Gates gates_;
   std::map<GateKey, GateKey> gate_of_pair_;  ///< The closed gate that each pair belongs to.
   /// Counts the programs that the job's ranks have run in turn, or their restarts. Launches pair only within one.
   uint64_t generation_ = 0;
-  bool generation_has_met_ = false;  ///< Its processes have shared a gate, a communicator or memory.
-  /// By series and occurrence: the members that left while a gate held them, so that their launch was counted but not
+  bool generation_has_interacted_ = false;  ///< Its processes have shared a gate, a communicator or memory.
+  /// By sequence and occurrence: the members that left while a gate held them, so that their launch was counted but not
   /// made.
   std::map<std::pair<std::shared_ptr<GateSequence>, uint64_t>, std::vector<MemberId>> dropped_;
   std::deque<Unplaced> unplaced_;
   Groups groups_;
-  CounterArbiter turns_;
+  CounterArbiter arbiter_;
   Replays replays_;
   Barriers barriers_;
-  int64_t last_meeting_ = 0;
+  int64_t last_release_id_ = 0;
   Output output_;
 };
 

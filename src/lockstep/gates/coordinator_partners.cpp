@@ -15,7 +15,7 @@ void Coordinator::note_partners(const Gate& gate) {
   std::shared_ptr<Partners> partners;
   if (gate.exact && std::ranges::any_of(gate.waiters, names_ranks)) {
     partners = std::make_shared<Partners>(Partners{.kernel = gate.first().kernel, .departed = gate.departed});
-    if (const auto dropped = dropped_.extract({gate.series, gate.occurrence}))
+    if (const auto dropped = dropped_.extract({gate.sequence, gate.occurrence}))
       partners->departed.insert(partners->departed.end(), dropped.mapped().begin(), dropped.mapped().end());
     partners->launched.reserve(gate.waiters.size());
     for (const Waiter& waiter : gate.waiters) partners->launched.push_back(waiter.id);

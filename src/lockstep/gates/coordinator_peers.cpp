@@ -8,24 +8,24 @@
 namespace prof {
 
 // Sends and receives name both ends, so each pair of ranks is counted by itself, and gates that share a pair merge.
-void Coordinator::arrive_with_peers(const ArrivingRank& entrant, const GateArrival& arrival, Instant now) {
-  const bool is_held = entrant.ticket != 0;
+void Coordinator::arrive_with_peers(const ArrivingRank& caller, const GateArrival& arrival, Instant now) {
+  const bool is_held = caller.ticket != 0;
   std::vector<Pair> fresh;
   std::vector<GateKey> awaiting;
   for (const int comm_rank : std::set(arrival.group.comm_ranks.begin(), arrival.group.comm_ranks.end())) {
-    Groups::Resolved group = groups_.resolve_pair(entrant.id, arrival.group.communicator, comm_rank);
-    skip_earlier(entrant, group.key, arrival);
-    auto [key, series] = next_launch(entrant.id, group.key, arrival);
+    Groups::Resolved group = groups_.resolve_pair(caller.id, arrival.group.communicator, comm_rank);
+    skip_earlier(caller, group.key, arrival);
+    auto [key, sequence] = next_launch(caller.id, group.key, arrival);
     const bool is_awaited = gate_of_pair_.contains(key);
-    series->arrive(entrant.id, key.second, is_awaited || key.second == series->lead());
+    sequence->arrive(caller.id, key.second, is_awaited || key.second == sequence->lead());
     if (is_awaited) {
       awaiting.push_back(std::move(key));
     } else {
-      fresh.push_back({std::move(key), std::move(series), entrant.id, comm_rank, std::move(group)});
+      fresh.push_back({std::move(key), std::move(sequence), caller.id, comm_rank, std::move(group)});
     }
   }
   if (!is_held || (fresh.empty() && awaiting.empty())) {
-    if (is_held) output_.messages.emplace_back(entrant.id, Release{entrant.ticket});
+    if (is_held) output_.messages.emplace_back(caller.id, Release{caller.ticket});
     needs_recount_ = needs_recount_ || !awaiting.empty();
     return needs_recount_ ? settle_soon(now) : void();
   }
@@ -37,13 +37,13 @@ void Coordinator::arrive_with_peers(const ArrivingRank& entrant, const GateArriv
   }
   if (gate == gates_.end()) {
     const Pair& first = fresh.front();
-    gate = gates_.emplace(first.key, Gate{.series = first.series, .occurrence = first.key.second, .since = now}).first;
+    gate = gates_.emplace(first.key, Gate{.sequence = first.sequence, .occurrence = first.key.second, .since = now}).first;
   }
   for (Pair& pair : fresh) {
     gate_of_pair_[pair.key] = gate->first;
     gate->second.pairs.push_back(std::move(pair));
   }
-  hold(gate->second, {&entrant, 1}, arrival);
+  hold(gate->second, {&caller, 1}, arrival);
   gate->second.firm = gate->second.firm || arrival.firm;
   // Counting takes as long as the gate has pairs, so a large one is counted once for many arrivals.
   if (gate->second.pairs.size() > kSmallJob) {
@@ -83,7 +83,7 @@ std::pair<Groups::Resolved, std::vector<MemberId>> Coordinator::resolve_pairs(Ga
     all.unannounced = all.unannounced || pair.group.unannounced;
     for (const MemberId id : pair.group.members.value()) {
       members.insert(id);
-      if (pair.series->awaits(id, pair.key.second)) awaited.insert(id);
+      if (pair.sequence->awaits(id, pair.key.second)) awaited.insert(id);
     }
   }
   // Each pair has two launches, or one if a rank sends to itself. A rank that is here for one pair may have passed
@@ -130,11 +130,11 @@ bool Coordinator::connect_ring(const std::vector<Gate*>& stuck, Instant now) {
     groups_.connect(launches, ranks_.size());
     const Gate& any = *gates.front();
     const MemberId first = any.waiters.front().id;
-    const auto [key, series] = next_launch(first, groups_.key(first, any.first(), ranks_.size()), any.first());
-    // The ring's launches go on from a count that none of its ranks has used in that series.
-    Gate ring{.series = series, .occurrence = series->lead(), .generation = any.generation, .firm = true, .since = now};
+    const auto [key, sequence] = next_launch(first, groups_.key(first, any.first(), ranks_.size()), any.first());
+    // The ring's launches go on from a count that none of its ranks has used in that sequence.
+    Gate ring{.sequence = sequence, .occurrence = sequence->lead(), .generation = any.generation, .firm = true, .since = now};
     for (const auto& [id, launch] : launches) {
-      series->skip(id, ring.occurrence + 1 - series->launches(id));
+      sequence->skip(id, ring.occurrence + 1 - sequence->launches(id));
       ring.guessed = ring.guessed || groups_.resolve(id, *launch, ranks_.size()).guessed;
     }
     for (auto it = gates_.begin(); it != gates_.end();) {

@@ -25,8 +25,8 @@ void CounterArbiter::note_use(Device device, MemberId member) {
 
 CounterArbiter::Decision CounterArbiter::assign(Device device, const std::vector<ContextId>& wanting, Instant now) {
   Counters& counters = devices_[device];
-  const auto wants = [&](const std::optional<ContextId>& claimant) {
-    return claimant && std::find(wanting.begin(), wanting.end(), *claimant) != wanting.end();
+  const auto wants = [&](const std::optional<ContextId>& contender) {
+    return contender && std::find(wanting.begin(), wanting.end(), *contender) != wanting.end();
   };
   const ContextId first = *std::min_element(wanting.begin(), wanting.end());
   if (wants(counters.holder)) return {.collector = counters.holder};
@@ -43,9 +43,9 @@ CounterArbiter::Decision CounterArbiter::assign(Device device, const std::vector
   return {.collector = counters.holder};
 }
 
-void CounterArbiter::yielded(Device device, ContextId claimant, Instant now) {
+void CounterArbiter::yielded(Device device, ContextId contender, Instant now) {
   Counters& counters = devices_[device];
-  if (counters.holder != claimant) return;
+  if (counters.holder != contender) return;
   counters.holder.reset();
   counters.next_until = now + kReservation;
 }

@@ -38,7 +38,7 @@ class CounterArbiter {
 
   /// Picks among `wanting`, which is not empty.
   Decision assign(Device device, const std::vector<ContextId>& wanting, Instant now);
-  void yielded(Device device, ContextId claimant, Instant now);
+  void yielded(Device device, ContextId contender, Instant now);
   void leave(MemberId member);
 
  private:

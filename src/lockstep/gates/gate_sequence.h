@@ -13,7 +13,7 @@ namespace prof {
 /// launch.
 class GateSequence {
  public:
-  /// Counts the member's next launch, unless that is another occurrence. An excused member that has caught up is waited
+  /// Counts the member's next launch, unless that is another occurrence. An ignored member that has caught up is waited
   /// for again. `on_time`: it would not have kept anyone waiting.
   bool arrive(MemberId member, uint64_t occurrence, bool on_time);
   /// Counts launches that went ahead with no gate.
@@ -39,10 +39,10 @@ class GateSequence {
   struct RankProgress {
     uint64_t launches = 0;
     int timeouts = 0;
-    bool excused = false;
+    bool ignored = false;
   };
 
-  std::unordered_map<MemberId, RankProgress> standings_;
+  std::unordered_map<MemberId, RankProgress> progress_;
   uint64_t lead_ = 0;
   std::map<uint64_t, uint64_t> ids_;
 };

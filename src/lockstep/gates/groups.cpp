@@ -27,7 +27,7 @@ void Groups::add(MemberId member, const CommunicatorJoined& joined) {
   Communicator& communicator = communicators_[joined.communicator];
   communicator.size = joined.size;
   communicator.member_at[joined.comm_rank] = member;
-  communicator.seat_of[member] = joined.comm_rank;
+  communicator.comm_rank_of[member] = joined.comm_rank;
 }
 
 void Groups::release(MemberId member, uint64_t handle) {
@@ -63,7 +63,7 @@ Groups::Resolved Groups::resolve(MemberId member, const GateArrival& launch, siz
   switch (launch.group.kind) {
     case Group::Kind::kCommunicator:
     case Group::Kind::kPointToPoint:
-      return resolve_seats(member, launch.group);
+      return resolve_communicator(member, launch.group);
     case Group::Kind::kPeerMemory:
       return resolve_memory(member, launch, ranks);
     default:
@@ -72,10 +72,10 @@ Groups::Resolved Groups::resolve(MemberId member, const GateArrival& launch, siz
 }
 
 Groups::Resolved Groups::resolve_pair(MemberId member, uint64_t communicator, int comm_rank) const {
-  return resolve_seats(member, {Group::Kind::kPointToPoint, communicator, {comm_rank}});
+  return resolve_communicator(member, {Group::Kind::kPointToPoint, communicator, {comm_rank}});
 }
 
-Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) const {
+Groups::Resolved Groups::resolve_communicator(MemberId member, const Group& group) const {
   const auto found = communicators_.find(group.communicator);
   if (found == communicators_.end()) return {.key = kEveryone, .exact = false};
   const Communicator& communicator = found->second;
@@ -88,7 +88,7 @@ Groups::Resolved Groups::resolve_seats(MemberId member, const Group& group) cons
     for (const auto& [comm_rank, holder] : communicator.member_at) members.push_back(holder);
   } else {
     std::set<int> comm_ranks(group.comm_ranks.begin(), group.comm_ranks.end());
-    if (const auto own = communicator.seat_of.find(member); own != communicator.seat_of.end())
+    if (const auto own = communicator.comm_rank_of.find(member); own != communicator.comm_rank_of.end())
       comm_ranks.insert(own->second);
     resolved.key = list_key(resolved.key, comm_ranks);
     wanted = comm_ranks.size();

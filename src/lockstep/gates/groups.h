@@ -52,10 +52,10 @@ class Groups {
   struct Communicator {
     int size = 0;
     std::map<int, MemberId> member_at;
-    std::map<MemberId, int> seat_of;
+    std::map<MemberId, int> comm_rank_of;
   };
 
-  Resolved resolve_seats(MemberId member, const Group& group) const;
+  Resolved resolve_communicator(MemberId member, const Group& group) const;
   Resolved resolve_memory(MemberId member, const GateArrival& launch, size_t ranks) const;
 
   std::unordered_map<uint64_t, Communicator> communicators_;

@@ -23,14 +23,14 @@ class PendingRanks {
   template <class Test>
   bool all_of(Test test) const {
     for (size_t i = first_; i < ids_.size(); ++i) {
-      if (!struck_[i] && !test(ids_[i])) return false;
+      if (!removed_[i] && !test(ids_[i])) return false;
     }
     return true;
   }
 
  private:
   std::vector<MemberId> ids_;
-  std::vector<bool> struck_;
+  std::vector<bool> removed_;
   size_t left_ = 0;
   size_t first_ = 0;   ///< All before it are struck off.
   size_t likely_ = 0;  ///< Follows the last that was.

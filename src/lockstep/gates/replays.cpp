@@ -7,29 +7,29 @@
 namespace prof {
 namespace {
 
-using Party = Replays::Party;
+using Participant = Replays::Participant;
 using Kind = ReplayCapability::Kind;
 
-/// The first that some party names, with the ranks that name it unless all do.
-std::string obstacle_among(std::span<const Party> parties) {
+/// The first that some participant names, with the ranks that name it unless all do.
+std::string obstacle_among(std::span<const Participant> participants) {
   std::string obstacle;
   std::vector<int> ranks;
-  for (const Party& party : parties) {
-    if (obstacle.empty()) obstacle = party.arrival->capability.obstacle;
-    if (!obstacle.empty() && obstacle == party.arrival->capability.obstacle) ranks.push_back(party.id);
+  for (const Participant& participant : participants) {
+    if (obstacle.empty()) obstacle = participant.arrival->capability.obstacle;
+    if (!obstacle.empty() && obstacle == participant.arrival->capability.obstacle) ranks.push_back(participant.id);
   }
-  return ranks.empty() || ranks.size() == parties.size() ? obstacle : "on " + rank_list(ranks) + ", " + obstacle;
+  return ranks.empty() || ranks.size() == participants.size() ? obstacle : "on " + rank_list(ranks) + ", " + obstacle;
 }
 
-bool any_is(std::span<const Party> parties, Kind kind) {
-  return std::any_of(parties.begin(), parties.end(),
-                     [&](const Party& p) { return p.arrival->capability.kind == kind; });
+bool any_is(std::span<const Participant> participants, Kind kind) {
+  return std::any_of(participants.begin(), participants.end(),
+                     [&](const Participant& p) { return p.arrival->capability.kind == kind; });
 }
 
 /// True if no other process can reach the memory of these, nor they any other's.
-bool hold_all_sharers(std::span<const Party> parties, size_t ranks, const SharedMemory& memory) {
+bool hold_all_sharers(std::span<const Participant> participants, size_t ranks, const SharedMemory& memory) {
   std::set<MemberId> held;
-  for (const Party& party : parties) held.insert(party.id);
+  for (const Participant& participant : participants) held.insert(participant.id);
   const bool everyone = ranks > 1 && held.size() == ranks;
   const auto is_held = [&](MemberId id) { return held.contains(id); };
   bool found = false;
@@ -47,15 +47,15 @@ bool hold_all_sharers(std::span<const Party> parties, size_t ranks, const Shared
 
 }  // namespace
 
-void Replays::begin(std::span<const Party> parties, size_t ranks, const SharedMemory& memory, Release& plan) {
-  const auto needs_more = [](const Party& p) { return p.active && !(p.collects && p.arrival->capability.one_pass); };
-  if (std::none_of(parties.begin(), parties.end(), needs_more)) return;
+void Replays::begin(std::span<const Participant> participants, size_t ranks, const SharedMemory& memory, Release& plan) {
+  const auto needs_more = [](const Participant& p) { return p.active && !(p.collects && p.arrival->capability.one_pass); };
+  if (std::none_of(participants.begin(), participants.end(), needs_more)) return;
 
-  std::vector<Party> members(parties.begin(), parties.end());
-  std::erase_if(members, [](const Party& party) { return !party.active; });
+  std::vector<Participant> members(participants.begin(), participants.end());
+  std::erase_if(members, [](const Participant& participant) { return !participant.active; });
   const bool must = any_is(members, Kind::kTogether);
-  const bool together = (must || any_is(members, Kind::kEither)) && hold_all_sharers(parties, ranks, memory);
-  if (together) members.assign(parties.begin(), parties.end());
+  const bool together = (must || any_is(members, Kind::kEither)) && hold_all_sharers(participants, ranks, memory);
+  if (together) members.assign(participants.begin(), participants.end());
 
   if (any_is(members, Kind::kNever)) {
     plan.obstacle = obstacle_among(members);
@@ -64,21 +64,21 @@ void Replays::begin(std::span<const Party> parties, size_t ranks, const SharedMe
   } else {
     plan.replay = ++last_id_;
     plan.together = together;
-    for (const Party& party : members) replays_[last_id_].push_back(party.id);
+    for (const Participant& participant : members) replays_[last_id_].push_back(participant.id);
     std::sort(replays_[last_id_].begin(), replays_[last_id_].end());
   }
 }
 
-void Replays::proceed(uint64_t id, std::span<const Party> parties, Release& plan) {
-  const auto any = [&](bool Party::*flag) {
-    return std::any_of(parties.begin(), parties.end(), [&](const Party& party) { return party.*flag; });
+void Replays::proceed(uint64_t id, std::span<const Participant> participants, Release& plan) {
+  const auto any = [&](bool Participant::*flag) {
+    return std::any_of(participants.begin(), participants.end(), [&](const Participant& participant) { return participant.*flag; });
   };
-  plan.obstacle = obstacle_among(parties);
+  plan.obstacle = obstacle_among(participants);
   if (plan.obstacle.empty() && !plan.complete) plan.obstacle = "a rank of the group dropped out of the replay";
-  if (plan.obstacle.empty() && any(&Party::active) && !any(&Party::collects)) {
+  if (plan.obstacle.empty() && any(&Participant::active) && !any(&Participant::collects)) {
     plan.obstacle = "another process kept the GPU's counters";
   }
-  if (plan.obstacle.empty() && any(&Party::active)) {
+  if (plan.obstacle.empty() && any(&Participant::active)) {
     plan.replay = id;
   } else {
     replays_.erase(id);

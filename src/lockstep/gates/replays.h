@@ -14,7 +14,7 @@ namespace prof {
 class Replays {
  public:
   /// A rank that a gate is about to release.
-  struct Party {
+  struct Participant {
     MemberId id = 0;
     const GateArrival* arrival = nullptr;
     bool active = false;  ///< It has something to measure.
@@ -22,9 +22,9 @@ class Replays {
   };
 
   /// At a gate that opens results. Fills in the plan's replay or obstacle.
-  void begin(std::span<const Party> parties, size_t ranks, const SharedMemory& memory, Release& plan);
+  void begin(std::span<const Participant> participants, size_t ranks, const SharedMemory& memory, Release& plan);
   /// At a step. The replay is over unless the plan names it.
-  void proceed(uint64_t id, std::span<const Party> parties, Release& plan);
+  void proceed(uint64_t id, std::span<const Participant> participants, Release& plan);
   /// Of a replay that is not over.
   const std::vector<MemberId>& members(uint64_t id) const { return replays_.at(id); }
   bool includes(uint64_t id, MemberId member) const;

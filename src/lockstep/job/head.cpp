@@ -11,7 +11,7 @@ namespace {
 /// How long a kernel that needs a peer may run once that peer is known to have gone.
 constexpr double kOrphanLimitS = 2;
 /// How long --kill waits for ranks that have selected nothing. They may be a later pipeline stage, or never will.
-constexpr double kBystanderWaitS = 10;
+constexpr double kIdleRankWaitS = 10;
 
 /// Well beyond a gate's timeout: after that has passed, the kernel may still be waiting for a rank that is only slow.
 double kernel_limit_s(const Settings& settings) { return std::max(3 * settings.lockstep_timeout_s, 15.0); }
@@ -53,22 +53,22 @@ void Head::close_peer(int peer, const std::string& loss, Instant now) {
   review(now);
 }
 
-void Head::succeed(const std::optional<JobDoneAck>& farewell) {
-  prof_lost_ = !farewell;
-  if (const auto rank = farewell.value_or(JobDoneAck{}).failed_rank) failed_.insert(*rank);
+void Head::succeed(const std::optional<JobDoneAck>& ack) {
+  prof_lost_ = !ack;
+  if (const auto rank = ack.value_or(JobDoneAck{}).failed_rank) failed_.insert(*rank);
 }
 
-void Head::start_short(Instant now) { stall_deadline_ = now + from_seconds(settings_.communicator_timeout_s); }
+void Head::start_short(Instant now) { launch_deadline_ = now + from_seconds(settings_.communicator_timeout_s); }
 
 void Head::handle(int peer, const FromAgent& from, Instant now) {
   const AgentAddress address{peer, from.process};
   RankTable::Entry* entry = rank_table_.find(address);
   if (entry == nullptr) {
-    if (const auto* hello = std::get_if<Hello>(&from.message)) welcome(address, *hello, now);
+    if (const auto* hello = std::get_if<Hello>(&from.message)) admit_agent(address, *hello, now);
     return;
   }
   const auto tell_gates = [&](const auto& news) {
-    if (!entry->said_goodbye) coordinator_.handle(entry->id, news, now);
+    if (!entry->exited) coordinator_.handle(entry->id, news, now);
   };
   match(
       from.message, [](const Hello&) {},  // It has been welcomed already.
@@ -81,7 +81,7 @@ void Head::handle(int peer, const FromAgent& from, Instant now) {
         review(now);
       },
       [&](const AgentExit&) {
-        if (!std::exchange(entry->said_goodbye, true)) coordinator_.leave(entry->id, now);
+        if (!std::exchange(entry->exited, true)) coordinator_.leave(entry->id, now);
         review(now);
       },
       [&](const EndJob& end) { end_job(describe(*entry) + " " + end.reason); },
@@ -101,15 +101,15 @@ void Head::handle(uint64_t link, NodeArrival merged, Instant now) {
   const auto is_valid = [&](uint64_t ticket) { return is_valid_ticket(ticket, merged.arrival); };
   if (merged.tickets.size() != node.callers.size() || !std::ranges::all_of(merged.tickets, is_valid)) return;
   identify_callers(link, node);
-  std::vector<Coordinator::ArrivingRank> entrants;
-  entrants.reserve(node.known.size());
+  std::vector<Coordinator::ArrivingRank> callers;
+  callers.reserve(node.known.size());
   for (size_t i = 0; i < node.known.size(); ++i) {
-    const auto& [entry, entrant] = node.known[i];
+    const auto& [entry, caller] = node.known[i];
     if (entry != nullptr && admit_to_gate(*entry, merged.tickets[i]))
-      entrants.emplace_back(entrant).ticket = merged.tickets[i];
+      callers.emplace_back(caller).ticket = merged.tickets[i];
   }
-  coordinator_.arrive(entrants, merged.arrival, now);
-  for (const auto& [entry, entrant] : node.known) {
+  coordinator_.arrive(callers, merged.arrival, now);
+  for (const auto& [entry, caller] : node.known) {
     if (entry != nullptr && entry->is_gated()) note_arrival(*entry, merged.arrival, now);
   }
 }
@@ -118,11 +118,11 @@ void Head::identify_callers(uint64_t link, Node& node) {
   if (std::exchange(node.version, rank_table_.version()) == rank_table_.version()) return;
   node.known.clear();
   for (const NodeArrival::Caller& caller : node.callers) {
-    auto& [entry, entrant] = node.known.emplace_back();
+    auto& [entry, caller] = node.known.emplace_back();
     entry = rank_table_.find({caller.peer, caller.process});
     if (entry == nullptr) continue;
     entry->node = link;
-    entrant = {entry->id, 0, coordinator_.device_number(caller.device), caller.context};
+    caller = {entry->id, 0, coordinator_.device_number(caller.device), caller.context};
   }
 }
 
@@ -151,7 +151,7 @@ void Head::note_arrival(RankTable::Entry& entry, const Arrival& arrival, Instant
       [](const BarrierArrival&) {});
 }
 
-void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
+void Head::admit_agent(AgentAddress address, const Hello& hello, Instant now) {
   std::optional<Process> conflict;
   const RankTable::Entry& entry = rank_table_.admit(address, hello, conflict);
   coordinator_.join(entry.id, hello.host, now);
@@ -168,7 +168,7 @@ void Head::welcome(AgentAddress address, const Hello& hello, Instant now) {
 }
 
 void Head::remove(RankTable::Entry& entry, const std::optional<ProcessGone>& gone, Instant now) {
-  const bool is_sudden = gone && !entry.said_goodbye && entry.is_rank();
+  const bool is_sudden = gone && !entry.exited && entry.is_rank();
   if (gone && gone->silent) {
     end_job(
         fmt::format("{} has been silent for {:g} s, so it is frozen or stopped. Raise --communicator-timeout if "
@@ -183,7 +183,7 @@ void Head::remove(RankTable::Entry& entry, const std::optional<ProcessGone>& gon
              " was lost: it crashed, was killed or called _exit. Its results so far are kept; look at "
              "its own output, and at the node's log for an out-of-memory kill.");
   }
-  if (!entry.said_goodbye) coordinator_.leave(entry.id, now);
+  if (!entry.exited) coordinator_.leave(entry.id, now);
   if (gone) coordinator_.note_ended(entry.id);
   forward_decisions();
   rank_table_.remove(entry.address);
@@ -224,9 +224,9 @@ void Head::watch(const RankTable::Entry& entry, const Heartbeat& beat, Instant n
 }
 
 void Head::review(Instant now) {
-  if (!roll_called_ && rank_table_.complete()) {
-    roll_called_ = true;
-    coordinator_.end_roll_call(now);
+  if (!started_up_ && rank_table_.complete()) {
+    started_up_ = true;
+    coordinator_.end_start_up(now);
   }
   if (rank_table_.entries().size() <= kSmallJob) return review_results(now);
   if (!review_at_) review_at_ = now + kLargeJobDelay;
@@ -238,31 +238,31 @@ void Head::review_results(Instant now) {
   const auto finished = [](const auto& entry) { return entry.second.finished; };
   const auto over = [](const auto& entry) { return entry.second.over(); };
   // With lockstep, a rank that has all its results goes on keeping step until the others have theirs.
-  const bool all_over = roll_called_ && std::all_of(entries.begin(), entries.end(), over);
+  const bool all_over = started_up_ && std::all_of(entries.begin(), entries.end(), over);
   if (std::none_of(entries.begin(), entries.end(), finished)) return;
   if (settings_.kill) {
     if (all_over) end_job("");
-    if (!kill_at_) kill_at_ = now + from_seconds(std::min(settings_.lockstep_timeout_s, kBystanderWaitS));
+    if (!kill_at_) kill_at_ = now + from_seconds(std::min(settings_.lockstep_timeout_s, kIdleRankWaitS));
   }
   if (!all_over && settings_.lockstep) return;
   std::set<MemberId> stopped;
   for (const auto& [address, entry] : entries) {
-    if (!entry.over() || entry.said_goodbye || std::exchange(rank_table_.find(address)->stopped, true)) continue;
+    if (!entry.over() || entry.exited || std::exchange(rank_table_.find(address)->stopped, true)) continue;
     send(address, StopProfiling{});
     stopped.insert(entry.id);
   }
-  if (!stopped.empty()) coordinator_.dismiss(stopped, now);
+  if (!stopped.empty()) coordinator_.stop_gating(stopped, now);
 }
 
 std::optional<Instant> Head::next_deadline() const {
   std::optional<Instant> next;
-  for (const auto& deadline : {coordinator_.next_deadline(), roll_deadline(), review_at_}) {
+  for (const auto& deadline : {coordinator_.next_deadline(), start_up_deadline(), review_at_}) {
     if (deadline && (!next || deadline < next)) next = deadline;
   }
   return next;
 }
 
-std::optional<Instant> Head::roll_deadline() const {
+std::optional<Instant> Head::start_up_deadline() const {
   const auto held = coordinator_.held_since();
   if (!held) return std::nullopt;
   return *held + from_seconds(std::min(settings_.lockstep_timeout_s, settings_.communicator_timeout_s));
@@ -270,15 +270,15 @@ std::optional<Instant> Head::roll_deadline() const {
 
 void Head::check_start_up(Instant now) {
   const double timeout_s = settings_.communicator_timeout_s;
-  if (!launched_ && !has_launcher_ && stall_deadline_ && now >= *stall_deadline_) {
+  if (!launched_ && !has_launcher_ && launch_deadline_ && now >= *launch_deadline_) {
     end_job(fmt::format(
         "The program has launched no kernel in {:g} s, and is probably waiting for the rank that never joined.",
         timeout_s));
   }
   // Only a warning: such a rank may be preparing data, and nothing of ours is waiting for it yet.
   const bool overdue =
-      settings_.lockstep && !roll_called_ && first_joined_at_ && now > *first_joined_at_ + from_seconds(timeout_s);
-  if (overdue && !coordinator_.held_since() && !std::exchange(warned_of_roll_, true)) {
+      settings_.lockstep && !started_up_ && first_joined_at_ && now > *first_joined_at_ + from_seconds(timeout_s);
+  if (overdue && !coordinator_.held_since() && !std::exchange(warned_of_start_up_, true)) {
     tell(Notice::Level::kWarning,
          fmt::format("After {:g} s, {} has not started CUDA. If the job hangs, look at that rank.", timeout_s,
                      rank_table_.describe_absent()));
@@ -295,7 +295,7 @@ void Head::tick(Instant now) {
   };
   if (kill_at_ && now >= *kill_at_ && std::none_of(entries.begin(), entries.end(), at_work)) end_job("");
   if (const auto deadline = coordinator_.next_deadline(); deadline && now >= *deadline) coordinator_.tick(now);
-  if (const auto deadline = roll_deadline(); !deadline || now < *deadline) return;
+  if (const auto deadline = start_up_deadline(); !deadline || now < *deadline) return;
   const auto waiting = std::find_if(entries.begin(), entries.end(), [&](const auto& entry) {
     return !coordinator_.last_kernel(entry.second.id).empty();
   });
@@ -307,8 +307,8 @@ void Head::tick(Instant now) {
                    waiting != entries.end()
                        ? fmt::format(" while \"{}\" was held", coordinator_.last_kernel(waiting->second.id))
                        : ""));
-  roll_called_ = true;
-  coordinator_.end_roll_call(now);
+  started_up_ = true;
+  coordinator_.end_start_up(now);
   review(now);
 }
 
@@ -339,11 +339,11 @@ void Head::forward_decisions() {
     if (!ending_) tell(notice.level, std::move(notice.text));
   }
   if (output_.empty() && nodes_.empty()) output_.reserve(decisions.messages.size());
-  for (auto& [id, ruling] : decisions.messages) {
+  for (auto& [id, decision] : decisions.messages) {
     const RankTable::Entry* entry = rank_table_.find(id);
     if (entry == nullptr) continue;
     match(
-        ruling,
+        decision,
         [&](Release& release) {
           entry->node != 0 ? forward_to_node(*entry, std::move(release)) : send(entry->address, std::move(release));
         },

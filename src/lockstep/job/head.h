@@ -53,7 +53,7 @@ class Head {
   bool degraded() const { return degraded_; }
   std::optional<int> failed_rank() const { return failed_.empty() ? std::nullopt : std::optional(*failed_.begin()); }
   /// For a head that stands in for another: what that one said on leaving, or nothing if it was lost.
-  void succeed(const std::optional<JobDoneAck>& farewell);
+  void succeed(const std::optional<JobDoneAck>& ack);
   Output take_output();
 
  private:
@@ -64,7 +64,7 @@ class Head {
     std::optional<uint64_t> version;
   };
 
-  void welcome(AgentAddress address, const Hello& hello, Instant now);
+  void admit_agent(AgentAddress address, const Hello& hello, Instant now);
   void arrive(RankTable::Entry& entry, const Arrival& arrival, Instant now);
   void identify_callers(uint64_t link, Node& node);
   /// False if the agent has been let through at once.
@@ -77,7 +77,7 @@ class Head {
   void watch(const RankTable::Entry& entry, const Heartbeat& beat, Instant now);
   void review(Instant now);
   void review_results(Instant now);
-  std::optional<Instant> roll_deadline() const;
+  std::optional<Instant> start_up_deadline() const;
   void check_start_up(Instant now);
   void tell(Notice::Level level, std::string text);
   void end_job(std::string reason);
@@ -91,7 +91,7 @@ class Head {
   Coordinator coordinator_;
   std::unordered_map<uint64_t, Node> nodes_;
   Output output_;
-  bool roll_called_ = false;
+  bool started_up_ = false;
   std::optional<Instant> review_at_;
   std::set<int> lost_;    ///< Ranks that ended with no goodbye, as a healthy worker does by _exit.
   std::set<int> failed_;  ///< Ranks that are known to have failed or been interrupted.
@@ -100,8 +100,8 @@ class Head {
   std::optional<Instant> kill_at_;
   bool launched_ = false;
   std::optional<Instant> first_joined_at_;
-  bool warned_of_roll_ = false;
-  std::optional<Instant> stall_deadline_;
+  bool warned_of_start_up_ = false;
+  std::optional<Instant> launch_deadline_;
   bool degraded_ = false;
   bool ending_ = false;
 };

@@ -32,14 +32,14 @@ class RankTable {
     uint64_t node = 0;  ///< If set, that link shares out the releases that it has in common with others.
     bool finished = false;
     bool stopped = false;
-    bool said_goodbye = false;
+    bool exited = false;
 
     /// Whether all its arrivals so far were a bystander's; nothing before the first.
     std::optional<bool> sync_only;
 
     /// It will bring no more results.
-    bool over() const { return finished || said_goodbye || sync_only.value_or(false); }
-    bool is_gated() const { return !said_goodbye && !stopped; }
+    bool over() const { return finished || exited || sync_only.value_or(false); }
+    bool is_gated() const { return !exited && !stopped; }
     bool is_rank() const { return id < kFirstHelper; }
   };
 

@@ -16,7 +16,7 @@ class Gates : public testing::Test {
  protected:
   void start(int ranks) {
     for (int rank = 0; rank < ranks; ++rank) gates.join(rank, "node" + std::to_string(rank), now);
-    gates.end_roll_call(now);
+    gates.end_start_up(now);
   }
 
   void form(uint64_t id, const std::vector<int>& ranks, int size = 0) {
@@ -97,7 +97,7 @@ TEST_F(Gates, NoneOpensBeforeTheRollCallEnds) {
   arrive(0, "k", false);
   EXPECT_THAT(wait(30s), IsEmpty());
   gates.join(1, "node1", now);
-  gates.end_roll_call(now);
+  gates.end_start_up(now);
   EXPECT_THAT(wait(1s), IsEmpty());
   EXPECT_THAT(arrive(1, "k", false), ElementsAre(0, 1));
 }
@@ -221,7 +221,7 @@ TEST_F(Gates, PeerMemoryPairsWhetherOrNotTheLastRankHadJoined) {
   arrive(0, "k", true, memory(11));
   EXPECT_EQ(gates.held_since(), now);
   gates.join(2, "node", now);
-  gates.end_roll_call(now);
+  gates.end_start_up(now);
   EXPECT_THAT(arrive(1, "k", true, memory(10)), ElementsAre(0, 1));
   EXPECT_TRUE(plans[0].complete);
 }

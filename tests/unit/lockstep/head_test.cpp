@@ -55,7 +55,7 @@ TEST_F(TwoRanks, AGateThatWasHeldWhenProfilingEndedNeverTimesOut) {
   EXPECT_EQ(sent<Notice>(1h), 0);
 }
 
-TEST_F(TwoRanks, ABystanderKeepsStepUntilTheOthersHaveFinished) {
+TEST_F(TwoRanks, ASyncOnlyRankKeepsStepUntilTheOthersHaveFinished) {
   start({.lockstep = true, .kill = true});
   arrive(0, true);
   EXPECT_EQ(sent<EndJob>(30s), 0);
@@ -67,7 +67,7 @@ TEST_F(TwoRanks, ABystanderKeepsStepUntilTheOthersHaveFinished) {
   EXPECT_EQ(sent<EndJob>(), 1);
 }
 
-TEST_F(TwoRanks, ARankThatCollectsOnOneOfItsDevicesIsNoBystander) {
+TEST_F(TwoRanks, ARankThatCollectsOnOneOfItsDevicesIsNotSyncOnly) {
   start({.lockstep = true});
   for (const bool sync_only : {true, false, true}) {
     arrive(0, sync_only);
@@ -77,7 +77,7 @@ TEST_F(TwoRanks, ARankThatCollectsOnOneOfItsDevicesIsNoBystander) {
   EXPECT_EQ(sent<StopProfiling>(), 0);
 }
 
-/// Both ranks launch a collective, and rank 1 then goes without a goodbye.
+/// Both ranks launch a collective, and rank 1 then goes without an AgentExit.
 class AfterACollective : public TwoRanks {
  protected:
   AfterACollective() {

@@ -10,42 +10,42 @@ namespace {
 using namespace std::chrono_literals;
 
 /// Four ranks on a node, each with a `prof` of its own. Ranks 1 and 2 also share communicator 9.
-class CombinerTest : public testing::Test {
+class AggregatorTest : public testing::Test {
  protected:
-  CombinerTest() {
+  AggregatorTest() {
     for (uint64_t rank = 1; rank <= 4; ++rank) say(rank, Hello{});
     for (const int rank : {1, 2}) say(static_cast<uint64_t>(rank), CommunicatorJoined{9, 64, 10 + rank});
-    combiner.take(now);
+    aggregator.take(now);
   }
 
   /// True if the bundle has to leave at once.
   bool say(uint64_t rank, AgentEvent event) {
     const ProfToHead message = FromAgent{1, std::move(event)};
-    combiner.add(rank, encode<ProfToHead>(message), &message, now);
-    return combiner.due() == now;
+    aggregator.add(rank, encode<ProfToHead>(message), &message, now);
+    return aggregator.due() == now;
   }
   bool arrive(uint64_t rank, Group group = {Group::Kind::kEveryone}, const std::string& kernel = "k") {
     return say(rank, GateArrival{1, kernel, std::move(group)});
   }
   void release(std::initializer_list<uint64_t> ranks, const Release& answer = {1}) {
-    combiner.take(now);
-    for (const uint64_t rank : ranks) combiner.on_downstream(rank, ToAgent{1, answer});
+    aggregator.take(now);
+    for (const uint64_t rank : ranks) aggregator.on_downstream(rank, ToAgent{1, answer});
   }
 
-  NodeAggregator combiner;
+  NodeAggregator aggregator;
   Instant now{1h};
 };
 
-TEST_F(CombinerTest, ANodesArrivalsLeaveTogetherAndInOrder) {
+TEST_F(AggregatorTest, ANodesArrivalsLeaveTogetherAndInOrder) {
   for (const uint64_t rank : {3U, 1U, 4U}) EXPECT_FALSE(arrive(rank));
   EXPECT_TRUE(arrive(2));
   std::vector<uint64_t> links;
-  for (const auto& part : combiner.take(now).parts) links.push_back(part.link);
+  for (const auto& part : aggregator.take(now).parts) links.push_back(part.link);
   EXPECT_EQ(links, (std::vector<uint64_t>{3, 1, 4, 2}));
-  EXPECT_FALSE(combiner.due());
+  EXPECT_FALSE(aggregator.due());
 }
 
-TEST_F(CombinerTest, OnlyTheGroupIsWaitedFor) {
+TEST_F(AggregatorTest, OnlyTheGroupIsWaitedFor) {
   EXPECT_FALSE(arrive(1, {Group::Kind::kCommunicator, 9}));
   EXPECT_TRUE(arrive(2, {Group::Kind::kCommunicator, 9}));
   release({1, 2});
@@ -56,7 +56,7 @@ TEST_F(CombinerTest, OnlyTheGroupIsWaitedFor) {
   EXPECT_FALSE(arrive(1, {Group::Kind::kPointToPoint, 9, {12}}));
 }
 
-TEST_F(CombinerTest, ALineupWaitsForThoseThatWereSentToIt) {
+TEST_F(AggregatorTest, ABarrierWaitsForThoseThatWereSentToIt) {
   release({2, 4}, {.ticket = 1, .release_id = 5, .start_barrier = 7, .exit_barrier = 8});
   for (const uint64_t barrier : {7U, 8U}) {
     EXPECT_FALSE(say(2, BarrierArrival{.ticket = 1, .barrier = barrier}));
@@ -65,14 +65,14 @@ TEST_F(CombinerTest, ALineupWaitsForThoseThatWereSentToIt) {
   }
 }
 
-TEST_F(CombinerTest, RanksAtDifferentGatesAreNotHeldFromTheHead) {
+TEST_F(AggregatorTest, RanksAtDifferentGatesAreNotHeldFromTheHead) {
   for (const uint64_t rank : {1U, 2U, 3U}) arrive(rank);
   EXPECT_TRUE(arrive(4, {Group::Kind::kEveryone}, "other"));
 }
 
-TEST_F(CombinerTest, ARankThatNeverComesCostsOneWaitUntilItDoes) {
+TEST_F(AggregatorTest, ARankThatNeverComesCostsOneWaitUntilItDoes) {
   for (const uint64_t rank : {1U, 2U, 3U}) arrive(rank);
-  ASSERT_EQ(combiner.due(), now + 10ms);
+  ASSERT_EQ(aggregator.due(), now + 10ms);
   now += 10ms;
   release({1, 2, 3});
   for (const uint64_t rank : {1U, 2U, 3U}) EXPECT_EQ(arrive(rank), rank == 3);
@@ -81,19 +81,19 @@ TEST_F(CombinerTest, ARankThatNeverComesCostsOneWaitUntilItDoes) {
   for (const uint64_t rank : {1U, 2U, 3U}) EXPECT_FALSE(arrive(rank));
 }
 
-TEST_F(CombinerTest, RanksThatHaveGoneOrStoodDownAreNotWaitedFor) {
+TEST_F(AggregatorTest, RanksThatHaveGoneOrStoppedAreNotWaitedFor) {
   say(2, AgentExit{});
-  combiner.close(3, now);
-  combiner.on_downstream(4, ToAgent{1, StopProfiling{}});
-  combiner.take(now);
+  aggregator.close(3, now);
+  aggregator.on_downstream(4, ToAgent{1, StopProfiling{}});
+  aggregator.take(now);
   EXPECT_TRUE(arrive(1));
 }
 
 /// The head has admitted the `prof`s, as peers 11 to 14.
-class MergingTest : public CombinerTest {
+class MergingTest : public AggregatorTest {
  protected:
   MergingTest() {
-    for (int rank = 1; rank <= 4; ++rank) combiner.on_downstream(static_cast<uint64_t>(rank), JobStart{"", 10 + rank});
+    for (int rank = 1; rank <= 4; ++rank) aggregator.on_downstream(static_cast<uint64_t>(rank), JobStart{"", 10 + rank});
   }
 
   void launch(uint64_t rank, uint64_t ticket) {
@@ -105,7 +105,7 @@ class MergingTest : public CombinerTest {
 
   std::vector<ProfToHead> sent() {
     std::vector<ProfToHead> messages;
-    for (const auto& part : combiner.take(now).parts) messages.push_back(decode<ProfToHead>(part.bytes).value());
+    for (const auto& part : aggregator.take(now).parts) messages.push_back(decode<ProfToHead>(part.bytes).value());
     return messages;
   }
 
@@ -149,7 +149,7 @@ TEST_F(MergingTest, SkippedLaunchesPairUpInTheirOrder) {
   EXPECT_EQ(kernels, "aba");
 }
 
-TEST_F(MergingTest, AnArrivalStaysAheadOfItsAgentsGoodbye) {
+TEST_F(MergingTest, AnArrivalStaysAheadOfItsAgentsExit) {
   launch(1, 1);
   say(1, AgentExit{});
   launch(2, 1);
@@ -162,15 +162,15 @@ TEST_F(MergingTest, AnArrivalStaysAheadOfItsAgentsGoodbye) {
 
 TEST_F(MergingTest, TheProfsHeartbeatsBecomeOne) {
   const ProfToHead beat = KeepAlive{};
-  for (const uint64_t link : {2U, 4U}) combiner.add(link, "beat", &beat, now);
+  for (const uint64_t link : {2U, 4U}) aggregator.add(link, "beat", &beat, now);
   const auto messages = sent();
   ASSERT_EQ(messages.size(), 1);
   EXPECT_EQ(std::get<NodeHeartbeat>(messages[0]).peers, (std::vector{12, 14}));
 }
 
 TEST_F(MergingTest, AReleaseIsSharedOutAmongTheProfsThatAreLeft) {
-  combiner.close(2, now);
-  const auto shares = combiner.share_out({{.gate = 9}, {{11, 1, 5, true}, {12, 1, 6, true}, {13, 2, 7, false}}});
+  aggregator.close(2, now);
+  const auto shares = aggregator.share_out({{.gate = 9}, {{11, 1, 5, true}, {12, 1, 6, true}, {13, 2, 7, false}}});
   ASSERT_EQ(shares.size(), 2);
   EXPECT_EQ(std::get<Release>(std::get<ToAgent>(shares[0].second).message),
             (Release{.ticket = 5, .gate = 9, .collect = true}));
@@ -179,10 +179,10 @@ TEST_F(MergingTest, AReleaseIsSharedOutAmongTheProfsThatAreLeft) {
   EXPECT_EQ(std::get<Release>(std::get<ToAgent>(shares[1].second).message), (Release{.ticket = 7, .gate = 9}));
 }
 
-TEST_F(CombinerTest, WhatItCannotReadGoesOnUnchanged) {
-  combiner.add(1, "nonsense", nullptr, now);
-  EXPECT_EQ(combiner.due(), now);
-  EXPECT_EQ(combiner.take(now).parts.at(0).bytes, "nonsense");
+TEST_F(AggregatorTest, WhatItCannotReadGoesOnUnchanged) {
+  aggregator.add(1, "nonsense", nullptr, now);
+  EXPECT_EQ(aggregator.due(), now);
+  EXPECT_EQ(aggregator.take(now).parts.at(0).bytes, "nonsense");
 }
 
 }  // namespace

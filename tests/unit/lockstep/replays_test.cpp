@@ -10,21 +10,21 @@ namespace {
 
 using namespace std::chrono_literals;
 using testing::HasSubstr;
-using StanceKind = ReplayCapability::Kind;
+using CapabilityKind = ReplayCapability::Kind;
 
-Release begin_replay(const SharedMemory& memory, const std::map<MemberId, ReplayCapability>& stances, size_t ranks) {
+Release begin_replay(const SharedMemory& memory, const std::map<MemberId, ReplayCapability>& capabilities, size_t ranks) {
   std::deque<GateArrival> arrivals;
-  std::vector<Replays::Party> parties;
-  parties.reserve(stances.size());
-  for (const auto& [id, capability] : stances)
-    parties.push_back({id, &arrivals.emplace_back(GateArrival{.capability = capability}), true, true});
+  std::vector<Replays::Participant> participants;
+  participants.reserve(capabilities.size());
+  for (const auto& [id, capability] : capabilities)
+    participants.push_back({id, &arrivals.emplace_back(GateArrival{.capability = capability}), true, true});
   Release plan;
-  Replays().begin(parties, ranks, memory, plan);
+  Replays().begin(participants, ranks, memory, plan);
   return plan;
 }
 
 TEST(Replays, EveryImporterAndExporterHasToBeHeld) {
-  const ReplayCapability together{StanceKind::kTogether};
+  const ReplayCapability together{CapabilityKind::kTogether};
   SharedMemory memory;
   memory.add(0, MemoryExported{7});
   memory.add(1, MemoryImported{7});
@@ -36,7 +36,7 @@ TEST(Replays, EveryImporterAndExporterHasToBeHeld) {
 }
 
 TEST(Replays, MemoryWhoseSharersAreNotKnownNeedsEveryRank) {
-  const ReplayCapability together{StanceKind::kTogether};
+  const ReplayCapability together{CapabilityKind::kTogether};
   SharedMemory memory;
   for (const MemberId id : {0, 1}) {
     memory.add(id, MemoryExported{Group::kUnknownOwner});
@@ -44,14 +44,14 @@ TEST(Replays, MemoryWhoseSharersAreNotKnownNeedsEveryRank) {
   }
   EXPECT_EQ(begin_replay(memory, {{0, together}, {1, together}}, 3).replay, 0);
   EXPECT_TRUE(begin_replay(memory, {{0, together}, {1, together}}, 2).together);
-  const Release alone = begin_replay(memory, {{0, {StanceKind::kEither}}}, 2);
+  const Release alone = begin_replay(memory, {{0, {CapabilityKind::kEither}}}, 2);
   EXPECT_NE(alone.replay, 0);
   EXPECT_FALSE(alone.together);
 }
 
 TEST(Replays, OneObstacleStopsAllAndNamesItsRank) {
   SharedMemory memory;
-  EXPECT_EQ(begin_replay(memory, {{0, {StanceKind::kAlone}}, {1, {.obstacle = "no"}}}, 2).obstacle, "on rank 1, no");
+  EXPECT_EQ(begin_replay(memory, {{0, {CapabilityKind::kAlone}}, {1, {.obstacle = "no"}}}, 2).obstacle, "on rank 1, no");
 }
 
 TEST(ReplayChoice, AutoAsksForMoreThanKernel) {
@@ -59,12 +59,12 @@ TEST(ReplayChoice, AutoAsksForMoreThanKernel) {
   for (const ReplayFacts& facts :
        {ReplayFacts{.prints = true}, ReplayFacts{.has_managed_memory = true}, ReplayFacts{.has_unseen_writers = true},
         ReplayFacts{.distant_bytes = uint64_t{3} << 30}}) {
-    EXPECT_EQ(choose_capability(facts, {}).kind, StanceKind::kNever);
-    EXPECT_EQ(choose_capability(facts, insisting).kind, StanceKind::kAlone);
+    EXPECT_EQ(choose_capability(facts, {}).kind, CapabilityKind::kNever);
+    EXPECT_EQ(choose_capability(facts, insisting).kind, CapabilityKind::kAlone);
   }
-  EXPECT_EQ(choose_capability({.imports = true}, {}).kind, StanceKind::kTogether);
-  EXPECT_EQ(choose_capability({.imports = true}, insisting).kind, StanceKind::kEither);
-  EXPECT_EQ(choose_capability({.exports = true, .reaches_shared_memory = true}, insisting).kind, StanceKind::kTogether);
+  EXPECT_EQ(choose_capability({.imports = true}, {}).kind, CapabilityKind::kTogether);
+  EXPECT_EQ(choose_capability({.imports = true}, insisting).kind, CapabilityKind::kEither);
+  EXPECT_EQ(choose_capability({.exports = true, .reaches_shared_memory = true}, insisting).kind, CapabilityKind::kTogether);
   EXPECT_EQ(choose_capability({.obstacle = "no"}, insisting).obstacle, "no");
 }
 
@@ -80,7 +80,7 @@ class ReplayWorld {
       gates_.join(id, "node", now_);
       gates_.handle(id, MemoryExported{Group::kUnknownOwner}, now_);
     }
-    gates_.end_roll_call(now_);
+    gates_.end_start_up(now_);
   }
 
   void run() {
@@ -123,7 +123,7 @@ class ReplayWorld {
                                        .intent = Intent::kOpen,
                                        .ready = true,
                                        .device = own.device,
-                                       .capability = {StanceKind::kTogether}},
+                                       .capability = {CapabilityKind::kTogether}},
                            now_);
     }
     gates_.handle(id,
