@@ -50,7 +50,7 @@ class WireHub final : public Hub {
   Wires& wires_;
 };
 
-/// One `prof` for each rank. Rank 0's is the head.
+/// Each rank has a `prof` of its own, and rank 0's is the head.
 class Job {
  public:
   Job(int nodes, int ranks_a_node)
@@ -82,7 +82,7 @@ class Job {
 
   Duration take_head_time() { return std::exchange(head_time_, {}); }
   uint64_t take_messages() { return std::exchange(messages_, 0); }
-  /// The head's own, found by ending it.
+  /// Ends the head, and returns how many bytes of heap that has freed.
   size_t end_head() {
     const size_t before = heap_bytes();
     head_.reset();

@@ -8,7 +8,7 @@
 
 #include "base/clock.h"
 
-// The one interface of `shmem` and `tcp`: a hub, and links to it.
+// `shmem` and `tcp` share this interface, of one hub and many links to it.
 //
 // Messages arrive whole and in order, and all that were sent arrive before the news that their sender has gone.
 // The death of the process at the other end is noticed within 2 s. A frozen one is just silent.
@@ -25,21 +25,21 @@ struct Event {
   enum class Kind { kMessage, kClosed };
 
   Kind kind = Kind::kMessage;
-  LinkId link = 0;  ///< At a hub: who it is from. Counts from 1.
+  LinkId link = 0;  ///< At a hub this names the sender, counting from 1.
   std::string bytes;
 };
 
-/// What a hub and a link have in common. One thread receives.
+/// Hubs and links receive in the same way. Only one thread may do so at a time.
 class Endpoint {
  public:
   virtual ~Endpoint() = default;
 
-  /// Nothing once the deadline has passed. It has to be called at least four times a second.
+  /// Returns nothing once the deadline has passed. It has to be called at least four times a second.
   virtual std::optional<Event> receive(Instant deadline) = 0;
-  /// An event that is already there, as cheaply as can be. Until the next `receive`, senders need not wake us.
+  /// Returns an event that is already there, at least cost. Until the next `receive`, senders need not wake us.
   virtual std::optional<Event> try_receive() = 0;
-  /// For poll(2). After `receive` has returned nothing, and until the next `send` or `try_receive`, it becomes readable
-  /// when there may be an event.
+  /// Returns a descriptor for poll(2). After `receive` has returned nothing, and until the next `send` or
+  /// `try_receive`, it becomes readable when there may be an event.
   virtual int descriptor() const = 0;
 };
 
@@ -54,7 +54,7 @@ inline std::optional<Event> next_event(Endpoint& endpoint, Poll mode) {
 
 class Link : public Endpoint {
  public:
-  /// False if the hub has gone, the message is too large, or the hub has not made room by the deadline.
+  /// Returns false if the hub has gone, the message is too large, or the hub has not made room by the deadline.
   virtual bool send(std::string_view bytes, Instant deadline) = 0;
 };
 

@@ -10,7 +10,7 @@ namespace prof {
 /// Throws a CommunicatorError that says what failed, and errno's reason.
 [[noreturn]] void throw_errno(const std::string& what);
 
-/// False if the deadline passes first.
+/// Returns false if the deadline passes first.
 bool wait_readable(int fd, Instant deadline);
 
 }  // namespace prof

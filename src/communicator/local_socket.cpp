@@ -40,7 +40,7 @@ bool is_same_user(int socket) {
   return getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &size) == 0 && peer.uid == geteuid();
 }
 
-/// One byte, with room for one descriptor beside it.
+/// Carries one byte, with room for one descriptor beside it.
 struct DescriptorMessage {
   char byte = 0;
   iovec data{&byte, 1};

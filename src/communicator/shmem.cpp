@@ -40,7 +40,7 @@ class ShmemLink final : public Link {
 
   std::optional<Event> try_receive() override {
     channel_->stay_awake();
-    const bool closed = channel_->closed();  // Read before the ring, so that the last words are not missed.
+    const bool closed = channel_->closed();  // Read before the ring, so that the last messages are not missed.
     if (auto bytes = channel_->read()) return Event{.bytes = std::move(*bytes)};
     return closed ? std::optional(Event{.kind = Event::Kind::kClosed}) : std::nullopt;
   }
@@ -60,8 +60,8 @@ class ShmemLink final : public Link {
   }
 
   std::unique_ptr<ShmemChannel> channel_;
-  /// The rest of a message whose time ran out. It goes ahead of the next, so that a hub which was only stopped hears
-  /// those.
+  /// Holds the rest of a message whose time ran out. It is sent before the next, so that a hub which was only stopped
+  /// can read on.
   std::string unsent_;
 };
 
@@ -164,7 +164,7 @@ class ShmemHub final : public Hub {
 
   Descriptor listener_;
   Descriptor poller_;
-  std::map<LinkId, Descriptor> newcomers_;  ///< Connected, and yet to pass their segment.
+  std::map<LinkId, Descriptor> newcomers_;  ///< These have connected, and have yet to pass their segment.
   std::map<LinkId, Connection> links_;
   static constexpr unsigned kReceivesBetweenPolls = 64;
   unsigned receives_ = 0;

@@ -6,17 +6,17 @@
 #include "communicator/communicator.h"
 #include "communicator/descriptor.h"
 
-// Links within one node, through shared memory.
+// These links stay within one node, and go through shared memory. shmem_channel.h has the layout.
 namespace prof {
 
-/// A name that no other hub has or can guess.
+/// Returns a name that no other hub has or can guess.
 std::string unique_shmem_name();
 
 std::unique_ptr<Hub> listen_shmem(const std::string& name);
-/// On a socket from `listen_local`.
+/// The listener comes from `listen_local`.
 std::unique_ptr<Hub> listen_shmem(Descriptor listener);
 
-/// As a link's deadline: `receive` only makes the descriptor ready, for another thread that is waiting on it.
+/// With this deadline, a link's `receive` only arms the descriptor, for another thread that is waiting on it.
 inline constexpr Instant kOnlyPrepare = Instant::min();
 
 /// Throws CommunicatorError. One thread at a time may send on this link, also while another receives.

@@ -78,7 +78,7 @@ size_t ShmemChannel::write(std::string_view bytes) {
   out_.written.store(written + count);
   if (out_.reader_asleep.load() != 0 && out_.reader_asleep.exchange(0) != 0)
     send(socket_.get(), "", 1, MSG_NOSIGNAL | MSG_DONTWAIT);
-  // The store above waits for these lines, which were last used a whole ring ago.
+  // The next write would wait for these cache lines, which were last used a whole ring ago.
   for (const size_t ahead : {64U, 128U}) __builtin_prefetch(&out_.bytes[(written + count + ahead) % Ring::kBytes], 1);
   return count;
 }

@@ -9,7 +9,7 @@ namespace {
 constexpr int64_t kWindowNs = 2'000'000'000;
 constexpr size_t kWindows = 30;
 constexpr size_t kWindowsForDrift = 5;
-/// Ten times what a bad crystal does.
+/// A steeper fit is noise: this is ten times the drift of a bad crystal.
 constexpr double kMostDrift = 1e-3;
 
 }  // namespace

@@ -5,25 +5,25 @@
 
 namespace prof {
 
-/// Estimates another host's clock from questions and answers. Until there is one, it takes the clocks to be equal.
+/// Estimates another host's clock from timed round trips. Until the first, it takes the clocks to be equal.
 ///
 /// The quickest round trips have the least room for an uneven delay, so it keeps the quickest of every few seconds,
 /// and fits a line through the last minute of those.
 class ClockSync {
  public:
-  /// To make back to back, so that the first gate has a good estimate.
+  /// A host makes this many queries back to back, so that the first gate has a good estimate.
   static constexpr int kFirstQueries = 16;
 
-  /// `error_ns` is how far `remote_ns` itself can be out.
+  /// `error_ns` is the largest error that `remote_ns` itself can have.
   void add(int64_t asked_ns, int64_t remote_ns, int64_t answered_ns, int64_t error_ns = 0);
 
-  /// What to add to a local time.
+  /// Returns what to add to a local time to get the remote one.
   int64_t offset_ns(int64_t local_ns) const;
   int64_t to_remote(int64_t local_ns) const { return local_ns + offset_ns(local_ns); }
   int64_t to_local(int64_t remote_ns) const { return remote_ns - offset_ns(remote_ns - best_.offset_ns); }
-  /// How far the offset can be out.
+  /// Returns the largest error that the offset can have.
   int64_t error_ns() const { return best_.round_trip_ns / 2; }
-  /// Seconds a second.
+  /// Says how many seconds the remote clock gains in a second.
   double drift() const { return drift_; }
 
  private:
@@ -38,7 +38,7 @@ class ClockSync {
   std::deque<Reading> readings_;
   Reading best_;
   double drift_ = 0;
-  double correction_ns_ = 0;  ///< The line's height above `best_`.
+  double correction_ns_ = 0;  ///< The fitted line passes this far above `best_`.
 };
 
 }  // namespace prof

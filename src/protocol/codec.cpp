@@ -7,7 +7,6 @@
 #include <ranges>
 #include <span>
 #include <stdexcept>
-#include <tuple>
 #include <utility>
 
 #include "model/limits.h"
@@ -16,16 +15,12 @@
 namespace prof {
 namespace {
 
-using Directions = std::tuple<AgentToProf, ProfToAgent, ProfToHead, HeadToProf, Upload, RelayToHead, HeadToRelay>;
-
-template <class Direction, size_t Index = 0>
-constexpr char direction_byte() {
-  if constexpr (std::is_same_v<Direction, std::tuple_element_t<Index, Directions>>) {
-    return Index;
-  } else {
-    return direction_byte<Direction, Index + 1>();
-  }
-}
+template <class... Directions>
+using Tags = std::variant<Directions*...>;
+template <class Direction>
+constexpr char kDirectionByte = Tags<AgentToProf, ProfToAgent, ProfToHead, HeadToProf, Upload, RelayToHead,
+                                     HeadToRelay>(std::in_place_type<Direction*>)
+                                    .index();
 
 void require(bool condition) {
   if (!condition) throw std::invalid_argument("malformed message");
@@ -140,7 +135,7 @@ std::string encode(const std::type_identity_t<Direction>& message) {
   std::string bytes;
   bytes.reserve(kUsualBytes);
   bytes += static_cast<char>(kProtocolVersion);
-  bytes += direction_byte<Direction>();
+  bytes += kDirectionByte<Direction>;
   Sink sink{bytes};
   msgpack::packer out(sink);
   pack(out, message);
@@ -153,7 +148,7 @@ std::optional<Direction> decode(std::string_view bytes) {
   constexpr size_t kZoneBytes = 960;  // This is enough for a gate's messages, and comes from malloc's quickest pool.
   std::optional<Direction> message;
   if (bytes.size() < kHeaderBytes || bytes.size() > limits::kMessageBytes || is_other_version(bytes) ||
-      bytes[1] != direction_byte<Direction>()) {
+      bytes[1] != kDirectionByte<Direction>) {
     return message;
   }
   try {

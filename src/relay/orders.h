@@ -7,7 +7,7 @@
 
 namespace prof {
 
-/// What a relay reads from its standard input, as keys must not show on a command line.
+/// A relay reads this from its standard input, as keys must not show on a command line.
 /// Its standard output is the socket to listen on.
 struct RelayOrders {
   JobKeys keys;

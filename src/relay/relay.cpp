@@ -5,6 +5,7 @@
 #include <array>
 #include <utility>
 
+#include "base/log.h"
 #include "base/poll.h"
 #include "protocol/codec.h"
 
@@ -16,7 +17,7 @@ using namespace std::chrono_literals;
 constexpr Duration kQueryInterval = 200ms;
 /// The link holds a thousand bundles, so a head that takes no more has been silent for a long time.
 constexpr Duration kSendTimeout = 120s;
-/// A `prof` takes the time that it is told as a sign that the head is alive.
+/// The relay tells no time once the head has been silent for this long, as a `prof` takes that for a sign of life.
 constexpr Duration kLongestHeadSilence = 3 * kQueryInterval;
 constexpr int kEventsPerTurn = 64;
 
@@ -37,6 +38,7 @@ void Relay::run() {
            milliseconds_until(std::min(next_query_, aggregator_.due().value_or(next_query_))));
     }
   }
+  PROF_DEBUG("The relay ends, as {}", over_ ? "the head has gone" : "no prof is left");
   if (!over_ && aggregator_.due()) send(aggregator_.take(Clock::now()));
 }
 
@@ -62,7 +64,7 @@ void Relay::from_prof(Event event) {
     if (links_.erase(event.link) > 0) aggregator_.close(event.link, Clock::now());
     return;
   }
-  links_.insert(event.link);
+  if (links_.insert(event.link).second) PROF_DEBUG("Another prof has connected, which makes {}", links_.size());
   idle_exit_at_ = {};
   auto message = decode<ProfToHead>(event.bytes);
   if (const auto* query = message ? std::get_if<ClockQuery>(&*message) : nullptr) {

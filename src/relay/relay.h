@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 #include <vector>
 
 #include "communicator/communicator.h"
@@ -16,11 +15,11 @@ class Relay {
  public:
   Relay(std::unique_ptr<Hub> profs, std::unique_ptr<Link> head) : profs_(std::move(profs)), head_(std::move(head)) {}
 
-  /// Until the head has gone, or the last `prof`.
+  /// Runs until the head or the last `prof` has gone.
   void run();
 
  private:
-  /// False if nothing had come.
+  /// Returns false if no message had come.
   bool pass_on(Poll mode);
   void from_prof(Event event);
   void from_head(const Event& event);
@@ -40,8 +39,8 @@ class Relay {
   std::set<LinkId> links_;
   Instant next_query_;
   Instant awake_until_;
-  Instant heard_at_;                                                 ///< Of the head.
-  Instant idle_exit_at_ = Clock::now() + std::chrono::seconds(10);  ///< With no links.
+  Instant heard_at_;                                                ///< The head last spoke then.
+  Instant idle_exit_at_ = Clock::now() + std::chrono::seconds(10);  ///< The relay ends then, if it has no links.
   bool over_ = false;
 };
 

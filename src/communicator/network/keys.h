@@ -11,8 +11,8 @@
 
 namespace prof {
 
-/// The CURVE keys of one job. Every rank derives the same ones, so nothing has to be exchanged, and another job of
-/// the same user cannot join by mistake.
+/// Holds the CURVE keys of one job. Every rank derives the same ones, so nothing has to be exchanged, and another job
+/// of the same user cannot join by mistake.
 struct JobKeys {
   using Key = std::array<uint8_t, 32>;
 
@@ -24,10 +24,10 @@ struct JobKeys {
 
 JobKeys derive_keys(std::string_view secret, std::string_view job);
 
-/// PROF_SECRET, or else the key file, which is made if there is none. Throws CommunicatorError.
+/// Reads PROF_SECRET, or else the key file, which is made if there is none. Throws CommunicatorError.
 std::string load_secret(const Environment& environment);
 
-/// Makes a file that only its owner can read, whole or not at all. False if it exists and `replace` is not set.
+/// Makes a file that only its owner can read, whole or not at all. Returns false if it exists, unless `replace`.
 bool publish_file(const std::filesystem::path& path, std::string_view text, bool replace);
 
 }  // namespace prof

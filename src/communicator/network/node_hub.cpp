@@ -16,7 +16,7 @@ class NodeHub final : public Hub {
   explicit NodeHub(std::unique_ptr<Hub> connections) : hub_(std::move(connections)) {}
   NodeHub(const NodeHub&) = delete;
   NodeHub& operator=(const NodeHub&) = delete;
-  ~NodeHub() override { flush(); }  // NOLINT(bugprone-exception-escape): only if memory runs out.
+  ~NodeHub() override { flush(); }  // NOLINT(bugprone-exception-escape): it throws only if memory runs out.
 
   void send(LinkId link, std::string_view bytes) override {
     const auto route = routes_.find(link);
@@ -43,7 +43,7 @@ class NodeHub final : public Hub {
   int descriptor() const override { return hub_->descriptor(); }
 
  private:
-  /// A connection, and a relay's number for one of its `prof`s; 0 if there is no relay.
+  /// Names a `prof` by its connection and by its relay's number for it, which is 0 if there is no relay.
   using Route = std::pair<LinkId, uint64_t>;
 
   struct Outgoing {
@@ -112,8 +112,8 @@ class NodeHub final : public Hub {
   }
 
   std::unique_ptr<Hub> hub_;
-  std::map<Route, LinkId> links_;             ///< All that ever spoke.
-  std::unordered_map<LinkId, Route> routes_;  ///< Those still listened to.
+  std::map<Route, LinkId> links_;             ///< Holds every `prof` that has ever spoken.
+  std::unordered_map<LinkId, Route> routes_;  ///< Holds the links that are still listened to.
   std::deque<Event> events_;
   std::map<LinkId, Outgoing> outgoing_;
 };

@@ -97,7 +97,7 @@ class Search {
     const int callers = plan_.peers_on_node - (host_->local ? 1 : 0);
     if (!start_relay || callers < 2) return dial(rendezvous, deadline).has_value();
 
-    // One at a time looks for the head, and the one that finds it starts the relay.
+    // One `prof` at a time looks for the head, and the one that finds it starts the relay.
     const std::string relay = fmt::format("prof-relay{}-{}-{:x}", kProtocolVersion, geteuid(), election_id(host_->ip));
     if (call_relay(rendezvous, relay)) return true;
     const Descriptor turn = listen_local(relay + "-turn");
@@ -148,7 +148,7 @@ class Search {
     host_ = resolve(name);
   }
 
-  /// From the keys, so that another user cannot take the name first.
+  /// The id comes from the keys, so that another user cannot take the name first.
   uint64_t election_id(const std::string& topic = "") const {
     return stable_hash(std::string(keys_.head_public.begin(), keys_.head_public.end()) + topic);
   }
@@ -177,11 +177,11 @@ RendezvousPlan plan_meeting(const std::optional<Placement>& placement, const Tcp
     plan.host = placement->head_host;
     plan.host_is_guess = true;
   }
-  // More peers than the launcher started come from several launches, which share nothing but the options.
-  const bool one_launch = plan.peers <= placement->size;
+  // More peers than the launcher started come from several runs of it, which share nothing but the options.
+  const bool one_run = plan.peers <= placement->size;
   // Where the host is certain, an election there leaves one head. With fewer peers, rank 0 may run without prof.
   plan.may_serve = plan.prefers_to_serve || !plan.host_is_guess || plan.peers != placement->size;
-  if (overrides.port || !one_launch || placement->run == ":") return plan;
+  if (overrides.port || !one_run || placement->run == ":") return plan;
 
   plan.job = placement->launch();
   const uint64_t hash = stable_hash(std::to_string(geteuid()) + " " + plan.job);

@@ -19,7 +19,7 @@ namespace {
 // A stable ROUTER does not report disconnects, but refuses to send to a peer that has gone. So the hub probes.
 constexpr auto kProbeInterval = std::chrono::milliseconds(250);
 constexpr int kLingerMs = 1000;
-// The first byte of each frame, so that an empty message differs from a probe.
+// Each frame begins with one of these, so that an empty message differs from a probe.
 constexpr char kData = 'd';
 constexpr char kProbe = 'p';
 
@@ -40,7 +40,7 @@ void set_key(zmq::socket_t& socket, int option, const JobKeys::Key& key) {
   if (zmq_setsockopt(socket.handle(), option, key.data(), key.size()) != 0) throw zmq::error_t();
 }
 
-/// All frames of the next message, or none. Frames beyond `most` are thrown away.
+/// Returns all frames of the next message, or none. Frames beyond `most` are thrown away.
 std::vector<zmq::message_t> receive_frames(zmq::socket_t& socket, size_t most) {
   std::vector<zmq::message_t> frames;
   for (bool more = true; more;) {
@@ -58,7 +58,7 @@ std::optional<std::string> data_of(const zmq::message_t& frame) {
   return std::string(bytes.substr(1));
 }
 
-/// One descriptor that is readable when either socket's is.
+/// Returns one descriptor that is readable when either socket's is.
 Descriptor watch(zmq::socket_t& first, zmq::socket_t& second) {
   Descriptor poller(epoll_create1(EPOLL_CLOEXEC));
   for (zmq::socket_t* socket : {&first, &second}) {
@@ -137,9 +137,10 @@ class TcpHub final : public Hub {
     for (const auto& [link, identity] : identities_) transmit(link, {kProbe});
   }
 
-  /// ZeroMQ's authentication protocol (RFC 27): admit the job's one peer key.
+  /// Answers ZeroMQ's authentication requests (RFC 27), and admits only the job's one peer key.
   void authenticate_peers() {
-    for (auto request = receive_frames(authenticator_, 7); !request.empty(); request = receive_frames(authenticator_, 7)) {
+    for (auto request = receive_frames(authenticator_, 7); !request.empty();
+         request = receive_frames(authenticator_, 7)) {
       const bool known = request.size() == 7 && request[6].size() == peer_key_.size() &&
                          sodium_memcmp(request[6].data(), peer_key_.data(), peer_key_.size()) == 0;
       const std::string_view id = request.size() > 1 ? request[1].to_string_view() : "";
@@ -155,8 +156,8 @@ class TcpHub final : public Hub {
   zmq::socket_t authenticator_;
   zmq::socket_t router_;
   Descriptor poller_;
-  std::map<std::string, LinkId> links_;       ///< All that ever spoke.
-  std::map<LinkId, std::string> identities_;  ///< Those still listened to.
+  std::map<std::string, LinkId> links_;       ///< Holds every peer that has ever spoken.
+  std::map<LinkId, std::string> identities_;  ///< Holds the peers that are still listened to.
   std::deque<LinkId> gone_;
   Instant next_probe_;
 };

@@ -6,7 +6,7 @@
 #include "communicator/communicator.h"
 #include "communicator/network/keys.h"
 
-// Links between nodes: ZeroMQ ROUTER and DEALER sockets, encrypted and authenticated with CURVE.
+// Links between nodes are ZeroMQ ROUTER and DEALER sockets, encrypted and authenticated with CURVE.
 namespace prof {
 
 struct TcpAddress {
@@ -14,15 +14,15 @@ struct TcpAddress {
   int port = 0;
 };
 
-/// Null if the port is taken. Throws CommunicatorError on other failures.
+/// Returns null if the port is taken. Throws CommunicatorError on other failures.
 std::unique_ptr<Hub> listen_tcp(const TcpAddress& address, const JobKeys& keys);
 
 struct TcpAttempt {
-  std::unique_ptr<Link> link;  ///< Null if it failed.
+  std::unique_ptr<Link> link;  ///< There is no link if the attempt failed.
   bool rejected = false;       ///< Something listens there, but not a hub with these keys.
 };
 
-/// Tries once.
+/// Makes one attempt, which ends by the deadline.
 TcpAttempt connect_tcp(const TcpAddress& address, const JobKeys& keys, Instant deadline);
 
 }  // namespace prof

@@ -1,18 +1,19 @@
 #include "lockstep/gates/barriers.h"
 
-#include <algorithm>
+#include "base/log.h"
+#include "base/text.h"
 
 namespace prof {
 namespace {
 
-/// A kernel may be waiting for what a rank in its line-up would launch next.
+/// A topic gets no more barriers after this many: its kernel may be waiting for what a held rank would launch next.
 constexpr int kMostTimeouts = 3;
 constexpr int64_t kLongestLeadNs = 5'000'000;
 
 }  // namespace
 
 uint64_t Barriers::begin(const std::string& topic, PendingRanks members, Instant now) {
-  // A rank that comes to a forgotten one goes on at once.
+  // A rank that comes to a forgotten barrier goes on at once.
   const auto is_unreached = [&](const Barrier& barrier) {
     return barrier.tickets.empty() && now > barrier.since + firm_timeout_;
   };
@@ -39,9 +40,9 @@ void Barriers::arrive(MemberId id, uint64_t ticket, const BarrierArrival& arriva
 
 void Barriers::leave(MemberId id, Instant now, Output& output) {
   for (auto& [number, barrier] : barriers_) {
-    // Later, the answer could reach a new process of that rank.
+    // Answer now: later, the answer could reach a new process of that rank.
     auto& tickets = barrier.tickets;
-    const auto held = std::find_if(tickets.begin(), tickets.end(), [&](const auto& each) { return each.first == id; });
+    const auto held = std::ranges::find_if(tickets, [&](const auto& each) { return each.first == id; });
     if (held != tickets.end()) {
       output.emplace_back(id, Release{held->second});
       tickets.erase(held);
@@ -68,6 +69,7 @@ std::optional<Instant> Barriers::next_deadline(const BusyAt& busy_at) const {
 void Barriers::tick(Instant now, const BusyAt& busy_at, Output& output) {
   std::erase_if(barriers_, [&](const auto& entry) {
     if (now < deadline(entry.second, busy_at)) return false;
+    PROF_DEBUG("The barrier {} timed out without {}", entry.second.topic, rank_list(entry.second.missing.list()));
     ++timeouts_[entry.second.topic];
     open(entry.second, now, output);
     return true;

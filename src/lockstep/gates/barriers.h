@@ -14,24 +14,24 @@ namespace prof {
 using Decision = std::variant<Release, YieldRequest>;
 
 /// Lets the ranks that a gate has released go on at one agreed instant: into their launch once all are set up, and
-/// back to the program once all are done with it. Nothing depends on a line-up but the timing, so one that takes too
-/// long opens quietly.
+/// back to the program once all are done with it. Only the timing depends on a barrier, so one that takes too long
+/// opens with no warning.
 class Barriers {
  public:
   using Output = std::vector<std::pair<MemberId, Decision>>;
-  /// When a member's agent was last seen at work.
+  /// Says when a member's own agent was last seen delaying it. That time does not count against the soft timeout.
   using BusyAt = std::function<Instant(MemberId)>;
 
-  Barriers(Duration soft_timeout, Duration longest) : soft_timeout_(soft_timeout), firm_timeout_(longest) {}
+  Barriers(Duration soft_timeout, Duration firm_timeout) : soft_timeout_(soft_timeout), firm_timeout_(firm_timeout) {}
 
-  /// 0 if line-ups of that topic have kept timing out.
+  /// Returns the new barrier's number, or 0 if barriers of that topic have kept timing out.
   uint64_t begin(const std::string& topic, PendingRanks members, Instant now);
   void arrive(MemberId id, uint64_t ticket, const BarrierArrival& arrival, Instant now, Output& output);
   void leave(MemberId id, Instant now, Output& output);
   void tick(Instant now, const BusyAt& busy_at, Output& output);
   std::optional<Instant> next_deadline(const BusyAt& busy_at) const;
 
-  /// Sets the instant for ranks that an answer takes so long to reach.
+  /// Gives the release an instant that is far enough ahead for it to reach every rank.
   static void schedule(Release& release, int64_t lead_ns, Instant now);
 
  private:
@@ -40,7 +40,7 @@ class Barriers {
     PendingRanks missing;
     std::vector<std::pair<MemberId, uint64_t>> tickets;
     int64_t lead_ns = 0;
-    Instant since;  ///< The first arrival or, until then, its beginning.
+    Instant since;  ///< The first rank arrived then or, if none has, the barrier began.
   };
 
   Instant deadline(const Barrier& barrier, const BusyAt& busy_at) const;

@@ -1,8 +1,7 @@
-// The Coordinator's gates for launches that name only some peers, as in a ring or a halo exchange. All ranks that are
+// The Coordinator gates launches that name only some peers, as in a ring or a halo exchange. All ranks that are
 // connected through their peers share one gate.
 
-#include <algorithm>
-
+#include "base/log.h"
 #include "lockstep/gates/coordinator.h"
 
 namespace prof {
@@ -37,7 +36,8 @@ void Coordinator::arrive_with_peers(const ArrivingRank& caller, const GateArriva
   }
   if (gate == gates_.end()) {
     const Pair& first = fresh.front();
-    gate = gates_.emplace(first.key, Gate{.sequence = first.sequence, .occurrence = first.key.second, .since = now}).first;
+    gate =
+        gates_.emplace(first.key, Gate{.sequence = first.sequence, .occurrence = first.key.second, .since = now}).first;
   }
   for (Pair& pair : fresh) {
     gate_of_pair_[pair.key] = gate->first;
@@ -87,7 +87,7 @@ std::pair<Groups::Resolved, std::vector<MemberId>> Coordinator::resolve_pairs(Ga
     }
   }
   // Each pair has two launches, or one if a rank sends to itself. A rank that is here for one pair may have passed
-  // another unheld, or have yet to reach it, and its kernel must then not block.
+  // another with no gate, or have yet to reach it, and its kernel must then not block.
   size_t ends = 0;
   size_t held_ends = 0;
   for (const Pair& pair : gate.pairs) ends += pair.group.members.value().size();
@@ -132,7 +132,8 @@ bool Coordinator::connect_ring(const std::vector<Gate*>& stuck, Instant now) {
     const MemberId first = any.waiters.front().id;
     const auto [key, sequence] = next_launch(first, groups_.key(first, any.first(), ranks_.size()), any.first());
     // The ring's launches go on from a count that none of its ranks has used in that sequence.
-    Gate ring{.sequence = sequence, .occurrence = sequence->lead(), .generation = any.generation, .firm = true, .since = now};
+    Gate ring{
+        .sequence = sequence, .occurrence = sequence->lead(), .generation = any.generation, .firm = true, .since = now};
     for (const auto& [id, launch] : launches) {
       sequence->skip(id, ring.occurrence + 1 - sequence->launches(id));
       ring.guessed = ring.guessed || groups_.resolve(id, *launch, ranks_.size()).guessed;
@@ -145,6 +146,7 @@ bool Coordinator::connect_ring(const std::vector<Gate*>& stuck, Instant now) {
       }
       it = is_part ? erase(it) : std::next(it);
     }
+    PROF_DEBUG("{} ranks wait for each other at \"{}\", so their gates become one", launches.size(), kernel);
     const GateKey ring_key{key.first, ring.occurrence};
     count_missing(gates_.emplace(ring_key, std::move(ring)).first->second);
     return true;

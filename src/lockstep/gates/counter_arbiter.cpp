@@ -4,11 +4,6 @@
 #include <utility>
 
 namespace prof {
-namespace {
-
-constexpr auto kReservation = std::chrono::seconds(1);
-
-}  // namespace
 
 CounterArbiter::Device CounterArbiter::number(const std::string& uuid) {
   const auto [entry, added] = numbers_.try_emplace(uuid, devices_.size());
@@ -23,7 +18,7 @@ void CounterArbiter::note_use(Device device, MemberId member) {
   used_[member].insert(device);
 }
 
-CounterArbiter::Decision CounterArbiter::assign(Device device, const std::vector<ContextId>& wanting, Instant now) {
+CounterArbiter::Assignment CounterArbiter::assign(Device device, const std::vector<ContextId>& wanting, Instant now) {
   Counters& counters = devices_[device];
   const auto wants = [&](const std::optional<ContextId>& contender) {
     return contender && std::find(wanting.begin(), wanting.end(), *contender) != wanting.end();
@@ -44,6 +39,7 @@ CounterArbiter::Decision CounterArbiter::assign(Device device, const std::vector
 }
 
 void CounterArbiter::yielded(Device device, ContextId contender, Instant now) {
+  constexpr auto kReservation = std::chrono::seconds(1);
   Counters& counters = devices_[device];
   if (counters.holder != contender) return;
   counters.holder.reset();

@@ -7,16 +7,15 @@
 #include <vector>
 
 #include "base/clock.h"
-#include "lockstep/gates/groups.h"
+#include "lockstep/gates/pending_ranks.h"
 
 namespace prof {
 
-/// Who may use each GPU's counters. One context holds them at a time, and keeps them until it is asked to yield:
-/// a change of hands costs a fifth of a second.
+/// Decides who may use each GPU's counters. One context holds them at a time, and keeps them until it is asked to
+/// yield, as a handover costs a fifth of a second.
 class CounterArbiter {
  public:
-  /// A GPU, by its `number`.
-  using Device = size_t;
+  using Device = size_t;  ///< `number` gives one for each GPU.
 
   struct ContextId {
     MemberId member = 0;
@@ -25,7 +24,7 @@ class CounterArbiter {
     auto operator<=>(const ContextId&) const = default;
   };
 
-  struct Decision {
+  struct Assignment {
     std::optional<ContextId> collector;
     std::optional<ContextId> ask_to_yield;
   };
@@ -33,18 +32,18 @@ class CounterArbiter {
   Device number(const std::string& uuid);
   const std::optional<ContextId>& holder(Device device) const { return devices_[device].holder; }
   void note_use(Device device, MemberId member);
-  /// Whether several processes run on it, which the driver then time-slices.
+  /// Says whether several processes run on the GPU, which the driver then time-slices.
   bool is_shared(Device device) const { return devices_[device].users.size() > 1; }
 
-  /// Picks among `wanting`, which is not empty.
-  Decision assign(Device device, const std::vector<ContextId>& wanting, Instant now);
+  /// Picks a collector among `wanting`, which is not empty. There is none while another context has the counters.
+  Assignment assign(Device device, const std::vector<ContextId>& wanting, Instant now);
   void yielded(Device device, ContextId contender, Instant now);
   void leave(MemberId member);
 
  private:
   struct Counters {
     std::optional<ContextId> holder;
-    /// Who the holder was asked to yield to. Without this, a busy holder would take the counters straight back.
+    /// The counters are reserved for this context, or a busy holder would yield them and take them straight back.
     std::optional<ContextId> next;
     Instant next_until;
     std::vector<MemberId> users;

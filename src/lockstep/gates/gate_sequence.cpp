@@ -1,7 +1,5 @@
 #include "lockstep/gates/gate_sequence.h"
 
-#include <algorithm>
-
 #include "model/limits.h"
 
 namespace prof {
@@ -16,10 +14,6 @@ bool GateSequence::arrive(MemberId member, uint64_t occurrence, bool on_time) {
   return true;
 }
 
-void GateSequence::skip(MemberId member, uint64_t launches) {
-  lead_ = std::max(lead_, progress_[member].launches += launches);
-}
-
 void GateSequence::forget(MemberId member) {
   if (progress_.erase(member) == 0) return;
   ids_.clear();
@@ -27,19 +21,14 @@ void GateSequence::forget(MemberId member) {
   for (const auto& [other, progress] : progress_) lead_ = std::max(lead_, progress.launches);
 }
 
-uint64_t GateSequence::launches(MemberId member) const {
+GateSequence::RankProgress GateSequence::progress_of(MemberId member) const {
   const auto found = progress_.find(member);
-  return found != progress_.end() ? found->second.launches : 0;
+  return found != progress_.end() ? found->second : RankProgress();
 }
 
 bool GateSequence::awaits(MemberId member, uint64_t occurrence) const {
-  const auto found = progress_.find(member);
-  return found == progress_.end() || (found->second.launches <= occurrence && !found->second.ignored);
-}
-
-bool GateSequence::has_timed_out(MemberId member) const {
-  const auto found = progress_.find(member);
-  return found != progress_.end() && found->second.timeouts > 0;
+  const RankProgress progress = progress_of(member);
+  return progress.launches <= occurrence && !progress.ignored;
 }
 
 void GateSequence::stop_waiting_for(MemberId member, bool timed_out) {

@@ -52,11 +52,8 @@ void Groups::give_up_on_owners(const Group& group) {
 }
 
 std::string Groups::key(MemberId member, const GateArrival& launch, size_t ranks) const {
-  const Group& group = launch.group;
-  if (group.kind == Group::Kind::kCommunicator && communicators_.contains(group.communicator)) {
-    return communicator_key(group);
-  }
-  return resolve(member, launch, ranks).key;
+  const bool is_known = launch.group.kind == Group::Kind::kCommunicator && knows(launch.group.communicator);
+  return is_known ? communicator_key(launch.group) : resolve(member, launch, ranks).key;
 }
 
 Groups::Resolved Groups::resolve(MemberId member, const GateArrival& launch, size_t ranks) const {
@@ -103,7 +100,7 @@ Groups::Resolved Groups::resolve_communicator(MemberId member, const Group& grou
   if (!std::is_sorted(members.begin(), members.end())) std::sort(members.begin(), members.end());
   members.insert(std::lower_bound(members.begin(), members.end(), member), member);
   members.erase(std::unique(members.begin(), members.end()), members.end());
-  // A process that drives several GPUs fills several seats, and may launch for them one after another.
+  // A process that drives several GPUs is several ranks of the communicator, and may launch for them one after another.
   resolved.exact = members.size() == wanted;
   resolved.unannounced = known < wanted;
   resolved.members = std::move(members);

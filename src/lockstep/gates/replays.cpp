@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/log.h"
 #include "base/text.h"
 
 namespace prof {
@@ -10,7 +11,7 @@ namespace {
 using Participant = Replays::Participant;
 using Kind = ReplayCapability::Kind;
 
-/// The first that some participant names, with the ranks that name it unless all do.
+/// Returns the first obstacle that a participant names, with the ranks that name it unless all do.
 std::string obstacle_among(std::span<const Participant> participants) {
   std::string obstacle;
   std::vector<int> ranks;
@@ -22,11 +23,10 @@ std::string obstacle_among(std::span<const Participant> participants) {
 }
 
 bool any_is(std::span<const Participant> participants, Kind kind) {
-  return std::any_of(participants.begin(), participants.end(),
-                     [&](const Participant& p) { return p.arrival->capability.kind == kind; });
+  return std::ranges::any_of(participants, [&](const Participant& p) { return p.arrival->capability.kind == kind; });
 }
 
-/// True if no other process can reach the memory of these, nor they any other's.
+/// Says whether the participants share memory with each other, and with no other process.
 bool hold_all_sharers(std::span<const Participant> participants, size_t ranks, const SharedMemory& memory) {
   std::set<MemberId> held;
   for (const Participant& participant : participants) held.insert(participant.id);
@@ -36,9 +36,9 @@ bool hold_all_sharers(std::span<const Participant> participants, size_t ranks, c
   for (const auto& [handle, sharers] : memory.by_handle()) {
     std::set<MemberId> all = sharers.exporters;
     all.insert(sharers.importers.begin(), sharers.importers.end());
-    if (std::none_of(all.begin(), all.end(), is_held)) continue;
-    if (sharers.exporters.empty() || !std::all_of(all.begin(), all.end(), is_held)) return false;
-    // Who else has such memory is not known.
+    if (std::ranges::none_of(all, is_held)) continue;
+    if (sharers.exporters.empty() || !std::ranges::all_of(all, is_held)) return false;
+    // Any rank could have such memory, so all have to be held.
     if ((handle == Group::kUnknownOwner || sharers.importers.empty()) && !everyone) return false;
     found = true;
   }
@@ -47,9 +47,15 @@ bool hold_all_sharers(std::span<const Participant> participants, size_t ranks, c
 
 }  // namespace
 
-void Replays::begin(std::span<const Participant> participants, size_t ranks, const SharedMemory& memory, Release& plan) {
-  const auto needs_more = [](const Participant& p) { return p.active && !(p.collects && p.arrival->capability.one_pass); };
-  if (std::none_of(participants.begin(), participants.end(), needs_more)) return;
+void Replays::begin(std::span<const Participant> participants, size_t ranks, const SharedMemory& memory,
+                    Release& plan) {
+  const auto needs_more = [](const Participant& p) {
+    return p.active && !(p.collects && p.arrival->capability.one_pass);
+  };
+  if (std::ranges::none_of(participants, needs_more)) {
+    PROF_DEBUG("No replay of \"{}\": no rank needs another pass", participants.front().arrival->kernel);
+    return;
+  }
 
   std::vector<Participant> members(participants.begin(), participants.end());
   std::erase_if(members, [](const Participant& participant) { return !participant.active; });
@@ -65,14 +71,15 @@ void Replays::begin(std::span<const Participant> participants, size_t ranks, con
     plan.replay = ++last_id_;
     plan.together = together;
     for (const Participant& participant : members) replays_[last_id_].push_back(participant.id);
-    std::sort(replays_[last_id_].begin(), replays_[last_id_].end());
+    std::ranges::sort(replays_[last_id_]);
+    PROF_DEBUG("Replay {} of \"{}\" begins on {}, {}", plan.replay, members.front().arrival->kernel,
+               rank_list(replays_[last_id_]),
+               together ? "which restore shared memory together" : "each with its own memory");
   }
 }
 
 void Replays::proceed(uint64_t id, std::span<const Participant> participants, Release& plan) {
-  const auto any = [&](bool Participant::*flag) {
-    return std::any_of(participants.begin(), participants.end(), [&](const Participant& participant) { return participant.*flag; });
-  };
+  const auto any = [&](bool Participant::*flag) { return std::ranges::any_of(participants, flag); };
   plan.obstacle = obstacle_among(participants);
   if (plan.obstacle.empty() && !plan.complete) plan.obstacle = "a rank of the group dropped out of the replay";
   if (plan.obstacle.empty() && any(&Participant::active) && !any(&Participant::collects)) {
@@ -81,6 +88,7 @@ void Replays::proceed(uint64_t id, std::span<const Participant> participants, Re
   if (plan.obstacle.empty() && any(&Participant::active)) {
     plan.replay = id;
   } else {
+    PROF_DEBUG("Replay {} ends: {}", id, plan.obstacle.empty() ? "every rank has all its passes" : plan.obstacle);
     replays_.erase(id);
   }
 }

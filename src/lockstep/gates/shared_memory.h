@@ -1,38 +1,33 @@
 #pragma once
 
-#include <cstdint>
 #include <map>
 #include <set>
 
+#include "lockstep/gates/pending_ranks.h"
 #include "protocol/gate.h"
 
 namespace prof {
 
-/// A process known to the head. A rank's id is its rank number; other CUDA processes have ids from kFirstHelper.
-using MemberId = int;
-inline constexpr MemberId kFirstHelper = 1 << 30;
-
-/// Which processes share which device memory, by its handle. A handle is forgotten once all of them have released it.
+/// Records which processes share which device memory. A handle is forgotten once all of them have released it.
 class SharedMemory {
  public:
   struct Sharers {
     std::set<MemberId> exporters;
     std::set<MemberId> importers;
-    std::set<MemberId> holders;  ///< Those of either kind that still have it.
-    bool is_ownerless = false;   ///< No word of an exporter will come: it runs without `prof`.
+    std::set<MemberId> holders;  ///< These exporters and importers have not released it.
+    bool is_ownerless = false;   ///< No exporter will report it, as that process runs without `prof`.
   };
 
   void add(MemberId member, const MemoryExported& exported) { hold(member, exported.handle).exporters.insert(member); }
   void add(MemberId member, const MemoryImported& imported) { hold(member, imported.handle).importers.insert(member); }
-  /// True if that was the handle's last holder.
+  /// Returns true if the member was the handle's last holder.
   bool release(MemberId member, uint64_t handle);
-  /// The member's process has gone.
   void release_all(MemberId member);
   void give_up_on_owner(uint64_t handle) { by_handle_[handle].is_ownerless = true; }
 
-  /// The rank that exported it, if that is known.
+  /// Returns the rank that exported the memory, if that is known.
   std::optional<MemberId> owner_of(uint64_t handle) const;
-  /// False while word of its owner may still be on its way.
+  /// Returns false while the owner's MemoryExported may still be on its way.
   bool is_settled(uint64_t handle) const;
   bool has_mapped(MemberId importer, MemberId owner) const;
   const std::map<uint64_t, Sharers>& by_handle() const { return by_handle_; }

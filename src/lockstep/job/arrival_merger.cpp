@@ -8,13 +8,13 @@
 namespace prof {
 namespace {
 
-/// Ranks that run the same program are seldom further apart than this, in arrivals that the other lacks.
+/// An arrival looks this far for its like, as ranks that run the same program seldom differ by more arrivals.
 constexpr size_t kBatchesTried = 8;
 
 }  // namespace
 
 void ArrivalMerger::add(AgentAddress from, const Arrival& arrival, Bundle::Part part) {
-  // Only a launch that is held needs its device. Otherwise the last will do, and the callers need not be sent again.
+  // An arrival that names no device keeps the agent's last one, so that the callers need not be sent again.
   NodeArrival::Caller& caller = latest_.try_emplace(from, NodeArrival::Caller{from.peer, from.process}).first->second;
   if (const auto place = place_of(arrival)) caller = {from.peer, from.process, place->device, place->context};
 

@@ -1,19 +1,16 @@
 #include "lockstep/job/head.h"
 
-#include <fmt/format.h>
-
-#include <algorithm>
-#include <utility>
+#include "base/log.h"
 
 namespace prof {
 namespace {
 
-/// How long a kernel that needs a peer may run once that peer is known to have gone.
+/// A kernel that needs another rank may run this long once that rank is known to have gone.
 constexpr double kOrphanLimitS = 2;
-/// How long --kill waits for ranks that have selected nothing. They may be a later pipeline stage, or never will.
+/// --kill waits this long for ranks that have selected no kernel yet, as they may be a later pipeline stage.
 constexpr double kIdleRankWaitS = 10;
 
-/// Well beyond a gate's timeout: after that has passed, the kernel may still be waiting for a rank that is only slow.
+/// A measured kernel may run well beyond a gate's timeout, as it may still be waiting for a rank that is only slow.
 double kernel_limit_s(const Settings& settings) { return std::max(3 * settings.lockstep_timeout_s, 15.0); }
 
 /// Only a LaunchCount has no ticket. An arrival that breaks this rule is ignored.
@@ -71,7 +68,7 @@ void Head::handle(int peer, const FromAgent& from, Instant now) {
     if (!entry->exited) coordinator_.handle(entry->id, news, now);
   };
   match(
-      from.message, [](const Hello&) {},  // It has been welcomed already.
+      from.message, [](const Hello&) {},  // The agent has been admitted already.
       [&](const Arrival& arrival) { arrive(*entry, arrival, now); },
       [&](const CommunicatorJoined& joined) { tell_gates(joined); },
       [&](const MemoryChange& change) { tell_gates(change); }, [&](const Yielded& yielded) { tell_gates(yielded); },
@@ -118,11 +115,11 @@ void Head::identify_callers(uint64_t link, Node& node) {
   if (std::exchange(node.version, rank_table_.version()) == rank_table_.version()) return;
   node.known.clear();
   for (const NodeArrival::Caller& caller : node.callers) {
-    auto& [entry, caller] = node.known.emplace_back();
+    auto& [entry, known] = node.known.emplace_back();
     entry = rank_table_.find({caller.peer, caller.process});
     if (entry == nullptr) continue;
     entry->node = link;
-    caller = {entry->id, 0, coordinator_.device_number(caller.device), caller.context};
+    known = {entry->id, 0, coordinator_.device_number(caller.device), caller.context};
   }
 }
 
@@ -155,8 +152,10 @@ void Head::admit_agent(AgentAddress address, const Hello& hello, Instant now) {
   std::optional<Process> conflict;
   const RankTable::Entry& entry = rank_table_.admit(address, hello, conflict);
   coordinator_.join(entry.id, hello.host, now);
+  PROF_DEBUG("Process {} on {} joins as {}rank {}", hello.pid, hello.host, entry.is_rank() ? "" : "a helper of ",
+             entry.process.rank);
   if (!first_joined_at_) first_joined_at_ = now;
-  for (auto* ranks : {&lost_, &failed_}) ranks->erase(entry.id);  // The launcher has restarted it.
+  for (auto* ranks : {&lost_, &failed_}) ranks->erase(entry.id);  // The launcher may have restarted the rank.
   send(address, RankAssigned{entry.process.rank});
   if (conflict) {
     tell(Notice::Level::kWarning,
@@ -223,11 +222,14 @@ void Head::watch(const RankTable::Entry& entry, const Heartbeat& beat, Instant n
   }
 }
 
+void Head::end_start_up(Instant now) {
+  PROF_DEBUG("Start-up is over, so gates may open");
+  started_up_ = true;
+  coordinator_.end_start_up(now);
+}
+
 void Head::review(Instant now) {
-  if (!started_up_ && rank_table_.complete()) {
-    started_up_ = true;
-    coordinator_.end_start_up(now);
-  }
+  if (!started_up_ && rank_table_.complete()) end_start_up(now);
   if (rank_table_.entries().size() <= kSmallJob) return review_results(now);
   if (!review_at_) review_at_ = now + kLargeJobDelay;
 }
@@ -238,8 +240,8 @@ void Head::review_results(Instant now) {
   const auto finished = [](const auto& entry) { return entry.second.finished; };
   const auto over = [](const auto& entry) { return entry.second.over(); };
   // With lockstep, a rank that has all its results goes on keeping step until the others have theirs.
-  const bool all_over = started_up_ && std::all_of(entries.begin(), entries.end(), over);
-  if (std::none_of(entries.begin(), entries.end(), finished)) return;
+  const bool all_over = started_up_ && std::ranges::all_of(entries, over);
+  if (std::ranges::none_of(entries, finished)) return;
   if (settings_.kill) {
     if (all_over) end_job("");
     if (!kill_at_) kill_at_ = now + from_seconds(std::min(settings_.lockstep_timeout_s, kIdleRankWaitS));
@@ -248,6 +250,7 @@ void Head::review_results(Instant now) {
   std::set<MemberId> stopped;
   for (const auto& [address, entry] : entries) {
     if (!entry.over() || entry.exited || std::exchange(rank_table_.find(address)->stopped, true)) continue;
+    PROF_DEBUG("Rank {} stops profiling, as it will bring no more results", entry.process.rank);
     send(address, StopProfiling{});
     stopped.insert(entry.id);
   }
@@ -275,7 +278,7 @@ void Head::check_start_up(Instant now) {
         "The program has launched no kernel in {:g} s, and is probably waiting for the rank that never joined.",
         timeout_s));
   }
-  // Only a warning: such a rank may be preparing data, and nothing of ours is waiting for it yet.
+  // This is only a warning: such a rank may be preparing data, and nothing of ours is waiting for it yet.
   const bool overdue =
       settings_.lockstep && !started_up_ && first_joined_at_ && now > *first_joined_at_ + from_seconds(timeout_s);
   if (overdue && !coordinator_.held_since() && !std::exchange(warned_of_start_up_, true)) {
@@ -289,16 +292,12 @@ void Head::tick(Instant now) {
   check_start_up(now);
   if (review_at_ && now >= *review_at_) review_results(now);
   const auto& entries = rank_table_.entries();
-  const auto at_work = [&](const auto& each) {
-    const RankTable::Entry& entry = each.second;
-    return !entry.over() && !coordinator_.last_kernel(entry.id).empty();
-  };
-  if (kill_at_ && now >= *kill_at_ && std::none_of(entries.begin(), entries.end(), at_work)) end_job("");
+  const auto has_arrived = [&](const auto& each) { return !coordinator_.last_kernel(each.second.id).empty(); };
+  const auto at_work = [&](const auto& each) { return !each.second.over() && has_arrived(each); };
+  if (kill_at_ && now >= *kill_at_ && std::ranges::none_of(entries, at_work)) end_job("");
   if (const auto deadline = coordinator_.next_deadline(); deadline && now >= *deadline) coordinator_.tick(now);
   if (const auto deadline = start_up_deadline(); !deadline || now < *deadline) return;
-  const auto waiting = std::find_if(entries.begin(), entries.end(), [&](const auto& entry) {
-    return !coordinator_.last_kernel(entry.second.id).empty();
-  });
+  const auto waiting = std::ranges::find_if(entries, has_arrived);
   tell(Notice::Level::kDegraded,
        fmt::format("The first gate timed out after {:g} s: {} had not started CUDA{}. The others go ahead. Check the "
                    "number of peers, or raise --lockstep-timeout if start-up is slow.",
@@ -307,8 +306,7 @@ void Head::tick(Instant now) {
                    waiting != entries.end()
                        ? fmt::format(" while \"{}\" was held", coordinator_.last_kernel(waiting->second.id))
                        : ""));
-  started_up_ = true;
-  coordinator_.end_start_up(now);
+  end_start_up(now);
   review(now);
 }
 

@@ -1,10 +1,8 @@
 #pragma once
 
-#include <optional>
 #include <set>
 #include <unordered_map>
-#include <utility>
-#include <vector>
+#include <variant>
 
 #include "lockstep/gates/coordinator.h"
 #include "lockstep/job/rank_table.h"
@@ -12,13 +10,12 @@
 
 namespace prof {
 
-/// What the head decides about a running job's agents: their ranks, their gates, and when profiling or the job ends.
+/// Decides about a running job's agents: their ranks, their gates, and when profiling or the job ends.
 /// Like the Coordinator inside it, it has no clock or socket.
 class Head {
  public:
   static constexpr int kEveryPeer = -1;
-  /// Notices go to the head's own `prof`.
-  static constexpr int kOwnPeer = 0;
+  static constexpr int kOwnPeer = 0;  ///< The head's own `prof` is this peer, and gets the notices.
 
   struct ToPeer {
     int peer = 0;
@@ -32,11 +29,11 @@ class Head {
 
   explicit Head(const Settings& settings);
 
-  /// See RankTable::add_peer.
+  /// `ranks` overrides how many ranks the peer is expected to bring.
   void add_peer(int peer, const PeerHello& hello, std::optional<int> ranks);
   /// The peer's `prof` has finished or, if `loss` says how, been lost. Its agents go with it.
   void close_peer(int peer, const std::string& loss, Instant now);
-  /// Before `close_peer`: the peer's program has failed or been interrupted.
+  /// The peer's program has failed or been interrupted. Call this before `close_peer`.
   void note_failure(int peer);
   /// The job starts although a `prof` is missing. Where ranks are started by hand, its rank is probably missing too,
   /// and the program will hang in its own start-up; so the job is ended unless it launches a kernel within the
@@ -44,7 +41,7 @@ class Head {
   void start_short(Instant now);
   void handle(int peer, const FromAgent& from, Instant now);
   void handle(int peer, const ProcessGone& gone, Instant now);
-  /// `link` is not 0, and is the same for all of a node's messages.
+  /// `link` is not 0, and is the same for all of one node's messages.
   void handle(uint64_t link, NodeArrival merged, Instant now);
 
   /// Call it at `next_deadline`, and a few times a second.
@@ -52,12 +49,12 @@ class Head {
   std::optional<Instant> next_deadline() const;
   bool degraded() const { return degraded_; }
   std::optional<int> failed_rank() const { return failed_.empty() ? std::nullopt : std::optional(*failed_.begin()); }
-  /// For a head that stands in for another: what that one said on leaving, or nothing if it was lost.
+  /// This head stands in for another, which left with `ack` or, if there is none, was lost.
   void succeed(const std::optional<JobDoneAck>& ack);
   Output take_output();
 
  private:
-  /// The callers of its last NodeArrival, and what they were at that version of the roster.
+  /// Remembers the callers of a node's last NodeArrival, and their entries at that version of the rank table.
   struct Node {
     std::vector<NodeArrival::Caller> callers;
     std::vector<std::pair<RankTable::Entry*, Coordinator::ArrivingRank>> known;
@@ -67,18 +64,20 @@ class Head {
   void admit_agent(AgentAddress address, const Hello& hello, Instant now);
   void arrive(RankTable::Entry& entry, const Arrival& arrival, Instant now);
   void identify_callers(uint64_t link, Node& node);
-  /// False if the agent has been let through at once.
+  /// Releases an agent that is no longer gated at once, and then returns false.
   bool admit_to_gate(const RankTable::Entry& entry, uint64_t ticket);
   void note_arrival(RankTable::Entry& entry, const Arrival& arrival, Instant now);
-  /// With no `gone`, its `prof` has left, and the process itself may still run.
+  /// With no `gone`, the agent's `prof` has left, and the process itself may still run.
   void remove(RankTable::Entry& entry, const std::optional<ProcessGone>& gone, Instant now);
-  /// A rank that has gone, and that the entry's kernel has by now waited too long for.
+  /// Finds a rank that has gone, and that the entry's kernel has by now waited too long for.
   std::optional<int> find_gone_partner(const RankTable::Entry& entry, const RunningKernel& running) const;
   void watch(const RankTable::Entry& entry, const Heartbeat& beat, Instant now);
+  /// Sees whether start-up has ended, and whether profiling has.
   void review(Instant now);
   void review_results(Instant now);
   std::optional<Instant> start_up_deadline() const;
   void check_start_up(Instant now);
+  void end_start_up(Instant now);
   void tell(Notice::Level level, std::string text);
   void end_job(std::string reason);
   std::string describe(const RankTable::Entry& entry) const;
@@ -93,8 +92,8 @@ class Head {
   Output output_;
   bool started_up_ = false;
   std::optional<Instant> review_at_;
-  std::set<int> lost_;    ///< Ranks that ended with no goodbye, as a healthy worker does by _exit.
-  std::set<int> failed_;  ///< Ranks that are known to have failed or been interrupted.
+  std::set<int> lost_;    ///< These ranks ended with no AgentExit, as even a healthy worker does by _exit.
+  std::set<int> failed_;  ///< These ranks are known to have failed or been interrupted.
   bool has_launcher_ = false;
   bool prof_lost_ = false;
   std::optional<Instant> kill_at_;

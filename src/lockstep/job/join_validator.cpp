@@ -95,13 +95,12 @@ std::optional<std::string> JoinValidator::doubt() const {
   if (head.has_launcher || other == hellos_.end()) return std::nullopt;
   return "The head, " + describe(head) + ", and " + describe(*other) +
          " run different commands, or in different folders. If they belong to two jobs, the results are mixed: give "
-         "each "
-         "job its own --communicator-tcp-port.";
+         "each job its own --communicator-tcp-port.";
 }
 
 int JoinValidator::add(PeerHello hello) {
   if (hello.rank) peer_of_rank_[*hello.rank] = joined();
-  if (!hellos_.empty()) hello.settings = {};  // They are the head's, and the metrics' names take room.
+  if (!hellos_.empty()) hello.settings = {};  // They equal the head's, and the metrics' names take room.
   hellos_.push_back(std::move(hello));
   return joined() - 1;
 }
@@ -116,8 +115,7 @@ std::string JoinValidator::describe_absent() const {
 }
 
 bool JoinValidator::one_name() const {
-  return std::all_of(hellos_.begin(), hellos_.end(),
-                     [&](const PeerHello& hello) { return hello.report == hellos_.front().report; });
+  return std::ranges::all_of(hellos_, [&](const PeerHello& hello) { return hello.report == hellos_.front().report; });
 }
 
 std::optional<std::string> JoinValidator::report_problem() const {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "protocol/message.h"
+#include "protocol/job.h"
 
 namespace prof {
 
@@ -16,11 +16,11 @@ class JoinValidator {
  public:
   explicit JoinValidator(std::string run) : run_(std::move(run)) {}
 
-  /// Why the newcomer does not fit with those that have joined; nothing if it does.
+  /// Says why the newcomer does not fit with those that have joined, or nothing if it does.
   std::optional<std::string> conflict(const PeerHello& hello) const;
-  /// Whether the launchers' variables show that the newcomer belongs to another job.
+  /// Says whether the launchers' variables show that the newcomer belongs to another job.
   bool is_stranger(const PeerHello& hello) const;
-  /// For a job that was started by hand: why its peers may belong to two jobs. Nothing if they seem alike.
+  /// Says why the peers of a job that was started by hand may belong to two jobs, or nothing if they seem alike.
   std::optional<std::string> doubt() const;
   /// Returns the peer's index.
   int add(PeerHello hello);
@@ -28,11 +28,11 @@ class JoinValidator {
   const PeerHello& hello(int peer) const { return hellos_.at(static_cast<size_t>(peer)); }
   int joined() const { return static_cast<int>(hellos_.size()); }
   bool full() const { return !hellos_.empty() && joined() >= hellos_.front().peers; }
-  /// "rank 3 on gpu07".
+  /// Returns a text such as "rank 3 on gpu07".
   static std::string describe(const PeerHello& hello);
   std::string describe_absent() const;
 
-  /// Why some report could not be written; nothing if all can.
+  /// Says why some report could not be written, or nothing if all can.
   std::optional<std::string> report_problem() const;
   /// Call it for each peer in order, once the job starts.
   JobStart start(int peer);
@@ -43,7 +43,7 @@ class JoinValidator {
   std::string run_;
   std::vector<PeerHello> hellos_;
   std::map<int, int> peer_of_rank_;
-  std::set<std::string> reports_;  ///< Of the peers that have started.
+  std::set<std::string> reports_;  ///< The peers that have started use these report names.
   std::optional<bool> merged_;
 };
 

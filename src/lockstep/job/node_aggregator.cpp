@@ -11,15 +11,15 @@ namespace {
 
 using namespace std::chrono_literals;
 
-/// For a rank that has to come, and for one that may.
+/// An arrival waits this long for a rank that has to come, or for one that only may.
 constexpr Duration kFirmHold = 100ms;
 constexpr Duration kSoftHold = 10ms;
-/// For what all ranks say at about the same time, once.
+/// A message that all ranks send once, at about the same time, waits this long for the others.
 constexpr Duration kBriefHold = 2ms;
 
 uint64_t kind_of(const GateArrival& arrival) { return stable_hash(arrival.kernel) ^ arrival.group.communicator; }
 
-/// Whether an arrival that was made before it may leave after it.
+/// Says whether the message may leave ahead of an arrival that came before it.
 bool may_overtake(const ProfToHead& message) {
   return peek<Heartbeat>(message) != nullptr || std::holds_alternative<KeepAlive>(message) ||
          std::holds_alternative<UploadPending>(message) || std::holds_alternative<UploadChunk>(message);

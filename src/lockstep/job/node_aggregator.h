@@ -20,31 +20,32 @@ namespace prof {
 /// another rank of the node anyway. It has no clock or socket.
 class NodeAggregator {
  public:
-  /// From a `prof`. `bytes` are passed on whatever they are, and `message` is what they say, or null.
+  /// Takes a message from a `prof`. The bytes are passed on even if they could not be decoded, and `message` is null.
   void add(uint64_t link, std::string bytes, const ProfToHead* message, Instant now);
   void close(uint64_t link, Instant now);
-  /// What the head tells a `prof`.
+  /// Learns from what the head tells a `prof` which agents are likely to arrive next.
   void on_downstream(uint64_t link, const JobUpdate& update);
-  /// Each agent's own release, with the link of its `prof`.
+  /// Returns each agent's own release, with the link of its `prof`.
   std::vector<std::pair<uint64_t, JobUpdate>> share_out(const NodeRelease& common) const;
 
+  /// Says when `take` has to be called, if anything is waiting.
   std::optional<Instant> due() const { return due_; }
   bool is_full() const { return size_bytes_ > limits::kBundleBytes; }
   Bundle take(Instant now);
 
  private:
   struct Agent {
-    std::set<uint64_t> tickets;  ///< Of the arrivals that have no answer yet.
+    std::set<uint64_t> tickets;  ///< These arrivals have no answer yet.
     std::map<uint64_t, int> comm_ranks;
-    Release plan;                         ///< Its latest line-ups and replay.
-    std::unordered_set<uint64_t> misses;  ///< The kinds of gate that it was waited for at in vain.
+    Release plan;                         ///< Names the agent's latest barriers and replay.
+    std::unordered_set<uint64_t> misses;  ///< Gates of these kinds have waited for the agent in vain.
   };
   struct Held {
     GateArrival arrival;
     Instant until;
   };
 
-  /// False if the message has to go on as it is.
+  /// Returns false if the message has to go on as it is.
   bool combine(Bundle::Part& part, const ProfToHead& message);
   /// Takes note of the message, and returns how long it may wait for others to travel with.
   Duration note(uint64_t link, const ProfToHead& message, Instant now);
@@ -53,7 +54,7 @@ class NodeAggregator {
   static bool is_awaited(const Agent& agent, const GateArrival& arrival);
   void send_by(Instant when) { due_ = std::min(due_.value_or(when), when); }
 
-  std::map<AgentAddress, Agent> agents_;  ///< By link, in place of the peer.
+  std::map<AgentAddress, Agent> agents_;  ///< The addresses hold the link in place of the peer.
   std::map<uint64_t, int> peer_of_link_;
   std::map<int, uint64_t> link_of_peer_;
   ArrivalMerger merger_;

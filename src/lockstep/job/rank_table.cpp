@@ -39,7 +39,7 @@ RankTable::Entry& RankTable::admit(AgentAddress address, const Hello& hello, std
   int rank = claims ? *hello.rank : address.peer;
   if (!claims) {
     // With no launcher, a process that follows an earlier one under the same `prof` is that rank's next program.
-    const auto vacant = std::find_if(peer.joined.begin(), peer.joined.end(), [&](int r) { return find(r) == nullptr; });
+    const auto vacant = std::ranges::find_if(peer.joined, [&](int r) { return find(r) == nullptr; });
     if (peer.lacking() <= 0 && vacant != peer.joined.end()) {
       rank = *vacant;
     } else if (peer_of_rank_.contains(rank)) {
@@ -53,7 +53,7 @@ RankTable::Entry& RankTable::admit(AgentAddress address, const Hello& hello, std
     helper = same_peer && peer.lacking() <= 0;
     if (!helper) rank = unused_rank();
   }
-  if (!helper && std::find(peer.joined.begin(), peer.joined.end(), rank) == peer.joined.end()) {
+  if (!helper && std::ranges::find(peer.joined, rank) == peer.joined.end()) {
     peer.joined.push_back(rank);
     peer_of_rank_[rank] = address.peer;
   }

@@ -5,15 +5,14 @@
 #include <set>
 #include <string>
 #include <unordered_map>
-#include <utility>
 #include <vector>
 
-#include "lockstep/gates/groups.h"
-#include "protocol/message.h"
+#include "lockstep/gates/pending_ranks.h"
+#include "protocol/agent.h"
 
 namespace prof {
 
-/// An agent's address: its `prof`, and the number that `prof` gave it.
+/// Names an agent by its `prof`, and by the number that this `prof` gave it.
 struct AgentAddress {
   int peer = 0;
   uint64_t process = 0;
@@ -29,15 +28,14 @@ class RankTable {
     MemberId id = 0;
     Process process;
     AgentAddress address;
-    uint64_t node = 0;  ///< If set, that link shares out the releases that it has in common with others.
+    uint64_t node = 0;  ///< If this is set, the agent's releases go to that link in a NodeRelease.
     bool finished = false;
     bool stopped = false;
     bool exited = false;
-
-    /// Whether all its arrivals so far were a bystander's; nothing before the first.
+    /// Says whether --ranks or --devices has left out all its launches so far. It is unset before the first.
     std::optional<bool> sync_only;
 
-    /// It will bring no more results.
+    /// Says whether the agent will bring no more results.
     bool over() const { return finished || exited || sync_only.value_or(false); }
     bool is_gated() const { return !exited && !stopped; }
     bool is_rank() const { return id < kFirstHelper; }
@@ -45,7 +43,7 @@ class RankTable {
 
   /// `rank` is the `prof`'s own, from its launcher. `ranks` overrides how many it is expected to bring.
   void add_peer(int peer, std::string host, std::optional<int> rank, std::optional<int> ranks);
-  /// Those that it has brought so far.
+  /// Returns the ranks that the peer has brought so far.
   const std::vector<int>& ranks_of(int peer) const { return peers_.at(peer).joined; }
   /// The peer will bring no more ranks.
   void close_peer(int peer);
@@ -56,7 +54,7 @@ class RankTable {
   Entry* find(AgentAddress address);
   const Entry* find(MemberId id) const;
   const std::map<AgentAddress, Entry>& entries() const { return entries_; }
-  /// While it stays the same, so does what `find` returns.
+  /// What `find` has returned stays valid for as long as this number stays the same.
   uint64_t version() const { return version_; }
 
   bool complete() const { return lacking_.empty(); }
@@ -78,11 +76,11 @@ class RankTable {
   void count(int peer);
 
   std::map<int, Peer> peers_;
-  std::set<int> lacking_;  ///< The peers that have ranks to come.
+  std::set<int> lacking_;  ///< These peers have ranks yet to come.
   std::map<AgentAddress, Entry> entries_;
   std::unordered_map<MemberId, const Entry*> by_id_;
   uint64_t version_ = 0;
-  std::map<int, int> peer_of_rank_;  ///< Every rank that has ever joined.
+  std::map<int, int> peer_of_rank_;  ///< Holds every rank that has ever joined.
   MemberId next_helper_ = kFirstHelper;
 };
 

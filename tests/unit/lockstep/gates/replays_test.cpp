@@ -12,7 +12,8 @@ using namespace std::chrono_literals;
 using testing::HasSubstr;
 using CapabilityKind = ReplayCapability::Kind;
 
-Release begin_replay(const SharedMemory& memory, const std::map<MemberId, ReplayCapability>& capabilities, size_t ranks) {
+Release begin_replay(const SharedMemory& memory, const std::map<MemberId, ReplayCapability>& capabilities,
+                     size_t ranks) {
   std::deque<GateArrival> arrivals;
   std::vector<Replays::Participant> participants;
   participants.reserve(capabilities.size());
@@ -51,7 +52,8 @@ TEST(Replays, MemoryWhoseSharersAreNotKnownNeedsEveryRank) {
 
 TEST(Replays, OneObstacleStopsAllAndNamesItsRank) {
   SharedMemory memory;
-  EXPECT_EQ(begin_replay(memory, {{0, {CapabilityKind::kAlone}}, {1, {.obstacle = "no"}}}, 2).obstacle, "on rank 1, no");
+  EXPECT_EQ(begin_replay(memory, {{0, {CapabilityKind::kAlone}}, {1, {.obstacle = "no"}}}, 2).obstacle,
+            "on rank 1, no");
 }
 
 TEST(ReplayChoice, AutoAsksForMoreThanKernel) {
@@ -64,7 +66,8 @@ TEST(ReplayChoice, AutoAsksForMoreThanKernel) {
   }
   EXPECT_EQ(choose_capability({.imports = true}, {}).kind, CapabilityKind::kTogether);
   EXPECT_EQ(choose_capability({.imports = true}, insisting).kind, CapabilityKind::kEither);
-  EXPECT_EQ(choose_capability({.exports = true, .reaches_shared_memory = true}, insisting).kind, CapabilityKind::kTogether);
+  EXPECT_EQ(choose_capability({.exports = true, .reaches_shared_memory = true}, insisting).kind,
+            CapabilityKind::kTogether);
   EXPECT_EQ(choose_capability({.obstacle = "no"}, insisting).obstacle, "no");
 }
 

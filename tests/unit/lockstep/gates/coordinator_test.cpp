@@ -2,6 +2,8 @@
 
 #include <gmock/gmock.h>
 
+#include "base/log.h"
+
 namespace prof {
 namespace {
 
@@ -251,6 +253,53 @@ TEST_F(Gates, ASkippedLaunchReleasesItsPeerAsIncomplete) {
   gates.handle(1, LaunchCount{.kernel = "k", .group = {.kind = Group::Kind::kEveryone}}, now);
   EXPECT_THAT(released(), ElementsAre(0));
   EXPECT_FALSE(plans[0].complete);
+}
+
+/// Turns the debug log on for one test.
+class LoggedGates : public Gates {
+ protected:
+  LoggedGates() {
+    setenv(kLogVariable, "debug", 1);
+    start_debug_log("head");
+    testing::internal::CaptureStderr();
+  }
+  ~LoggedGates() override {
+    stop_debug_log();
+    unsetenv(kLogVariable);
+  }
+};
+
+TEST_F(LoggedGates, SayWhyTheyOpened) {
+  start(3);
+  for (const int rank : {0, 1, 2}) arrive(rank, "a", true);
+  for (const int rank : {0, 1}) arrive(rank, "b", false);
+  wait(3s);
+  gates.leave(1, now);
+  for (const int rank : {2, 0}) arrive(rank, "a", true);
+  const std::string log = testing::internal::GetCapturedStderr();
+  EXPECT_THAT(log, HasSubstr("ranks 0-2 at launch 1 of \"a\" opens after 0.000 s: all ranks have arrived"));
+  EXPECT_THAT(log, HasSubstr("\"b\" stops waiting, as it has timed out: rank 2 on node2 is missing"));
+  EXPECT_THAT(log, HasSubstr("\"b\" opens after 3.000 s: the rest of its 3 ranks"));
+  EXPECT_THAT(log, HasSubstr("launch 2 of \"a\" opens after 0.000 s: rank 1 on node1 has left"));
+}
+
+TEST_F(LoggedGates, SayWhoCollectsAndWhyThereIsNoReplay) {
+  start(2);
+  for (const int rank : {0, 1}) {
+    const ReplayCapability capability{.obstacle = rank == 1 ? "it prints" : ""};
+    gates.handle(rank,
+                 GateArrival{.ticket = 1,
+                             .kernel = "k",
+                             .group = {Group::Kind::kEveryone},
+                             .intent = Intent::kOpen,
+                             .ready = true,
+                             .device = "gpu",
+                             .capability = capability},
+                 now);
+  }
+  const std::string log = testing::internal::GetCapturedStderr();
+  EXPECT_THAT(log, HasSubstr("The counters go to rank 0\n"));
+  EXPECT_THAT(log, HasSubstr("No replay of \"k\": on rank 1, it prints"));
 }
 
 TEST_F(Gates, NoStepOutlivesItsReplay) {

@@ -55,6 +55,15 @@ TEST_F(TwoRanks, AGateThatWasHeldWhenProfilingEndedNeverTimesOut) {
   EXPECT_EQ(sent<Notice>(1h), 0);
 }
 
+TEST_F(TwoRanks, AnArrivalWithNoTicketIsNotCountedAsALaunch) {
+  start({.lockstep = true});
+  say(0, GateArrival{.kernel = "k", .group = {Group::Kind::kEveryone}});
+  arrive(1);
+  EXPECT_EQ(sent<Release>(), 0);
+  arrive(0);
+  EXPECT_EQ(sent<Release>(), 2);
+}
+
 TEST_F(TwoRanks, ASyncOnlyRankKeepsStepUntilTheOthersHaveFinished) {
   start({.lockstep = true, .kill = true});
   arrive(0, true);

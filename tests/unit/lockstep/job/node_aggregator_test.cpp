@@ -93,7 +93,8 @@ TEST_F(AggregatorTest, RanksThatHaveGoneOrStoppedAreNotWaitedFor) {
 class MergingTest : public AggregatorTest {
  protected:
   MergingTest() {
-    for (int rank = 1; rank <= 4; ++rank) aggregator.on_downstream(static_cast<uint64_t>(rank), JobStart{"", 10 + rank});
+    for (int rank = 1; rank <= 4; ++rank)
+      aggregator.on_downstream(static_cast<uint64_t>(rank), JobStart{"", 10 + rank});
   }
 
   void launch(uint64_t rank, uint64_t ticket) {
