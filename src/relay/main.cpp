@@ -38,8 +38,7 @@ int serve() {
   RelayOrders orders;
   if (read(STDIN_FILENO, &orders, sizeof orders) != sizeof orders) return 1;
   orders.head_ip.back() = 0;
-  // The relay detaches: the prof would take a child for part of its program, and a launcher signals a rank's whole
-  // group.
+  // Detach, as the prof would take a child for part of its program, and a launcher signals a rank's whole group.
   if (const pid_t child = fork(); child != 0) return child < 0 ? 1 : 0;
   setsid();
   // Slurm signals every process of a step. The profs then still have results to send, and we end when they have.

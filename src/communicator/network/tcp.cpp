@@ -16,7 +16,7 @@
 namespace prof {
 namespace {
 
-// A stable ROUTER does not report disconnects, but refuses to send to a peer that has gone. So the hub probes.
+// Only ZeroMQ's draft API reports disconnects. But a ROUTER refuses to send to a peer that has gone, so the hub probes.
 constexpr auto kProbeInterval = std::chrono::milliseconds(250);
 constexpr int kLingerMs = 1000;
 // Each frame begins with one of these, so that an empty message differs from a probe.

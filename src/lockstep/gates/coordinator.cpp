@@ -92,7 +92,7 @@ void Coordinator::handle(MemberId id, const CommunicatorJoined& joined, Instant 
   if (id >= kFirstHelper) return;
   groups_.add(id, joined);
   if (joined.size > 1) note_interaction(id);
-  needs_recount_ = true;  // Until then, the communicator's gates wait for the ranks that have not announced themselves.
+  needs_recount_ = true;  // A gate of the communicator may have been waiting to learn who this rank is.
   settle_soon(now);
 }
 

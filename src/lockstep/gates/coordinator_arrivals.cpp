@@ -154,8 +154,7 @@ Coordinator::Gates::iterator Coordinator::count_launches(Callers& callers, const
   return gate;
 }
 
-// A replay step is a firm gate for the replay's ranks. A replay has one at a time, and only its release ends the
-// replay.
+// A replay step is a firm gate for the replay's ranks. Only a step's release ends a replay, so no step outlives one.
 void Coordinator::arrive_at_step(Callers callers, const ReplayStep& step, Instant now) {
   note_presence(callers, step.kernel);
   const GateKey key{"replay", step.replay};

@@ -107,7 +107,7 @@ Instant Coordinator::deadline(const Gate& gate) const {
   if (waits_firmly(gate) && gate.replay == 0) return firm;
   Instant from = gate.since;
   for (const MemberId id : gate.missing.list()) from = std::max(from, members_.at(id).busy_at);
-  // A rank may need long to save its memory.
+  // A replay step waits longer than a firm gate, as a rank may need long to save its memory.
   if (gate.replay != 0) return std::min(firm + timeouts_.handover, from + timeouts_.soft) + timeouts_.firm;
   return std::min(firm, from + timeouts_.soft);
 }
