@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <string_view>
 #include <type_traits>
 
@@ -27,18 +26,17 @@ constexpr size_t count_fields() {
   }
 }
 
-constexpr size_t count_names(std::string_view list) { return 1 + static_cast<size_t>(std::ranges::count(list, ',')); }
-
-// C++20 has no structured binding of variable length, so there is one case for each number of fields.
+// C++20 has no structured binding of variable length, so there is one case for each number of fields. The macros for
+// several cases are given the `n` names so far, and make further names from the prefix `x`.
 // clang-format off
-#define PROF_CASE(...) \
-  if constexpr (kCount == count_names(#__VA_ARGS__)) { auto& [__VA_ARGS__] = value; visit(__VA_ARGS__); }
+#define PROF_CASE(n, ...) if constexpr (kCount == (n)) { auto& [__VA_ARGS__] = value; visit(__VA_ARGS__); }
 #define PROF_4_NAMES(x) x##0, x##1, x##2, x##3
-#define PROF_4_CASES(x, ...) PROF_CASE(__VA_ARGS__, x##0) PROF_CASE(__VA_ARGS__, x##0, x##1) \
-  PROF_CASE(__VA_ARGS__, x##0, x##1, x##2) PROF_CASE(__VA_ARGS__, x##0, x##1, x##2, x##3)
+#define PROF_4_CASES(x, n, ...) PROF_CASE((n) + 1, __VA_ARGS__, x##0) PROF_CASE((n) + 2, __VA_ARGS__, x##0, x##1) \
+  PROF_CASE((n) + 3, __VA_ARGS__, x##0, x##1, x##2) PROF_CASE((n) + 4, __VA_ARGS__, PROF_4_NAMES(x))
 #define PROF_12_NAMES(x) PROF_4_NAMES(x##a), PROF_4_NAMES(x##b), PROF_4_NAMES(x##c)
-#define PROF_12_CASES(x, ...) PROF_4_CASES(x##a, __VA_ARGS__) PROF_4_CASES(x##b, __VA_ARGS__, PROF_4_NAMES(x##a)) \
-  PROF_4_CASES(x##c, __VA_ARGS__, PROF_4_NAMES(x##a), PROF_4_NAMES(x##b))
+#define PROF_12_CASES(x, n, ...) PROF_4_CASES(x##a, n, __VA_ARGS__) \
+  PROF_4_CASES(x##b, (n) + 4, __VA_ARGS__, PROF_4_NAMES(x##a)) \
+  PROF_4_CASES(x##c, (n) + 8, __VA_ARGS__, PROF_4_NAMES(x##a), PROF_4_NAMES(x##b))
 
 /// Calls `visit` once, with all fields of the aggregate as its arguments.
 template <class T, class Visit>
@@ -46,11 +44,11 @@ void with_fields([[maybe_unused]] T& value, Visit visit) {
   constexpr size_t kCount = count_fields<std::remove_const_t<T>>();
   static_assert(std::is_aggregate_v<T> && kCount <= 49 && (kCount == 0) == std::is_empty_v<T>);
   if constexpr (kCount == 0) visit();
-  PROF_CASE(first)
-  PROF_12_CASES(a, first)
-  PROF_12_CASES(b, first, PROF_12_NAMES(a))
-  PROF_12_CASES(c, first, PROF_12_NAMES(a), PROF_12_NAMES(b))
-  PROF_12_CASES(d, first, PROF_12_NAMES(a), PROF_12_NAMES(b), PROF_12_NAMES(c))
+  PROF_CASE(1, first)
+  PROF_12_CASES(a, 1, first)
+  PROF_12_CASES(b, 13, first, PROF_12_NAMES(a))
+  PROF_12_CASES(c, 25, first, PROF_12_NAMES(a), PROF_12_NAMES(b))
+  PROF_12_CASES(d, 37, first, PROF_12_NAMES(a), PROF_12_NAMES(b), PROF_12_NAMES(c))
 }
 // clang-format on
 
