@@ -29,19 +29,16 @@ void set_up_console(const Options& options, Console& console, bool output_is_dat
   if (output_is_data) console.reserve_for_results();
 }
 
-void print_warnings(const Options& options, Console& console) {
+/// All profs of a tcp job have the same options, so where they share a terminal, rank 0 warns for all.
+void print_warnings(const Options& options, Console& console, bool on_every_rank = false) {
+  const bool is_first = detect_placement().value_or(Placement{}).rank == 0;
+  if (!on_every_rank && !is_first && options.communicator == CommunicatorKind::kTcp && !options.log_file) return;
   if (options.config_file && !options.config_hides_itself) console.info(config_line(options));
   for (const std::string& warning : options.warnings) console.warn(warning);
   const std::string extension(ReportPath::ncu_extension(options.report.value_or("")));
   if (extension.empty()) return;
   console.warn("prof does not write " + extension + " files. The report is " + planned_report_name(options) +
                "; read it with prof --import.");
-}
-
-/// All profs of a tcp job have the same options, so where they share a terminal, rank 0 warns for all.
-bool warns_for_job(const Options& options) {
-  const auto placement = detect_placement();
-  return !placement || placement->rank == 0 || options.communicator != CommunicatorKind::kTcp || options.log_file;
 }
 
 int run(const HelpCommand& help, Console& /*console*/) {
@@ -52,7 +49,7 @@ int run(const HelpCommand& help, Console& /*console*/) {
 int run(const ProfileCommand& profile, Console& console) {
   set_up_console(profile, console, profile.json);
   const Options options = plan_metrics(profile);
-  if (warns_for_job(options)) print_warnings(options, console);
+  print_warnings(options, console);
   if (options.verbose) describe_run(options, console);
   return Supervisor(options, console).run();
 }
@@ -61,14 +58,14 @@ int run(const ProfileCommand& profile, Console& console) {
 int run(const DryRunCommand& given, Console& console) {
   if (given.config_hides_itself) Console::insist(config_line(given));
   const Options options = given.imports.empty() ? plan_metrics(given, /*may_ask_gpu=*/false) : Options(given);
-  print_warnings(options, console);
+  print_warnings(options, console, /*on_every_rank=*/true);
   describe_run(options, console);
   return 0;
 }
 
 int run(const DoctorCommand& doctor, Console& console) {
   set_up_console(doctor, console, /*output_is_data=*/false);
-  if (warns_for_job(doctor)) print_warnings(doctor, console);
+  print_warnings(doctor, console);
   return run_doctor(doctor, console) ? 0 : kExitError;
 }
 

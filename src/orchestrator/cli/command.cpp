@@ -63,7 +63,7 @@ Arguments gather_arguments(Options& options, Mode mode) {
   if (given.empty()) options.config_file.reset();
   given.insert(given.end(), options.command.arguments.begin(), options.command.arguments.end());
   Arguments arguments(std::move(given));
-  for (const char* used : {"--config-file", "--config-file-path"}) arguments.has(used);
+  for (const char* used : {"--config-file", "--config-file-path"}) arguments.has(used);  // They need no warning.
   return arguments;
 }
 
@@ -105,8 +105,8 @@ Command query_command(Arguments& arguments, Options options) {
   return query;
 }
 
-Command doctor_command(Arguments& arguments, Options options) {
-  if (!options.command.program.empty() || mode_of(Arguments(options.command.arguments)) == Mode::kImport)
+Command doctor_command(Arguments& arguments, Options options, Mode mode) {
+  if (!options.command.program.empty() || mode == Mode::kImport)
     throw std::invalid_argument("--doctor takes no program or report.");
   bind_communicator(arguments, options, detect_placement() || arguments.has("--communicator-tcp-num-peers"));
   warn_of_unbound(arguments, options, "with --doctor");
@@ -170,7 +170,7 @@ Command parse_command(const std::vector<std::string>& words) {
 
   if (mode == Mode::kList || mode == Mode::kQuery)
     return (arguments.has("--query-metrics") ? query_command : list_command)(arguments, std::move(options));
-  if (arguments.has("--doctor")) return doctor_command(arguments, std::move(options));
+  if (arguments.has("--doctor")) return doctor_command(arguments, std::move(options), mode);
   const bool dry_run = arguments.has("--dry-run");
   (mode == Mode::kImport ? bind_import : bind_profile)(arguments, options);
   if (dry_run) return DryRunCommand{std::move(options)};

@@ -58,20 +58,18 @@ std::set<std::string> planned_metrics(const Options& options) {
   return names;
 }
 
+/// Returns the chip's metrics that --metrics selects, or all of them, to the depth of --query-metrics-mode.
 Chip::Names queried_names(const Chip& chip, const QueryCommand& query) {
-  const auto& items = query.collection.metrics;
   Chip::Names names = chip.base_names();
-  if (!items.empty()) {
-    std::set<std::string> wanted;
-    for (const Argument& item : items) {
-      const auto expression = after_prefix(item, kRegexPrefix);
-      const Pattern pattern =
-          expression ? Pattern::for_metrics(*expression) : Pattern::literal(item.value.substr(0, item.value.find('.')));
-      std::ranges::copy_if(names, std::inserter(wanted, wanted.end()),
-                           [&](const std::string& name) { return pattern.matches(name); });
-    }
-    names.assign(wanted.begin(), wanted.end());
+  std::set<std::string> wanted;
+  for (const Argument& item : query.collection.metrics) {
+    const auto expression = after_prefix(item, kRegexPrefix);
+    const Pattern pattern =
+        expression ? Pattern::for_metrics(*expression) : Pattern::literal(item.value.substr(0, item.value.find('.')));
+    std::ranges::copy_if(names, std::inserter(wanted, wanted.end()),
+                         [&](const std::string& name) { return pattern.matches(name); });
   }
+  if (!query.collection.metrics.empty()) names.assign(wanted.begin(), wanted.end());
   if (query.depth == QueryCommand::Depth::kBase) return names;
   Chip::Names full;
   for (const std::string& base : names) std::ranges::move(chip.full_names(base), std::back_inserter(full));
@@ -141,11 +139,10 @@ void query_metrics(const QueryCommand& query, Console& console) {
   for (const std::string_view metric : kLaunchMetrics) {
     if (kind == (metric.starts_with("device__") ? "device" : "launch")) names.emplace(metric);
   }
-  const auto add = [&](SamplerKind sampler) {
+  if (kind == "source" || kind == "warpsampling") {
+    const SamplerKind sampler = kind == "source" ? SamplerKind::kInstructionCounts : SamplerKind::kWarpSampling;
     std::ranges::move(metrics_of(sampler), std::inserter(names, names.end()));
-  };
-  if (kind == "source") add(SamplerKind::kInstructionCounts);
-  if (kind == "warpsampling") add(SamplerKind::kWarpSampling);
+  }
   for (const auto& [group, members] : registry().groups) {
     if (kind == "groups" && !members.empty()) names.insert("group:" + group);
   }

@@ -12,7 +12,7 @@ namespace prof {
 namespace {
 
 constexpr Duration kFirstInterval = std::chrono::seconds(10);
-/// After this many lines the interval grows no further.
+/// The interval between progress lines grows with each line, up to this many.
 constexpr int kLinesToSlowDown = 6;
 
 std::string rough_time(double seconds) {
@@ -53,10 +53,9 @@ std::string RunProgress::describe(Instant now) const {
   double passes_left = 0;
   for (const auto& [key, passes] : open_) passes_left += passes.total - std::min(passes.done, passes.total);
   const bool has_count = settings_.launch_count && settings_.filter_mode == FilterMode::kGlobal;
-  for (const auto& [rank, results] : results_of_rank_) {
-    const uint64_t count = has_count ? settings_.launch_count.value_or(0) : 0;
+  const uint64_t count = has_count ? settings_.launch_count.value_or(0) : 0;
+  for (const auto& [rank, results] : results_of_rank_)
     passes_left += static_cast<double>(count - std::min(results, count)) * passes_each_;
-  }
   const std::string line =
       fmt::format("Progress after {}: {} complete, {} under way.", rough_time(to_seconds(now - start_.value_or(now))),
                   counted(complete_, "result", "results"), open_.size());

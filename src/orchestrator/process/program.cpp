@@ -70,8 +70,7 @@ std::optional<std::string> Program::find(const std::string& name) {
 void Program::check_exists(const std::string& name) {
   if (find(name)) return;
   if (name.find('/') != std::string::npos) cannot_start(name, std::strerror(errno));
-  cannot_start(name,
-               access(name.c_str(), X_OK) == 0 ? "it is not on the PATH; write ./" + name : "it is not on the PATH");
+  cannot_start(name, "it is not on the PATH" + (access(name.c_str(), X_OK) == 0 ? "; write ./" + name : ""));
 }
 
 Program::Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
