@@ -20,7 +20,7 @@ inline double to_seconds(Duration duration) { return std::chrono::duration<doubl
 inline int64_t to_nanoseconds(Duration duration) { return std::chrono::nanoseconds(duration).count(); }
 inline int64_t to_nanoseconds(Instant instant) { return to_nanoseconds(instant.time_since_epoch()); }
 
-/// The time left, in the form that poll(2) takes. Rounds up, so that a wait never ends early and spins.
+/// Returns the time left, as poll(2) takes it. It rounds up, so that a wait never ends early and spins.
 inline int milliseconds_until(Instant deadline) {
   const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
   return static_cast<int>(std::clamp<decltype(+left)>(left, 0, INT_MAX));

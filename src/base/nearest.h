@@ -6,10 +6,10 @@
 
 namespace prof {
 
-/// Up to `most` different candidates, the most like the word first. Letter case does not count.
+/// Returns up to `most` distinct candidates, those most like the word first. Letter case does not matter.
 std::vector<std::string> nearest(std::string_view word, const std::vector<std::string>& candidates, size_t most);
 
-/// " Nearest: a, b, c.", to end an error with. Empty if there are no candidates.
+/// Returns " Nearest: a, b, c." to end an error with, or an empty text if there are no candidates.
 std::string suggest(std::string_view word, const std::vector<std::string>& candidates);
 
 }  // namespace prof

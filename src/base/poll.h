@@ -6,17 +6,18 @@
 
 namespace prof {
 
-/// For how long after a gate's message a process looks for the next without sleeping. Being woken takes some 50 us.
+/// After a gate's message, a process spins this long for the next one, because waking from sleep takes some 50 us.
 inline constexpr Duration kSpinWindow = std::chrono::microseconds(200);
 
-/// False if the condition has not come true in time. Spins at first, since a late answer lengthens a user range.
+/// Waits for the condition, and returns false on a timeout. It spins at first, since a late answer would add to the
+/// time of the range being measured.
 template <class Condition>
-bool poll_until(Condition condition, Duration patience) {
+bool poll_until(Condition condition, Duration timeout) {
   using namespace std::chrono_literals;
   const Instant start = Clock::now();
   while (!condition()) {
     const Duration waited = Clock::now() - start;
-    if (waited >= patience) return false;
+    if (waited >= timeout) return false;
     if (waited < 2ms) {
       std::this_thread::yield();
     } else {

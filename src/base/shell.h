@@ -4,10 +4,9 @@
 #include <string_view>
 #include <vector>
 
-// Words as a shell writes and reads them.
 namespace prof {
 
-/// The words as a command line that a shell reads back unchanged. It is printable: a word with a control character
+/// Quotes the words so that a shell reads them back unchanged. The line is printable: a word with a control character
 /// is written as $'...', which bash, zsh and ksh know.
 std::string shell_line(const std::vector<std::string>& words);
 

@@ -36,6 +36,7 @@ std::optional<Placement> torchrun(const Variables& variables) {
   placement->local_size = variables.number("LOCAL_WORLD_SIZE").value_or(local ? placement->size : 1);
   // The run id is "none" in static multi-node jobs, but no two jobs can share torch's own port.
   placement->run = variables.text("TORCHELASTIC_RUN_ID") + ":" + variables.text("MASTER_PORT");
+  placement->started_by_hand = variables.text("TORCHELASTIC_RUN_ID").empty();
   return placement;
 }
 
@@ -108,8 +109,8 @@ std::optional<Placement> detect_placement(const Environment& environment) {
   auto outer = open_mpi(variables);
   if (!outer) outer = slurm(variables);
   // A wrapper script may copy the outer launcher's rank to RANK. The outer launcher's variables then say more.
-  const bool copied = by_torchrun && outer && variables.text("TORCHELASTIC_RUN_ID").empty() &&
-                      by_torchrun->rank == outer->rank && by_torchrun->size == outer->size;
+  const bool copied = by_torchrun && outer && by_torchrun->started_by_hand && by_torchrun->rank == outer->rank &&
+                      by_torchrun->size == outer->size;
   auto placement = by_torchrun && !copied ? by_torchrun : outer;
   // A script that sets its own rank and size may leave the launcher's local size behind.
   if (placement) placement->local_size = std::clamp(placement->local_size, 1, placement->size);

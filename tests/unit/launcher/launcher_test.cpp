@@ -53,6 +53,13 @@ TEST(Launcher, ACopiedRankKeepsItsLauncher) {
   EXPECT_EQ(place({srun(), {{"RANK", "9"}, {"WORLD_SIZE", "11"}}})->launcher, "Slurm");
 }
 
+TEST(Launcher, OnlyRanksStartedByHandHaveNone) {
+  const Variables by_hand{{"RANK", "0"}, {"WORLD_SIZE", "2"}};
+  EXPECT_FALSE(place({by_hand})->has_launcher());
+  EXPECT_TRUE(place({by_hand, {{"TORCHELASTIC_RUN_ID", ":7"}}})->has_launcher());
+  EXPECT_TRUE(place({mpirun()})->has_launcher());
+}
+
 TEST(Launcher, OpenMpiNamesItsHost) {
   EXPECT_EQ(place({mpirun()})->head_host, "gpu-a");
   EXPECT_EQ(place({mpirun(), {{"OMPI_MCA_orte_hnp_uri", "12.0;tcp://10.0.0.1,10.1.0.1:4000"}}})->head_host, "10.0.0.1");
