@@ -14,19 +14,14 @@ constexpr Dwfl_Callbacks kCallbacks{.find_debuginfo = dwfl_build_id_find_debugin
 
 /// Returns null if the file cannot be read. Files stay open until the process ends.
 Dwfl_Module* module_of(const char* path) {
-  struct File {
-    Dwfl* session = nullptr;
-    Dwfl_Module* module = nullptr;
-  };
-  static auto* const files = new std::map<std::string, File>();
-  const auto [entry, added] = files->try_emplace(path);
-  File& file = entry->second;
-  if (added) file.session = dwfl_begin(&kCallbacks);
-  if (added && file.session != nullptr) {
-    file.module = dwfl_report_elf(file.session, path, path, -1, 0, true);
-    dwfl_report_end(file.session, nullptr, nullptr);
+  static auto* const modules = new std::map<std::string, Dwfl_Module*>();
+  const auto [entry, added] = modules->try_emplace(path);
+  if (Dwfl* session = added ? dwfl_begin(&kCallbacks) : nullptr) {
+    entry->second = dwfl_report_elf(session, path, path, -1, 0, true);
+    dwfl_report_end(session, nullptr, nullptr);
+    if (entry->second == nullptr) dwfl_end(session);
   }
-  return file.module;
+  return entry->second;
 }
 
 Dwarf_Die* unit_at(Dwfl_Module* module, Dwarf_Addr address, Dwarf_Addr& bias) {

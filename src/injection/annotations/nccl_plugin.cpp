@@ -71,7 +71,7 @@ int open_v5(void** context, uint64_t communicator, int* wanted, const char* /*na
   *context = nullptr;
   *wanted = kCollective | kCollectiveCall | kPointToPointCall | kLaunch;
   process_state().announce({communicator, ranks, comm_rank});
-  *context = new CommRank(communicator);
+  *context = new CommRank{communicator};
   return kSuccess;
 } catch (const std::exception&) {
   return kSuccess;
@@ -90,7 +90,7 @@ void note_choice(const CommRank& comm_rank, const Event<Type>& event) {
     if (text == nullptr) return;
   }
   if (std::string_view(event.algorithm) == "Unknown") return;
-  const NcclChoice choice{comm_rank.communicator(), std::string("nccl") + event.function,
+  const NcclChoice choice{comm_rank.communicator, std::string("nccl") + event.function,
                           event.elements * element_bytes(event.element_type), event.algorithm, event.protocol};
   if (!process_state().nccl_choices.add(choice)) return;
   if (auto* listener = process_state().listener.load()) listener->on_nccl_choice(choice);

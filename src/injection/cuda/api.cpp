@@ -2,6 +2,12 @@
 
 #include <dlfcn.h>
 
+#include <cstdlib>
+#include <memory>
+#include <set>
+
+#include "injection/support/mutex.h"
+
 namespace prof {
 namespace {
 
@@ -30,6 +36,35 @@ Api add_cupti(Api loaded) {
   return loaded;
 }
 
+struct ActivityReceiver {
+  size_t buffer_bytes;
+  std::function<void(const CUpti_Activity*)> sink;
+  Mutex mutex{LockLevel::kLeaf};
+  std::set<uint8_t*> buffers;  ///< The buffers that we, and not the program, gave to CUPTI.
+};
+ActivityReceiver* receiver = nullptr;
+
+void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
+  *buffer = static_cast<uint8_t*>(std::malloc(receiver->buffer_bytes));
+  *size = *buffer != nullptr ? receiver->buffer_bytes : 0;
+  *most_records = 0;
+  const std::lock_guard lock(receiver->mutex);
+  receiver->buffers.insert(*buffer);
+}
+
+void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/,
+                          size_t used) try {
+  std::unique_lock lock(receiver->mutex);
+  const bool is_ours = receiver->buffers.erase(buffer) > 0;
+  lock.unlock();
+  if (!is_ours) return receiver->sink(nullptr);
+  const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
+  for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;)
+    receiver->sink(record);
+} catch (const std::exception&) {
+  return;
+}
+
 }  // namespace
 
 const Api& driver_api() {
@@ -49,6 +84,11 @@ std::string chip_of(int device) {
   query.deviceIndex = static_cast<size_t>(device);
   PROF_CALL(cuptiDeviceGetChipName, &query);
   return query.pChipName;
+}
+
+CUptiResult receive_activity(size_t buffer_bytes, std::function<void(const CUpti_Activity*)> sink) {
+  receiver = new ActivityReceiver{buffer_bytes, std::move(sink)};
+  return api().cuptiActivityRegisterCallbacks(give_buffer, take_buffer);
 }
 
 // ---- What driver.h declares ----

@@ -7,6 +7,7 @@
 #include <cupti_sass_metrics.h>
 #include <cupti_target.h>
 
+#include <functional>
 #include <stdexcept>
 
 #include "chips/cupti.h"
@@ -152,6 +153,10 @@ const Api& driver_api();
 
 /// Returns CUPTI's name for the device's chip, such as GH100.
 std::string chip_of(int device);
+
+/// Gives CUPTI buffers of that size, and passes each activity record that comes back to `sink`, on any thread. It
+/// passes null for a buffer that the program gave to CUPTI. A process may call this only once.
+CUptiResult receive_activity(size_t buffer_bytes, std::function<void(const CUpti_Activity*)> sink);
 
 /// Calls a driver or CUPTI function and throws if it fails.
 #define PROF_CALL(function, ...) ::prof::check(::prof::api().function(__VA_ARGS__), #function)

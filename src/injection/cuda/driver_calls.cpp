@@ -146,10 +146,9 @@ LaunchCall decode_launch(CallId id, const void* parameters) {
   switch (id) {
     case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch:
     case CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz: {
-      const auto& [graph, stream] = as<cuGraphLaunch_params>(parameters);
-      const bool per_thread = stream == nullptr && id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz;
-      return {
-          .grid = {0, 0, 0}, .block = {0, 0, 0}, .stream = per_thread ? CU_STREAM_PER_THREAD : stream, .graph = graph};
+      auto [graph, stream] = as<cuGraphLaunch_params>(parameters);
+      if (stream == nullptr && id == CUPTI_DRIVER_TRACE_CBID_cuGraphLaunch_ptsz) stream = CU_STREAM_PER_THREAD;
+      return {.grid = {0, 0, 0}, .block = {0, 0, 0}, .stream = stream, .graph = graph};
     }
     case CUPTI_DRIVER_TRACE_CBID_cuLaunchKernel:
       return decode<cuLaunchKernel_params>(parameters, false);

@@ -1,7 +1,6 @@
 #include "injection/cuda/kernel_timer.h"
 
 #include <atomic>
-#include <cstdlib>
 #include <map>
 #include <set>
 #include <tuple>
@@ -25,22 +24,13 @@ struct Records {
   std::map<std::tuple<uint32_t, uint64_t, uint64_t>, double> durations_ns;
   std::multimap<uint32_t, NodeRun> nodes;  ///< The key is the correlation id, or 0 inside a conditional node.
   std::atomic<bool> has_traced_nodes = false;
-  std::set<uint8_t*> buffers;  ///< The buffers that we, and not the program, gave to CUPTI.
-  std::set<CUcontext> timing;
+  std::set<CUcontext> timing;  ///< The contexts that are between `start` and `stop`.
   std::atomic<Conflict> conflict = Conflict::kNone;
 };
 
 Records& records() {
   static auto* const instance = new Records();
   return *instance;
-}
-
-void CUPTIAPI give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
-  *buffer = static_cast<uint8_t*>(std::malloc(kBufferBytes));
-  *size = *buffer != nullptr ? kBufferBytes : 0;
-  *most_records = 0;
-  const std::lock_guard lock(records().mutex);
-  records().buffers.insert(*buffer);
 }
 
 void keep_node(const CUpti_ActivityKernel9& kernel) {
@@ -55,31 +45,21 @@ void keep_node(const CUpti_ActivityKernel9& kernel) {
               static_cast<double>(kernel.end - kernel.start)});
 }
 
-void CUPTIAPI take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/,
-                          size_t used) try {
-  if (const std::lock_guard lock(records().mutex); records().buffers.erase(buffer) == 0) {
+void keep(const CUpti_Activity* record) {
+  const CUpti_ActivityKind kind = record != nullptr ? record->kind : CUPTI_ACTIVITY_KIND_INVALID;
+  const bool of_node = kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && records().has_traced_nodes;
+  if (!of_node && kind != CUPTI_ACTIVITY_KIND_KERNEL) {
     records().conflict = Conflict::kWeTookOver;
     return;
   }
-  const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
-  for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;) {
-    const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
-    const bool of_node = record->kind == CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL && records().has_traced_nodes;
-    const bool ours = of_node || record->kind == CUPTI_ACTIVITY_KIND_KERNEL;
-    if (!ours) records().conflict = Conflict::kWeTookOver;
-    if (!ours || kernel.name == nullptr || kernel.start == 0 || kernel.end <= kernel.start) continue;
-    const std::lock_guard lock(records().mutex);
-    if (of_node) {
-      keep_node(kernel);
-      continue;
-    }
-    auto& durations = records().durations_ns;
-    durations[{kernel.correlationId, stable_hash(kernel.name), kernel.start}] =
-        static_cast<double>(kernel.end - kernel.start);
-    if (durations.size() > 16 * limits::kBatchLaunches) durations.erase(durations.begin());
-  }
-} catch (const std::exception&) {
-  return;
+  const auto& kernel = *reinterpret_cast<const CUpti_ActivityKernel9*>(record);  // Later versions only append.
+  if (kernel.name == nullptr || kernel.start == 0 || kernel.end <= kernel.start) return;
+  const std::lock_guard lock(records().mutex);
+  if (of_node) return keep_node(kernel);
+  auto& durations = records().durations_ns;
+  durations[{kernel.correlationId, stable_hash(kernel.name), kernel.start}] =
+      static_cast<double>(kernel.end - kernel.start);
+  if (durations.size() > 16 * limits::kBatchLaunches) durations.erase(durations.begin());
 }
 
 }  // namespace
@@ -91,7 +71,7 @@ void start(CUcontext context) {
     records().conflict = Conflict::kWeGaveWay;
     return;
   }
-  [[maybe_unused]] static const CUptiResult once = api().cuptiActivityRegisterCallbacks(give_buffer, take_buffer);
+  [[maybe_unused]] static const CUptiResult once = receive_activity(kBufferBytes, keep);
   const std::lock_guard lock(records().mutex);
   records().timing.insert(context);
 }

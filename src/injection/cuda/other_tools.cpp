@@ -13,12 +13,9 @@ void warn(Rank& rank, const char* text) {
 }
 
 bool is_torch_profiling() {
-  using Query = bool (*)();
-  static const auto is_on = []() -> Query {
-    void* torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
-    return torch != nullptr ? reinterpret_cast<Query>(dlsym(torch, "_ZN5torch8profiler4impl15profilerEnabledEv"))
-                            : nullptr;
-  }();
+  static void* const torch = dlopen("libtorch_cpu.so", RTLD_LAZY | RTLD_NOLOAD);
+  if (torch == nullptr) return false;
+  static const auto is_on = reinterpret_cast<bool (*)()>(dlsym(torch, "_ZN5torch8profiler4impl15profilerEnabledEv"));
   return is_on != nullptr && is_on();
 }
 

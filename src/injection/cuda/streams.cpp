@@ -42,8 +42,7 @@ CUstream make_stream() {
 uint32_t stream_number(CUcontext context, CUstream stream) {
   const uint32_t id = id_of(context, stream);
   const std::lock_guard lock(own_streams().mutex);
-  const auto& ids = own_streams().ids;
-  return id - static_cast<uint32_t>(std::count_if(ids.begin(), ids.end(), [&](uint32_t own) { return own < id; }));
+  return id - static_cast<uint32_t>(std::ranges::count_if(own_streams().ids, [&](uint32_t own) { return own < id; }));
 }
 
 }  // namespace prof

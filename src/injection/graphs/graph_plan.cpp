@@ -29,8 +29,7 @@ std::optional<CUlaunchAttribute> attribute_of(CUgraphNode node, int id) {
   static_assert(sizeof attribute.id == sizeof id);
   std::memcpy(&attribute.id, &id, sizeof id);
   if (api().cuGraphKernelNodeGetAttribute(node, attribute.id, &attribute.value) != CUDA_SUCCESS) return std::nullopt;
-  const auto& bytes = attribute.value.pad;
-  const bool set = std::any_of(std::begin(bytes), std::end(bytes), [](char byte) { return byte != 0; });
+  const bool set = std::ranges::any_of(attribute.value.pad, [](char byte) { return byte != 0; });
   return set ? std::optional(attribute) : std::nullopt;
 }
 

@@ -58,8 +58,8 @@ void Graphs::succeeded(CallId id, const void* parameters, CUcontext context) {
     case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags:
     case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams:
     case CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams_ptsz: {
-      const auto& call =
-          as<cuGraphInstantiateWithFlags_params>(parameters);  // All these calls start with the same two parameters.
+      // All these calls start with the same two parameters.
+      const auto& call = as<cuGraphInstantiateWithFlags_params>(parameters);
       read(*call.phGraphExec, call.hGraph, context, false);
       uint64_t flags = id == CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithFlags ? call.flags : 0;
       if (id == CUPTI_DRIVER_TRACE_CBID_cuGraphInstantiateWithParams ||
@@ -111,7 +111,7 @@ void Graphs::read(CUgraphExec executable, CUgraph graph, CUcontext context, bool
   if (is_update) {
     const GraphPlan& old = writable(executable);
     const auto alike = [](const auto& a, const auto& b) { return a.after == b.after && !a.kernel == !b.kernel; };
-    const bool paired = std::equal(old.nodes.begin(), old.nodes.end(), plan->nodes.begin(), plan->nodes.end(), alike);
+    const bool paired = std::ranges::equal(old.nodes, plan->nodes, alike);
     // Later changes still name the first graph's nodes, and what was disabled stays so.
     for (size_t i = 0; paired && i < old.nodes.size(); ++i) {
       plan->nodes[i].handle = old.nodes[i].handle;
@@ -139,7 +139,7 @@ GraphPlan& Graphs::writable(CUgraphExec executable) {
 void Graphs::edit(CUgraphExec executable, CUgraphNode handle, const std::function<void(GraphPlan::Node&)>& change) {
   std::unique_lock lock(mutex_);
   const auto& nodes = writable(executable).nodes;
-  const auto found = std::find_if(nodes.begin(), nodes.end(), [&](const auto& node) { return node.handle == handle; });
+  const auto found = std::ranges::find(nodes, handle, &GraphPlan::Node::handle);
   const auto index = static_cast<size_t>(found - nodes.begin());
   std::optional<GraphPlan::Node> node = found != nodes.end() ? std::optional(*found) : std::nullopt;
   lock.unlock();

@@ -32,8 +32,7 @@ std::vector<size_t> assign_branches(const GraphPlan& plan) {
       branch = last_in_branch.size();
       last_in_branch.emplace_back();
     } else if (branch == SIZE_MAX) {
-      branch =
-          static_cast<size_t>(std::min_element(last_in_branch.begin(), last_in_branch.end()) - last_in_branch.begin());
+      branch = static_cast<size_t>(std::ranges::min_element(last_in_branch) - last_in_branch.begin());
     }
     last_in_branch[branch] = branches.size();
     branches.push_back(branch);

@@ -69,25 +69,17 @@ bool called_by_nccl() { return per_thread<NvtxThread>().nccl().is_inside() || ca
 std::span<const CallId> MemoryCalls::ids() { return kIds; }
 
 std::optional<MemoryChange> MemoryCalls::entering(CallId id, const void* parameters) {
-  switch (id) {
-    case PROF_ID(cuMemFree_v2):
-    case PROF_ID(cuMemFreeAsync):
-    case PROF_ID(cuMemFreeAsync_ptsz):
-    case PROF_ID(cuMemFreeHost):
-    case PROF_ID(cuMemHostUnregister):
-    case PROF_ID(cuIpcCloseMemHandle): {
-      const auto address = as<CUdeviceptr>(parameters);  // It is the first parameter of each.
-      const auto found = map_.find(address);
-      map_.remove(address);
-      if (!found || found->backing.handle == Group::kUnknownOwner) return std::nullopt;
-      return MemoryReleased{found->backing.handle};
-    }
-    case PROF_ID(cuMemUnmap):
-      map_.remove(as<cuMemUnmap_params>(parameters).ptr, as<cuMemUnmap_params>(parameters).size);
-      return std::nullopt;
-    default:
-      return std::nullopt;
+  if (id == PROF_ID(cuMemUnmap)) {
+    const auto& call = as<cuMemUnmap_params>(parameters);
+    map_.remove(call.ptr, call.size);
+  } else if (id == PROF_ID(cuMemFree_v2) || id == PROF_ID(cuMemFreeAsync) || id == PROF_ID(cuMemFreeAsync_ptsz) ||
+             id == PROF_ID(cuMemFreeHost) || id == PROF_ID(cuMemHostUnregister) || id == PROF_ID(cuIpcCloseMemHandle)) {
+    const auto address = as<CUdeviceptr>(parameters);  // It is the first parameter of each.
+    const auto found = map_.find(address);
+    map_.remove(address);
+    if (found && found->backing.handle != Group::kUnknownOwner) return MemoryReleased{found->backing.handle};
   }
+  return std::nullopt;
 }
 
 std::optional<MemoryChange> MemoryCalls::succeeded(CallId id, const void* parameters, CUcontext context) {

@@ -39,8 +39,7 @@ std::map<CUdeviceptr, Region>::const_iterator MemoryMap::first_ending_after(CUde
 
 void MemoryMap::update_history(const Backing& backing) {
   history_.exports = history_.exports || backing.exported || backing.multicast;
-  if (backing.kind == Backing::Kind::kImported || backing.kind == Backing::Kind::kMulticast)
-    (backing.is_nccls ? history_.nccl_imports : history_.imports) = true;
+  if (backing.is_foreign()) (backing.is_nccls ? history_.nccl_imports : history_.imports) = true;
 }
 
 void MemoryMap::add(Region region) {
@@ -97,9 +96,7 @@ std::optional<MemoryMap::Found> MemoryMap::find(CUdeviceptr address) const {
   const std::lock_guard lock(mutex_);
   const auto found = first_ending_after(address);
   if (found == regions_.end() || found->first > address) return std::nullopt;
-  return Found{{address, found->first + found->second.size - address},
-               *found->second.backing,
-               {found->first, found->second.size}};
+  return Found{{found->first, found->second.size}, *found->second.backing};
 }
 
 MemoryMap::History MemoryMap::history() const {
@@ -116,7 +113,7 @@ Inventory MemoryMap::inventory(CUcontext context, int device) const {
   Inventory inventory;
   std::set<std::tuple<const Backing*, size_t, size_t>> seen;
   for (const auto& [region, backing] : regions) {
-    if (backing.kind == Backing::Kind::kImported || backing.kind == Backing::Kind::kMulticast) continue;
+    if (backing.is_foreign()) continue;
     const auto base = writable_address(region.base);
     if (!base || !seen.emplace(region.backing.get(), region.offset, region.size).second) continue;
     const Extent extent{*base, region.size};

@@ -29,7 +29,8 @@ struct Backing {
   /// NCCL imported or made it for its transports, so the program's kernels reach it only if NCCL gave them an address.
   bool is_nccls = false;
 
-  bool is_shared() const { return exported || multicast || kind == Kind::kImported || kind == Kind::kMulticast; }
+  bool is_foreign() const { return kind == Kind::kImported || kind == Kind::kMulticast; }
+  bool is_shared() const { return exported || multicast || is_foreign(); }
 };
 
 struct Region {
@@ -70,9 +71,8 @@ class MemoryMap {
   void note_unsaveable(const char* what);
 
   struct Found {
-    Extent rest;  ///< From the address to the region's end.
-    Backing backing;
     Extent whole;
+    Backing backing;
   };
   std::optional<Found> find(CUdeviceptr address) const;
 

@@ -31,7 +31,7 @@ void PointerScan::look_at(std::span<const char> bytes) {
     const Backing& backing = found->backing;
     shared_ = shared_ || backing.is_shared();
     multicast_ = multicast_ || backing.multicast;
-    if (backing.kind == Backing::Kind::kImported || backing.kind == Backing::Kind::kMulticast) {
+    if (backing.is_foreign()) {
       owners_.insert(backing.handle);
     } else if (backing.kind != Backing::Kind::kDevice) {
       continue;
@@ -39,7 +39,7 @@ void PointerScan::look_at(std::span<const char> bytes) {
       other_device_ = true;
       owners_.insert(Group::kUnknownOwner);
     } else if (word % sizeof word == 0 && candidates_.size() < kMostCandidates) {
-      candidates_.push_back(found->rest);
+      candidates_.push_back({word, found->whole.base + found->whole.size - word});
     }
   }
 }

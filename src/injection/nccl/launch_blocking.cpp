@@ -17,11 +17,11 @@ constexpr std::string_view kPrefix = "CUDA_LAUNCH_BLOCKING=";
 char entry[] = "CUDA_LAUNCH_BLOCKING=1";
 
 Mutex mutex{LockLevel::kLeaf};
-char* displaced = nullptr;
-int callers = 0;  // Threads inside NCCL.
+char* displaced = nullptr;  // What the slot held before `entry`. It is null while the variable is hidden.
+int callers = 0;            // Threads inside NCCL.
 thread_local bool is_caller = false;
-bool in_doubt = false;  // Some NCCL call may have looked while the variable was hidden.
-std::atomic<bool> settled = false;
+bool in_doubt = false;              // Some NCCL call may have looked while the variable was hidden.
+std::atomic<bool> settled = false;  // NCCL has made a communicator, so it will not look again.
 std::atomic<bool> seen = false;
 
 char** find_slot(std::string_view prefix) {

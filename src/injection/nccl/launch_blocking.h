@@ -11,14 +11,14 @@
 // beside other threads; instead `prof` reserves a slot in the environment, and we swap one pointer.
 namespace prof::launch_blocking {
 
-/// The thread has entered its outermost NCCL call.
+/// Shows the variable, as the thread enters its outermost NCCL call.
 void enter_nccl();
-/// It has left that call. `made_communicator` if the call reported a new communicator.
+/// Notes that the thread has left its outermost NCCL call, and whether that call reported a new communicator.
 void leave_nccl(bool made_communicator);
-/// The driver is about to read its own variables, or the process has forked.
+/// Hides the variable, as the driver is about to read its own.
 void hide();
 
-/// True if NCCL is known to have seen the variable.
+/// Returns true if NCCL is known to have seen the variable.
 bool seen_by_nccl();
 
 }  // namespace prof::launch_blocking

@@ -33,35 +33,29 @@ void NcclCalls::pop(std::string_view function, const PayloadFields& payload) {
 
 void NcclCalls::queued_for(CommRank& comm_rank) {
   if (in_last_call_) batch_->back().comm_rank = &comm_rank;
-  comm_rank.batch_ = batch_;
+  comm_rank.batch = batch_;
 }
 
-std::vector<NcclCall> NcclCalls::calls_of(const CommRank& comm_rank) {
-  std::vector<NcclCall> calls;
-  bool is_mixed = false;
-  for (const Queued& queued : *comm_rank.batch_) {
-    const bool is_own = queued.comm_rank != nullptr ? queued.comm_rank == &comm_rank
-                                                    : queued.call.communicator == comm_rank.communicator();
-    if (is_own) calls.push_back(queued.call);
-    is_mixed = is_mixed || !is_own;
-  }
-  for (NcclCall& call : calls) call.in_mixed_group = is_mixed;
-  return calls;
+const NcclCalls::Batch* NcclCalls::launched_batch() const {
+  if (launching_ != nullptr && launching_->batch) return launching_->batch.get();
+  return depth_ > 0 ? batch_.get() : nullptr;
 }
 
 uint64_t NcclCalls::group_number() const {
-  const Batch* batch = launching_ != nullptr && launching_->batch_ ? launching_->batch_.get()
-                       : depth_ > 0                                ? batch_.get()
-                                                                   : nullptr;
+  const Batch* batch = launched_batch();
   return batch != nullptr && !batch->empty() ? batch->front().number : 0;
 }
 
 std::vector<NcclCall> NcclCalls::current() const {
-  if (launching_ != nullptr && launching_->batch_) return calls_of(*launching_);
+  const Batch* batch = launched_batch();
+  if (batch == nullptr) return {};
+  const bool serves_all = launching_ == nullptr || !launching_->batch;  // Only the plugin can tell the calls apart.
   std::vector<NcclCall> calls;
-  if (depth_ == 0 || !batch_) return calls;
-  calls.reserve(batch_->size());
-  for (const Queued& queued : *batch_) calls.push_back(queued.call);
+  for (const auto& [call, comm_rank, number] : *batch) {
+    if (serves_all || (comm_rank != nullptr ? comm_rank == launching_ : call.communicator == launching_->communicator))
+      calls.push_back(call);
+  }
+  for (NcclCall& call : calls) call.in_mixed_group = calls.size() < batch->size();
   return calls;
 }
 

@@ -23,15 +23,9 @@ class NcclCalls {
 
  public:
   /// One GPU's membership of a communicator. NCCL takes no further call for it until the last has been launched.
-  class CommRank {
-   public:
-    explicit CommRank(uint64_t communicator) : communicator_(communicator) {}
-    uint64_t communicator() const { return communicator_; }
-
-   private:
-    friend NcclCalls;
-    uint64_t communicator_;
-    std::shared_ptr<const Batch> batch_;
+  struct CommRank {
+    uint64_t communicator = 0;
+    std::shared_ptr<const Batch> batch;  ///< The batch that holds its latest call.
   };
 
   /// These follow the NVTX range of an NCCL function. `ranks` is the size of the call's communicator, if it is known.
@@ -59,7 +53,8 @@ class NcclCalls {
     uint64_t number = 0;                  ///< Counts the process's calls from 1.
   };
 
-  static std::vector<NcclCall> calls_of(const CommRank& comm_rank);
+  /// Returns the batch that a launch would now belong to, or null.
+  const Batch* launched_batch() const;
 
   int depth_ = 0;
   int group_depth_ = 0;

@@ -1,5 +1,6 @@
 #include "injection/nvtx/nvtx_ranges.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/text.h"
@@ -17,7 +18,7 @@ void NvtxRanges::configure(const Settings& settings, Window& window) {
   window_ = &window;
 }
 
-void NvtxRanges::note(const NvtxRange& range, bool pushed) {
+void NvtxRanges::note_seen(const NvtxRange& range, bool pushed) {
   if (seen_keys_.size() >= limits::kCensusRanges || range.name.empty()) return;
   // Half of the room is kept for new kinds of name, so that "step 1" to "step 9999" cannot take it all.
   const bool roomy = seen_keys_.size() < limits::kCensusRanges / 2;
@@ -35,7 +36,7 @@ NvtxRanges::Id NvtxRanges::start(NvtxRange range) {
   const Id id = ++open_version_;
   if (open_.size() >= limits::kOpenNvtxRanges) return id;
   range.name.resize(std::min(range.name.size(), limits::kNvtxNameBytes));
-  note(range, false);
+  note_seen(range, false);
   NvtxRange& opened = open_[id] = std::move(range);
   if (window_ != nullptr) opened.instance = window_->count(list_open(), false);
   return id;
@@ -63,7 +64,7 @@ NvtxRanges::Id NvtxRanges::push(std::span<NvtxRange> own_stack) {
   if (!tracks_pushes_.load(std::memory_order_relaxed)) return kUntracked;
   const std::lock_guard lock(mutex_);
   NvtxRange& range = own_stack.back();
-  note(range, true);
+  note_seen(range, true);
   if (window_ != nullptr && !stack_is_shared_) range.instance = window_->count(own_stack, true);
   if (stack_.size() >= limits::kNvtxDepth) return kUntracked;
   stack_.push_back(range);
@@ -80,7 +81,7 @@ void NvtxRanges::erase_pushed(size_t index) {
 void NvtxRanges::pop(Id id) {
   if (id == kUntracked) return;
   const std::lock_guard lock(mutex_);
-  const auto found = std::lower_bound(stack_ids_.begin(), stack_ids_.end(), id);
+  const auto found = std::ranges::lower_bound(stack_ids_, id);
   if (found != stack_ids_.end() && *found == id) erase_pushed(static_cast<size_t>(found - stack_ids_.begin()));
 }
 
@@ -96,7 +97,7 @@ bool NvtxRanges::pop_any(const std::string& domain) {
 
 bool NvtxRanges::is_pushed(Id id) const {
   const std::lock_guard lock(mutex_);
-  return std::binary_search(stack_ids_.begin(), stack_ids_.end(), id);
+  return std::ranges::binary_search(stack_ids_, id);
 }
 
 std::vector<NvtxRange> NvtxRanges::stack() const {

@@ -50,7 +50,7 @@ class NvtxRanges {
   friend struct ProcessState;  // For its fork handlers.
 
   std::vector<NvtxRange> list_open() const;
-  void note(const NvtxRange& range, bool pushed);
+  void note_seen(const NvtxRange& range, bool pushed);
   void erase_pushed(size_t index);
 
   mutable Mutex mutex_{LockLevel::kLeaf};

@@ -22,6 +22,7 @@ size_t size_of(uint64_t type) {
   }
 }
 
+/// Goes by the entry's name, as NCCL's layouts change between releases.
 std::optional<int64_t> PayloadFields::*field_of(const nvtxPayloadSchemaEntry_t& entry) {
   if (entry.type == NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE) return &PayloadFields::registered_string;
   const std::string_view name = entry.name != nullptr ? entry.name : "";
@@ -33,10 +34,9 @@ std::optional<int64_t> PayloadFields::*field_of(const nvtxPayloadSchemaEntry_t& 
   return nullptr;
 }
 
-}  // namespace
-
-PayloadSchema::PayloadSchema(const nvtxPayloadSchemaAttr_t& attributes) {
-  if (attributes.entries == nullptr || attributes.type != NVTX_PAYLOAD_SCHEMA_TYPE_STATIC) return;
+std::vector<PayloadEntry> entries_of(const nvtxPayloadSchemaAttr_t& attributes) {
+  if (attributes.entries == nullptr || attributes.type != NVTX_PAYLOAD_SCHEMA_TYPE_STATIC) return {};
+  std::vector<PayloadEntry> entries;
   const bool counted = (attributes.fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES) != 0;
   size_t end = 0;  // Where the previous entry ends, or SIZE_MAX if we do not know its size.
   for (size_t i = 0; counted ? i < attributes.numEntries : attributes.entries[i].type != 0; ++i) {
@@ -49,20 +49,19 @@ PayloadSchema::PayloadSchema(const nvtxPayloadSchemaAttr_t& attributes) {
     }
     const size_t offset = entry.offset != 0 ? entry.offset : (end + size - 1) / size * size;
     end = offset + size;
-    if (const auto field = field_of(entry)) entries_.push_back({field, offset, size});
+    if (const auto field = field_of(entry)) entries.push_back({field, offset, size});
   }
+  return entries;
 }
 
-void PayloadSchema::read(const nvtxPayloadData_t& data, PayloadFields& fields) const {
-  for (const Entry& entry : entries_) {
-    if (data.payload == nullptr || entry.offset + entry.size > data.size) continue;
-    const char* source = static_cast<const char*>(data.payload) + entry.offset;
-    int32_t narrow = 0;
-    int64_t wide = 0;
-    std::memcpy(entry.size == sizeof narrow ? static_cast<void*>(&narrow) : &wide, source, entry.size);
-    fields.*entry.field = entry.size == sizeof narrow ? narrow : wide;
-  }
+template <class Integer>
+int64_t load(const char* source) {
+  Integer value = 0;
+  std::memcpy(&value, source, sizeof value);
+  return value;
 }
+
+}  // namespace
 
 const std::string* NvtxRegistry::intern(std::string_view text) {
   const std::lock_guard lock(mutex_);
@@ -81,7 +80,7 @@ uint64_t NvtxRegistry::add_schema(const std::string* domain, const nvtxPayloadSc
   const bool has_id =
       (attributes.fieldMask & NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) != 0 && attributes.schemaId != 0;
   const uint64_t id = has_id ? attributes.schemaId : NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START + schemas_.size();
-  schemas_.insert_or_assign({domain, id}, PayloadSchema(attributes));
+  schemas_.insert_or_assign({domain, id}, entries_of(attributes));
   return id;
 }
 
@@ -91,7 +90,12 @@ PayloadFields NvtxRegistry::read(const std::string* domain, std::span<const nvtx
   const std::lock_guard lock(mutex_);
   for (const nvtxPayloadData_t& payload : payloads) {
     const auto schema = schemas_.find({domain, payload.schemaId});
-    if (schema != schemas_.end()) schema->second.read(payload, fields);
+    if (schema == schemas_.end() || payload.payload == nullptr) continue;
+    for (const auto& [field, offset, size] : schema->second) {
+      if (offset + size > payload.size) continue;
+      const char* source = static_cast<const char*>(payload.payload) + offset;
+      fields.*field = size == sizeof(int32_t) ? load<int32_t>(source) : load<int64_t>(source);
+    }
   }
   return fields;
 }

@@ -23,21 +23,11 @@ struct PayloadFields {
   std::optional<int64_t> registered_string;
 };
 
-/// Knows where a payload keeps those values. It goes by the entries' names, as NCCL's layouts change between releases.
-class PayloadSchema {
- public:
-  explicit PayloadSchema(const nvtxPayloadSchemaAttr_t& attributes);
-
-  void read(const nvtxPayloadData_t& data, PayloadFields& fields) const;
-
- private:
-  struct Entry {
-    std::optional<int64_t> PayloadFields::*field;
-    size_t offset;
-    size_t size;
-  };
-
-  std::vector<Entry> entries_;
+/// Says where a payload keeps one of those values.
+struct PayloadEntry {
+  std::optional<int64_t> PayloadFields::*field;
+  size_t offset;
+  size_t size;
 };
 
 /// Keeps what the process has told NVTX apart from ranges: strings, payload schemas and names. Any thread may use it.
@@ -67,10 +57,10 @@ class NvtxRegistry {
   mutable Mutex mutex_{LockLevel::kLeaf};
   std::set<std::string, std::less<>> texts_;
   std::set<const void*> handles_;
-  std::map<std::pair<const std::string*, uint64_t>, PayloadSchema> schemas_;
+  std::map<std::pair<const std::string*, uint64_t>, std::vector<PayloadEntry>> schemas_;
   std::map<const void*, std::string> names_;
   std::map<uint32_t, std::string> thread_names_;
-  std::map<uint64_t, int> sizes_;
+  std::map<uint64_t, int> sizes_;  ///< How many ranks each NCCL communicator has.
 };
 
 }  // namespace prof

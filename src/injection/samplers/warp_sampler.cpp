@@ -22,8 +22,9 @@ constexpr size_t kPcsPerBuffer = 4096;
 
 using StallTally = std::map<FunctionId, std::map<uint32_t, std::map<std::string, Stall>>>;
 
-void count(std::map<std::string, Stall>& stalls, std::string_view name, uint32_t samples) {
-  if (!name.starts_with(kStallPrefix) || samples == 0) return;
+/// `name` is CUPTI's name for the stall reason, which starts with kStallPrefix.
+void add_samples(std::map<std::string, Stall>& stalls, std::string_view name, uint32_t samples) {
+  if (samples == 0) return;
   name.remove_prefix(kStallPrefix.size());
   const bool not_issued = name.ends_with(kNotIssued);
   name.remove_suffix(not_issued ? kNotIssued.size() : 0);
@@ -147,7 +148,7 @@ Sampler::Reading WarpSampler::stop() {
       for (const CUpti_PCSamplingStallReason& stall : std::span(pc.stallReason, pc.stallReasonCount)) {
         const std::string& name = reasons_[uint32_t{stall.pcSamplingStallReasonIndex}];
         if (!name.starts_with(kStallPrefix)) continue;
-        count(stalls, name, stall.samples);
+        add_samples(stalls, name, stall.samples);
         totals[name] += stall.samples;
         if (!name.ends_with(kNotIssued)) totals[kSampleCountMetric] += stall.samples;
       }

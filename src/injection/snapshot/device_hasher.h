@@ -45,8 +45,8 @@ class DeviceHasher {
  private:
   CUfunction function_ = nullptr;
   CUstream stream_ = nullptr;
-  DeviceBuffer table_;
-  DeviceBuffer filler_;
+  DeviceBuffer table_;   ///< The kernel reads the chunks from here, and writes their digests.
+  DeviceBuffer filler_;  ///< `flush_caches` reads this through the L2 cache.
 };
 
 }  // namespace prof

@@ -99,17 +99,15 @@ void Snapshot::choose(std::vector<Chunk>& chunks, uint64_t room_bytes) const {
     if (small.contains(chunk.base)) return DeviceHasher::kChunkBytes;
     return next == arguments.begin() ? UINT64_MAX : chunk.base - std::min(chunk.base, *std::prev(next));
   };
-  std::vector<std::pair<uint64_t, Chunk>> ranked;
-  ranked.reserve(chunks.size());
-  for (const Chunk& chunk : chunks) ranked.emplace_back(distance(chunk), chunk);
-  std::stable_sort(ranked.begin(), ranked.end(), [](const auto& a, const auto& b) { return a.first < b.first; });
+  std::multimap<uint64_t, Chunk> by_distance;
+  for (const Chunk& chunk : chunks) by_distance.emplace(distance(chunk), chunk);
   chunks.clear();
-  for (const auto& [rank, chunk] : ranked) {
+  for (const auto& [gap, chunk] : by_distance) {
     if (aligned(chunk.size) > room_bytes) break;
     room_bytes -= aligned(chunk.size);
     chunks.push_back(chunk);
   }
-  std::sort(chunks.begin(), chunks.end(), [](const Chunk& a, const Chunk& b) { return a.base < b.base; });
+  std::ranges::sort(chunks, {}, &Chunk::base);
 }
 
 std::span<const Snapshot::Chunk> Snapshot::keep_on_device(std::span<const Chunk> chunks, size_t room_bytes) {
@@ -156,8 +154,10 @@ Snapshot::Change Snapshot::compare() {
   };
   if (!changes(request_.watched, watched_).empty()) return Change::kWatched;
   changed_ = changes(request_.kept, kept_);
-  const bool kept = std::all_of(changed_.begin(), changed_.end(), [&](const Chunk& chunk) { return has_copy(chunk); });
-  return kept ? Change::kRestorable : Change::kNotKept;
+  for (const Chunk& chunk : changed_) {
+    if (!on_device_.contains(content_of(chunk)) && !on_host_.contains(content_of(chunk))) return Change::kNotKept;
+  }
+  return Change::kRestorable;
 }
 
 bool Snapshot::has_changed(std::span<const Extent> extents) const {

@@ -43,9 +43,6 @@ class Snapshot {
   using Content = std::pair<decltype(Chunk::digest), uint64_t>;
 
   static Content content_of(const Chunk& chunk) { return {chunk.digest, chunk.size}; }
-  bool has_copy(const Chunk& chunk) const {
-    return on_device_.contains(content_of(chunk)) || on_host_.contains(content_of(chunk));
-  }
   static std::vector<Chunk> distinct(std::vector<Chunk> chunks);
   /// Keeps the chunks that lie closest after an argument's address, or in a small extent, up to that many bytes.
   void choose(std::vector<Chunk>& chunks, uint64_t room_bytes) const;

@@ -76,8 +76,8 @@ class Symbolizer {
 };
 
 bool is_in(const CallFrame& frame, std::initializer_list<std::string_view> libraries) {
-  return std::any_of(libraries.begin(), libraries.end(),
-                     [&](std::string_view library) { return base_name(frame.module).starts_with(library); });
+  return std::ranges::any_of(libraries,
+                             [&](std::string_view name) { return base_name(frame.module).starts_with(name); });
 }
 
 }  // namespace

@@ -74,7 +74,8 @@ struct NoLockOrderCheck {
 template <class Plain, class Check>
 class OrderedMutex {
  public:
-  constexpr explicit OrderedMutex(LockLevel level, const char* file = __builtin_FILE(), int line = __builtin_LINE())
+  constexpr explicit OrderedMutex(LockLevel level, const char* file = __builtin_FILE(),
+                                  int line = __builtin_LINE()) noexcept
       : check_(level, file, line) {}
 
   void lock() {

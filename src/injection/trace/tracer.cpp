@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 #include <unistd.h>
 
-#include <cstdlib>
 #include <numeric>
 
 #include "base/log.h"
@@ -50,37 +49,20 @@ std::string name_of_thread(uint32_t thread) {
 }  // namespace
 
 void Tracer::start() {
-  instance_ = this;
-  PROF_CALL(cuptiActivityRegisterCallbacks, give_buffer, take_buffer);
+  check(receive_activity(kTraceBufferBytes, [this](const CUpti_Activity* record) { keep(record); }),
+        "cuptiActivityRegisterCallbacks");
   for (const auto kind : {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                           CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET}) {
     PROF_CALL(cuptiActivityEnable, kind);
   }
 }
 
-void Tracer::give_buffer(uint8_t** buffer, size_t* size, size_t* most_records) {
-  *buffer = static_cast<uint8_t*>(std::malloc(kTraceBufferBytes));
-  *size = *buffer != nullptr ? kTraceBufferBytes : 0;
-  *most_records = 0;
-  const std::lock_guard lock(instance_->mutex_);
-  instance_->buffers_.insert(*buffer);
-}
-
-void Tracer::take_buffer(CUcontext /*context*/, uint32_t /*stream*/, uint8_t* buffer, size_t /*size*/,
-                         size_t used) try {
-  if (const std::lock_guard lock(instance_->mutex_); instance_->buffers_.erase(buffer) == 0) {
-    instance_->has_other_client_ = true;
-    return;
-  }
-  const std::unique_ptr<uint8_t, void (*)(void*)> owned(buffer, std::free);
-  for (CUpti_Activity* record = nullptr; api().cuptiActivityGetNextRecord(buffer, used, &record) == CUPTI_SUCCESS;)
-    instance_->keep(record);
-} catch (const std::exception&) {
-  return;
-}
-
 // Newer versions of CUPTI's record types only append fields, so these casts suit any release.
 void Tracer::keep(const void* raw) {
+  if (raw == nullptr) {
+    has_other_client_ = true;
+    return;
+  }
   const auto& activity = *static_cast<const CUpti_Activity*>(raw);
   const std::lock_guard lock(mutex_);
   const auto add = [&](const auto& record, TraceEvent&& event) {

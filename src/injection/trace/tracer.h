@@ -2,7 +2,6 @@
 
 #include <map>
 #include <optional>
-#include <set>
 #include <unordered_map>
 
 #include "injection/cuda/driver.h"
@@ -46,8 +45,7 @@ class Tracer {
     std::string name;
   };
 
-  static void give_buffer(uint8_t** buffer, size_t* size, size_t* most_records);
-  static void take_buffer(CUcontext context, uint32_t stream, uint8_t* buffer, size_t size, size_t used);
+  /// Takes a CUpti_Activity from `receive_activity`.
   void keep(const void* raw);
   void follow_cupti_clock();
   /// Adds to the part the tracks whose names have changed.
@@ -55,15 +53,12 @@ class Tracer {
   void add(TraceEvent&& event, const Track& track, TracePart& part);
   void send_part(TracePart& part);
 
-  static inline Tracer* instance_ = nullptr;
-
   Rank& rank_;
   std::atomic<uint64_t> unfinished_ = 0;
   std::atomic<uint64_t> dropped_ = 0;
   std::atomic<bool> has_other_client_ = false;
 
   Mutex mutex_{LockLevel::kTraceRecords};
-  std::set<uint8_t*> buffers_;
   std::vector<Record> records_;
   std::unordered_map<uint64_t, std::string> texts_;       ///< Kernels' short names and shapes, by hash.
   std::map<uint32_t, std::vector<NcclCall>> nccl_calls_;  ///< The key is the correlation id.

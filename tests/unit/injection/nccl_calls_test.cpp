@@ -44,8 +44,8 @@ TEST(NcclCalls, CallsOnTwoCommunicatorsGiveNoGroup) {
 
 TEST(NcclCalls, EachGpuOfOneThreadHasItsOwnCalls) {
   NcclCalls calls;
-  NcclCalls::CommRank first(7);
-  NcclCalls::CommRank second(7);
+  NcclCalls::CommRank first{7};
+  NcclCalls::CommRank second{7};
   call_in_nccl(calls, "ncclGroupStart");
   queue_all_reduce(calls, 100, &first);
   queue_all_reduce(calls, 100, &second);
@@ -63,7 +63,7 @@ TEST(NcclCalls, EachGpuOfOneThreadHasItsOwnCalls) {
 TEST(NcclCalls, AnotherThreadLaunchesForTheWholeGroup) {
   NcclCalls caller;
   NcclCalls helper;
-  NcclCalls::CommRank comm_rank(7);
+  NcclCalls::CommRank comm_rank{7};
   call_in_nccl(caller, "ncclGroupStart");
   queue_all_reduce(caller, 100, &comm_rank);
   queue_all_reduce(caller, 20, nullptr);

@@ -7,16 +7,18 @@
 namespace prof {
 namespace {
 
-TEST(PayloadSchema, PlacesEntriesThatGiveNoOffset) {
+TEST(NvtxRegistry, PlacesPayloadEntriesThatGiveNoOffset) {
   const std::array<nvtxPayloadSchemaEntry_t, 4> entries{
       {{.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Rank"},
        {.type = NVTX_PAYLOAD_ENTRY_TYPE_SIZE, .name = "Message size [bytes]"},
        {.type = NVTX_PAYLOAD_ENTRY_TYPE_INT, .name = "Peer rank"},
        {}}};
-  const PayloadSchema schema({.type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC, .entries = entries.data()});
+  NvtxRegistry registry;
+  const uint64_t schema =
+      registry.add_schema(nullptr, {.type = NVTX_PAYLOAD_SCHEMA_TYPE_STATIC, .entries = entries.data()});
   const std::array<int32_t, 5> payload{-3, 0, 64, 0, 9};
-  PayloadFields fields;
-  schema.read({.size = sizeof payload - 1, .payload = payload.data()}, fields);
+  const nvtxPayloadData_t data{.schemaId = schema, .size = sizeof payload - 1, .payload = payload.data()};
+  const PayloadFields fields = registry.read(nullptr, {&data, 1});
   EXPECT_EQ(fields.rank, -3);
   EXPECT_EQ(fields.bytes, 64);
   EXPECT_FALSE(fields.peer);  // It lies beyond the payload's size.
