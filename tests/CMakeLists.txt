@@ -66,7 +66,7 @@ add_test(NAME unit COMMAND unit-tests)
 
 file(GLOB simulation_sources CONFIGURE_DEPENDS simulation/*.cpp)
 add_executable(lockstep-simulation ${simulation_sources})
-target_link_libraries(lockstep-simulation PRIVATE prof_lockstep_job prof_passes)
+target_link_libraries(lockstep-simulation PRIVATE prof_lifecycle prof_passes)
 
 # Built only where there is a fuzzing engine, but always declared, for the linter.
 foreach(reader message head report filter config)

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "protocol/message.h"
+#include "protocol/notice.h"
 
 namespace prof {
 
@@ -25,12 +25,21 @@ struct ExitStatus {
 
   bool program_failed() const { return program_status.value_or(0) != 0 && !ended_by_prof; }
   /// Returns the status that `prof`'s own notices call for.
-  int own_status() const;
+  int own_status() const {
+    if (worst_notice == Notice::Level::kError) return kExitError;
+    return worst_notice == Notice::Level::kDegraded ? kExitDegraded : 0;
+  }
   /// Says whether a failing status of `prof`'s own could get healthy ranks killed. If so, `prof` waits for them.
-  bool must_await_other_ranks() const;
+  bool must_await_other_ranks() const {
+    return shares_launcher && own_status() != 0 && !program_failed() && !job_was_stuck && stop_signal == 0;
+  }
   /// Says whether `prof` exits with 0 in place of its own status, to spare ranks that may still be at work.
   bool spares_other_ranks() const { return must_await_other_ranks() && !other_ranks_have_ended && results_are_whole; }
-  int decide() const;
+  int decide() const {
+    if (!program_status) return stop_signal != 0 ? 128 + stop_signal : kExitError;  // The job never started.
+    if (program_failed()) return *program_status;
+    return spares_other_ranks() ? 0 : own_status();
+  }
 };
 
 }  // namespace prof

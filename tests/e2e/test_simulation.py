@@ -31,3 +31,18 @@ def test_a_seed_replays(lab):
     assert trace.count("\n") > 10
     assert trace == lab.run(SIMULATION, 1, 42)
     assert trace != lab.run(SIMULATION, 1, 43)
+
+
+def test_the_life_cycle_keeps_its_promises(lab):
+    output = lab.run(SIMULATION, "lifecycle", 10000, timeout=600)
+    assert "10000 seeds passed" in output
+    faults = ("deaths", "freezes", "signals", "hangs", "full disks", "lost heads")
+    for event in (*faults, "results", "reruns", "refusals", "failovers", "own reports", "spared jobs"):
+        assert int(re.search(rf"(\d+) {event}", output)[1]) > 100
+
+
+def test_a_seed_of_the_life_cycle_replays(lab):
+    trace = lab.run(SIMULATION, "lifecycle", 1, 42)
+    assert "exits with" in trace
+    assert trace == lab.run(SIMULATION, "lifecycle", 1, 42)
+    assert trace != lab.run(SIMULATION, "lifecycle", 1, 43)

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
 #include <iostream>
 
 #include "base/text.h"
@@ -18,7 +17,6 @@ void Console::direct_to(const std::string& destination) {
 }
 
 void Console::say(const Notice& notice) {
-  note(notice.level);
   const LogLevel mild = notice.level == Notice::Level::kInfo ? LogLevel::kInfo : LogLevel::kWarning;
   logger_.log(notice.level > Notice::Level::kWarning ? LogLevel::kError : mild, notice.text);
 }
@@ -45,13 +43,6 @@ void Console::flush_results() {
   if (results().flush()) return;
   fd_ = STDERR_FILENO;  // The error message would be lost too.
   throw std::runtime_error("Cannot write the results to " + destination_ + ".");
-}
-
-void Console::note(Notice::Level level) { worst_ = std::max(worst_, level); }
-
-int Console::exit_status() const {
-  if (worst_ == Notice::Level::kError) return kExitError;
-  return worst_ == Notice::Level::kDegraded ? kExitDegraded : 0;
 }
 
 }  // namespace prof

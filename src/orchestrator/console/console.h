@@ -6,9 +6,8 @@
 
 #include "base/descriptor.h"
 #include "base/log.h"
-#include "lifecycle/exit_status.h"
 #include "orchestrator/console/line_writer.h"
-#include "protocol/message.h"
+#include "protocol/notice.h"
 
 namespace prof {
 
@@ -40,11 +39,6 @@ class Console {
   /// Throws std::runtime_error if a page could not be written.
   void flush_results();
 
-  /// Counts a notice that another `prof` has printed.
-  void note(Notice::Level level);
-  /// What the notices so far call for.
-  int exit_status() const;
-
  private:
   void write(LogLevel level, std::string_view line);
 
@@ -55,7 +49,6 @@ class Console {
   std::optional<LineWriter> writer_;
   int fd_ = STDOUT_FILENO;
   bool quiet_ = false;
-  Notice::Level worst_ = Notice::Level::kInfo;
 };
 
 }  // namespace prof

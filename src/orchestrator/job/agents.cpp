@@ -5,22 +5,23 @@
 
 namespace prof {
 
-Agents::Agents(Console& console, const Settings& settings, std::string own_launch, int launcher_pid, Admit admit)
+Agents::Agents(Console& console, const Settings& settings, std::string launcher_id, int launcher_pid, Admit admit)
     : console_(console),
       settings_(settings),
       admit_(std::move(admit)),
       timeout_(from_seconds(settings.communicator_timeout_s)),
-      own_launch_(std::move(own_launch)),
+      launcher_id_(std::move(launcher_id)),
       launcher_pid_(launcher_pid),
       socket_(unique_shmem_name()),
       hub_(listen_shmem(socket_)) {}
 
 std::optional<Agents::Incoming> Agents::receive(Poll pace) {
-  if (pace == Poll::kThorough && pulse_.beat(Clock::now())) {
+  if (pace == Poll::kThorough && heartbeat_.beat(Clock::now())) {
     for (auto& [link, agent] : agents_) {
       hub_->send(link, encode<ProfToAgent>(KeepAlive{}));
-      if (!agent.welcomed || paused_) agent.heard_at = pulse_.elapsed();  // Its heartbeat starts with the welcome.
-      if (pulse_.elapsed() - agent.heard_at > timeout_) return remove({.process = link, .silent = true});
+      if (!agent.configured || paused_)
+        agent.heard_at = heartbeat_.elapsed();  // Its heartbeat starts with its AgentConfig.
+      if (heartbeat_.elapsed() - agent.heard_at > timeout_) return remove({.process = link, .silent = true});
     }
   }
   auto event = paused_ ? std::nullopt : next_event(*hub_, pace);
@@ -43,16 +44,16 @@ bool Agents::note(LinkId link, AgentToProf& message, std::string bytes) {
     return false;
   }
   if (hello != nullptr) {
-    if (hello->launcher_id == own_launch_) hello->siblings = 1;  // The launcher's other ranks are not below us.
-    has_siblings_ = has_siblings_ || hello->siblings > 1 || (hello->rank > 0 && hello->launcher_id != own_launch_) ||
+    if (hello->launcher_id == launcher_id_) hello->siblings = 1;  // The launcher's other ranks are not below us.
+    has_siblings_ = has_siblings_ || hello->siblings > 1 || (hello->rank > 0 && hello->launcher_id != launcher_id_) ||
                     !agents_.empty();
     ++admitted_;
-    agents_[link] = {*hello, pulse_.elapsed()};
+    agents_[link] = {*hello, heartbeat_.elapsed()};
     console_.info("Connected to process " + std::to_string(hello->pid) + " (" + hello->program + ")");
     return true;
   }
   Agent& agent = found->second;
-  agent.heard_at = pulse_.elapsed();
+  agent.heard_at = heartbeat_.elapsed();
   if (event == nullptr) return true;
   match(
       *event,
@@ -60,7 +61,7 @@ bool Agents::note(LinkId link, AgentToProf& message, std::string bytes) {
         if (const uint64_t ticket = ticket_of(arrival); ticket != 0) agent.arrivals[ticket] = std::move(bytes);
       },
       [&](const AnyOf<Launched, Finished, AgentExit> auto& milestone) {
-        if (agent.standing.size() < 3) agent.standing.emplace_back(milestone);
+        if (agent.milestones.size() < 3) agent.milestones.emplace_back(milestone);
       },
       [](const AnyOf<Hello, CommunicatorJoined, MemoryChange, Yielded, EndJob, Heartbeat> auto&) {});
   return true;
@@ -81,7 +82,7 @@ void Agents::send(ToAgent to) {
       to.message,
       [&](const RankAssigned& assigned) -> ProfToAgent {
         agent.hello.rank = assigned.rank;
-        agent.welcomed = true;
+        agent.configured = true;
         return AgentConfig{assigned.rank, settings_, to_nanoseconds(Clock::now()), launcher_pid_};
       },
       [&](Release& release) -> ProfToAgent {
@@ -96,14 +97,14 @@ void Agents::send(uint64_t process, ResumeState answer) {
   if (agents_.contains(process)) hub_->send(process, encode<ProfToAgent>(std::move(answer)));
 }
 
-std::vector<FromAgent> Agents::replay() const {
+std::vector<FromAgent> Agents::recap() const {
   std::vector<FromAgent> events;
   events.reserve(agents_.size());
   for (const auto& [link, agent] : agents_) events.push_back({link, agent.hello});
   for (const auto& [link, agent] : agents_) {
     for (const auto& [ticket, bytes] : agent.arrivals)
       events.push_back({link, std::get<AgentEvent>(decode<AgentToProf>(bytes).value())});
-    for (const AgentEvent& event : agent.standing) events.push_back({link, event});
+    for (const AgentEvent& event : agent.milestones) events.push_back({link, event});
   }
   return events;
 }

@@ -20,24 +20,24 @@ void HeadConnection::send(ProfToHead message) {
   if (relayed_ || !is_of_agent || (!is_arrival && peek<Heartbeat>(message) != nullptr)) {
     backlog_.push_back(encode<ProfToHead>(message));
   } else {
-    combiner_.add(kOwnLink, encode<ProfToHead>(message), &message, now);
-    if (!is_arrival || combiner_.due() <= now) take_combined(now);
+    aggregator_.add(kOwnLink, encode<ProfToHead>(message), &message, now);
+    if (!is_arrival || aggregator_.due() <= now) take_aggregated(now);
   }
   flush();
 }
 
 void HeadConnection::upload(const Upload& upload) {
-  freight_.add(encode<Upload>(upload));
-  // There is one for every gate, so they wait for the next heartbeat.
-  if (peek<ArrivalRecord>(upload) == nullptr) offer_freight();
+  uploads_.add(encode<Upload>(upload));
+  // Every gate makes an ArrivalRecord, so those are offered only with the next heartbeat.
+  if (peek<ArrivalRecord>(upload) == nullptr) offer_uploads();
 }
 
-void HeadConnection::take_combined(Instant now) {
-  for (Bundle::Part& part : combiner_.take(now).parts) backlog_.push_back(std::move(part.bytes));
+void HeadConnection::take_aggregated(Instant now) {
+  for (Bundle::Part& part : aggregator_.take(now).parts) backlog_.push_back(std::move(part.bytes));
 }
 
-void HeadConnection::offer_freight() {
-  if (const auto offer = freight_.offer()) send(*offer);
+void HeadConnection::offer_uploads() {
+  if (const auto offer = uploads_.offer()) send(*offer);
 }
 
 void HeadConnection::flush() {
@@ -49,10 +49,10 @@ void HeadConnection::flush() {
 
 std::optional<HeadLink::Incoming> HeadConnection::receive(Poll pace) {
   if (!loss_.empty()) return std::nullopt;
-  if (combiner_.due() && combiner_.due() <= Clock::now()) take_combined(Clock::now());
-  if (pace == Poll::kThorough && pulse_.beat(Clock::now()) && backlog_.empty()) {
+  if (aggregator_.due() && aggregator_.due() <= Clock::now()) take_aggregated(Clock::now());
+  if (pace == Poll::kThorough && heartbeat_.beat(Clock::now()) && backlog_.empty()) {
     ask_time();
-    offer_freight();
+    offer_uploads();
   }
   flush();
   for (std::optional<Event> event; inbox_.empty() && (event = next_event(*link_, pace));) {
@@ -72,22 +72,22 @@ std::optional<HeadLink::Incoming> HeadConnection::receive(Poll pace) {
     inbox_.pop_front();
     return incoming;
   }
-  if (pulse_.elapsed() - heard_at_ > from_seconds(timeout_s_)) {
+  if (heartbeat_.elapsed() - heard_at_ > from_seconds(timeout_s_)) {
     loss_ = fmt::format("it has been silent for {:g} s, so it is frozen or the network is cut", timeout_s_);
   }
   return std::nullopt;
 }
 
 void HeadConnection::hear(HeadToProf& message) {
-  heard_at_ = pulse_.elapsed();
+  heard_at_ = heartbeat_.elapsed();
   // A relay tells the time whether the head has admitted us or not.
   answered_ = answered_ || !std::holds_alternative<ClockAnswer>(message);
   match(
       message, [&](JobUpdate& update) { hear(update); },
       [&](const NodeRelease& common) {
-        for (auto& [link, own] : combiner_.share_out(common)) hear(own);
+        for (auto& [link, own] : aggregator_.share_out(common)) hear(own);
       },
-      [&](const ChunkRequest&) { send(freight_.take()); },
+      [&](const ChunkRequest&) { send(uploads_.take()); },
       [&](const ClockAnswer& answer) {
         note_time(answer);
         if (first_queries_ > 0 && --first_queries_ > 0) ask_time();
@@ -97,7 +97,7 @@ void HeadConnection::hear(HeadToProf& message) {
 
 void HeadConnection::hear(JobUpdate& update) {
   if (peek<Release>(update) != nullptr) stay_awake(Clock::now());
-  combiner_.on_downstream(kOwnLink, update);
+  aggregator_.on_downstream(kOwnLink, update);
   inbox_.emplace_back(std::move(update));
 }
 

@@ -6,11 +6,10 @@
 #include "communicator/communicator.h"
 #include "lockstep/job/node_aggregator.h"
 #include "orchestrator/job/head_link.h"
-#include "orchestrator/job/upload.h"
 
 namespace prof {
 
-/// The head is another `prof`. With no relay on the way, our own ranks' arrivals are combined here.
+/// Connects to a head that is another `prof`. If there is no relay on the way, it merges its own ranks' arrivals.
 class HeadConnection final : public HeadLink {
  public:
   HeadConnection(std::unique_ptr<Link> link, double timeout_s, bool relayed = false)
@@ -20,27 +19,29 @@ class HeadConnection final : public HeadLink {
   void upload(const Upload& upload) override;
   std::optional<Incoming> receive(Poll pace) override;
   int descriptor() const override { return link_->descriptor(); }
-  Instant next_deadline() const override { return std::min(pulse_.next(), combiner_.due().value_or(Instant::max())); }
+  Instant next_deadline() const override {
+    return std::min(heartbeat_.next(), aggregator_.due().value_or(Instant::max()));
+  }
   std::string loss() const override { return loss_; }
-  uint64_t unfetched_bytes() const override { return freight_.size_bytes(); }
+  uint64_t unfetched_bytes() const override { return uploads_.size_bytes(); }
 
  private:
-  void take_combined(Instant now);
+  void take_aggregated(Instant now);
   void flush();
   void hear(HeadToProf& message);
   void hear(JobUpdate& update);
-  void offer_freight();
+  void offer_uploads();
   void ask_time() { send(ClockQuery{to_nanoseconds(Clock::now())}); }
 
   std::unique_ptr<Link> link_;
   double timeout_s_;
   bool relayed_;
-  HeartbeatClock pulse_;
+  HeartbeatClock heartbeat_;
   Duration heard_at_{};
   bool answered_ = false;
   int first_queries_ = ClockSync::kFirstQueries;
-  UploadQueue freight_;
-  NodeAggregator combiner_;
+  UploadQueue uploads_;
+  NodeAggregator aggregator_;
   std::deque<std::string> backlog_;
   std::deque<Incoming> inbox_;
   std::string loss_;

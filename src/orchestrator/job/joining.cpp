@@ -16,7 +16,7 @@
 namespace prof {
 namespace {
 
-/// Nothing if interrupted.
+/// Returns JobStart or JoinRejected, or nothing if a signal interrupts the wait.
 std::optional<JobUpdate> await_answer(Joining& joining, Signals& signals, const std::function<bool()>& interrupted) {
   HeadLink& head_link = *joining.head_link;
   while (!interrupted()) {
@@ -55,7 +55,7 @@ PeerHello introduce(const Options& options, int peers) {
 }
 
 Joining join_job(const Options& options, const std::optional<ReportPath>& path, Signals& signals,
-                 const HeadServer::SecureResults& secure_results) {
+                 const HeadServer::FlushResults& flush_results) {
   raise_descriptor_limit();
   const double timeout_s = options.settings.communicator_timeout_s;
   const Instant deadline = Clock::now() + from_seconds(timeout_s);
@@ -67,14 +67,14 @@ Joining join_job(const Options& options, const std::optional<ReportPath>& path, 
 
   while (true) {
     const bool has_peers = options.communicator == CommunicatorKind::kTcp && plan.peers > 1;
-    Rendezvous release_id = has_peers ? meet(plan, process_variable, deadline, interrupted, start_relay) : Rendezvous();
-    joining.alone = !release_id.failure.empty();
-    joining.peers = release_id.hub || release_id.link ? plan.peers : 1;
-    if (release_id.link) {
-      joining.head_link = std::make_unique<HeadConnection>(std::move(release_id.link), timeout_s, release_id.relayed);
+    Rendezvous rendezvous = has_peers ? meet(plan, process_variable, deadline, interrupted, start_relay) : Rendezvous();
+    joining.alone = !rendezvous.failure.empty();
+    joining.peers = rendezvous.hub || rendezvous.link ? plan.peers : 1;
+    if (rendezvous.link) {
+      joining.head_link = std::make_unique<HeadConnection>(std::move(rendezvous.link), timeout_s, rendezvous.relayed);
     } else {
       joining.head_link =
-          std::make_unique<HeadServer>(options.settings, std::move(release_id), options.shmem_peers, secure_results);
+          std::make_unique<HeadServer>(options.settings, std::move(rendezvous), options.shmem_peers, flush_results);
     }
     PeerHello hello = introduce(options, joining.peers);
     if (path && !joining.alone) {

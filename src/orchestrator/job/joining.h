@@ -1,22 +1,16 @@
 #pragma once
 
-#include <functional>
-#include <memory>
-#include <optional>
-#include <vector>
-
 #include "orchestrator/cli/options.h"
-#include "orchestrator/job/head_link.h"
 #include "orchestrator/job/head_server.h"
 #include "orchestrator/process/signals.h"
 #include "report/store/report_path.h"
 
 namespace prof {
 
-/// How a `prof`'s attempt to join its job ended.
+/// Says how a `prof`'s attempt to join its job ended.
 struct Joining {
   std::unique_ptr<HeadLink> head_link;
-  std::optional<JobStart> start;  ///< Nothing if it was refused or interrupted.
+  std::optional<JobStart> start;  ///< It is empty if the `prof` was refused or interrupted.
   std::vector<Notice> notices;
   int stop_signal = 0;
   int peers = 1;
@@ -26,9 +20,9 @@ struct Joining {
 
 /// Finds or becomes the head, and waits until the job may start. Throws CommunicatorError.
 Joining join_job(const Options& options, const std::optional<ReportPath>& path, Signals& signals,
-                 const HeadServer::SecureResults& secure_results);
+                 const HeadServer::FlushResults& flush_results);
 
-/// The hello of this `prof`, for a job of that many.
+/// Returns the hello of this `prof`, for a job of `peers`.
 PeerHello introduce(const Options& options, int peers);
 
 }  // namespace prof

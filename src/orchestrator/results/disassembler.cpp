@@ -1,19 +1,15 @@
 #include "orchestrator/results/disassembler.h"
 
-#include <fcntl.h>
-#include <fmt/format.h>
 #include <sys/mman.h>
 
-#include <array>
 #include <filesystem>
 
-#include "base/poll.h"
 #include "base/text.h"
 #include "chips/line_table.h"
 #include "code/cubin.h"
 #include "code/nvdisasm.h"
 #include "launcher/launcher.h"
-#include "orchestrator/process/program.h"
+#include "orchestrator/process/helper.h"
 #include "report/analysis/source_view.h"
 
 namespace prof {
@@ -37,22 +33,22 @@ std::optional<std::string> find_nvdisasm() {
   return found;
 }
 
-/// The file below the folders whose path ends most like this one.
+/// Returns the file below `folders` whose path has the longest ending in common with `path`.
 std::optional<std::string> search_folders(const std::vector<std::string>& folders, const std::string& path) {
   namespace fs = std::filesystem;
   std::optional<std::string> best;
-  ptrdiff_t best_likeness = 0;
+  ptrdiff_t best_length = 0;
   int left = kMostFilesSearched;
   for (const std::string& folder : folders) {
     std::error_code error;
     for (fs::recursive_directory_iterator entry(folder, fs::directory_options::skip_permission_denied, error), end;
          !error && entry != end && left-- > 0; entry.increment(error)) {
       const std::string& name = entry->path().native();
-      const auto match_key =
+      const auto common_length =
           std::mismatch(name.rbegin(), name.rend(), path.rbegin(), path.rend()).first - name.rbegin();
-      if (base_name(name) != base_name(path) || match_key <= best_likeness) continue;
+      if (base_name(name) != base_name(path) || common_length <= best_length) continue;
       best = name;
-      best_likeness = match_key;
+      best_length = common_length;
     }
   }
   return best;
@@ -60,11 +56,10 @@ std::optional<std::string> search_folders(const std::vector<std::string>& folder
 
 }  // namespace
 
-// Every rank sends the same modules.
 void Disassembler::add(const CubinPart& part) {
   if (started()) return;
   Cubin& cubin = cubins_[part.module];
-  if (part.offset != cubin.size_bytes) return;
+  if (part.offset != cubin.size_bytes) return;  // Every rank sends the same modules.
   if (!cubin.file) cubin.file = Descriptor(memfd_create("prof-cubin", MFD_CLOEXEC));
   const ssize_t written = write(cubin.file.get(), part.bytes.data(), part.bytes.size());
   cubin.size_bytes += static_cast<uint64_t>(std::max<ssize_t>(written, 0));
@@ -85,7 +80,7 @@ std::optional<std::vector<ReportRecord>> Disassembler::finish() {
 }
 
 std::vector<ReportRecord> Disassembler::work() {
-  std::vector<ReportRecord> messages;
+  std::vector<ReportRecord> records;
   std::set<std::string> paths;
   if (options_.sass) nvdisasm_ = find_nvdisasm();
   for (const auto& [module, cubin] : cubins_) {
@@ -93,14 +88,14 @@ std::vector<ReportRecord> Disassembler::work() {
       size_t count = 0;
       for (Instruction& instruction : code.instructions) {
         if (!instruction.file.empty()) paths.insert(instruction.file);
-        if (count++ % kInstructionsPerMessage == 0) messages.emplace_back(Disassembly{code.function});
-        std::get<Disassembly>(messages.back()).instructions.push_back(std::move(instruction));
+        if (count++ % kInstructionsPerMessage == 0) records.emplace_back(Disassembly{code.function});
+        std::get<Disassembly>(records.back()).instructions.push_back(std::move(instruction));
       }
     }
   }
-  if (options_.embeds_source) embed(paths, messages);
-  for (const std::string& text : complaints_) messages.emplace_back(Notice{Notice::Level::kWarning, text});
-  return messages;
+  if (options_.embeds_source) embed(paths, records);
+  for (const std::string& text : complaints_) records.emplace_back(Notice{Notice::Level::kWarning, text});
+  return records;
 }
 
 std::vector<Disassembly> Disassembler::read_module(uint32_t module, const Cubin& cubin) {
@@ -146,23 +141,12 @@ void Disassembler::complain(const std::exception& error) {
 }
 
 std::optional<std::string> Disassembler::run_nvdisasm(const Cubin& cubin, const std::string& symbols) try {
-  std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC) != 0) throw_errno("cannot make a pipe");
-  const Descriptor reader(ends[0]);
-  Program child({nvdisasm_.value(), "-c", "-g", "-hex", "-fun", symbols, "/dev/stdin"}, {}, mask_,
-                {.input_fd = cubin.file.get(), .output_fd = Descriptor(ends[1]).get()});
-  std::string output;
-  bool ended = false;
-  for (const Instant deadline = Clock::now() + kNvdisasmTimeout; !ended && !hurried_ && Clock::now() < deadline;) {
-    if (!wait_readable(reader.get(), Clock::now() + 100ms)) continue;
-    std::array<char, 65536> chunk{};
-    const ssize_t count = read(reader.get(), chunk.data(), chunk.size());
-    if (count > 0) output.append(chunk.data(), static_cast<size_t>(count));
-    ended = count <= 0;
-  }
-  child.signal_first(SIGKILL);
-  poll_until([&] { return !child.reap() || child.exit(); }, 1s);
-  if (ended) return output;
+  HelperResult run = run_helper({.command = {nvdisasm_.value(), "-c", "-g", "-hex", "-fun", symbols, "/dev/stdin"},
+                                 .timeout = kNvdisasmTimeout,
+                                 .signal_mask = mask_,
+                                 .input_fd = cubin.file.get(),
+                                 .is_cancelled = [this] { return hurried_.load(); }});
+  if (run.ending != HelperEnding::kCutOff) return std::move(run.output);
   if (!hurried_.exchange(true)) complaints_.insert("nvdisasm took too long, so some kernels have no SASS.");
   return std::nullopt;
 } catch (const std::runtime_error& error) {
@@ -170,12 +154,12 @@ std::optional<std::string> Disassembler::run_nvdisasm(const Cubin& cubin, const 
   return std::nullopt;
 }
 
-void Disassembler::embed(const std::set<std::string>& paths, std::vector<ReportRecord>& messages) {
+void Disassembler::embed(const std::set<std::string>& paths, std::vector<ReportRecord>& records) {
   std::vector<std::string> missing;
   for (const std::string& path : paths) {
     auto text = read_source_file(path);
     if (!text) text = read_source_file(search_folders(options_.source_folders, path).value_or(""));
-    text ? void(messages.emplace_back(SourceFile{path, std::move(*text)})) : missing.push_back(path);
+    text ? void(records.emplace_back(SourceFile{path, std::move(*text)})) : missing.push_back(path);
   }
   if (paths.empty()) complaints_.insert("--import-source found no line information. Compile with -lineinfo.");
   if (!missing.empty()) {

@@ -15,7 +15,7 @@ namespace prof {
 /// Turns the modules that this `prof`'s agents send into the code of the source page.
 ///
 /// It works after the program has ended, so that nvdisasm is neither taken for a part of the program nor slows it,
-/// and on a thread of its own, as the head wants to hear from us meanwhile.
+/// and on a thread of its own, as the head expects heartbeats meanwhile.
 class Disassembler {
  public:
   Disassembler(CodeOptions options, const sigset_t& signal_mask) : options_(std::move(options)), mask_(signal_mask) {}
@@ -26,9 +26,8 @@ class Disassembler {
   void add(const CubinPart& part);
   void add(const Result& result);
 
-  /// Starts on the first call. Once it is done: each Disassembly, SourceFile and Notice. No more may be added.
+  /// Starts the work on the first call, and waits up to 10 ms. Returns the records once they are ready.
   std::optional<std::vector<ReportRecord>> finish();
-  bool started() const { return work_.valid(); }
   /// Leaves out the SASS that is not ready.
   void hurry() { hurried_ = true; }
 
@@ -39,6 +38,7 @@ class Disassembler {
     std::set<std::string> functions;
   };
 
+  bool started() const { return work_.valid(); }
   std::vector<ReportRecord> work();
   std::vector<Disassembly> read_module(uint32_t module, const Cubin& cubin);
   std::vector<Instruction> read_function(std::string_view bytes, const std::string& name, uint64_t size_bytes,
@@ -46,7 +46,7 @@ class Disassembler {
   /// `symbols` are joined by commas.
   std::optional<std::string> run_nvdisasm(const Cubin& cubin, const std::string& symbols);
   void complain(const std::exception& error);
-  void embed(const std::set<std::string>& paths, std::vector<ReportRecord>& messages);
+  void embed(const std::set<std::string>& paths, std::vector<ReportRecord>& records);
 
   CodeOptions options_;
   sigset_t mask_;

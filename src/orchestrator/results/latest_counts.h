@@ -8,8 +8,8 @@
 
 namespace prof {
 
-/// Each process's launch counts since they were last taken. Its agent sends them whenever the program waits, as it may
-/// end with no warning, but that is too often for the report.
+/// Keeps each process's newest launch counts until they are taken. An agent sends its counts whenever the program
+/// waits, as the process may end with no warning, but that is too often to write them to the report.
 class LatestCounts {
  public:
   void add(Coverage coverage) {

@@ -7,14 +7,16 @@
 #include <utility>
 
 #include "base/text.h"
+#include "model/limits.h"
+#include "protocol/variants.h"
 #include "report/store/live_copy.h"
 #include "report/store/metric_groups.h"
 
 namespace prof {
 namespace {
 
-/// A commit costs far more than a result, and takes a core from the gates where there are few. This is also how much
-/// later a result may reach the disk.
+/// Records are committed in batches, at most this often. A commit costs far more than a result, and on a node with few
+/// cores it takes one from the gates.
 constexpr Duration kBetweenCommits = std::chrono::milliseconds(20);
 
 /// A report holds this notice until its run has ended.
@@ -22,11 +24,24 @@ constexpr const char* kUnfinished =
     "This report was last written before its run had ended, so it may lack results and count too few launches. If it "
     "could not be written any further, the run's output names the file that has the rest.";
 
-std::string describe(const std::string& path, const ReportError& cause) {
-  return (path.empty() ? "to a temporary file" : path) + ": " + cause.what();
+}  // namespace
+
+std::string save_via_draft(Store& store, const std::string& draft,
+                           const std::function<std::string()>& claim_target) try {
+  store.save_as(draft);
+  std::string target = claim_target();
+  unlink(journal_of(target).c_str());  // SQLite would roll the old file's journal back into the new one.
+  if (rename(draft.c_str(), target.c_str()) != 0) throw ReportError(std::strerror(errno));
+  return target;
+} catch (const ReportError&) {
+  Store::remove(draft);
+  throw;
 }
 
-}  // namespace
+std::string save_spare_copy(Store& store) {
+  std::string path = ReportPath::spare().claim();
+  return save_via_draft(store, path, [&] { return path; });
+}
 
 Recorder::Recorder(const RunInfo& run) : run_(run), store_(Store::temporary()) {
   store_->sort_in_memory();
@@ -34,8 +49,6 @@ Recorder::Recorder(const RunInfo& run) : run_(run), store_(Store::temporary()) {
   store_->add(run.run, {Notice::Level::kWarning, kUnfinished});
   thread_ = std::thread([this] { work(); });
 }
-
-Recorder::~Recorder() { stop(); }
 
 void Recorder::stop() {
   {
@@ -48,18 +61,20 @@ void Recorder::stop() {
 
 void Recorder::enqueue(Item item) {
   constexpr size_t kEventsInARecord = 16;
-  const auto* part = std::get_if<TracePart>(&item);
+  const auto* part = peek<TracePart>(item);
   const std::lock_guard lock(mutex_);
   added_ += 1 + (part != nullptr ? part->events.size() / kEventsInARecord : 0);
   queue_.push_back(std::move(item));
   if (queue_.size() == 1) changed_.notify_all();
 }
 
-void Recorder::add(ReportRecord record) {
-  std::visit([&](auto& part) { enqueue(std::move(part)); }, record);
+Recorder::Backlog Recorder::backlog() const {
+  const uint64_t unwritten = added_ - written_;
+  if (unwritten > 2 * limits::kUnwrittenRecords) return Backlog::kFull;
+  return unwritten > limits::kUnwrittenRecords ? Backlog::kLong : Backlog::kShort;
 }
 
-std::shared_future<bool> Recorder::secure() {
+std::shared_future<bool> Recorder::flush() {
   const std::lock_guard lock(mutex_);
   changed_.notify_all();
   return promises_.emplace_back().get_future();
@@ -91,56 +106,54 @@ void Recorder::work() {
 
 void Recorder::write(Store& store, std::span<const Item> items) {
   store.transaction([&] {
-    // Newest first: the store then skips the revisions that they replace.
+    // Results go newest first, so that the store skips the revisions that they replace.
     std::for_each(items.rbegin(), items.rend(), [&](const Item& item) {
-      if (const auto* result = std::get_if<Result>(&item)) store.add(*result);
+      if (const auto* result = peek<Result>(item)) store.add(*result);
     });
     for (const Item& item : items) {
-      if (const auto* notice = std::get_if<Notice>(&item)) store.add(run_.run, *notice);
-      if (const auto* code = std::get_if<Disassembly>(&item)) store.add(*code);
-      if (const auto* file = std::get_if<SourceFile>(&item)) store.add(run_.run, *file);
-      if (const auto* arrival_record = std::get_if<ArrivalRecord>(&item)) store.add(*arrival_record);
-      if (const auto* part = std::get_if<TracePart>(&item)) store.add(*part);
-      if (const auto* choice = std::get_if<NcclChoice>(&item)) store.add(*choice);
-      if (const auto* coverage = std::get_if<Coverage>(&item)) store.add(*coverage);
-      if (const auto* path = std::get_if<ReportPath>(&item); path != nullptr && failure_.empty()) destination_ = *path;
+      if (const auto* path = std::get_if<ReportPath>(&item)) {
+        if (failure_.empty()) destination_ = *path;
+        continue;
+      }
+      match(
+          std::get<ReportRecord>(item), [](const Result&) {},
+          [&](const AnyOf<Notice, SourceFile> auto& part) { store.add(run_.run, part); },
+          [&](const AnyOf<Disassembly, ArrivalRecord, TracePart, NcclChoice, Coverage> auto& part) {
+            store.add(part);
+          });
     }
   });
 }
 
-void Recorder::save(std::span<const Item> items) {
-  try {
-    write(store_.value(), items);
-  } catch (const ReportError& error) {
-    if (!in_memory_ && are_storable(items)) {
-      fall_back(error);
-      save(items);
-    } else if (items.size() > 1) {
-      for (const Item& item : items) save({&item, 1});
-    } else if (refused_++ == 0) {
-      first_refusal_ = error.what();
-    }
+void Recorder::save(std::span<const Item> items) try {
+  write(store_.value(), items);
+} catch (const ReportError& error) {
+  if (place_ != Place::kMemory && are_storable(items)) {
+    fall_back(error);
+    save(items);
+  } else if (items.size() > 1) {
+    for (const Item& item : items) save({&item, 1});
+  } else if (refused_++ == 0) {
+    first_refusal_ = error.what();
   }
 }
 
-bool Recorder::are_storable(std::span<const Item> items) {
-  try {
-    Store trial = Store::in_memory();
-    trial.add(run_);
-    write(trial, items);
-    return true;
-  } catch (const ReportError&) {
-    return false;
-  }
+bool Recorder::are_storable(std::span<const Item> items) try {
+  Store trial = Store::in_memory();
+  trial.add(run_);
+  write(trial, items);
+  return true;
+} catch (const ReportError&) {
+  return false;
 }
 
 void Recorder::move_to_destination() {
   if (!destination_) return;
   try {
     if (store_.value().empty()) return;
-    move_to(*destination_);
+    move_to(*destination_, Place::kReport);
   } catch (const ReportError& error) {
-    failure_ = describe(destination_.value().name(), error);
+    failure_ = destination_.value().name() + ": " + error.what();
     move_to_spare_file();
     announce_failure();
   }
@@ -148,18 +161,21 @@ void Recorder::move_to_destination() {
 }
 
 void Recorder::fall_back(const ReportError& cause) {
-  const bool is_report = !path_.empty() && failure_.empty();
-  if (is_report) {
-    abandoned_ = path_;
-    failure_ = describe(path_, cause);
+  const std::string failed_path = path_;
+  if (place_ == Place::kReport) {
+    abandoned_ = failed_path;
+    failure_ = failed_path + ": " + cause.what();
+    if (!move_to_spare_file()) move_to_memory();
+  } else if (place_ == Place::kSpareFile) {
+    move_to_memory();
+    if (!unreadable_) Store::remove(failed_path);
+  } else {
+    move_to_memory();
+    // Memory serves as well as a temporary file, so the user hears of it only if results were lost.
+    if (!unreadable_ || !failure_.empty()) return;
+    failure_ = std::string("to a temporary file: ") + cause.what();
   }
-  if (!is_report && path_.empty() && !failure_.empty()) return move_to_memory();  // That has been announced.
-  const std::string spare = is_report ? "" : path_;
-  if (!is_report || !move_to_spare_file()) move_to_memory();
-  if (!unreadable_) Store::remove(spare);
-  // With no report, memory serves as well as a temporary file.
-  if (unreadable_ && failure_.empty()) failure_ = describe("", cause);
-  if (!failure_.empty()) announce_failure();
+  announce_failure();
 }
 
 void Recorder::announce_failure() {
@@ -171,10 +187,9 @@ void Recorder::announce_failure() {
 
 bool Recorder::move_to_spare_file() try {
   store_.value().sort_in_memory();
-  move_to(ReportPath::spare());
+  move_to(ReportPath::spare(), Place::kSpareFile);
   return true;
-} catch (const ReportError& error) {
-  spare_failure_ = error.what();
+} catch (const ReportError&) {
   return false;
 }
 
@@ -187,18 +202,18 @@ void Recorder::move_to_memory() {
     unreadable_ = true;
   }
   store_.emplace(std::move(rescue));
-  in_memory_ = true;
+  place_ = Place::kMemory;
   path_.clear();
 }
 
-void Recorder::move_to(const ReportPath& path) {
+void Recorder::move_to(const ReportPath& path, Place place) {
   const std::string claimed = path.claim();
   try {
     Store file = Store::create(claimed);
     file.add(*store_);
-    if (!failure_.empty()) file.sort_in_memory();
+    if (place == Place::kSpareFile) file.sort_in_memory();
     store_.emplace(std::move(file));
-    in_memory_ = false;
+    place_ = place;
     path_ = claimed;
   } catch (const ReportError&) {
     Store::remove(claimed);
@@ -206,45 +221,38 @@ void Recorder::move_to(const ReportPath& path) {
   }
 }
 
-void Recorder::move_back() {
-  std::string draft;
-  try {
-    draft = ReportPath(
-                "%q{REPORT}.draft%p", false, [&](const std::string&) { return abandoned_; }, "", getpid())
-                .claim();
-    store_.value().save_as(draft);
-    unlink(journal_of(abandoned_).c_str());
-    if (rename(draft.c_str(), abandoned_.c_str()) != 0) throw ReportError(std::strerror(errno));
-  } catch (const ReportError&) {
-    return Store::remove(draft);
-  }
+std::string Recorder::close_store(const Formulas& formulas) try {
+  join_metric_groups(store_.value(), formulas);
+  store_.value().remove_notice(run_.run, kUnfinished);
+  if (!path_.empty()) store_.value().finish_writing();
+  return "";
+} catch (const ReportError& error) {
+  if (place_ == Place::kMemory) return std::string("its last update: ") + error.what();
+  fall_back(error);
+  return close_store(formulas);
+}
+
+void Recorder::move_back() try {
+  // The name goes in as a variable's value, as it may itself contain a %.
+  const auto abandoned = [&](const auto&...) { return abandoned_; };
+  save_via_draft(store_.value(), ReportPath("%q{REPORT}.draft%p", false, abandoned, "", getpid()).claim(), abandoned);
   Store::remove(std::exchange(path_, abandoned_));
   failure_.clear();
+} catch (const ReportError&) {
+  return;  // The results stay where they are, and `failure_` says why.
 }
 
 Recorder::Outcome Recorder::finish(const Formulas& formulas) {
   stop();
-  for (bool joined = false; !joined;) {
-    try {
-      join_metric_groups(store_.value(), formulas);
-      store_.value().remove_notice(run_.run, kUnfinished);
-      if (!path_.empty()) store_.value().finish_writing();
-      joined = true;
-    } catch (const ReportError& error) {
-      if (in_memory_) throw;
-      fall_back(error);
-    }
-  }
+  std::string refusal = close_store(formulas);
+  if (refused_ > 0) refusal = counted(refused_, "record", "records") + ": " + first_refusal_;
   if (!abandoned_.empty() && !unreadable_) move_back();
   if (unreadable_) failure_ += "; the results that it already held could not be read back";
-  if (!failure_.empty() && path_.empty()) {
-    if (move_to_spare_file()) {
-      store_.value().finish_writing();
-    } else {
-      failure_ += "; nor can the temporary folder be written: " + spare_failure_;
-    }
+  try {
+    if (!failure_.empty() && path_.empty()) path_ = save_spare_copy(store_.value());
+  } catch (const ReportError& error) {
+    failure_ += std::string("; nor can the temporary folder be written: ") + error.what();
   }
-  const std::string refusal = refused_ > 0 ? counted(refused_, "record", "records") + ": " + first_refusal_ : "";
   return {std::move(store_.value()), path_, failure_, refusal, !unreadable_ && refused_ == 0};
 }
 

@@ -11,7 +11,7 @@
 namespace prof {
 namespace {
 
-/// Those of the pass where CUPTI tells, and otherwise all that still need one.
+/// Names the metrics of the result's next pass or, if CUPTI cannot tell which those are, all that it still lacks.
 std::string metrics_due(const AppReplayMatcher::Slot& slot, const Result& result) {
   std::vector<std::string> counted;
   std::vector<std::string> missing;
@@ -34,21 +34,21 @@ std::string metrics_due(const AppReplayMatcher::Slot& slot, const Result& result
 
 ApplicationReplay::ApplicationReplay(const Options& options)
     : options_(options),
-      reruns_(options.settings.app_pairing),
-      parking_(options.parks_in_memory),
+      matcher_(options.settings.app_pairing),
+      images_(options.parks_in_memory),
       input_offset_(lseek(STDIN_FILENO, 0, SEEK_CUR)),
       run_began_(Clock::now()) {}
 
-void ApplicationReplay::welcome(uint64_t process, int rank) {
+void ApplicationReplay::name_process(uint64_t process, int rank) {
   const int number = ++processes_of_rank_[rank];
   names_.try_emplace(process,
                      number == 1 ? fmt::format("rank {}", rank) : fmt::format("process {} of rank {}", number, rank));
 }
 
 ResumeState ApplicationReplay::recall(uint64_t process, const ResumeQuery& query) {
-  ResumeState answer = reruns_.recall(names_[process], query);
+  ResumeState answer = matcher_.recall(names_[process], query);
   try {
-    if (answer.result) answer.counters = parking_.get(answer.slot);
+    if (answer.result) answer.counters = images_.get(answer.slot);
   } catch (const std::runtime_error& error) {
     failure_ = error.what();
     answer = {answer.ticket};
@@ -57,19 +57,19 @@ ResumeState ApplicationReplay::recall(uint64_t process, const ResumeQuery& query
 }
 
 void ApplicationReplay::note(const SavedCounters& counters) try {
-  parking_.put(counters);
+  images_.put(counters);
 } catch (const std::runtime_error& error) {
   failure_ = error.what();
 }
 
 std::string ApplicationReplay::objection() const {
   if (!failure_.empty()) return failure_;
-  if (!reruns_.mismatch().empty()) {
-    return reruns_.mismatch() +
+  if (!matcher_.mismatch().empty()) {
+    return matcher_.mismatch() +
            " The passes so far are kept. Application replay needs a program that launches the same in every run; see "
            "also --app-replay-mode and --app-replay-match.";
   }
-  if (!started_mpi_ || !is_in_mpi_step() || !reruns_.progress().unfinished) return "";
+  if (!started_mpi_ || !is_in_mpi_step() || !matcher_.progress().unfinished) return "";
   return "The program cannot run again for the next pass: a rank cannot call MPI_Init twice in one job step. The first "
          "pass is kept. Use --replay-mode spread, or put prof in front of the launcher: " +
          command_above_launcher(options_);
@@ -82,23 +82,23 @@ bool ApplicationReplay::overdue(Instant now) const {
 
 std::vector<Result> ApplicationReplay::end_run() {
   longest_run_ = std::max(longest_run_.value_or(Duration::zero()), Clock::now() - run_began_);
-  return reruns_.end_run();
+  return matcher_.end_run();
 }
 
 std::string ApplicationReplay::begin_run() {
-  reruns_.begin_run();
+  matcher_.begin_run();
   names_.clear();
   processes_of_rank_.clear();
   if (input_offset_ >= 0) lseek(STDIN_FILENO, input_offset_, SEEK_SET);
   run_began_ = Clock::now();
-  return fmt::format("Application replay pass {}", reruns_.run());
+  return fmt::format("Application replay pass {}", matcher_.run());
 }
 
-std::string ApplicationReplay::describe_failure(const std::string& ended_how) const {
-  const AppReplayMatcher::Slot* slot = reruns_.due();
-  if (slot == nullptr || !slot->result) return "";
+std::optional<std::string> ApplicationReplay::describe_failure(const std::string& ended_how) const {
+  const AppReplayMatcher::Slot* slot = matcher_.due();
+  if (slot == nullptr || !slot->result) return std::nullopt;
   return fmt::format("Run {} of the program {}. It was for pass {} of {} of {} on {}, {}. The passes so far are kept.",
-                     reruns_.run(), ended_how, slot->passes_before + 1, slot->result->passes_total, slot->description,
+                     matcher_.run(), ended_how, slot->passes_before + 1, slot->result->passes_total, slot->description,
                      slot->process, metrics_due(*slot, *slot->result));
 }
 

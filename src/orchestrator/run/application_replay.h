@@ -8,39 +8,39 @@
 
 namespace prof {
 
-/// One `prof`'s side of running the program once a pass.
+/// Carries one `prof`'s results and counters from run to run, when the program is run once for each pass.
 class ApplicationReplay {
  public:
   explicit ApplicationReplay(const Options& options);
 
-  /// A process has been given its rank.
-  void welcome(uint64_t process, int rank);
+  /// Gives a process the name by which it is recognised in the next run, and in messages.
+  void name_process(uint64_t process, int rank);
   ResumeState recall(uint64_t process, const ResumeQuery& query);
-  void note(const Result& result) { reruns_.note(result); }
+  void note(const Result& result) { matcher_.note(result); }
   void note(const SavedCounters& counters);
   void note(const AgentExit& exit) { started_mpi_ = started_mpi_ || exit.started_mpi; }
 
-  /// Why the program must not run again, apart from its own failure. Empty if it may.
+  /// Says why the program must not run again, apart from its own failure. It is empty if the program may.
   std::string objection() const;
-  /// A later run has taken far longer than the first.
+  /// Says whether this run has taken far longer than the earlier ones.
   bool overdue(Instant now) const;
-  /// The program has ended in good order. Returns results that have changed.
+  /// Call it when the program has ended in good order. Returns the results that have changed.
   std::vector<Result> end_run();
-  RunEnded progress() const { return reruns_.progress(); }
+  RunEnded progress() const { return matcher_.progress(); }
   /// Returns a line for the user.
   std::string begin_run();
-  /// Says which pass this run was for, when it has `ended_how`. Empty if no result lacks one.
-  std::string describe_failure(const std::string& ended_how) const;
+  /// Says which pass this run was for, when it has `ended_how`. Returns nothing if no result lacks a pass.
+  std::optional<std::string> describe_failure(const std::string& ended_how) const;
 
  private:
   const Options& options_;
-  AppReplayMatcher reruns_;
-  CounterImageStore parking_;
+  AppReplayMatcher matcher_;
+  CounterImageStore images_;
   std::string failure_;
   bool started_mpi_ = false;
-  std::map<uint64_t, std::string> names_;  ///< Of this run's processes.
+  std::map<uint64_t, std::string> names_;  ///< Names this run's processes.
   std::map<int, int> processes_of_rank_;
-  off_t input_offset_;
+  off_t input_offset_;  ///< Each run reads standard input from here, if that is a file.
   Instant run_began_;
   std::optional<Duration> longest_run_;
 };

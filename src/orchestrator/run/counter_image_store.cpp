@@ -21,7 +21,7 @@ namespace {
 CounterImageStore::CounterImageStore(bool in_memory)
     : where_(in_memory ? "memory" : process_variable("TMPDIR").value_or("/tmp")) {
   std::string name = where_ + "/prof-XXXXXX";
-  file_ = Descriptor(in_memory ? memfd_create("prof-parking", MFD_CLOEXEC) : mkostemp(name.data(), O_CLOEXEC));
+  file_ = Descriptor(in_memory ? memfd_create("prof-counters", MFD_CLOEXEC) : mkostemp(name.data(), O_CLOEXEC));
   if (!file_) fail(where_);
   if (!in_memory) unlink(name.c_str());
 }
@@ -31,7 +31,7 @@ void CounterImageStore::put(const SavedCounters& counters) {
   Place& place = places_[counters.slot];
   if (place.size != image.size()) place = {std::exchange(end_, end_ + static_cast<off_t>(image.size())), image.size()};
   place.passes = 0;
-  errno = ENOSPC;  // A short write sets none.
+  errno = ENOSPC;  // A short write does not set errno.
   if (pwrite(file_.get(), image.data(), image.size(), place.offset) != static_cast<ssize_t>(image.size())) fail(where_);
   place.passes = counters.passes;
 }

@@ -14,7 +14,7 @@ class CounterImageStore {
   explicit CounterImageStore(bool in_memory);
 
   void put(const SavedCounters& counters);
-  /// With no passes if there are none.
+  /// Returns counters of 0 passes if none were put in that slot.
   SavedCounters get(uint64_t slot) const;
 
  private:

@@ -1,19 +1,16 @@
 #pragma once
 
 #include <memory>
-#include <optional>
 
+#include "lifecycle/run_lifecycle.h"
 #include "orchestrator/cli/options.h"
-#include "orchestrator/console/console.h"
 #include "orchestrator/job/agents.h"
-#include "orchestrator/job/head_link.h"
 #include "orchestrator/output/exports.h"
 #include "orchestrator/output/progress.h"
 #include "orchestrator/process/launcher_process.h"
 #include "orchestrator/process/program.h"
 #include "orchestrator/process/signals.h"
 #include "orchestrator/process/targets.h"
-#include "orchestrator/results/announcements.h"
 #include "orchestrator/results/disassembler.h"
 #include "orchestrator/results/latest_counts.h"
 #include "orchestrator/results/recorder.h"
@@ -21,7 +18,8 @@
 
 namespace prof {
 
-/// One profiling run, from the rendezvous to the report. It relays between the agents below it and the head.
+/// Carries out one profiling run, from the rendezvous to the report. It passes messages between its agents and the
+/// head, and does to processes, sockets and files what its RunLifecycle decides.
 class Supervisor {
  public:
   Supervisor(const Options& options, Console& console);
@@ -31,65 +29,50 @@ class Supervisor {
 
  private:
   bool join();
-  void start_recording(const JobStart& start);
-  std::string own_suffix() const;
-  ReportPath own_path() const;
-  std::string describe_self() const;
-  void start_program();
   void supervise();
-  /// Returns how many messages there were.
-  int pass_on(Poll pace);
-  void hurry_gates();
-  void wait(Instant deadline);
+  /// Tells the RunLifecycle how the program, the disassembler and the Recorder are getting on.
+  void report_progress();
+  void on_signal(const Signals::Received& signal);
+  /// Carries out the RunLifecycle's pending actions.
+  void act();
+  void start_program(bool again);
+  void offer_next_run();
+  void stand_alone(const std::optional<JobDoneAck>& ack);
+  void say(const Notice& notice, Audience audience = Audience::kReport);
+  const JobStart& job() const { return lifecycle_.membership().start; }
+  std::string rank_suffix() const;
 
+  // These are in supervisor_messages.cpp.
+  /// Handles the waiting messages of the agents and the head, and returns how many there were.
+  int pass_on(Poll pace);
   void from_agent(uint64_t process, AgentToProf& message);
   void pass_to_head(uint64_t process, AgentEvent& event);
+  /// Gives up application replay, before the first agent has its settings, if that process cannot be run twice.
+  void check_rerun(const Hello& hello);
   void from_head(JobUpdate& update);
   void pass_to_agent(ToAgent& to);
-  /// Takes a record that another peer has uploaded for the report that we write.
-  void from_peer(ReportRecord& record);
-  void record(Result result);
-  /// A result of any rank, on its way to the report.
-  void keep(Result result);
-  /// With the head too, if that writes our results.
-  void share(ReportRecord record);
-  void tell(const Notice& notice);
-  /// Tells the user, the report and the head.
-  void tell_all(const Notice& notice);
-  void go_on_alone();
-  void keep_unconfirmed_results();
-  /// From now on, and for all results so far.
-  void keep_own_results();
-  void send_for_report(const ReportRecord& record);
-  /// Announces the results that have been saved, and holds back those that cannot be yet.
-  void follow_saving();
-  void share_counts();
-  /// Before the first process has its settings.
-  void check_rerun(const Hello& hello);
+  /// Completes a result of this `prof`'s own agents, and submits it.
+  void submit_result(Result result);
+  /// Records one of this `prof`'s own records, and uploads it if the head writes the report.
+  void submit(ReportRecord own);
+  void submit_counts();
+  /// Gives the Recorder a record of any `prof`.
+  void record(ReportRecord record);
 
-  void on_signal(const Signals::Received& signal);
-  void end_job(bool stuck);
-  void end_program(int signal, Duration grace);
-  bool program_is_over();
-  /// False if there will be no other run.
-  bool offer_another_run();
-  /// Once the code is ready. Until then it has to be called again.
-  void say_done();
-
-  // The end of the run: supervisor_end.cpp.
+  // These are in supervisor_end.cpp.
   int conclude();
-  void present_results(Recorder::Outcome& outcome);
-  /// The status that our own notices call for, once that cannot make the launcher kill ranks which are still at work.
-  int await_own_status(bool results_are_whole);
+  /// Returns false if it has printed an error.
+  bool present_results(Recorder::Outcome& outcome);
   void explain_no_results();
 
   const Options& options_;
   Console& console_;
-  Settings settings_;  ///< The options', unless application replay has had to fall back.
+  Settings settings_;  ///< The agents get these. They differ from the options' if application replay was given up.
   std::optional<Placement> placement_;
   std::optional<LauncherProcess> launcher_;
   std::optional<LoneWriter> lone_writer_;
   std::optional<ReportPath> path_;
+  RunLifecycle lifecycle_;
   Exports exports_;
   Signals signals_;
   Targets targets_;
@@ -101,32 +84,13 @@ class Supervisor {
   std::optional<ApplicationReplay> replay_;
   Disassembler disassembler_;
 
-  JobStart job_;
-  int peers_ = 1;
-  std::string head_host_;
-  bool alone_ = false;         ///< The head was lost or has left, and we stand in for it.
-  bool keeps_results_ = true;  ///< They are ours to write and print, not the head's.
-  uint64_t records_sent_ = 0;  ///< As in Stored, and so is the next.
-  uint64_t records_stored_ = 0;
-  uint64_t path_recorded_at_ = 0;  ///< Until the Recorder has got this far, it has not begun our report.
-  Announcements announcements_;
+  int64_t epoch_ns_ = 0;  ///< Adding this to the present head's steady clock gives the job's time.
   LatestCounts counts_;
   Instant counts_due_;
+  RunProgress progress_{options_.settings};
   FilterStats filter_stats_;
-  RunProgress progress_{options_.settings};  ///< Of our agents, and of the peers whose results we write.
   bool heard_peers_filter_stats_ = false;
   bool any_gated_ = false;
-  std::optional<JobDoneAck> last_farewell_;  ///< From the real head.
-  bool farewell_ = false;
-  bool between_runs_ = false;
-  bool done_ = false;
-  std::optional<uint64_t> done_at_record_;  ///< The last that the Recorder got before the program was over.
-
-  int stop_signal_ = 0;
-  bool ended_by_us_ = false;
-  bool ended_as_stuck_ = false;
-  std::optional<Instant> kill_at_;
-  std::optional<Instant> exit_seen_at_;
 };
 
 }  // namespace prof

@@ -25,10 +25,10 @@ class HeadUnderAttack : public testing::Test {
   HeadUnderAttack() { start_head({}); }
 
   void start_head(const Settings& settings) {
-    Rendezvous release_id;
-    for (address.port = 10000 + getpid() % 9000; !(release_id.hub = listen_tcp(address, keys)); ++address.port) {
+    Rendezvous rendezvous;
+    for (address.port = 10000 + getpid() % 9000; !(rendezvous.hub = listen_tcp(address, keys)); ++address.port) {
     }
-    head.emplace(settings, std::move(release_id), std::nullopt, [] { return std::async([] { return true; }).share(); });
+    head.emplace(settings, std::move(rendezvous), std::nullopt, [] { return std::async([] { return true; }).share(); });
     head->send(PeerHello{.host = "head", .rank = 0, .peers = 2, .settings = settings});
   }
 

@@ -4,43 +4,42 @@
 #include <map>
 #include <optional>
 #include <string>
-#include <utility>
 #include <vector>
 
 #include "base/clock.h"
 #include "protocol/message.h"
 
-// How results reach the head without delaying gates, with which they share a connection. A peer only offers them, and
-// the head fetches little at a time: however large the job, a gate's message has at most that much ahead of it.
+// Results share a connection with the gates, and must not delay them. So a peer only says that it has some, and the
+// head fetches a few chunks at a time. However large the job, a gate's message has at most those chunks ahead of it.
 namespace prof {
 
-/// A peer's side.
+/// Holds a peer's encoded uploads until the head asks for them.
 class UploadQueue {
  public:
   void add(const std::string& message);
-  /// Nothing if there is no freight, or the head already knows of it.
+  /// Returns nothing if the queue is empty, or the head already knows that it is not.
   std::optional<UploadPending> offer();
   UploadChunk take();
   uint64_t size_bytes() const { return left_bytes_; }
 
  private:
   std::deque<std::string> frames_;
-  size_t taken_bytes_ = 0;  ///< Of the first.
+  size_t taken_bytes_ = 0;  ///< This much of the first frame has been sent.
   uint64_t left_bytes_ = 0;
   bool offered_ = false;
 };
 
-/// The head's side.
+/// Decides which peers the head asks for a chunk, and puts their chunks together into messages.
 class UploadReceiver {
  public:
   void add(int peer, const UploadPending& offer);
-  void add(int peer, const UploadChunk& slice);
-  /// The peers to ask for a slice now.
+  void add(int peer, const UploadChunk& chunk);
+  /// Returns the peers to ask for a chunk now.
   std::vector<int> fetch(Instant now);
 
-  /// A peer that may have a whole message here.
+  /// Returns a peer that may have a whole message here.
   std::optional<int> ready() const { return ready_.empty() ? std::nullopt : std::optional(ready_.begin()->first); }
-  std::optional<std::string> unload(int peer);
+  std::optional<std::string> take(int peer);
 
  private:
   struct Stream {

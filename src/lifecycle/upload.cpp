@@ -1,6 +1,7 @@
-#include "orchestrator/job/upload.h"
+#include "lifecycle/upload.h"
 
 #include <cstring>
+#include <utility>
 
 #include "model/limits.h"
 
@@ -10,7 +11,7 @@ namespace {
 using Length = uint32_t;
 
 constexpr uint64_t kBytesUnderWay = 2 * limits::kSliceBytes;
-/// A peer that is frozen must not keep the others' freight waiting.
+/// A request counts as under way for this long at most, so that a frozen peer does not hold up the others' uploads.
 constexpr auto kFetchTimeout = std::chrono::milliseconds(100);
 
 }  // namespace
@@ -28,29 +29,29 @@ std::optional<UploadPending> UploadQueue::offer() {
 }
 
 UploadChunk UploadQueue::take() {
-  UploadChunk slice;
-  while (!frames_.empty() && slice.bytes.size() < limits::kSliceBytes) {
-    const auto piece = std::string_view(frames_.front()).substr(taken_bytes_, limits::kSliceBytes - slice.bytes.size());
-    slice.bytes += piece;
+  UploadChunk chunk;
+  while (!frames_.empty() && chunk.bytes.size() < limits::kSliceBytes) {
+    const auto piece = std::string_view(frames_.front()).substr(taken_bytes_, limits::kSliceBytes - chunk.bytes.size());
+    chunk.bytes += piece;
     if ((taken_bytes_ += piece.size()) < frames_.front().size()) break;
     frames_.pop_front();
     taken_bytes_ = 0;
   }
-  slice.left_bytes = left_bytes_ -= slice.bytes.size();
+  chunk.left_bytes = left_bytes_ -= chunk.bytes.size();
   offered_ = left_bytes_ > 0;
-  return slice;
+  return chunk;
 }
 
 void UploadReceiver::add(int peer, const UploadPending& offer) {
   if (offer.size_bytes > 0 && offers_.try_emplace(peer, offer.size_bytes).second) queue_.push_back(peer);
 }
 
-void UploadReceiver::add(int peer, const UploadChunk& slice) {
+void UploadReceiver::add(int peer, const UploadChunk& chunk) {
   fetched_.erase(peer);
-  add(peer, UploadPending{slice.left_bytes});
+  add(peer, UploadPending{chunk.left_bytes});
   std::string& bytes = ready_[peer].bytes;
   if (auto earlier = unfinished_.extract(peer)) bytes = std::move(earlier.mapped());
-  bytes += slice.bytes;
+  bytes += chunk.bytes;
 }
 
 std::vector<int> UploadReceiver::fetch(Instant now) {
@@ -71,7 +72,7 @@ std::vector<int> UploadReceiver::fetch(Instant now) {
   return peers;
 }
 
-std::optional<std::string> UploadReceiver::unload(int peer) {
+std::optional<std::string> UploadReceiver::take(int peer) {
   const auto found = ready_.find(peer);
   if (found == ready_.end()) return std::nullopt;
   auto& [bytes, read] = found->second;

@@ -1,4 +1,4 @@
-#include "orchestrator/job/upload.h"
+#include "lifecycle/upload.h"
 
 #include <gmock/gmock.h>
 
@@ -22,10 +22,10 @@ TEST(Freight, MessagesOfAnySizeArriveWholeAndInOrder) {
   EXPECT_FALSE(queue.offer());
   std::vector<std::string> got;
   while (!yard.fetch({}).empty()) {
-    const UploadChunk slice = queue.take();
-    EXPECT_LE(slice.bytes.size(), limits::kSliceBytes);
-    yard.add(5, slice);
-    while (auto message = yard.unload(5)) got.push_back(std::move(*message));
+    const UploadChunk chunk = queue.take();
+    EXPECT_LE(chunk.bytes.size(), limits::kSliceBytes);
+    yard.add(5, chunk);
+    while (auto message = yard.take(5)) got.push_back(std::move(*message));
   }
   EXPECT_EQ(got, sent);
   queue.add("more");
@@ -39,7 +39,7 @@ TEST(Freight, LittleIsUnderWayHoweverManyOffer) {
   EXPECT_THAT(yard.fetch({}), IsEmpty());
   yard.add(1, UploadChunk{"", 1});
   EXPECT_THAT(yard.fetch({}), IsEmpty());  // Until that has been unloaded.
-  yard.unload(1);
+  yard.take(1);
   EXPECT_THAT(yard.fetch({}), ElementsAre(3));
   EXPECT_THAT(yard.fetch(Instant{1s}), ElementsAre(4, 5));  // 2 and 3 are frozen.
 }
@@ -47,9 +47,9 @@ TEST(Freight, LittleIsUnderWayHoweverManyOffer) {
 TEST(Freight, ALengthBeyondTheLimitIsNotWaitedFor) {
   UploadReceiver yard;
   yard.add(1, UploadChunk{"\xff\xff\xff\xffrest"});
-  EXPECT_FALSE(yard.unload(1));
+  EXPECT_FALSE(yard.take(1));
   yard.add(1, UploadChunk{std::string("\x02\0\0\0ok", 6)});
-  EXPECT_EQ(yard.unload(1), "ok");
+  EXPECT_EQ(yard.take(1), "ok");
 }
 
 }  // namespace

@@ -1,0 +1,153 @@
+// How a Supervisor routes the messages of its agents and of the head.
+
+#include "metrics/variation.h"
+#include "orchestrator/cli/replay_options.h"
+#include "orchestrator/output/printing.h"
+#include "orchestrator/plan/metric_plan.h"
+#include "orchestrator/run/supervisor.h"
+
+namespace prof {
+
+int Supervisor::pass_on(Poll pace) {
+  constexpr int kMessagesPerRound = 256;
+  int messages = 0;
+  for (; messages < kMessagesPerRound; ++messages) {
+    auto incoming = agents_.receive(pace);
+    if (!incoming) break;
+    match(
+        *incoming, [&](Agents::Said& said) { from_agent(said.process, said.message); },
+        [&](const ProcessGone& gone) {
+          if (gone.silent) lifecycle_.on_agent_silent();
+          head_link_->send(ProcessGone{gone.process, gone.silent, lifecycle_.is_ending_program()});
+        });
+  }
+  for (; messages < 2 * kMessagesPerRound && lifecycle_.phase() != RunPhase::kConcluding; ++messages) {
+    auto incoming = head_link_->receive(pace);
+    if (!incoming) break;
+    match(
+        *incoming, [&](JobUpdate& update) { from_head(update); },
+        [&](ReportRecord& uploaded) { record(std::move(uploaded)); },
+        [&](const FilterStats& filter_stats) {
+          filter_stats_.add(filter_stats);
+          heard_peers_filter_stats_ = true;
+        });
+    if (!std::holds_alternative<JobUpdate>(*incoming)) return messages + 1;  // Our own agents may be at a gate.
+  }
+  return messages;
+}
+
+void Supervisor::from_agent(uint64_t process, AgentToProf& message) {
+  const auto to_job_time = [&](int64_t& time_ns) { time_ns = head_link_->clock().to_remote(time_ns) + epoch_ns_; };
+  match(
+      message, [&](AgentEvent& event) { pass_to_head(process, event); },
+      [&](const Notice& notice) { say(notice, Audience::kHead); },
+      [&](const PassFault& fault) { say(explain_fault(fault, options_.collection), Audience::kHead); },
+      [&](Result& result) {
+        if (replay_) replay_->note(result);
+        submit_result(std::move(result));
+      },
+      [&](ArrivalRecord& arrival) {
+        if (lifecycle_.stands_alone() && job().peer != 0) return;  // The real head's releases may have the same ids.
+        arrival.run = job().run;
+        arrival.clock_error_ns = head_link_->clock().error_ns();
+        for (int64_t* time_ns : {&arrival.called_ns, &arrival.ready_ns, &arrival.started_ns}) to_job_time(*time_ns);
+        submit(std::move(arrival));
+      },
+      [&](TracePart& part) {
+        part.run = job().run;
+        for (TraceEvent& event : part.events) to_job_time(event.start_ns);
+        submit(std::move(part));
+      },
+      [&](NcclChoice& choice) { submit(std::move(choice)); },
+      [&](Coverage& coverage) { counts_.add(std::move(coverage)); },
+      [&](const FilterStats& filter_stats) { filter_stats_.add(filter_stats); },
+      [&](const ResumeQuery& query) {
+        if (replay_) agents_.send(process, replay_->recall(process, query));
+      },
+      [&](const SavedCounters& counters) {
+        if (replay_) replay_->note(counters);
+      },
+      [&](const CubinPart& part) { disassembler_.add(part); });
+}
+
+void Supervisor::pass_to_head(uint64_t process, AgentEvent& event) {
+  if (const auto* hello = std::get_if<Hello>(&event)) check_rerun(*hello);
+  if (const auto* exit = std::get_if<AgentExit>(&event); exit != nullptr && replay_) replay_->note(*exit);
+  const auto* beat = std::get_if<Heartbeat>(&event);
+  if (beat == nullptr || beat->busy || beat->measured || beat->communicating)
+    head_link_->send(FromAgent{process, std::move(event)});
+}
+
+void Supervisor::check_rerun(const Hello& hello) {
+  const std::string bar = replay_ && agents_.admitted() == 1 ? bar_to_rerun(hello.pid) : "";
+  if (bar.empty()) return;
+  replay_.reset();
+  const std::string warning = keep_to_one_run(options_, bar, settings_);
+  if (job().peer == 0) console_.warn(warning);
+}
+
+void Supervisor::from_head(JobUpdate& update) {
+  match(
+      update, [&](ToAgent& to) { pass_to_agent(to); }, [&](const Notice& notice) { say(notice); },
+      [&](const EndJob& end) { lifecycle_.on_head(end, Clock::now()); },
+      [&](const AnyOf<Stored, NextRun, JobDoneAck> auto& news) { lifecycle_.on_head(news); },
+      [](const AnyOf<JobStart, JoinRejected> auto&) {});  // A head that stands in for another starts a second time.
+  act();
+}
+
+void Supervisor::pass_to_agent(ToAgent& to) {
+  match(
+      to.message,
+      [&](Release& release) {
+        if (release.at_ns != 0) release.at_ns = head_link_->clock().to_local(release.at_ns);
+        if (lifecycle_.stands_alone()) release.gate.reset();  // The real head may have given out the same number.
+      },
+      [&](const RankAssigned& assigned) {
+        if (replay_) replay_->name_process(to.process, assigned.rank);
+      },
+      [](const AnyOf<YieldRequest, StopProfiling> auto&) {});
+  agents_.send(std::move(to));
+}
+
+void Supervisor::submit_result(Result result) {
+  result.run = job().run;
+  disassembler_.add(result);
+  // The node of a graph that was measured whole was never going to have more than its duration.
+  if (result.workload != Workload::kNode || result.status != Status::kTimingOnly) {
+    withhold_unsound(result);
+    fill_rows(result, options_.collection.sections, options_.collection.known.formulas);
+    withhold_unsound(result);  // A formula may combine counters that are each right.
+  }
+  const bool has_other_ranks = lifecycle_.membership().peers > 1 || agents_.has_siblings() || result.process.rank > 0;
+  const bool is_news =
+      !result.announced && (result.status == Status::kComplete || result.status == Status::kTimingOnly);
+  std::string line = is_news ? progress_line(result, has_other_ranks) : "";
+  submit(std::move(result));
+  if (is_news) lifecycle_.announce(std::move(line), recorder_->added());
+}
+
+void Supervisor::submit(ReportRecord own) {
+  if (lifecycle_.route(own, head_link_->unfetched_bytes())) head_link_->upload(own);
+  record(std::move(own));  // If the head is lost, this may be the only copy.
+}
+
+void Supervisor::submit_counts() {
+  using namespace std::chrono_literals;
+  counts_due_ = Clock::now() + std::min<Duration>(lifecycle_.membership().peers * 100ms, 5s);
+  for (Coverage& coverage : counts_.take()) {
+    coverage.run = job().run;
+    submit(std::move(coverage));
+  }
+}
+
+void Supervisor::record(ReportRecord record) {
+  if (const auto* notice = std::get_if<Notice>(&record)) lifecycle_.on_notice(notice->level);
+  if (const auto* result = std::get_if<Result>(&record)) {
+    any_gated_ = any_gated_ || result->gate;
+    const auto line = lifecycle_.results().keeps_results() ? progress_.add(*result, Clock::now()) : std::nullopt;
+    if (line) console_.info(*line);
+  }
+  recorder_->add(std::move(record));
+}
+
+}  // namespace prof
