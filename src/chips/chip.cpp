@@ -9,7 +9,7 @@
 namespace prof {
 namespace {
 
-/// In the order of Chip::Kind.
+/// These are in the order of Chip::Kind.
 constexpr std::array kMetricTypes{CUPTI_METRIC_TYPE_COUNTER, CUPTI_METRIC_TYPE_RATIO, CUPTI_METRIC_TYPE_THROUGHPUT};
 
 CUptiResult add_metrics(CUpti_Profiler_Host_Object* host, std::span<const std::string> metrics) {
@@ -21,7 +21,7 @@ CUptiResult add_metrics(CUpti_Profiler_Host_Object* host, std::span<const std::s
   return host_api().cuptiProfilerHostConfigAddMetrics(&request);
 }
 
-/// Returns the name by which CUPTI knew the metric, or nothing. That of CUDA 12.9 knows none without a suffix.
+/// Returns the name by which CUPTI knew the metric, or "". The CUPTI of CUDA 12.9 knows no name without a suffix.
 std::string look_up(CUpti_Profiler_Host_Object* host, const std::string& metric,
                     CUpti_Profiler_Host_GetMetricProperties_Params& request) {
   request.pHostObject = host;
@@ -118,7 +118,8 @@ Chip::Names Chip::complete(const std::string& metric) const {
   return names;
 }
 
-// On spare objects, because one that has refused a metric refuses all later ones. Each takes milliseconds to make.
+// Each try takes a new host object, because one that has refused a metric refuses all later ones. As making one takes
+// milliseconds, this bisects instead of trying each name.
 Chip::Names Chip::collectable(std::span<const std::string> metrics) const {
   if (metrics.empty() || add_metrics(make_host().get(), metrics) == CUPTI_SUCCESS)
     return {metrics.begin(), metrics.end()};

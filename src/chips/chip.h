@@ -10,10 +10,11 @@
 
 struct CUpti_Profiler_Host_Object;
 
+// This folder asks CUPTI's host half which metrics a chip has and how they fall into passes. None of it needs a driver
+// or a GPU, so `prof` and the agent both use it. CUPTI is opened at run time, and failures throw std::runtime_error.
 namespace prof {
 
-/// What CUPTI knows of one kind of GPU: its metrics, and how they fall into passes. None of it needs a GPU.
-/// Failures throw std::runtime_error.
+/// One kind of GPU, such as GH100, as CUPTI knows it.
 class Chip {
  public:
   using Names = std::vector<std::string>;
@@ -30,29 +31,29 @@ class Chip {
     uint32_t passes = 0;
   };
 
-  /// Some that it lists cannot be opened.
+  /// Returns the chips that CUPTI lists, some of which it cannot open.
   static Names known_names();
-  /// Fewer metrics can be sampled than counted around a kernel, and they fall into other passes.
+  /// Fewer metrics can be sampled over time than counted around a kernel, and they fall into different passes.
   enum class Use { kCounting, kSampling };
   explicit Chip(std::string name, Use use = Use::kCounting);
   const std::string& name() const { return name_; }
 
-  /// The metrics without their suffixes, sorted.
+  /// Returns the metrics without their suffixes, sorted.
   Names base_names() const;
-  /// Nothing if the chip lacks the metric. The name may have suffixes or not.
+  /// Returns nothing if the chip lacks the metric. The name may have suffixes or not.
   std::optional<Properties> properties(const std::string& metric) const;
-  /// Every full name that starts with the metric's base name.
+  /// Returns every full name that starts with the metric's base name.
   Names full_names(const std::string& metric) const;
-  /// A full name itself, or the shortest full names that begin with a shorter one. Empty if there is no such metric.
+  /// Returns a full name as it is, or else the shortest full names that begin with it. An unknown metric gives none.
   Names complete(const std::string& metric) const;
-  /// Those of the full names that can be collected around a kernel.
+  /// Returns those of the full names that can be collected.
   Names collectable(std::span<const std::string> metrics) const;
 
-  /// For collectable names. Each call takes milliseconds.
+  /// The names have to be collectable. Each call takes milliseconds.
   uint32_t passes_for(std::span<const std::string> metrics) const;
-  /// Once only, for collectable names.
+  /// Makes the config image for collectable names. It may be called only once on a Chip.
   Schedule schedule(std::span<const std::string> metrics);
-  /// The values of one range in a counter image. NaN where passes are missing.
+  /// Returns the values of one range of a counter image, with NaN where passes are missing.
   std::vector<double> evaluate(std::span<const std::string> metrics, std::span<const uint8_t> counters,
                                size_t range) const;
 
@@ -69,7 +70,7 @@ class Chip {
 
 std::string_view name_of(Chip::Kind kind);
 
-/// Pointers into the names, as CUPTI takes them.
+/// Returns pointers into the names, in the form that CUPTI takes.
 std::vector<const char*> c_strings(std::span<const std::string> names);
 
 }  // namespace prof

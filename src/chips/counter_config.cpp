@@ -20,7 +20,7 @@ Chip::Names set_aside_link_metrics(Chip::Names& metrics) {
   const auto mixes = [&](const std::string& name) {
     return is_link(name) || is_launch_metric(name) || is_probe_metric(name) || name.starts_with("gpu__time_duration");
   };
-  if (std::all_of(metrics.begin(), metrics.end(), mixes)) return {};
+  if (std::ranges::all_of(metrics, mixes)) return {};
   const auto first = std::stable_partition(metrics.begin(), metrics.end(), std::not_fn(is_link));
   Chip::Names links(first, metrics.end());
   metrics.erase(first, metrics.end());
@@ -45,7 +45,7 @@ CounterConfig::CounterConfig(std::string chip, const Chip::Names& optional, cons
     const auto serves = [stem = metric + ".", &metric](const auto& name) {
       return name == metric || name.starts_with(stem);
     };
-    const auto has_it = [&](const Chip::Names& names) { return std::any_of(names.begin(), names.end(), serves); };
+    const auto has_it = [&](const Chip::Names& names) { return std::ranges::any_of(names, serves); };
     if (!is_launch_metric(metric) && !is_probe_metric(metric) && !has_it(names_) && !has_it(set_aside_))
       unknown_.push_back(metric);
   }
@@ -55,8 +55,8 @@ CounterConfig::CounterConfig(std::string chip, const Chip::Names& optional, cons
   } else {
     for (const std::string& name : all) add(name, name, {name});
   }
-  // CUPTI fills passes in the order of the names. Behind a throughput, a counter such as hits plus misses may find
-  // room only in two passes, and is then no longer exact.
+  // CUPTI fills passes in the order of the names. If throughputs came first, a counter that is a sum, such as hits plus
+  // misses, might be split over two passes and would no longer be exact.
   Chip::Names in_order = names_;
   std::stable_partition(in_order.begin(), in_order.end(),
                         [&](const std::string& name) { return !is_throughput(name); });

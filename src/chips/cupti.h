@@ -8,7 +8,7 @@
 
 #include "chips/cupti_library.h"
 
-// CUPTI, opened at run time, and its host half: the part that needs no driver or GPU.
+// This opens CUPTI at run time, and binds its host half: the functions that need no driver or GPU.
 namespace prof {
 
 #define PROF_HOST_FUNCTIONS(X)            \
@@ -25,7 +25,7 @@ namespace prof {
   X(cuptiProfilerHostGetSupportedChips)   \
   X(cuptiProfilerHostInitialize)
 
-/// A member that points to the function of the same name.
+/// Declares a member that points to the function of the same name.
 #define PROF_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
 
 struct HostApi {
@@ -61,8 +61,8 @@ void check(CUptiResult result, const char* call);
 #define PROF_PARAMS(Type, name) \
   Type name { .structSize = Type##_STRUCT_SIZE }
 
-/// The same for one that has grown since CUDA 13.0. CUPTI refuses a size beyond its own, and the one that is loaded
-/// may be older than the headers of the build.
+/// Declares a parameter struct that has grown since CUDA 13.0, sized only up to that field. CUPTI refuses a size
+/// beyond its own, and the copy that is loaded may be older than the headers of the build.
 #define PROF_PARAMS_UP_TO(Type, name, last_field) \
   Type name { .structSize = CUPTI_PROFILER_STRUCT_SIZE(Type, last_field) }
 

@@ -19,7 +19,7 @@ namespace {
 constexpr uint32_t kCupti12Dot9 = 27;
 constexpr uint32_t kCupti14 = 140000;
 
-/// The path of a library that the process has loaded, or nothing.
+/// Returns the path of a loaded library whose name has that prefix, or "".
 std::string find_loaded(std::string_view prefix) {
   std::pair<std::string_view, std::string> search{prefix, ""};
   dl_iterate_phdr(
@@ -38,7 +38,7 @@ std::string file_of(const void* address) {
   return dladdr(address, &library) != 0 && library.dli_fname != nullptr ? library.dli_fname : "";
 }
 
-/// In the order to try. CUPTI works best with the driver of its own release, and not at all with an older one.
+/// Returns the versions in the order to try. CUPTI works best with its own release's driver, and not with an older one.
 std::vector<int> major_versions() {
   void* driver = dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
   void* ask = driver != nullptr ? dlsym(driver, "cuDriverGetVersion") : nullptr;
@@ -55,14 +55,14 @@ std::vector<std::filesystem::path> directories() {
       if (root) all.push_back(std::filesystem::path(*root) / below);
     }
   };
-  // The loader would put a conda build's RPATH before these.
+  // These are searched by hand, because the loader would put a conda build's RPATH before them.
   std::istringstream library_path(process_variable("LD_LIBRARY_PATH").value_or(""));
   for (std::string folder; std::getline(library_path, folder, ':');) {
     if (!folder.empty()) all.emplace_back(folder);
   }
-  all.emplace_back();  // Wherever the loader finds it.
+  all.emplace_back();  // An empty path leaves the search to the loader.
   for (const char* variable : {"CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"}) add_toolkit(process_variable(variable));
-  // An install's own copy, as the agent, a helper and `prof` see it.
+  // An install may have its own copy, which is found relative to the agent or a helper, or relative to `prof`.
   std::error_code ignored;
   const auto program = std::filesystem::read_symlink("/proc/self/exe", ignored).parent_path();
   if (const std::filesystem::path own = file_of(reinterpret_cast<void*>(&directories)); own.is_absolute())

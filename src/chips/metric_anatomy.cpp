@@ -45,8 +45,8 @@ void check_nvperf(NVPA_Status status, const char* call) {
 
 #define PROF_NVPERF_CALL(function, request) check_nvperf(nvperf().function(request), #function)
 
-/// The passes of a config image that hold a raw counter. The headers of CUDA 13.2 no longer declare this call, though
-/// its library has it. So its parameters are spelt out here, and nothing else depends on its being there.
+/// Returns the passes of a config image that hold a raw counter. CUDA 13.2 has this call but no longer declares it,
+/// so its parameters are spelt out here, and it is bound by itself so that nothing else depends on it.
 std::vector<size_t> passes_of_counter(const char* counter, std::span<const uint8_t> image) {
   struct Request {
     size_t struct_size;
@@ -60,7 +60,7 @@ std::vector<size_t> passes_of_counter(const char* counter, std::span<const uint8
   constexpr const char* kCall = "NVPW_Config_GetRawCounterInfo";
   static const auto ask = reinterpret_cast<NVPA_Status (*)(Request*)>(
       find_symbol(cupti_companion(kNvperfLibrary), kCall, "This release of CUPTI does not tell"));
-  check_nvperf(ask(&request), kCall);  // For the count alone.
+  check_nvperf(ask(&request), kCall);  // The first call gives only the count.
   std::vector<size_t> passes(request.pass_count);
   request.passes = passes.data();
   check_nvperf(ask(&request), kCall);
@@ -147,7 +147,7 @@ std::set<size_t> MetricAnatomy::passes_of(const std::string& metric, std::span<c
   }
   // Cycle counts are taken again in many passes, and any one of those will do.
   for (const auto& indices : repeated) {
-    if (std::none_of(indices.begin(), indices.end(), [&](size_t pass) { return passes.contains(pass); }))
+    if (std::ranges::none_of(indices, [&](size_t pass) { return passes.contains(pass); }))
       passes.insert(indices.front());
   }
   return passes;

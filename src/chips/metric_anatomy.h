@@ -11,15 +11,14 @@ struct NVPW_MetricsEvaluator;
 
 namespace prof {
 
-/// What a chip's metrics are made of. CUPTI does not say, but libnvperf_host, which comes with it, does.
-/// Failures throw std::runtime_error.
+/// Tells what a chip's metrics are made of. CUPTI does not say, but libnvperf_host, which comes with it, does.
 class MetricAnatomy {
  public:
   explicit MetricAnatomy(const std::string& chip);
 
-  /// The base names of the counters whose largest share is the throughput. Empty for any other metric.
+  /// Returns the base names of the counters that a throughput is the maximum of. Any other metric gives none.
   std::set<std::string> breakdown(const std::string& metric) const;
-  /// The passes of a config image, from 0, that collect something for a metric with that full name.
+  /// Returns the passes of a config image, from 0, that collect something for the metric with that full name.
   std::set<size_t> passes_of(const std::string& metric, std::span<const uint8_t> image) const;
 
  private:

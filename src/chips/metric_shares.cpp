@@ -10,7 +10,7 @@
 namespace prof {
 namespace {
 
-/// Each is tried in each share, at some milliseconds a try.
+/// Metrics are assigned in bundles, because each is tried in each group and a try takes some milliseconds.
 constexpr size_t kMostBundles = 48;
 
 struct Bundle {
@@ -32,7 +32,7 @@ std::vector<Bundle> bundle(const Chip& chip, const Chip::Names& metrics) {
   return bundles;
 }
 
-/// Empty if they are not all known.
+/// Returns the full names of a throughput's parts, or none unless all of them are collectable.
 Chip::Names parts_of(const Chip& chip, const MetricAnatomy& anatomy, const std::string& throughput) {
   const size_t dot = throughput.find('.');
   Chip::Names parts;
@@ -43,7 +43,7 @@ Chip::Names parts_of(const Chip& chip, const MetricAnatomy& anatomy, const std::
 
 std::map<std::string, Chip::Names> split_throughputs(const Chip& chip, const Chip::Names& metrics, size_t count) try {
   std::map<std::string, Chip::Names> split;
-  if (host_api().simulated) return split;  // Its throughputs are not made of the real parts.
+  if (host_api().simulated) return split;  // The simulated throughputs are not made of the real parts.
   const MetricAnatomy anatomy(chip.name());
   const uint32_t all_passes = chip.passes_for(metrics);
   for (const std::string& name : metrics) {
@@ -65,7 +65,7 @@ std::vector<Chip::Names> share_out(const Chip& chip, const Chip::Names& metrics,
       Bundle joined{share.names};
       joined.names.insert(joined.names.end(), next.names.begin(), next.names.end());
       joined.passes = share.names.empty() ? next.passes : chip.passes_for(joined.names);
-      // The fewest passes and, among equals, the fewest added.
+      // Choose the group that ends up with the fewest passes and, among equals, the one that gains the fewest.
       if (std::tie(joined.passes, best->passes) < std::tie(best_joined.passes, share.passes)) {
         best = &share;
         best_joined = std::move(joined);

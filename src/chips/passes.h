@@ -7,10 +7,10 @@
 
 namespace prof {
 
-/// The metrics that draw on each pass; one that draws on several is marked. Throws std::runtime_error.
+/// Returns the metrics that each pass serves, and marks those that need several passes. Throws std::runtime_error.
 std::vector<std::vector<std::string>> metrics_by_pass(const CounterConfig& config);
 
-/// With commas. Unless `in_full`, a long list is cut.
+/// Joins the names with commas, and cuts a long list short unless `in_full` is set.
 std::string list_metrics(std::vector<std::string> names, bool in_full);
 
 }  // namespace prof

@@ -34,9 +34,8 @@ TimelineConfig::TimelineConfig(const std::string& chip_name, const Chip::Names& 
   const bool all_fit = fits_one_pass(*chip, wanted);
   for (const std::string& name : std::span(wanted).subspan(1)) {
     Metric metric{std::string(kTimelinePrefix) + name, chip->properties(name).value_or(Chip::Properties{}).unit};
-    auto group = std::find_if(groups_.begin(), groups_.end(), [&](const Group& each) {
-      return all_fit || fits_one_pass(*chip, with(each.names, name));
-    });
+    const auto has_room = [&](const Group& each) { return all_fit || fits_one_pass(*chip, with(each.names, name)); };
+    auto group = std::ranges::find_if(groups_, has_room);
     if (group == groups_.end() && !all_fit && !fits_one_pass(*chip, {kActivity, name})) {
       metric.reason = "its counters cannot be sampled in one pass";
     } else if (group == groups_.end() && most_passes > 0 && groups_.size() == most_passes) {

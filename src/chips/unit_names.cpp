@@ -6,7 +6,7 @@
 namespace prof {
 namespace {
 
-/// CUPTI puts nothing between the factors of a product, as in "ctagpc_cycle". These are the words that end one.
+/// CUPTI puts nothing between the factors of a product, as in "ctagpc_cycle". These are the words that end a factor.
 constexpr std::array<std::string_view, 12> kFactorEnds{"byte",        "cga",      "cta",     "cycle",
                                                        "instruction", "register", "request", "second",
                                                        "sector",      "thread",   "warp",    "wavefront"};

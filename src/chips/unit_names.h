@@ -5,7 +5,7 @@
 
 namespace prof {
 
-/// CUPTI's name for a unit, such as "instruction/gpc_cycle", as reports have it: "inst/cycle".
+/// Turns CUPTI's name for a unit, such as "instruction/gpc_cycle", into the one that reports use: "inst/cycle".
 std::string short_unit(std::string_view unit);
 
 }  // namespace prof

@@ -23,12 +23,11 @@ bool ProcessFilter::passes(std::span<const Names> lineage) const {
   for (const Entry& entry : entries_) {
     const size_t reach = entry.effect == Effect::kExcludeTree ? lineage.size() : std::min<size_t>(1, lineage.size());
     for (const Names& names : lineage.first(reach)) {
-      if (std::any_of(names.begin(), names.end(), [&](const std::string& name) { return entry.name.matches(name); })) {
-        return entry.effect == Effect::kInclude;
-      }
+      const auto matches = [&](const std::string& name) { return entry.name.matches(name); };
+      if (std::ranges::any_of(names, matches)) return entry.effect == Effect::kInclude;
     }
   }
-  return std::none_of(entries_.begin(), entries_.end(), [](const Entry& e) { return e.effect == Effect::kInclude; });
+  return std::ranges::count(entries_, Effect::kInclude, &Entry::effect) == 0;
 }
 
 }  // namespace prof

@@ -19,7 +19,7 @@ class ProcessFilter {
   explicit ProcessFilter(std::string_view text);
 
   bool empty() const { return entries_.empty(); }
-  /// The lineage is the process itself, then its parent, and so on.
+  /// `lineage` has the process itself, then its parent, and so on. The first entry of the filter that matches decides.
   bool passes(std::span<const Names> lineage) const;
 
  private:

@@ -18,7 +18,7 @@ class Tally {
   uint64_t overflow_ = 0;
 };
 
-/// -s and -c for one process: which of the launches that pass the filters open a result.
+/// Applies -s and -c in one process: decides which of the launches that pass the other filters open a result.
 class Quota {
  public:
   /// Launches are counted together if they have the same scope.
@@ -28,10 +28,10 @@ class Quota {
       : mode_(settings.filter_mode), skip_(settings.launch_skip), count_(settings.launch_count) {}
 
   Scope scope_of(const Launch& launch, int device) const;
-  /// Counts a launch. True if -s skips it.
+  /// Counts a launch, and returns true if -s skips it.
   bool skips(Scope scope);
   bool exhausted(Scope scope) { return count_ && taken_[scope] >= *count_; }
-  /// False if another thread took the last one.
+  /// Uses up one of -c's results. It returns false if none is left, as when another thread took the last.
   bool take(Scope scope);
 
  private:

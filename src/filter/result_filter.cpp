@@ -6,9 +6,9 @@
 namespace prof {
 
 bool ResultFilter::passes(const Result& result) {
-  const auto hurdle = hurdle_of(result);
-  if (!hurdle) return true;
-  ++filter_stats_.stopped.at(static_cast<size_t>(*hurdle));
+  const auto reason = reject_reason(result);
+  if (!reason) return true;
+  ++filter_stats_.stopped.at(static_cast<size_t>(*reason));
   const Launch& launch = result.launch;
   FilterStats news;
   if (noted_bytes_ <= limits::kCensusNameBytes && noted_.insert(stable_hash(launch.kernel.mangled)).second) {
@@ -23,7 +23,7 @@ bool ResultFilter::passes(const Result& result) {
   return false;
 }
 
-std::optional<RejectReason> ResultFilter::hurdle_of(const Result& result) {
+std::optional<RejectReason> ResultFilter::reject_reason(const Result& result) {
   const Launch& launch = result.launch;
   const Process& process = result.process;
   const KernelId& id = selection_.kernel_id;

@@ -11,14 +11,14 @@
 
 namespace prof {
 
-/// The filters, applied to a report. Each result stands for one launch, and the counts start anew in each process.
+/// Applies the filters to a stored report. Each result counts as one launch, and the counts start anew in each process.
 class ResultFilter {
  public:
   explicit ResultFilter(const Settings& settings) : settings_(settings), selection_(settings) {}
 
-  /// Takes a process's results in the order of their launches.
+  /// A process's results have to come in the order of their launches.
   bool passes(const Result& result);
-  /// Of the results that did not pass.
+  /// Describes the results that did not pass.
   const FilterStats& filter_stats() const { return filter_stats_; }
 
  private:
@@ -28,7 +28,7 @@ class ResultFilter {
     Tally invocations;
   };
 
-  std::optional<RejectReason> hurdle_of(const Result& result);
+  std::optional<RejectReason> reject_reason(const Result& result);
 
   Settings settings_;
   Selection selection_;

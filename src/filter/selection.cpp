@@ -17,7 +17,7 @@ Selection::Selection(const Settings& settings)
       python(settings.python),
       lockstep_nvtx_(settings.lockstep_nvtx),
       lockstep_(settings.lockstep),
-      insists_(settings.replay == ReplayMode::kKernel || settings.replay == ReplayMode::kApplication),
+      needs_all_ranks_(settings.replay == ReplayMode::kKernel || settings.replay == ReplayMode::kApplication),
       mentions_nccl_((settings.kernel_name + settings.kernel_id).find("nccl") != std::string::npos),
       collectives_(settings.collectives),
       least_bytes_(settings.collective_min_bytes) {
@@ -32,9 +32,8 @@ bool Selection::passes(const KernelName& name) const {
 bool Selection::passes(std::span<const NcclCall> calls) const {
   if (!tests_calls()) return true;
   std::vector<NcclCall> wanted;
-  std::copy_if(calls.begin(), calls.end(), std::back_inserter(wanted), [&](const NcclCall& call) {
-    return collectives_.empty() ||
-           std::count(collectives_.begin(), collectives_.end(), operation_name(call.operation)) > 0;
+  std::ranges::copy_if(calls, std::back_inserter(wanted), [&](const NcclCall& call) {
+    return collectives_.empty() || std::ranges::count(collectives_, operation_name(call.operation)) > 0;
   });
   const auto traffic = traffic_of(wanted);
   return traffic && traffic->bytes.value_or(wanted.front().bytes) >= least_bytes_;
@@ -42,7 +41,7 @@ bool Selection::passes(std::span<const NcclCall> calls) const {
 
 Selection::Gating Selection::gating(const NvtxView& ranges) const {
   if (!lockstep_ || !lockstep_nvtx_.passes(ranges)) return Gating::kNone;
-  return insists_ || lockstep_nvtx_.has_includes() ? Gating::kFirm : Gating::kByKernel;
+  return needs_all_ranks_ || lockstep_nvtx_.has_includes() ? Gating::kFirm : Gating::kByKernel;
 }
 
 bool Selection::may_select_nccl() const {

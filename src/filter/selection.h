@@ -9,22 +9,24 @@
 #include "model/launch.h"
 #include "model/settings.h"
 
+// This folder decides which launches and processes are selected; docs/selecting.md has the rules. The agent applies it
+// to launches, and `prof` to the results of a report. It makes no CUDA call. syntax/ parses the options' values.
 namespace prof {
 
-/// The filters that need no memory of earlier launches: which launches are profiled, and which of those are gated.
+/// The filters that need no memory of earlier launches. They decide which launches are profiled, and which are gated.
 struct Selection {
   enum class Gating { kNone, kByKernel, kFirm };
 
   /// Throws std::invalid_argument if a filter is malformed.
   explicit Selection(const Settings& settings);
 
-  /// -k, and the name in --kernel-id.
+  /// Applies -k, and the name in --kernel-id.
   bool passes(const KernelName& name) const;
-  /// --collective and --collective-min-bytes.
+  /// Returns true if --collective or --collective-min-bytes was given, so that a launch's NCCL calls matter.
   bool tests_calls() const { return !collectives_.empty() || least_bytes_ > 0; }
   bool passes(std::span<const NcclCall> calls) const;
   Gating gating(const NvtxView& ranges) const;
-  /// False if none of the names that NCCL is known to give its kernels passes.
+  /// Returns false if none of the names that NCCL is known to give its kernels passes.
   bool may_select_nccl() const;
 
   const NameBase name_base;
@@ -39,7 +41,7 @@ struct Selection {
   std::optional<Pattern> kernel_;
   NvtxFilter lockstep_nvtx_;
   bool lockstep_;
-  bool insists_;  ///< The replay mode was chosen, and counts on all ranks.
+  bool needs_all_ranks_;  ///< The user chose a replay mode that relies on every rank, so gates are firm.
   bool mentions_nccl_;
   std::vector<std::string> collectives_;
   uint64_t least_bytes_;

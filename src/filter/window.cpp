@@ -10,7 +10,7 @@
 namespace prof {
 namespace {
 
-/// That of the innermost range which began one, or 0.
+/// Returns the instance of the innermost range that began one, or 0.
 uint64_t instance_in(std::span<const NvtxRange> ranges) {
   const auto found = std::find_if(ranges.rbegin(), ranges.rend(), [](const auto& range) { return range.instance > 0; });
   return found != ranges.rend() ? found->instance : 0;
@@ -24,9 +24,8 @@ RangeFilter::RangeFilter(std::string_view text) try {
   if (fields.size() != 3) throw std::invalid_argument("it needs three fields");
   const std::string restart = lower_case(fields[0]);
   nested = restart == "yes" || restart == "on";
-  if (!nested && !restart.empty() && restart != "no" && restart != "off") {
+  if (!nested && !restart.empty() && restart != "no" && restart != "off")
     throw std::invalid_argument("the first field is not yes or no");
-  }
   start_stop = read_occurrences(fields[1]);
   nvtx = read_occurrences(fields[2]);
 } catch (const std::invalid_argument& error) {

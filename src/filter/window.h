@@ -20,8 +20,8 @@ struct RangeFilter {
   std::optional<Pattern> nvtx;
 };
 
-/// The stretches of a process's run in which launches are profiled: profiler start and stop, and --range-filter.
-/// Any thread may use it.
+/// Tracks the stretches of a process's run in which launches are profiled, as set by cudaProfilerStart and
+/// cudaProfilerStop and by --range-filter. Any thread may use it.
 class Window {
  public:
   explicit Window(const Settings& settings);
@@ -30,19 +30,19 @@ class Window {
   void stop();
   bool running() const { return running_.load(std::memory_order_relaxed); }
 
-  /// Between the program's own start and stop.
+  /// Returns true between the program's own start and stop.
   bool started() const { return started_; }
-  /// The outermost range with which --nvtx-include begins to match; null if there is none.
+  /// Returns the outermost range with which --nvtx-include begins to match, or null.
   const NvtxRange* outermost_match(std::span<const NvtxRange> ranges, bool pushed) const;
 
   bool counts_ranges() const { return filter_.nvtx.has_value(); }
   /// Counts the ranges that were open before the settings were known as the first instance, if they match.
   void begin_inside(const NvtxView& ranges);
-  /// The instance that the last of the ranges has just begun, by making --nvtx-include match; otherwise 0.
+  /// Call this when the last of the ranges opens. It returns a new instance if --nvtx-include begins to match, or 0.
   uint64_t count(std::span<const NvtxRange> ranges, bool pushed);
 
   bool has_filter() const { return filter_.start_stop || filter_.nvtx; }
-  /// For a launch that passes --nvtx-include.
+  /// Applies --range-filter to a launch that passes --nvtx-include.
   bool admits(const NvtxView& ranges) const;
 
  private:
@@ -52,7 +52,7 @@ class Window {
   NvtxFilter includes_;
   bool obeys_program_;
   std::atomic<bool> running_;
-  std::atomic<bool> started_ = false;  ///< By the program, rather than from the start.
+  std::atomic<bool> started_ = false;  ///< --profile-from-start sets `running_`, but not this.
   std::atomic<uint64_t> starts_ = 0;
   std::atomic<uint64_t> instances_ = 0;
   std::atomic<uint64_t> instances_before_start_ = 0;

@@ -73,8 +73,8 @@ double Formulas::value_of(const Term& term, const Result& result, Metric& outcom
   }
   if (term.metric.empty()) return term.number;
   if (contains(term.metric)) return value_of(formulas_.at(term.metric).term, result, outcome);
+  if (const auto number = result.number(term.metric)) return *number;
   const Metric* input = result.find(term.metric);
-  if (const double* number = input != nullptr ? std::get_if<double>(&input->value) : nullptr) return *number;
   if (outcome.reason.empty()) outcome.reason = input != nullptr ? input->reason : kNotOnThisGpu;
   return NAN;
 }

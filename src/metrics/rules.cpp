@@ -72,16 +72,13 @@ std::string why_lacking(const RuleInfo& rule, const std::string& metric, const R
   const Metric* listed = result.find(metric);
   if (listed == nullptr) return "It needs more metrics: add --section " + section_with(rule, metric) + ".";
   if (listed->measured()) return "It would have to compare counters from passes that disagree.";
-  return "It needs " + metric +
-         ", which was not measured: " + (listed->reason.empty() ? "passes are missing" : listed->reason) + ".";
+  return "It needs " + metric + ", which was not measured: " + listed->why_unmeasured() + ".";
 }
 
 }  // namespace
 
 std::optional<double> checks::Readings::find(const std::string& metric) const {
-  const Metric* found = has_counters_ || is_launch_metric(metric) ? result_.find(metric) : nullptr;
-  const double* number = found != nullptr ? std::get_if<double>(&found->value) : nullptr;
-  return number != nullptr ? std::optional(*number) : std::nullopt;
+  return has_counters_ || is_launch_metric(metric) ? result_.number(metric) : std::nullopt;
 }
 
 double checks::Readings::operator[](const std::string& metric) {
@@ -92,9 +89,8 @@ double checks::Readings::operator[](const std::string& metric) {
 }
 
 bool communicates(const Result& result) {
-  const Metric* flag = result.find(kCommunicatesMetric);
   return !result.launch.nccl_calls.empty() || result.launch.kernel.function.starts_with("nccl") ||
-         (flag != nullptr && flag->value == Metric::Value(1.0));
+         result.number(kCommunicatesMetric) == 1;
 }
 
 std::string_view name_of(Advice::Kind kind) {

@@ -5,28 +5,28 @@
 #include <string>
 #include <vector>
 
-// A kernel's instructions, and what was measured of each.
+// These describe a kernel's instructions, and what was measured for each.
 namespace prof {
 
 struct FunctionId {
-  uint32_t module = 0;  ///< CUPTI's checksum of the cubin.
-  std::string name;     ///< Mangled.
+  uint32_t module = 0;  ///< This is CUPTI's checksum of the cubin.
+  std::string name;     ///< The name is mangled.
 
   auto operator<=>(const FunctionId&) const = default;
 };
 
-/// How often a warp was found at an instruction, for one reason.
+/// Counts how often a warp was sampled at one instruction with one stall reason.
 struct Stall {
   std::string reason;
   uint64_t samples = 0;
-  uint64_t not_issued = 0;  ///< Those in which its scheduler issued nothing else either.
+  uint64_t not_issued = 0;  ///< In this many of the samples, the warp's scheduler issued nothing else either.
 
   bool operator==(const Stall&) const = default;
 };
 
 struct InstructionCounts {
   uint32_t offset = 0;
-  uint64_t executed = 0;  ///< By warps.
+  uint64_t executed = 0;  ///< Warps executed the instruction this many times.
   uint64_t threads = 0;
   std::vector<Stall> stalls;
 
@@ -40,23 +40,23 @@ struct InstructionCounts {
 
 struct FunctionCounts {
   FunctionId function;
-  std::vector<InstructionCounts> instructions;  ///< By offset. Those with nothing to count are left out.
+  std::vector<InstructionCounts> instructions;  ///< They are sorted by offset. Those with no counts are left out.
 
   bool operator==(const FunctionCounts&) const = default;
 };
 
-/// What is not known is empty, or 0.
+/// One SASS instruction. A field that is not known is empty or 0.
 struct Instruction {
   uint32_t offset = 0;
   std::string text;
   std::string file;
   uint32_t line = 0;
-  uint32_t scoreboards = 0;  ///< See code/scoreboard.h.
+  uint32_t scoreboards = 0;  ///< code/scoreboard.h explains the bits.
 
   bool operator==(const Instruction&) const = default;
 };
 
-/// A function's instructions by offset or, in a message, a run of them.
+/// A function's instructions, sorted by offset. One message may carry only a part of them.
 struct Disassembly {
   FunctionId function;
   std::vector<Instruction> instructions;

@@ -14,10 +14,10 @@ void FilterStats::add(const FilterStats& more) {
 
   for (const SeenRange& range : more.ranges) {
     if (ranges.size() >= limits::kCensusRanges) break;
-    if (std::find(ranges.begin(), ranges.end(), range) == ranges.end()) ranges.push_back(range);
+    if (std::ranges::count(ranges, range) == 0) ranges.push_back(range);
   }
   if (more.kernels.empty()) return;
-  kernels.reserve(kernels.size() + more.kernels.size());  // The views below have to stay valid.
+  kernels.reserve(kernels.size() + more.kernels.size());  // This keeps the views below valid.
   std::unordered_set<std::string_view> known;
   size_t bytes = 0;
   for (const KernelName& kernel : kernels) {

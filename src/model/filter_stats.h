@@ -8,7 +8,7 @@
 
 namespace prof {
 
-/// What can keep a launch from opening a result, in the order in which a launch meets them.
+/// The filters that can keep a launch from opening a result, in the order in which the agent applies them.
 enum class RejectReason : uint8_t {
   kKernelName,
   kKernelId,
@@ -17,7 +17,7 @@ enum class RejectReason : uint8_t {
   kRangeFilter,
   kCollective,
   kCallStack,
-  kCaptured,  ///< Into a graph, whose launches count by themselves.
+  kCaptured,  ///< The launch was captured into a graph. The graph's own launches are counted separately.
   kRank,
   kDevice,
   kBeforeMatch,
@@ -28,19 +28,19 @@ inline constexpr size_t kHurdles = static_cast<size_t>(RejectReason::kSkip) + 1;
 
 struct SeenRange {
   NvtxRange range;
-  bool pushed = false;  ///< Otherwise a start/end range.
+  bool pushed = false;  ///< It is a push/pop range, rather than a start/end range.
 
   bool operator==(const SeenRange&) const = default;
 };
 
-/// What processes have launched without its being selected. It explains a run that has no results.
+/// Describes the launches that the filters rejected, so that `prof` can explain a run that has no results.
 struct FilterStats {
-  std::array<uint64_t, kHurdles> stopped{};  ///< The launches that fell at each hurdle.
+  std::array<uint64_t, kHurdles> stopped{};  ///< This counts the rejected launches for each RejectReason.
   std::vector<KernelName> kernels;
   std::vector<SeenRange> ranges;
-  bool matched_on_other_thread = false;  ///< Some launch would have passed with the ranges of all threads.
+  bool matched_on_other_thread = false;  ///< Some launch would have passed with the NVTX ranges of all threads.
 
-  /// Names beyond the limits are dropped.
+  /// Adds another process's counts and names. Names beyond the limits are dropped.
   void add(const FilterStats& more);
 };
 

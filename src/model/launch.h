@@ -22,7 +22,7 @@ enum class NameBase : uint8_t { kFunction, kDemangled, kMangled };
 struct KernelName {
   std::string mangled;
   std::string demangled;
-  std::string function;  ///< No return type, scope, template arguments or parameters.
+  std::string function;  ///< This has no return type, scope, template arguments or parameters.
 
   const std::string& as(NameBase base) const {
     if (base == NameBase::kFunction) return function;
@@ -33,20 +33,20 @@ struct KernelName {
 };
 
 struct NvtxRange {
-  std::string domain;  ///< Empty for the default domain.
-  std::string name;    ///< Empty for a nameless range.
-  /// Which match of --nvtx-include the range began, from 1; see filter/window.h. It stays inside the agent.
+  std::string domain;  ///< It is empty for the default domain.
+  std::string name;
+  /// If the range made --nvtx-include match, this counts that match from 1, for --range-filter. Only the agent has it.
   uint64_t instance = 0;
 
   bool operator==(const NvtxRange&) const = default;
 };
 
-/// What is not known of a frame is empty, or 0.
+/// One frame of a call stack. A field that is not known is empty or 0.
 struct CallFrame {
-  std::string module;  ///< The path of the program or library; for Python, the module's name.
+  std::string module;  ///< This is the path of the program or library or, for Python, the module's name.
   std::string file;
   uint32_t line = 0;
-  std::string function;  ///< With its scope, but with no return type or parameters.
+  std::string function;  ///< This has its scope, but no return type or parameters.
 
   bool operator==(const CallFrame&) const = default;
 };
@@ -54,20 +54,20 @@ struct CallFrame {
 /// One NCCL API call, as its NVTX payload describes it.
 struct NcclCall {
   std::string operation;
-  uint64_t communicator = 0;  ///< Equal on all ranks of the communicator.
+  uint64_t communicator = 0;  ///< The id is equal on all ranks of the communicator.
   uint64_t bytes = 0;
-  std::optional<int> peer;   ///< For a send or a receive: the other rank, numbered within the communicator.
-  std::optional<int> ranks;  ///< The communicator's size.
-  /// Not known yet at the launch, so messages do not carry them: see NcclChoice.
+  std::optional<int> peer;   ///< A send or receive has a peer, which is numbered within the communicator.
+  std::optional<int> ranks;  ///< This is the communicator's size.
+  /// NCCL has not reported these two by the time of the launch, so they come from NcclChoice when a report is read.
   std::string algorithm;
   std::string protocol;
-  /// Its group also launches for another communicator or GPU. Only the agent needs that.
+  /// The call's NCCL group also launches for another communicator or GPU. Only the agent has this.
   bool in_mixed_group = false;
 
   bool operator==(const NcclCall&) const = default;
 };
 
-/// How NCCL has carried out some call with this communicator, operation and size. All its ranks choose alike.
+/// The algorithm and protocol that NCCL chose for some call with this communicator, operation and size, on all ranks.
 struct NcclChoice {
   uint64_t communicator = 0;
   std::string operation;
@@ -87,16 +87,16 @@ struct Launch {
   uint32_t context = 0;
   uint32_t stream = 0;
   std::optional<std::string> stream_name;
-  std::vector<NvtxRange> nvtx_stack;  ///< Outermost first, all domains.
-  uint32_t position = 0;              ///< How many equal launches the innermost range made before this one.
+  std::vector<NvtxRange> nvtx_stack;  ///< These are the push/pop ranges of all domains, outermost first.
+  uint32_t position = 0;              ///< The innermost range made this many equal launches before this one.
   std::vector<NcclCall> nccl_calls;
   std::optional<std::string> context_name;
   int thread = 0;
-  std::vector<NvtxRange> nvtx_open;     ///< The start/end ranges, oldest first.
-  std::vector<CallFrame> native_stack;  ///< Outermost first, as is the next.
+  std::vector<NvtxRange> nvtx_open;     ///< These are the open start/end ranges, oldest first.
+  std::vector<CallFrame> native_stack;  ///< Both stacks have their outermost frame first.
   std::vector<CallFrame> python_stack;
 
-  /// Equal for launches with the same grid, block and shared memory.
+  /// Returns a hash of the grid, the block and the shared memory's size.
   uint64_t shape() const;
   bool operator==(const Launch&) const = default;
 };

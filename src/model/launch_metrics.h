@@ -5,7 +5,7 @@
 
 namespace prof {
 
-/// 1 if the kernel is known to talk to other ranks.
+/// This metric is 1 if the kernel is known to exchange data with other ranks.
 inline constexpr std::string_view kCommunicatesMetric = "launch__communicates";
 
 /// The metrics that the agent works out from a launch's arguments and its device, with no counters.
@@ -34,8 +34,6 @@ inline constexpr std::string_view kLaunchMetrics[] = {
     "sm__maximum_warps_per_active_cycle_pct",
 };
 
-inline bool is_launch_metric(std::string_view name) {
-  return std::find(std::begin(kLaunchMetrics), std::end(kLaunchMetrics), name) != std::end(kLaunchMetrics);
-}
+inline bool is_launch_metric(std::string_view name) { return std::ranges::count(kLaunchMetrics, name) > 0; }
 
 }  // namespace prof

@@ -1,22 +1,22 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
-// Bounds on what a program or a peer can make us hold. docs/limits.md lists them for users.
+// These bound everything that a program or another process can make us hold. docs/limits.md explains them to users.
 namespace prof::limits {
 
 inline constexpr size_t kMessageBytes = size_t{16} << 20;
-/// A bundle is sent as soon as it has more.
-inline constexpr size_t kBundleBytes = size_t{1} << 20;
-inline constexpr size_t kSliceBytes = size_t{64} << 10;
-/// The head stops fetching its peers' results at this many. At twice as many, a `prof` lets its own agents wait too.
+inline constexpr size_t kBundleBytes = size_t{1} << 20;  ///< A node's bundle of messages is sent once it has more.
+inline constexpr size_t kSliceBytes = size_t{64} << 10;  ///< Results are uploaded to the head in chunks of this size.
+/// With this many waiting to be written, the head stops fetching results. At twice as many, its own agents wait too.
 inline constexpr size_t kUnwrittenRecords = 8192;
 inline constexpr size_t kUnfetchedBytes = size_t{32} << 20;
 inline constexpr size_t kUnsentMessages = 65536;
 inline constexpr size_t kUnprintedBytes = size_t{8} << 20;
 inline constexpr size_t kFormulas = 1024;
 inline constexpr size_t kFormulaTerms = 1024;
-/// Of the memory that a kernel can reach, how much is searched for addresses of ordinary host memory.
+/// This much of the memory that a kernel can reach is searched for addresses of pageable host memory.
 inline constexpr size_t kSearchedBytes = size_t{256} << 20;
 inline constexpr size_t kNameBytes = size_t{256} << 10;
 inline constexpr size_t kNvtxNameBytes = size_t{4} << 10;
@@ -32,16 +32,16 @@ inline constexpr size_t kOptionFileBytes = size_t{4} << 20;
 inline constexpr size_t kStepLaunches = 32768;
 inline constexpr size_t kOpenResults = 4096;
 inline constexpr size_t kBatchLaunches = 256;
-/// An image grows with its launches and with their passes.
+/// This bounds a batch's launches times its passes, as a counter image grows with both.
 inline constexpr size_t kBatchPasses = 10 * kBatchLaunches;
-/// One launch's counters, on their way from one run to the next.
+/// Application replay carries one launch's counter image from run to run, and it has to fit into a message.
 inline constexpr size_t kParkedImageBytes = kMessageBytes / 4 * 3;
 inline constexpr size_t kTimelineSamples = 8192;
 inline constexpr size_t kTimelinePoints = 200000;
 inline constexpr size_t kCountedInstructions = 100000;
 inline constexpr size_t kKeptCubinBytes = size_t{1} << 30;
 inline constexpr size_t kSourceFileBytes = size_t{8} << 20;
-inline constexpr uint64_t kPassages = 16384;
+inline constexpr uint64_t kPassages = 16384;  ///< A process sends at most this many ArrivalRecords.
 inline constexpr size_t kNcclChoices = 16384;
 inline constexpr size_t kWaitingTraceEvents = size_t{1} << 20;
 inline constexpr int kMetricGroups = 1024;

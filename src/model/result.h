@@ -1,15 +1,21 @@
 #pragma once
 
+#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "model/code.h"
 #include "model/launch.h"
 
+// This folder holds the data that all parts of `prof` share, such as launches, results, settings and times, and pure
+// functions over it. It uses no CUDA header, file or thread. A struct's fields travel in messages and reports, so a new
+// one needs a place in protocol/ and in report/store.
 namespace prof {
 
 inline constexpr std::string_view kDurationMetric = "gpu__time_duration.sum";
@@ -18,25 +24,32 @@ enum class Status : uint8_t { kComplete, kPartial, kTimingOnly, kFailed };
 
 /// How the counters were started and stopped around a kernel.
 enum class RangeMode : uint8_t {
-  kAuto,  ///< By the driver, at the kernel's own edges. The launch call blocks.
-  kUser,  ///< By the agent. Nothing blocks, but durations include launch overhead.
+  kAuto,  ///< The driver does it at the kernel's own edges, and the launch call blocks.
+  kUser,  ///< The agent does it. Nothing blocks, but durations include launch overhead.
 };
 
-/// What a result is about.
+/// What a result measures. kNode is one kernel node of a CUDA graph.
 enum class Workload : uint8_t { kKernel, kNode, kGraph, kRange };
 
-/// The reason of a metric that --metric-distribution-groups gives to other ranks, until the report joins them.
+/// This is the reason of a metric that --metric-distribution-groups gave to other ranks, until the report joins them.
 inline constexpr std::string_view kLeftToOthers = "no rank that ran the same work collected it";
 
-/// Between a throughput's name and a group's number: the largest of the parts that the group collects.
+/// "THROUGHPUT of group N" names the largest of the throughput's parts that metric group N collects.
 inline constexpr std::string_view kShareMark = " of group ";
 
-std::string_view name_of(Workload workload);
-std::optional<Workload> workload_named(std::string_view name);
-std::string_view name_of(Status status);
-std::string_view name_of(RangeMode mode);
-std::optional<Status> status_named(std::string_view name);
-std::optional<RangeMode> range_mode_named(std::string_view name);
+// Reports store these enums by name. The names are in the order of the values.
+constexpr std::array<std::string_view, 4> value_names(Status) {
+  return {"complete", "partial", "timing-only", "failed"};
+}
+constexpr std::array<std::string_view, 2> value_names(RangeMode) { return {"auto", "user"}; }
+constexpr std::array<std::string_view, 4> value_names(Workload) { return {"kernel", "node", "graph", "range"}; }
+
+template <class Enum>
+concept NamedEnum = requires(Enum value) {
+  value_names(value);
+};
+
+std::string_view name_of(NamedEnum auto value) { return value_names(value).at(static_cast<size_t>(value)); }
 
 struct Metric {
   using Value = std::variant<std::monostate, double, std::string>;
@@ -44,10 +57,15 @@ struct Metric {
   std::string name;
   std::string unit;
   Value value;
-  std::string reason;       ///< Why there is no value.
-  std::optional<int> rank;  ///< Which rank gave the value, where ranks share the metrics out.
+  std::string reason;       ///< This says why there is no value. It is empty if passes are still missing.
+  std::optional<int> rank;  ///< With --metric-distribution-groups, this rank collected the value.
 
   bool measured() const { return !std::holds_alternative<std::monostate>(value); }
+  std::optional<double> number() const {
+    const double* held = std::get_if<double>(&value);
+    return held != nullptr ? std::optional(*held) : std::nullopt;
+  }
+  std::string why_unmeasured() const { return reason.empty() ? "passes are missing" : reason; }
   bool operator==(const Metric&) const = default;
 };
 
@@ -69,16 +87,16 @@ struct Process {
   bool operator==(const Process&) const = default;
 };
 
-/// One of the launches that a result draws on.
+/// One pass of a result, and the launch that carried it.
 struct PassRecord {
-  uint64_t launch = 0;  ///< Counts the process's launches that passed the filters, from 0.
+  uint64_t launch = 0;  ///< This counts the process's selected launches, from 0.
   uint32_t pass = 0;
   std::optional<double> duration_ns;
 
   bool operator==(const PassRecord&) const = default;
 };
 
-/// A metric over the time of one launch, which starts at 0.
+/// A metric sampled over the time of one launch, which starts at 0.
 struct Timeline {
   struct Point {
     double start_ns = 0;
@@ -94,22 +112,22 @@ struct Timeline {
   bool operator==(const Timeline&) const = default;
 };
 
-/// Where a result stands among its passes.
+/// How far a result has got with its passes.
 struct Progress {
   uint32_t counter_passes = 0;
-  uint32_t probes = 0;
-  double span_ns = 0;       ///< The length of a probe's pass that overflowed.
-  std::string failed_pass;  ///< Why a pass of the counters gave nothing.
+  uint32_t probes = 0;      ///< This many of the samplers' passes are done.
+  double span_ns = 0;       ///< A sampler's pass took this long and overflowed, so the next one samples less often.
+  std::string failed_pass;  ///< This says why a pass of the counters gave nothing.
 
   bool operator==(const Progress&) const = default;
 };
 
 /// Everything measured about one piece of work on one rank. It is sent again, whole, after every pass.
 struct Result {
-  std::string run;  ///< With the process and `sequence`, identifies the result across reports.
+  std::string run;  ///< The run, the process and `sequence` together identify the result, also across reports.
   Process process;
   uint64_t sequence = 0;
-  uint32_t revision = 0;  ///< The highest one wins.
+  uint32_t revision = 0;  ///< A higher revision replaces a lower one.
   Device device;
   Launch launch;
   std::optional<uint64_t> gate;
@@ -123,37 +141,45 @@ struct Result {
   std::vector<PassRecord> samples;
   std::vector<Metric> metrics;
   Workload workload = Workload::kKernel;
-  std::string replay_reason;  ///< Why it has that `replay_mode`, unless that is the one that was asked for.
+  std::string replay_reason;  ///< This says why it has that `replay_mode`, unless the user asked for that one.
   std::vector<FunctionCounts> code;
   std::vector<Timeline> timelines;
-  /// The number of launches of this work, if it got one result for them all. The report fills it in from Coverage.
+  /// If this result stands for all launches of its work, this is their number. The report takes it from Coverage.
   std::optional<uint64_t> stands_for;
 
-  // These serve the run, and are not stored.
-  uint64_t slot = 0;      ///< See ResumeState.
-  uint64_t contents = 0;  ///< Of a range: stands for the launches in its passes so far.
+  // The fields from here on serve only the run, and are not stored in the report.
+  uint64_t slot = 0;      ///< Application replay knows the result by this number in every run; see ResumeState.
+  uint64_t contents = 0;  ///< For a range, this is a hash of the launches in it, which has to be equal in every pass.
   Progress progress;
   bool time_sliced = false;  ///< The GPU ran another process during its passes.
   bool announced = false;    ///< An earlier revision was complete, so the user has been told of it.
 
-  const Metric* find(std::string_view name) const;
-  Metric* find(std::string_view name);
+  const Metric* find(std::string_view name) const {
+    const auto found = std::ranges::find(metrics, name, &Metric::name);
+    return found != metrics.end() ? &*found : nullptr;
+  }
+  Metric* find(std::string_view name) { return const_cast<Metric*>(std::as_const(*this).find(name)); }
+  /// Returns the metric's value if the result has the metric and its value is a number.
+  std::optional<double> number(std::string_view name) const {
+    const Metric* metric = find(name);
+    return metric != nullptr ? metric->number() : std::nullopt;
+  }
   bool operator==(const Result&) const = default;
 };
 
-/// Which launches a process's results stand for, where each piece of work gets one result. The counts only grow
-/// or get corrected, so a later message overrides an earlier one.
+/// Says how many launches each of a process's results stands for, when each piece of work gets one result.
+/// The counts are totals, so a later message overrides an earlier one.
 struct Coverage {
   struct Count {
-    uint64_t sequence = 0;  ///< Of the result.
+    uint64_t sequence = 0;  ///< This is the result's Result::sequence.
     uint64_t launches = 0;
   };
 
   std::string run;
   Process process;
-  uint64_t step_launches = 0;  ///< The length of the longest step that the process repeats; 0 if it repeats none.
-  uint64_t launches = 0;       ///< All that were selected.
-  std::vector<Count> counts;   ///< Those that have changed.
+  uint64_t step_launches = 0;  ///< The longest step that the process repeats has this many launches, or it is 0.
+  uint64_t launches = 0;       ///< The process has made this many selected launches.
+  std::vector<Count> counts;   ///< Only the counts that have changed are sent.
 };
 
 }  // namespace prof

@@ -14,10 +14,10 @@ bool needs_patching(std::string_view metric) {
          probe_for(metric) == SamplerKind::kInstructionCounts;
 }
 
-std::vector<std::string> metrics_of(SamplerKind probe) {
-  if (probe == SamplerKind::kNone) return {};
-  if (probe == SamplerKind::kInstructionCounts) return {kExecutedMetric, kThreadsExecutedMetric};
-  if (probe == SamplerKind::kTimeline) return {kTimelineIntervalMetric, kTimelineBufferMetric, kTimelinePassesMetric};
+std::vector<std::string> metrics_of(SamplerKind sampler) {
+  if (sampler == SamplerKind::kNone) return {};
+  if (sampler == SamplerKind::kInstructionCounts) return {kExecutedMetric, kThreadsExecutedMetric};
+  if (sampler == SamplerKind::kTimeline) return {kTimelineIntervalMetric, kTimelineBufferMetric, kTimelinePassesMetric};
   std::vector<std::string> names{kSampleCountMetric, kSampleIntervalMetric, kDroppedSamplesMetric, kStraySamplesMetric};
   for (const char* reason :
        {"barrier", "branch_resolving", "dispatch_stall", "drain", "imc_miss", "lg_throttle", "long_scoreboard",

@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-// The metrics that do not come from the counters' passes, but from a probe with a pass of its own.
+// These metrics do not come from the counters' passes. Each comes from a sampler, which takes a pass of its own.
 namespace prof {
 
 inline constexpr std::string_view kTimelinePrefix = "pmsampling:";
@@ -25,10 +25,10 @@ enum class SamplerKind : uint8_t { kNone, kWarpSampling, kTimeline, kInstruction
 
 SamplerKind probe_for(std::string_view metric);
 inline bool is_probe_metric(std::string_view metric) { return probe_for(metric) != SamplerKind::kNone; }
-/// It is counted by code that CUPTI puts into the kernel, as some of the counters' metrics are too.
+/// Returns true if CUPTI counts the metric by patching code into the kernel, which it also does for some counters.
 bool needs_patching(std::string_view metric);
 inline constexpr const char* kNoPatchedGraphs = "CUPTI cannot count the instructions of a CUDA graph but by node";
-/// All that the probe gives on any GPU, but for the counters of a timeline.
-std::vector<std::string> metrics_of(SamplerKind probe);
+/// Returns the metrics that the sampler gives on every GPU. A timeline's own counters are not among them.
+std::vector<std::string> metrics_of(SamplerKind sampler);
 
 }  // namespace prof

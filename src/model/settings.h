@@ -11,25 +11,23 @@
 
 namespace prof {
 
-/// Names the local socket of the `prof` above a process.
+/// This names the local socket of the `prof` that started the process.
 inline constexpr const char* kSocketVariable = "PROF_SOCKET";
-/// The job's secret. It is kept from the program, which may log its environment.
+/// This holds the job's secret. It is hidden from the program, which may log its environment.
 inline constexpr const char* kSecretVariable = "PROF_SECRET";
-/// Reserves a slot in the environment; see injection/launch_blocking.h.
+/// This reserves a slot in the environment, which injection/nccl/launch_blocking.h explains.
 inline constexpr const char* kNcclSlotVariable = "PROF_NCCL_SLOT";
-
-/// Set under --trace, as NVTX may be used before the agent has its settings.
+/// This is set under --trace, because the program may use NVTX before the agent has its settings.
 inline constexpr const char* kTraceVariable = "PROF_TRACE";
 
-/// What -s and -c count separately.
+/// --filter-mode: which launches -s and -c count separately.
 enum class FilterMode : uint8_t { kGlobal, kPerGpu, kPerLaunchConfig };
 
-/// In the order of their options' choices.
 enum class ReplayMode : uint8_t { kAuto, kSpread, kKernel, kApplication, kRange, kAppRange };
 enum class AppMatch : uint8_t { kGrid, kName, kAll };
 enum class AppPairing : uint8_t { kBalanced, kStrict, kRelaxed };
 
-/// As --replay-mode spells it.
+/// Returns the name that --replay-mode has for it.
 inline const char* name_of(ReplayMode mode) {
   constexpr const char* kNames[] = {"auto", "spread", "kernel", "application", "range", "app-range"};
   return kNames[static_cast<size_t>(mode)];
@@ -44,13 +42,13 @@ struct Expressions {
   bool operator==(const Expressions&) const = default;
 };
 
-/// --warp-sampling-* and --pm-sampling-*. What is not given suits itself to the kernel.
+/// The options --warp-sampling-* and --pm-sampling-*. An interval that is not given adapts to the kernel.
 struct Sampling {
   std::optional<uint32_t> warp_interval;  ///< N stands for 2^(5 + N) cycles.
   uint64_t warp_buffer_bytes = uint64_t{256} << 20;
   std::optional<uint64_t> pm_interval_ns;
   uint64_t pm_buffer_bytes = uint64_t{256} << 20;
-  uint32_t pm_most_passes = 0;  ///< 0 for any number.
+  uint32_t pm_most_passes = 0;  ///< 0 allows any number.
 
   bool operator==(const Sampling&) const = default;
 };
@@ -81,13 +79,13 @@ struct Settings {
   std::optional<uint64_t> launch_count;
   FilterMode filter_mode = FilterMode::kGlobal;
 
-  std::vector<std::string> section_metrics;  ///< Left out where the chip lacks them.
-  std::vector<std::string> named_metrics;    ///< Named in --metrics: an error where the chip lacks them.
+  std::vector<std::string> section_metrics;  ///< A chip that lacks one of these leaves it out.
+  std::vector<std::string> named_metrics;    ///< These come from --metrics, so it is an error if the chip lacks one.
   int metric_groups = 1;
   Sampling sampling;
 
   ReplayMode replay = ReplayMode::kAuto;
-  std::string spread_because;        ///< If another mode was asked for.
+  std::string spread_because;        ///< This says why `replay` is kSpread if the user asked for another mode.
   std::optional<bool> flush_caches;  ///< Unless it is given, only kernel replay flushes.
   bool whole_graphs = false;
   AppMatch app_match = AppMatch::kGrid;
@@ -98,10 +96,10 @@ struct Settings {
   double lockstep_timeout_s = 60;
   double communicator_timeout_s = 120;
 
-  std::vector<std::string> collectives;  ///< As model/traffic.h names them.
+  std::vector<std::string> collectives;  ///< The names are those of operation_names() in model/traffic.h.
   uint64_t collective_min_bytes = 0;
   bool trace = false;
-  /// Where a result takes several passes, each distinct piece of work gets one, and its later launches run free.
+  /// If results take several passes, each piece of work gets just one, and its later launches are not held.
   bool once_per_work = false;
 
   bool reruns() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
@@ -110,10 +108,9 @@ struct Settings {
     names.insert(names.end(), named_metrics.begin(), named_metrics.end());
     return names;
   }
-  bool wants(SamplerKind probe) const {
-    const auto is_its = [&](const std::string& metric) { return probe_for(metric) == probe; };
-    return std::any_of(section_metrics.begin(), section_metrics.end(), is_its) ||
-           std::any_of(named_metrics.begin(), named_metrics.end(), is_its);
+  bool wants(SamplerKind sampler) const {
+    const auto is_its = [&](const std::string& metric) { return probe_for(metric) == sampler; };
+    return std::ranges::any_of(section_metrics, is_its) || std::ranges::any_of(named_metrics, is_its);
   }
   bool wants_code() const { return wants(SamplerKind::kWarpSampling) || wants(SamplerKind::kInstructionCounts); }
   bool by_range() const { return replay == ReplayMode::kRange || replay == ReplayMode::kAppRange; }

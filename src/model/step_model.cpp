@@ -10,15 +10,15 @@
 namespace prof {
 namespace {
 
-/// A place's context is its own token and this many before it. In a Llama's step of 481 launches with 113 distinct
-/// tokens, that makes 237 pieces of work.
+/// A place's context is a hash of its own token and this many before it. In a Llama's step of 481 launches with 113
+/// distinct tokens, that makes 237 pieces of work.
 constexpr size_t kContext = 8;
 constexpr size_t kHistory = 2 * limits::kStepLaunches + 1;
 constexpr size_t kMostKnownSteps = 8;
-/// A step's length is the distance to an earlier launch with the same token. This many of those are tried.
+/// A step's length is the distance to some earlier launch with the same token. The nearest this many are tried.
 constexpr int kDistancesTried = 8;
-/// A step is steady once it has run 4 times and for 64 launches in a row, or for 512 launches. A loop over a few layers
-/// does neither.
+/// A step is steady once it has run 4 times and for 64 launches in a row, or else for 512 launches. A loop over a few
+/// layers during start-up reaches neither.
 constexpr uint64_t kSteadyLaps = 4;
 constexpr uint64_t kSteadyLaunches = 64;
 constexpr uint64_t kSurelySteadyLaunches = 512;
@@ -85,7 +85,7 @@ std::optional<Place> StepModel::add(Token token) {
   const size_t size = known.tokens.size();
   known.steady = known.steady || run_ >= std::clamp(kSteadyLaps * size, kSteadyLaunches, kSurelySteadyLaunches);
   if (known.steady) longest_ = std::max(longest_, size);
-  // A few launches of a steady loop may also come outside it, so it has to have been followed for a while.
+  // A few launches of a steady step may also occur outside it, so a place is steady only after a run of matches.
   const bool steady = known.steady && run_ >= std::min<uint64_t>(size, kSteadyLaunches);
   return Place{known.step, std::exchange(known.next, (known.next + 1) % size), steady, run_ / size};
 }
@@ -95,14 +95,14 @@ StepModel::Known* StepModel::rejoin(Token token) {
   for (const auto& known : known_) {
     const size_t size = known->tokens.size();
     if (following_ != nullptr && size <= following_->tokens.size()) break;
-    // A few launches were put into the step, and it goes on where it left off.
+    // The job may have inserted a few launches into the step, and now go on where it left off.
     if (launches_ - known->last_launch <= std::max(size, kContext) && known->tokens[known->next] == token &&
         following_ == nullptr) {
       return known.get();
     }
     if (history_.size() <= kContext) continue;
     if (!context) context = context_of([&](size_t back) { return at(launches_ - back).token; });
-    // Of the places with that context, the first from the expected one on.
+    // Several places may have that context. Take the first from the expected one on, and wrap around if need be.
     for (const size_t from : {known->next, size_t{0}}) {
       const auto place = std::ranges::lower_bound(known->places, std::pair(*context, from));
       if (place == known->places.end() || place->first != *context) continue;
@@ -139,7 +139,7 @@ size_t StepModel::find_period() const {
 
 StepModel::Known* StepModel::learn(size_t period) {
   auto known = std::make_unique<Known>();
-  // Place 0 is where the repetition began, as far as that is remembered.
+  // Place 0 is where the repetition began, as far back as the history goes.
   uint64_t start = launches_ - 2 * period + 1;
   while (remembers(start - 1) && at(start - 1).token == at(start - 1 + period).token) --start;
   for (size_t place = 0; place < period; ++place) known->tokens.push_back(at(start + place).token);
@@ -158,7 +158,7 @@ StepModel::Known* StepModel::learn(size_t period) {
   std::ranges::sort(step->sorted_works);
   known->step = std::move(step);
 
-  // The same step may have been known from another starting place.
+  // The same step may be known already, with a different starting place.
   const auto same = std::ranges::find_if(known_, [&](const auto& other) {
     return std::ranges::equal(other->places, known->places,
                               [](const auto& a, const auto& b) { return a.first == b.first; });
@@ -174,7 +174,7 @@ StepModel::Known* StepModel::learn(size_t period) {
   return known_.insert(shorter, std::move(known))->get();
 }
 
-size_t StepModel::match_key(uint64_t launch, const std::vector<Token>& tokens, size_t place) const {
+size_t StepModel::similarity(uint64_t launch, const std::vector<Token>& tokens, size_t place) const {
   size_t equal = 0;
   for (size_t away = 1; away <= 2 * kContext; ++away) {
     const size_t size = tokens.size();
@@ -186,8 +186,8 @@ size_t StepModel::match_key(uint64_t launch, const std::vector<Token>& tokens, s
   return equal;
 }
 
-// A context keeps its key from one step to the next, so that results and counts carry over from an inner loop to the
-// outer one. A new context takes the first of its token's keys that is free, the token itself being the very first.
+// A context keeps its key when a new step is learnt, so that results and counts carry over from an inner loop to the
+// outer one. A new context takes the first free key in its token's series, which starts with the token itself.
 std::vector<WorkKey> StepModel::name_places(const std::vector<Token>& tokens, const std::vector<uint64_t>& contexts) {
   bound(work_of_context_);
   bound(ambiguous_);
@@ -208,7 +208,7 @@ std::vector<WorkKey> StepModel::name_places(const std::vector<Token>& tokens, co
       const WorkKey work = variant == 0 ? token : hash_pair(token, variant);
       if (!taken.insert(work).second) continue;
       const auto pin = pins_.find(work);
-      const auto fit = [&](size_t place) { return pin != pins_.end() ? match_key(pin->second, tokens, place) : 0; };
+      const auto fit = [&](size_t place) { return pin != pins_.end() ? similarity(pin->second, tokens, place) : 0; };
       const uint64_t context = contexts[*std::ranges::max_element(places, {}, fit)];
       named[context] = work_of_context_[context] = work;
       std::erase_if(places, [&](size_t place) { return contexts[place] == context; });

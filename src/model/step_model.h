@@ -15,8 +15,8 @@ using WorkKey = uint64_t;
 
 /// A sequence of launches that a job repeats.
 struct Step {
-  /// The work at each place. Equal launches are the same work only if the launches just before them are equal too. So
-  /// two GEMMs of one kernel and grid differ, but a GEMM is the same work in each of a model's layers.
+  /// This has the work at each place. Equal launches are the same work only if the launches just before them are equal
+  /// too. So two GEMMs of one kernel and grid differ, but a GEMM is the same work in each of a model's layers.
   std::vector<WorkKey> works;
   std::vector<WorkKey> sorted_works;
 
@@ -29,9 +29,9 @@ struct Place {
   size_t index = 0;
   /// The step has gone on for so long that it is the job's own loop, and not a chance repeat during start-up.
   bool steady = false;
-  uint64_t laps = 0;  ///< How often it has just run in a row.
+  uint64_t laps = 0;  ///< The step has just run this many times in a row.
 
-  /// The work that is expected that many launches later.
+  /// Returns the work that is expected that many launches later.
   WorkKey ahead(size_t launches) const { return step->works[(index + launches) % step->size()]; }
 };
 
@@ -43,35 +43,35 @@ struct Place {
 /// the outermost that has run twice is the step.
 class StepModel {
  public:
-  /// Equal for launches that look alike. It is also the work key of a launch that has no place.
+  /// Launches that look alike have equal tokens. A launch that has no place in a step uses its token as its work key.
   using Token = uint64_t;
 
-  /// Takes the next launch.
+  /// Takes the next launch, and returns its place if it falls in a known step.
   std::optional<Place> add(Token token);
 
-  /// The latest launch has opened a result. If a step later shows its token to be several pieces of work, the one at
-  /// this launch's place keeps the key.
+  /// Notes that the latest launch has opened a result under this key. If a step later splits its token into several
+  /// pieces of work, the one at this launch's place keeps the key, and so the result.
   void pin(WorkKey work);
 
-  /// True if the latest launch has completed the second run of a step that was not known.
+  /// Returns true if the latest launch has completed the second run of a step that was not known.
   bool found_step() const { return found_step_; }
-  /// Whether some step has several pieces of work with that token.
+  /// Returns true if some step has several pieces of work with that token.
   bool is_ambiguous(Token token) const;
-  /// Of the steady steps; 0 if there is none.
+  /// Returns the length of the longest steady step, or 0 if there is none.
   size_t longest_step() const { return longest_; }
 
  private:
   struct Entry {
     Token token = 0;
-    uint64_t prefix = 0;    ///< A rolling hash of all tokens up to this one.
-    uint64_t previous = 0;  ///< The latest earlier launch with this token, counted from 1; or 0.
+    uint64_t prefix = 0;    ///< This is a rolling hash of all tokens up to this one.
+    uint64_t previous = 0;  ///< This is the latest earlier launch with this token, or 0.
   };
   struct Known {
     std::shared_ptr<const Step> step;
     std::vector<Token> tokens;
-    std::vector<std::pair<uint64_t, size_t>> places;  ///< Each place's context and index, sorted.
-    uint64_t followed = 0;                            ///< The launches that have matched it.
-    size_t next = 0;                                  ///< The place that is expected next.
+    std::vector<std::pair<uint64_t, size_t>> places;  ///< This has each place's context and index, sorted.
+    uint64_t followed = 0;                            ///< This many launches have matched the step.
+    size_t next = 0;                                  ///< This place is expected next.
     uint64_t last_launch = 0;
     bool steady = false;
   };
@@ -82,14 +82,14 @@ class StepModel {
     return launch >= 1 && launch <= launches_ && launches_ - launch < history_.size();
   }
   void remember(Token token);
-  /// A known step, longer than the one being followed, that the latest launches belong to. Sets its `next`.
+  /// Finds a known step that the latest launches belong to, longer than the one being followed, and sets its `next`.
   Known* rejoin(Token token);
-  /// The length of a sequence that has just run twice, if the step being followed does not explain that; or 0.
+  /// Returns the length of a sequence that has just run twice, or 0 if none has or the step being followed explains it.
   size_t find_period() const;
   Known* learn(size_t period);
   std::vector<WorkKey> name_places(const std::vector<Token>& tokens, const std::vector<uint64_t>& contexts);
-  /// How many launches around an earlier one equal those around the place.
-  size_t match_key(uint64_t launch, const std::vector<Token>& tokens, size_t place) const;
+  /// Counts the launches around an earlier `launch` that equal those around the place.
+  size_t similarity(uint64_t launch, const std::vector<Token>& tokens, size_t place) const;
 
   uint64_t launches_ = 0;
   std::deque<Entry> history_;
@@ -97,9 +97,9 @@ class StepModel {
   std::unordered_map<WorkKey, uint64_t> pins_;
   std::unordered_map<uint64_t, WorkKey> work_of_context_;
   std::unordered_set<Token> ambiguous_;
-  std::vector<std::unique_ptr<Known>> known_;  ///< The longest first.
+  std::vector<std::unique_ptr<Known>> known_;  ///< The longest comes first.
   Known* following_ = nullptr;
-  uint64_t run_ = 0;  ///< The launches in a row that have been as predicted.
+  uint64_t run_ = 0;  ///< This many launches in a row have been as predicted.
   size_t longest_ = 0;
   bool found_step_ = false;
 };

@@ -8,35 +8,35 @@
 
 #include "model/result.h"
 
-// When things happened. An agent gives times by its `prof`'s clock, which turns them into the job's: nanoseconds
-// since 1970, as the head counts them.
+// These record when things happened. An agent gives times by its own `prof`'s clock. That `prof` converts them to the
+// job's clock, which is the head's count of nanoseconds since 1970.
 namespace prof {
 
-/// It wraps where a damaged report would make it overflow.
+/// Subtracts without undefined behaviour, as the times of a damaged report could overflow.
 inline double time_between(int64_t from_ns, int64_t to_ns) {
   return static_cast<double>(static_cast<int64_t>(static_cast<uint64_t>(to_ns) - static_cast<uint64_t>(from_ns)));
 }
 
-/// One rank's way through one gate.
+/// The times at which one rank reached and left one gate.
 struct ArrivalRecord {
-  /// In `after`: `prof` has held the rank up since it last let it go together with others.
+  /// `after` has this value if `prof` has delayed the rank since it last released it together with others.
   static constexpr int64_t kDisturbed = -1;
 
   std::string run;
-  int64_t release_id = 0;  ///< Equal on all ranks that the gate released together.
+  int64_t release_id = 0;  ///< The id is equal on all ranks that the gate released together.
   Process process;
   std::string device_uuid;
   std::string kernel;
-  std::optional<uint64_t> gate;  ///< Of the result that the launch belongs to.
-  int64_t after = 0;             ///< The meeting that the rank left last; 0 before its first.
-  int64_t called_ns = 0;         ///< When it made the launch, less the delay that `prof` has caused since then.
-  int64_t ready_ns = 0;          ///< The same, and its GPU's earlier work had ended.
-  int64_t started_ns = 0;        ///< When the launch went ahead.
-  bool lined_up = false;         ///< At an instant that the ranks had agreed on.
+  std::optional<uint64_t> gate;  ///< This is Result::gate of the result that the launch belongs to.
+  int64_t after = 0;             ///< This is the rank's previous `release_id`, or 0 before its first.
+  int64_t called_ns = 0;         ///< It made the launch call at this time, less the delay that `prof` has caused.
+  int64_t ready_ns = 0;          ///< Its GPU had also finished all earlier work at this time, less that delay.
+  int64_t started_ns = 0;        ///< The launch went ahead at this time.
+  bool lined_up = false;         ///< It went ahead from a start barrier, at the same instant as the others.
   int64_t clock_error_ns = 0;
 };
 
-/// A stream or a thread.
+/// A stream or a thread in a trace.
 struct Track {
   enum class Kind : uint8_t { kStream, kThread };
 
@@ -54,9 +54,9 @@ struct TraceEvent {
   enum class Kind : uint8_t { kKernel, kCopy, kFill, kPushPop, kStartEnd };
 
   Kind kind = Kind::kKernel;
-  uint32_t track = 0;  ///< The number of its stream or, for a range, its thread.
+  uint32_t track = 0;  ///< This is the number of its stream or, for an NVTX range, of its thread.
   std::string name;
-  std::string detail;  ///< A kernel's shape or NCCL operation; a range's domain.
+  std::string detail;  ///< This is a kernel's shape or NCCL operation, or a range's domain.
   int64_t start_ns = 0;
   int64_t duration_ns = 0;
   std::optional<uint64_t> bytes;
@@ -64,17 +64,17 @@ struct TraceEvent {
   Track::Kind track_kind() const { return kind >= Kind::kPushPop ? Track::Kind::kThread : Track::Kind::kStream; }
 };
 
-inline constexpr std::array<std::string_view, 2> kTrackKinds{"stream", "thread"};
-inline constexpr std::array<std::string_view, 5> kEventKinds{"kernel", "copy", "fill", "push-pop", "start-end"};
-inline std::string_view name_of(Track::Kind kind) { return kTrackKinds.at(static_cast<size_t>(kind)); }
-inline std::string_view name_of(TraceEvent::Kind kind) { return kEventKinds.at(static_cast<size_t>(kind)); }
+constexpr std::array<std::string_view, 2> value_names(Track::Kind) { return {"stream", "thread"}; }
+constexpr std::array<std::string_view, 5> value_names(TraceEvent::Kind) {
+  return {"kernel", "copy", "fill", "push-pop", "start-end"};
+}
 
 /// Some of a process's events, with the tracks that are new or have been renamed.
 struct TracePart {
   std::string run;
   Process process;
   bool simulated = false;
-  uint64_t first = 0;  ///< Counts the process's events.
+  uint64_t first = 0;  ///< The process has sent this many events before these.
   std::vector<Track> tracks;
   std::vector<TraceEvent> events;
 };

@@ -10,7 +10,7 @@
 namespace prof {
 namespace {
 
-/// For these, NCCL reports one rank's share of the buffer.
+/// For these operations, NCCL reports the size of one rank's part of the buffer.
 bool is_shared_out(const std::string& operation) {
   return operation == "allgather" || operation == "reducescatter" || operation == "alltoall" || operation == "gather" ||
          operation == "scatter";
@@ -27,7 +27,7 @@ std::string join_distinct(std::span<const Item> items, std::string Item::*field,
 }  // namespace
 
 void apply_choices(std::span<const NcclChoice> choices, std::string_view kernel, NcclCall& call) {
-  if (kernel.starts_with("ncclSym")) return;  // A symmetric-memory kernel follows neither.
+  if (kernel.starts_with("ncclSym")) return;  // A symmetric-memory kernel has no algorithm or protocol.
   call.algorithm = join_distinct(choices, &NcclChoice::algorithm, " or ");
   call.protocol = join_distinct(choices, &NcclChoice::protocol, " or ");
 }

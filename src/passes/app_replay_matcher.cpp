@@ -9,8 +9,8 @@ namespace prof {
 
 ResumeState AppReplayMatcher::recall(const std::string& process, const ResumeQuery& launch) {
   Launches& launches = processes_[process];
-  std::vector<uint64_t>& alike = launches.by_likeness[launch.match_key];
-  const size_t occurrence = launches.seen[launch.match_key]++;
+  std::vector<uint64_t>& alike = launches.by_key[launch.match_key];
+  const size_t occurrence = launches.seen_by_key[launch.match_key]++;
   const size_t position = launches.seen_in_all++;
   if (run_ == 1) {
     latest_ = slots_.size() + 1;
@@ -63,7 +63,7 @@ void AppReplayMatcher::begin_run() {
   advanced_ = false;
   latest_ = 0;
   for (auto& [name, launches] : processes_) {
-    launches.seen.clear();
+    launches.seen_by_key.clear();
     launches.seen_in_all = 0;
   }
   for (auto& [id, slot] : slots_) slot.passes_before = slot.result ? slot.result->passes_done : 0;

@@ -9,8 +9,8 @@
 
 namespace prof {
 
-/// Application replay for the ranks below one `prof`: pairs the launches of each run with those of the first, and
-/// knows which results lack passes.
+/// Does the bookkeeping of application replay for the ranks below one `prof`. It pairs the launches of each run with
+/// those of the first, and knows which results still lack passes.
 class AppReplayMatcher {
  public:
   /// One launch of the first run.
@@ -18,34 +18,35 @@ class AppReplayMatcher {
     std::string process;
     std::string description;
     std::string chip;
-    std::optional<Result> result;  ///< While it lacks passes.
-    uint32_t passes_before = 0;    ///< When this run began.
+    std::optional<Result> result;  ///< The result is kept only while it lacks passes.
+    uint32_t passes_before = 0;    ///< It had this many passes when the current run began.
     int seen_in_run = 0;
   };
 
   explicit AppReplayMatcher(AppPairing pairing) : pairing_(pairing) {}
 
-  /// From 1.
+  /// Runs are counted from 1.
   int run() const { return run_; }
-  /// `process` names a process the same way in every run. The answer lacks the counters.
+  /// Finds the result that a launch continues, without its counters. A process has the same name in every run.
   ResumeState recall(const std::string& process, const ResumeQuery& launch);
   void note(const Result& result);
 
-  /// The program has ended by itself. Returns the results that relaxed pairing gives up on, with a note.
+  /// Call this if the program has ended by itself. It returns the results that relaxed pairing gives up on.
   std::vector<Result> end_run();
   void begin_run();
 
-  /// The first difference from the first run; empty if there is none.
+  /// Describes the first difference from the first run, or is empty if there is none.
   const std::string& mismatch() const { return mismatch_; }
   RunEnded progress() const;
-  /// The latest that this run was to add a pass to, or failing that any that lacks one. Null if none does.
+  /// Returns the latest slot that this run was to add a pass to, or else any that lacks one, or else null.
   const Slot* due() const;
 
  private:
+  /// One process's launches. `in_order` and `by_key` hold the first run's slots, and the rest counts the current run.
   struct Launches {
-    std::vector<uint64_t> in_order;  ///< Slots, as are the next.
-    std::map<uint64_t, std::vector<uint64_t>> by_likeness;
-    std::map<uint64_t, size_t> seen;  ///< In this run, by likeness.
+    std::vector<uint64_t> in_order;
+    std::map<uint64_t, std::vector<uint64_t>> by_key;
+    std::map<uint64_t, size_t> seen_by_key;
     size_t seen_in_all = 0;
   };
 

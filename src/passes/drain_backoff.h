@@ -7,11 +7,11 @@
 
 namespace prof {
 
-/// How long to wait for a device's earlier work before a launch goes unmeasured.
+/// Decides how long to wait for a device's earlier work to drain before a launch goes ahead unmeasured.
 ///
-/// Work that does not end may be waiting for this very launch, and then every wait is wasted. Or the host may
-/// just be far ahead of the GPU, and then only a longer wait will do. So after a failure the waits are brief,
-/// with a doubled one now and then; a program is never held for more than a third of its time.
+/// Work that does not end may be waiting for this very launch, and then every wait is wasted. Or the host may just be
+/// far ahead of the GPU, and then only a longer wait will do. So after a timeout the waits are brief, with one of twice
+/// the length now and then. That way a program is never held for more than a third of its time.
 class DrainBackoff {
  public:
   explicit DrainBackoff(Duration longest) : longest_(longest) {}
@@ -27,7 +27,7 @@ class DrainBackoff {
   };
 
   Duration longest_;
-  Failure last_failure_;  ///< Of any work, if none has drained since.
+  Failure last_failure_;  ///< This is the latest timeout of any work, until some launch drains.
   std::unordered_map<WorkKey, Failure> failures_;
 };
 

@@ -107,7 +107,7 @@ void PassScheduler::cut_at(BatchId id, size_t position, Outcome& outcome) {
   slots.resize(position);
   while (!slots.empty() && slots.back().filler) slots.pop_back();
   batches_.at(id).found_in = {};
-  // A pass starts only at a launch that has a result, so a batch whose first has lost its own cannot go on.
+  // A pass can start only at a launch that has a result, so a batch that begins with a filler cannot go on.
   if (!slots.empty() && slots.front().filler) return cut_at(id, 0, outcome);
   if (!slots.empty()) return;
   batches_.erase(id);

@@ -10,16 +10,18 @@
 #include "model/result.h"
 #include "passes/work.h"
 
+// This folder decides which launches are the same work, and which launch carries which pass in each replay mode.
+// It is pure: it makes no CUDA call and reads no clock, so unit tests and the simulation can drive all of it.
 namespace prof {
 
-/// Plans `spread` replay for one context: which launches share a Start and Stop, and which pass they carry.
+/// Plans `spread` replay for one context: which launches share a start and stop of the counters, and for which pass.
 ///
-/// A batch is a run of consecutive launches whose counters land in one image, by position. So every pass has to
-/// see the same run from its start. Where one does not, the batch is cut there, and the works behind the cut begin
+/// A batch is a run of consecutive launches whose counters land in one image, by position. So every pass has to see the
+/// same launches in the same order. Where a pass does not, the batch is cut there, and the work behind the cut starts
 /// again in a new batch.
 ///
-/// Where the step is known, a batch is planned from it. It may then hold fillers: launches whose counters nobody wants,
-/// but which cost less to count and drop than a Stop and a Start around them would.
+/// Once the step is known, batches are planned from it. A batch may then hold fillers: launches whose counters nobody
+/// wants, but which cost less to count and discard than stopping and starting the counters around them would.
 class PassScheduler {
  public:
   using BatchId = uint64_t;
@@ -31,48 +33,48 @@ class PassScheduler {
 
   struct Batch {
     std::vector<Slot> slots;
-    std::vector<bool> done;  ///< By pass.
+    std::vector<bool> done;  ///< This is indexed by pass.
     RangeMode mode = RangeMode::kAuto;
     size_t capacity = 1;
-    /// The last step that was searched for its sequence of launches, and whether that has it.
+    /// This caches the last step that was searched for the batch's launches, and whether they were found in it.
     std::pair<std::shared_ptr<const Step>, bool> found_in;
   };
 
-  /// What the caller has to start.
+  /// A pass that the caller has to start.
   struct Pass {
     BatchId batch = 0;
     uint32_t index = 0;
-    size_t launches = 0;  ///< At most.
+    size_t launches = 0;  ///< The pass takes at most this many launches.
     RangeMode mode = RangeMode::kAuto;
     bool first = false;  ///< The batch is new, and grows during this pass.
-    size_t room = 0;     ///< The most launches that a pass of any unfinished batch has.
+    size_t room = 0;     ///< The largest pass of any unfinished batch has this many launches.
   };
 
-  /// What has changed for the results.
+  /// What a call has changed for the results.
   struct Outcome {
-    std::vector<size_t> advanced;    ///< The ranges of the image whose works got the pass.
-    std::vector<WorkKey> restarted;  ///< Lost their passes.
-    std::optional<BatchId> retired;  ///< Its image is no longer needed.
-    uint32_t passes_done = 0;        ///< Of the works in `advanced`.
+    std::vector<size_t> advanced;    ///< The work in these ranges of the image has got the pass.
+    std::vector<WorkKey> restarted;  ///< This work has lost its passes.
+    std::optional<BatchId> retired;  ///< This batch's image is no longer needed.
+    uint32_t passes_done = 0;        ///< The work in `advanced` now has this many passes.
   };
 
   PassScheduler(uint32_t passes, size_t batch_limit) : passes_(passes), batch_limit_(batch_limit) {}
 
   const std::optional<Pass>& open_pass() const { return open_; }
-  /// The mode of the passes that the work already has.
+  /// Returns the range mode of the passes that the work already has.
   std::optional<RangeMode> mode_of(WorkKey work) const;
 
-  /// True if the work can be the next launch of the open pass.
+  /// Returns true if the work can be the next launch of the open pass.
   bool fits(WorkKey work, RangeMode mode) const;
-  /// True if the open pass has all its launches.
+  /// Returns true if the open pass has all its launches.
   bool filled() const { return open_ && taken_ == open_->launches; }
 
-  /// Cuts the work, and all behind it, from its batch. With no pass open.
+  /// Removes the work and everything behind it from its batch. No pass may be open.
   Outcome cut(WorkKey work);
-  /// Turns the work's launch into a filler, as its result has gone.
+  /// Turns the work's launch into a filler, because its result no longer exists.
   Outcome drop(WorkKey work);
 
-  /// What to do with a launch that does not fit the open pass.
+  /// Says what to do with a launch that does not fit the open pass.
   enum class Turn {
     kBegin,  ///< A pass can start with it.
     kWait,   ///< Its batch comes at another place in the step.
@@ -85,23 +87,23 @@ class PassScheduler {
     kFiller,
     kBarred,  ///< Its launch will not be measured, so it ends a batch.
   };
-  /// The launches for a new batch that starts at the place.
+  /// Returns the launches for a new batch that starts at the place.
   std::vector<WorkKey> plan(const Place& place, const std::function<Use(WorkKey)>& use_of) const;
 
-  /// Before the step was known, a batch ended wherever a launch recurred. If that has left many, this returns the first
-  /// works of those that are better cut and planned anew. `can_join` says which could be part of a longer batch.
+  /// Until the step is known, a batch ends wherever a launch recurs. If that left many short batches, this returns the
+  /// first work of each, so that the caller can cut and replan them. `can_join` says which could be in a longer batch.
   std::vector<WorkKey> fragments(const Step& step, const std::function<bool(WorkKey)>& can_join) const;
 
-  /// Opens a pass that starts with the work. It is `cheap_pass` if the batch still lacks that one.
-  /// A new batch takes the launches of `plan` or, with none, any that come until one recurs.
+  /// Opens a pass that starts with the work. It takes `cheap_pass` if the batch still lacks that one.
+  /// A new batch takes the launches of `plan` or, without a plan, all that come until one recurs.
   Pass begin(WorkKey work, RangeMode mode, std::optional<uint32_t> cheap_pass, std::vector<WorkKey> plan = {});
 
-  /// True if the open pass has its launches laid down, so that a pause is no reason to close it.
+  /// Returns true if the open pass knows its launches in advance, so that a pause is no reason to close it.
   bool is_planned() const { return open_ && (!open_->first || !plan_.empty()); }
 
-  /// Makes a batch for work that got its first passes in another process.
+  /// Makes a batch for work that got its first passes in an earlier run of the program.
   void adopt(WorkKey work, RangeMode mode, uint32_t passes_done);
-  /// Adds a launch that `fits`, the first one included. One that has no result is a filler.
+  /// Adds a launch that `fits` to the open pass, including its first. A launch that has no result is a filler.
   void take(WorkKey work, bool has_result = true);
   /// Closes the open pass.
   Outcome finish();
@@ -116,10 +118,10 @@ class PassScheduler {
   BatchId next_id_ = 0;
   std::map<BatchId, Batch> batches_;
   std::unordered_map<WorkKey, BatchId> batch_of_;
-  /// The size of the last batch that a work led. Room for launches that never come makes Start slow.
+  /// This has the size of the last batch that each work began. Room for launches that never come slows CUPTI's start.
   std::unordered_map<WorkKey, size_t> size_hints_;
   std::optional<Pass> open_;
-  std::vector<WorkKey> plan_;  ///< Of the open pass, if that is the first.
+  std::vector<WorkKey> plan_;  ///< This is the open pass's plan, if it is its batch's first pass.
   size_t taken_ = 0;
 };
 

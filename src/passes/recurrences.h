@@ -8,18 +8,18 @@
 
 namespace prof {
 
-/// Tells when work has stopped recurring, as that of a warm-up does, while other work goes on.
+/// Tells when work has stopped recurring while other work goes on, as happens after a warm-up.
 class Recurrences {
  public:
   /// Takes a context's next selected launch. `alias` is a second key for it, which may be equal to `work`.
   void add(WorkKey work, WorkKey alias);
 
-  /// True if `work` is long overdue, and `other` has come three times since it last did.
+  /// Returns true if `work` is long overdue, and `other` has come three times since `work` last did.
   bool is_overtaken(WorkKey work, WorkKey other) const;
 
  private:
   struct Times {
-    std::array<uint64_t, 3> launches{};  ///< The latest first, counted from 1.
+    std::array<uint64_t, 3> launches{};  ///< These are its latest launches, newest first and counted from 1.
     uint64_t longest_gap = 0;
   };
 

@@ -6,11 +6,11 @@ namespace prof {
 namespace {
 
 constexpr uint64_t kCheapLinkBytes = uint64_t{2} << 30;
-/// A replay costs about ten times as much as a result in a batch. This many are over in a quarter of a minute.
+/// A replay costs about ten times as much as a result in a batch. This many take about a quarter of a minute.
 constexpr uint64_t kCheapReplays = 64;
 
 constexpr Duration kFirstAllowance = std::chrono::seconds(6);
-/// After that, one part in this many of the run's time.
+/// Beyond kFirstAllowance, the run's time divided by this may be spent.
 constexpr int kAllowanceDivisor = 10;
 
 std::string doubt_of_auto(const ReplayFacts& facts, const Settings& settings) {
@@ -39,7 +39,7 @@ ReplayCapability choose_capability(const ReplayFacts& facts, const Settings& set
   if (const std::string doubt = automatic ? doubt_of_auto(facts, settings) : ""; !doubt.empty()) {
     return {.obstacle = doubt + " (--replay-mode kernel replays it all the same)"};
   }
-  // A kernel may find a peer's address anywhere in memory, so only the user can vouch that it stays at home.
+  // A kernel may find a peer's address anywhere in memory, so only the user can vouch that it writes just its own.
   if (facts.reaches_shared_memory || (facts.imports && automatic)) return {ReplayCapability::Kind::kTogether};
   return {facts.imports || facts.exports ? ReplayCapability::Kind::kEither : ReplayCapability::Kind::kAlone};
 }

@@ -1,7 +1,6 @@
 #include "passes/retake.h"
 
 #include <algorithm>
-#include <iterator>
 #include <utility>
 
 #include "model/agreement.h"
@@ -33,10 +32,9 @@ bool Retake::begin_round(const std::vector<PassRecord>& samples) {
   kept_ns_.clear();
   rejected_ns_.clear();
   if (durations.empty()) return true;
-  // The result is named after its first launch, so that one counts unless no other was like it.
-  std::vector<double> like_first;
-  std::ranges::copy_if(durations, std::back_inserter(like_first),
-                       [&](double duration_ns) { return durations_agree(durations.front(), duration_ns); });
+  // The result describes its first launch, so that launch's duration is the usual one unless no other was like it.
+  std::vector<double> like_first = durations;
+  std::erase_if(like_first, [&](double duration_ns) { return !all_agree({durations.front(), duration_ns}); });
   kept_ns_ = {middle_of(like_first.size() > 1 ? like_first : durations)};
   return true;
 }

@@ -25,10 +25,7 @@ std::string without_digits(std::string name) {
 uint64_t launch_signature(const Launch& launch) {
   std::string key;
   add(key, launch.kernel.mangled);
-  for (const Dim3& size : {launch.grid, launch.block}) {
-    for (const uint32_t extent : {size.x, size.y, size.z}) add(key, extent);
-  }
-  add(key, launch.shared_bytes);
+  add(key, launch.shape());
   for (const NcclCall& call : launch.nccl_calls) {
     add(key, call.operation);
     add(key, call.communicator);

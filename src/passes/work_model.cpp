@@ -11,11 +11,11 @@ namespace prof {
 namespace {
 
 constexpr size_t kMostFields = std::numeric_limits<Fields>::digits;
-/// More than any model has layers.
+/// A number with this many distinct values is a counter, as no model has so many layers.
 constexpr size_t kMostNames = 256;
-/// Room for warm-ups and phases. An argument that only counts costs this many results too many.
+/// This leaves room for warm-ups and phases. An argument that is only a counter costs this many needless results.
 constexpr size_t kTrustedArguments = 4;
-/// Later arguments that stay for this many launches are those of the loop, after a longer warm-up.
+/// An untrusted argument that stays for this many launches is taken for the main loop's, after a longer warm-up.
 constexpr uint64_t kLeastSettledRun = 8;
 constexpr size_t kLeastStepsInAnEpoch = 12;
 constexpr size_t kMostSignatures = 2 * limits::kStepLaunches;
@@ -32,25 +32,35 @@ Fields differing_fields(const Traits& one, const Traits& other) {
 
 void WorkModel::Number::take(uint64_t value, uint64_t waits, size_t trusted) {
   if (kind == Kind::kCounter) return;
-  if (std::exchange(latest, value) == value && !values.empty()) {
-    // A counter may reach several launches of a step, but as many in each step.
-    if (++run >= kLeastSettledRun && run > 4 * longest_run && trusted > 0) is_fresh = false;
-    return;
-  }
+  const bool changed = std::exchange(latest, value) != value || values.empty();
+  if (changed) return take_changed(waits, trusted);
+  ++run;
+  if (trusted > 0 && has_settled()) is_fresh = false;
+}
+
+void WorkModel::Number::take_changed(uint64_t waits, size_t trusted) {
   longest_run = std::max(longest_run, std::exchange(run, 1));
-  is_fresh = std::ranges::find(values, value) == values.end();
-  is_paced = (std::exchange(waits_at_change, waits) != waits || values.empty()) && is_paced;
-  const bool only_counts = is_fresh ? values.size() >= kMostNames : is_paced && values.size() >= kLeastStepsInAnEpoch;
-  if (kind == Kind::kUndecided && only_counts) {
+  if (!values.empty() && waits == waits_at_change) is_paced = false;
+  waits_at_change = waits;
+  const bool is_new = std::ranges::find(values, latest) == values.end();
+  if (kind == Kind::kUndecided && acts_as_counter(is_new)) {
     *this = {Kind::kCounter};
     return;
   }
-  if (is_fresh && values.size() < kMostNames) values.push_back(value);
-  is_fresh = is_fresh && values.size() > trusted;
-  if (!is_fresh && kind == Kind::kUndecided) {
+  if (is_new && values.size() < kMostNames) values.push_back(latest);
+  is_fresh = is_new && values.size() > trusted;
+  if (kind == Kind::kUndecided && !is_fresh) {
     kind = Kind::kName;
-    base = value;
+    base = latest;
   }
+}
+
+// A counter may also stay for several launches of a step, but then for as many in each step.
+bool WorkModel::Number::has_settled() const { return run >= kLeastSettledRun && run > 4 * longest_run; }
+
+// A counter either never recurs, or recurs only after a whole epoch of steps.
+bool WorkModel::Number::acts_as_counter(bool is_new) const {
+  return is_new ? values.size() >= kMostNames : is_paced && values.size() >= kLeastStepsInAnEpoch;
 }
 
 WorkKey WorkModel::token_of(const Traits& traits, Fields fresh) const {
@@ -90,7 +100,7 @@ WorkModel::Identity WorkModel::add(const Traits& traits) {
   if (counts_.size() <= 4 * kMostSignatures || counts_.contains(identity.work)) {
     Count& count = counts_[identity.work];
     if (identity.new_names != 0) {
-      count = {};  // It has counted the launches of all the names.
+      count = {};  // The old count mixed the launches of all the names.
       for (Counted& launch : history_) launch.counts = launch.counts && launch.work != identity.work;
     }
     ++(identity.place ? count.in_step : count.outside);

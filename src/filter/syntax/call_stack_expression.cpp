@@ -7,7 +7,7 @@
 namespace prof {
 namespace {
 
-/// By the whole path, or by any run of its last parts.
+/// The name may match the whole path, or any number of its last parts.
 bool path_is_named(std::string_view path, const std::optional<Pattern>& name) {
   if (!name) return true;
   for (; !path.empty(); path.remove_prefix(std::min(path.find('/'), path.size() - 1) + 1)) {
@@ -16,7 +16,7 @@ bool path_is_named(std::string_view path, const std::optional<Pattern>& name) {
   return false;
 }
 
-/// With or without its scopes and its template arguments.
+/// The name may match the function with or without its scopes, and with or without its template arguments.
 bool frame_is_named(const CallFrame& frame, const Pattern& name) {
   const std::string_view function = frame.function;
   const size_t plain_end = without_template_arguments(function).size();
@@ -29,7 +29,7 @@ bool frame_is_named(const CallFrame& frame, const Pattern& name) {
     if (name.matches(function.substr(start))) return true;
     if (plain_end < function.size() && name.matches(function.substr(start, plain_end - start))) return true;
   }
-  // Python's "<module>" and "f.<locals>.<lambda>" have no template arguments.
+  // In Python's "<module>" and "f.<locals>.<lambda>", the angle brackets are part of the name.
   return plain_end < function.size() && name.matches(function.substr(plain_end)) &&
          (plain_end == 0 || function[plain_end - 1] == '.');
 }

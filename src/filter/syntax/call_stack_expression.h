@@ -8,11 +8,10 @@
 
 namespace prof {
 
-/// One value of --native-include, --python-include or their kin: [module@][file@]functions.
-/// As a domain does for NVTX, the module and file choose the frames that the functions are matched against.
+/// One value of --native-include, --python-include or the matching excludes: [module@][file@]functions.
+/// The module and the file choose the frames that the functions are matched against.
 class CallStackExpression {
  public:
-  /// Throws std::invalid_argument.
   explicit CallStackExpression(std::string_view text);
 
   /// The frames are outermost first.

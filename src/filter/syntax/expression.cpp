@@ -41,7 +41,7 @@ std::vector<Symbols> split(Symbols symbols, char separator) {
   return parts;
 }
 
-/// In a regex, "/[" at the start and "/]" at the end are a character class's brackets, not pins.
+/// In a regex, "/[" at the start and "/]" at the end are a character class's brackets, and do not anchor the stack.
 std::vector<Symbol> resolve_class_brackets(Symbols ranges) {
   std::vector<Symbol> symbols(ranges.begin(), ranges.end());
   if (symbols.size() >= 2 && symbols[0].is('/') && symbols[1].is('[')) {

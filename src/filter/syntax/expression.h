@@ -12,32 +12,31 @@
 
 namespace prof {
 
-/// The grammar that NVTX and call-stack filters share. docs/selecting.md has it.
+/// A parsed expression in the grammar that NVTX and call-stack filters share, which docs/selecting.md describes.
 struct Expression {
-  /// What a text with no "/", "[" or "]" is.
+  /// Says how to read a text that has no "/", "[" or "]": as a comma list of names, or as a stack of one.
   enum class Bare { kSet, kStack };
 
   struct Item {
-    std::optional<Pattern> name;  ///< Nothing for a wildcard.
+    std::optional<Pattern> name;  ///< A wildcard has no name.
     bool repeats = false;         ///< The wildcard stands for any number of frames.
   };
 
-  /// Throws std::invalid_argument.
   Expression(std::string_view text, Bare bare);
 
   /// Matches the items against the frames that are `in_scope`. `is_named` tests a frame against a Pattern.
   template <class Frame, class InScope, class IsNamed>
   bool matches_stack(std::span<const Frame> stack, InScope in_scope, IsNamed is_named) const;
 
-  std::vector<std::optional<Pattern>> scopes;  ///< What stands before each "@". Only a later one can be empty.
+  std::vector<std::optional<Pattern>> scopes;  ///< These stand before each "@". The first cannot be empty.
   bool is_stack = false;
-  std::vector<Item> items;  ///< An unpinned end of a stack is a repeating wildcard here.
+  std::vector<Item> items;  ///< An end of a stack that has no "[" or "]" gets a repeating wildcard here.
 };
 
-/// The name as it has to be written in an expression.
+/// Returns the name as it has to be written in an expression.
 std::string escape_name(std::string_view name);
 
-/// Includes and excludes together: some include matches, or there is none, and no exclude does.
+/// A subject passes if it matches some include, or there is none, and it matches no exclude.
 template <class Test>
 class Filter {
  public:
@@ -48,8 +47,7 @@ class Filter {
   bool has_includes() const { return !includes_.empty(); }
   bool passes(const auto& subject) const {
     const auto matches = [&](const Test& test) { return test.matches(subject); };
-    return (includes_.empty() || std::any_of(includes_.begin(), includes_.end(), matches)) &&
-           std::none_of(excludes_.begin(), excludes_.end(), matches);
+    return (includes_.empty() || std::ranges::any_of(includes_, matches)) && std::ranges::none_of(excludes_, matches);
   }
 
  private:
@@ -57,7 +55,7 @@ class Filter {
   std::vector<Test> excludes_;
 };
 
-// Glob matching that backs up to the latest repeating wildcard only, so it is never exponential.
+// This matches as a glob does. It backs up only to the latest repeating wildcard, so it never takes exponential time.
 template <class Frame, class InScope, class IsNamed>
 bool Expression::matches_stack(std::span<const Frame> stack, InScope in_scope, IsNamed is_named) const {
   const auto next_in_scope = [&](size_t frame) {
@@ -66,7 +64,7 @@ bool Expression::matches_stack(std::span<const Frame> stack, InScope in_scope, I
   };
   const auto accepts = [&](const Item& item, const Frame& frame) { return !item.name || is_named(frame, *item.name); };
   size_t item = 0;
-  size_t retry_item = 0;  // 0: no repeating wildcard has been passed.
+  size_t retry_item = 0;  // It is 0 until a repeating wildcard has been passed.
   size_t retry_frame = 0;
   for (size_t frame = next_in_scope(0); frame < stack.size();) {
     if (item < items.size() && items[item].repeats) {

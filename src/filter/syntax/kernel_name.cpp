@@ -77,7 +77,7 @@ std::string name_function(std::string_view symbol) {
   name = without_trailing_group(name.substr(0, name.rfind(')') + 1), '(', ')');
   name = without_trailing_group(name, '[', ']');
   if (!name.ends_with('>')) return name.empty() ? names.demangled : std::string(name);
-  // A template's return type is part of its name.
+  // A demangled template function starts with its return type, which is dropped here.
   int depth = 0;
   for (size_t i = name.size(); i-- > 0;) {
     if (name[i] == '>' || name[i] == ')') ++depth;

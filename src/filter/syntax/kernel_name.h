@@ -7,16 +7,16 @@
 
 namespace prof {
 
-/// The three forms of a kernel's name. A symbol that is not a C++ name stands for itself in all of them.
+/// Returns the three forms of a kernel's name. A symbol that is not a C++ name stands for itself in all of them.
 KernelName name_kernel(std::string_view symbol);
 
-/// A host function's name with its scope, but with no return type or parameters.
+/// Returns a host function's name with its scope, but with no return type or parameters.
 std::string name_function(std::string_view symbol);
 
-/// "f" for "f<int>".
+/// Returns "f" for "f<int>".
 std::string_view without_template_arguments(std::string_view name);
 
-/// True for NCCL's communication kernels.
+/// Returns true for NCCL's communication kernels.
 bool is_nccl_kernel(const KernelName& name);
 
 }  // namespace prof

@@ -23,8 +23,8 @@ NumberList::NumberList(std::string_view text) {
 }
 
 bool NumberList::contains(int number) const {
-  return everything() || std::any_of(spans_.begin(), spans_.end(),
-                                     [&](const auto& span) { return span.first <= number && number <= span.second; });
+  const auto holds = [&](const auto& span) { return span.first <= number && number <= span.second; };
+  return everything() || std::ranges::any_of(spans_, holds);
 }
 
 }  // namespace prof

@@ -9,7 +9,6 @@ namespace prof {
 /// The value of --ranks or --devices, such as "0,4-7". An empty text stands for every number.
 class NumberList {
  public:
-  /// Throws std::invalid_argument.
   explicit NumberList(std::string_view text);
 
   bool everything() const { return spans_.empty(); }
@@ -17,7 +16,7 @@ class NumberList {
   int least() const { return everything() ? 0 : spans_.front().first; }
 
  private:
-  std::vector<std::pair<int, int>> spans_;  ///< First and last, sorted.
+  std::vector<std::pair<int, int>> spans_;  ///< Each has its first and last number. They are sorted.
 };
 
 }  // namespace prof

@@ -17,9 +17,8 @@ bool names_range(const Expression::Item& item, const NvtxRange& range) {
 }  // namespace
 
 NvtxExpression::NvtxExpression(std::string_view text) try : expression_(text, Expression::Bare::kSet) {
-  if (expression_.scopes.size() > 1) {
+  if (expression_.scopes.size() > 1)
     throw std::invalid_argument("it names two domains; give one option for each, or write \\@");
-  }
 } catch (const std::invalid_argument& error) {
   throw std::invalid_argument("NVTX expression '" + std::string(text) + "': " + error.what());
 }
@@ -31,8 +30,7 @@ bool NvtxExpression::in_domain(const NvtxRange& range) const {
 }
 
 bool NvtxExpression::mentions(const NvtxRange& range) const {
-  const auto& items = expression_.items;
-  return std::any_of(items.begin(), items.end(), [&](const auto& item) { return names_range(item, range); });
+  return std::ranges::any_of(expression_.items, [&](const auto& item) { return names_range(item, range); });
 }
 
 bool NvtxExpression::matches(const NvtxView& ranges) const {
@@ -45,18 +43,19 @@ bool NvtxExpression::matches(const NvtxView& ranges) const {
     if (expression_.matches_stack(ranges.stack, same_domain, range_is_named)) return true;
     tried = &range.domain;
   }
-  const auto& items = expression_.items;
-  return std::all_of(items.begin(), items.end(), [](const auto& item) { return item.repeats; });
+  return std::ranges::all_of(expression_.items, &Expression::Item::repeats);
 }
 
 bool NvtxExpression::matches_set(std::span<const NvtxRange> open) const {
   const auto& items = expression_.items;
-  return std::any_of(open.begin(), open.end(), [&](const NvtxRange& first) {
+  // All the names have to be open in one domain.
+  return std::ranges::any_of(open, [&](const NvtxRange& first) {
     if (!in_domain(first) || !names_range(items.front(), first)) return false;
     return std::all_of(items.begin() + 1, items.end(), [&](const auto& item) {
-      return std::any_of(open.begin(), open.end(), [&](const NvtxRange& range) {
+      const auto fits = [&](const NvtxRange& range) {
         return range.domain == first.domain && names_range(item, range);
-      });
+      };
+      return std::ranges::any_of(open, fits);
     });
   });
 }

@@ -10,21 +10,20 @@ namespace prof {
 
 /// The NVTX ranges around a launch.
 struct NvtxView {
-  std::span<const NvtxRange> stack;  ///< The push/pop ranges of all domains, outermost first.
-  std::span<const NvtxRange> open;   ///< The process's start/end ranges.
+  std::span<const NvtxRange> stack;  ///< These are the push/pop ranges of all domains, outermost first.
+  std::span<const NvtxRange> open;   ///< These are the process's open start/end ranges.
 };
 
-/// One value of --nvtx-include or its kin.
+/// One value of --nvtx-include, --nvtx-exclude or the matching lockstep options.
 class NvtxExpression {
  public:
-  /// Throws std::invalid_argument.
   explicit NvtxExpression(std::string_view text);
 
   bool matches(const NvtxView& ranges) const;
-  /// False if it speaks of start/end ranges.
+  /// Returns true if it is about push/pop ranges, and false if about start/end ranges.
   bool is_stack() const { return expression_.is_stack; }
   bool in_domain(const NvtxRange& range) const;
-  /// True if one of its names fits the range, whatever the range's kind and domain.
+  /// Returns true if one of its names fits the range, whatever the range's kind and domain.
   bool mentions(const NvtxRange& range) const;
 
  private:

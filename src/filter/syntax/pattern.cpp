@@ -28,7 +28,7 @@ int match(const Code& code, std::string_view name, pcre2_match_context* limits) 
                                                                             pcre2_match_data_free);
   if (!data) throw std::bad_alloc();
   const int found = pcre2_match(code.get(), bytes_of(name), name.size(), 0, 0, data.get(), limits);
-  if (found != PCRE2_ERROR_JIT_STACKLIMIT) return found;  // Template names can be long enough for that.
+  if (found != PCRE2_ERROR_JIT_STACKLIMIT) return found;  // A template's name can overflow the JIT's stack.
   return pcre2_match(code.get(), bytes_of(name), name.size(), 0, PCRE2_NO_JIT, data.get(), limits);
 }
 

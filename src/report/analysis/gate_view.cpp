@@ -47,8 +47,7 @@ std::vector<GateView::MetricRange> metric_ranges(const std::vector<Result>& resu
 }  // namespace
 
 std::optional<double> duration_of(const Result& result) {
-  const Metric* metric = result.find(kDurationMetric);
-  if (const double* value = metric != nullptr ? std::get_if<double>(&metric->value) : nullptr) return *value;
+  if (const auto duration = result.number(kDurationMetric)) return duration;
   std::vector<double> durations;
   for (const PassRecord& sample : result.samples) {
     if (sample.duration_ns) durations.push_back(*sample.duration_ns);

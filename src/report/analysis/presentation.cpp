@@ -118,7 +118,7 @@ std::vector<std::string> remarks_on(const Result& result) {
   std::vector<int> givers;
   for (const Metric& metric : result.metrics) {
     if (is_borrowed(metric, result)) givers.push_back(metric.rank.value_or(0));
-    if (!metric.measured()) reasons.insert(metric.reason.empty() ? "passes are missing" : metric.reason);
+    if (!metric.measured()) reasons.insert(metric.why_unmeasured());
   }
   if (!givers.empty())
     lines.push_back("(rank N) was collected on that rank, which ran the same work: " + rank_list(givers) + ".");

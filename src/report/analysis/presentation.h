@@ -39,7 +39,7 @@ struct PageStyle {
   std::vector<std::string> rules;  ///< Only these rules give advice. If it is empty, all do.
 };
 
-/// The rows that a result fills in one section.
+/// The rows of one section that a result has metrics for.
 struct Table {
   std::string title;
   std::vector<std::pair<std::string, const Metric*>> rows;  ///< Each row has a label, and points into the result.

@@ -3,12 +3,12 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 #include <filesystem>
 #include <fstream>
 
 #include "base/text.h"
 #include "code/scoreboard.h"
-#include "metrics/units.h"
 #include "model/limits.h"
 #include "model/sampler_metrics.h"
 
@@ -83,12 +83,10 @@ std::optional<std::string> SourceTexts::line(const std::string& run, const std::
 }
 
 SourceView view_source(const Result& result, Store& store, SourceTexts& texts) {
-  const auto has = [&](const std::string& name) {
-    return result.find(name) != nullptr && result.find(name)->measured();
-  };
-  SourceView view{.has_samples = has(kSampleCountMetric), .has_executed = has(kExecutedMetric)};
-  if (has(kStraySamplesMetric))
-    view.stray_samples = static_cast<uint64_t>(std::min(magnitude_of(result.find(kStraySamplesMetric)->value), 0x1p62));
+  SourceView view{.has_samples = result.number(kSampleCountMetric).has_value(),
+                  .has_executed = result.number(kExecutedMetric).has_value()};
+  view.stray_samples =
+      static_cast<uint64_t>(std::min(std::abs(result.number(kStraySamplesMetric).value_or(0)), 0x1p62));
   std::multimap<std::pair<uint64_t, uint64_t>, const FunctionCounts*, std::greater<>> functions;
   for (const FunctionCounts& function : result.code) functions.emplace(weight_of(function), &function);
   for (const auto& [weight, function] : functions) add_rows(*function, store.instructions_of(function->function), view);

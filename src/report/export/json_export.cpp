@@ -158,8 +158,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
       values.emplace_back(metric.name, value_of(metric));
       units.emplace_back(metric.name, metric.unit);
       if (metric.rank) sources.emplace_back(metric.name, *metric.rank);
-      if (!metric.measured())
-        reasons.emplace_back(metric.name, metric.reason.empty() ? "passes are missing" : metric.reason);
+      if (!metric.measured()) reasons.emplace_back(metric.name, metric.why_unmeasured());
     }
     line["metrics"] = std::move(values);
     line["units"] = std::move(units);

@@ -34,19 +34,13 @@ constexpr size_t kMostTotals = 500;
 
 Data number_or_null(const std::optional<double>& value) { return value ? Data(*value) : Data(); }
 
-std::optional<double> number_of(const Result& result, const std::string& name) {
-  const Metric* metric = result.find(name);
-  const double* value = metric != nullptr ? std::get_if<double>(&metric->value) : nullptr;
-  return value != nullptr ? std::optional(*value) : std::nullopt;
-}
-
 Data roofline_of(const Result& result) {
   Data points = Data::array();
   for (const auto& [name, stem] : {std::pair{"FP32", "derived__flop_single"}, {"FP64", "derived__flop_double"}}) {
-    const auto rate = number_of(result, std::string(stem) + "_per_second");
-    const auto peak = number_of(result, std::string(stem) + "_peak_per_second");
-    const auto intensity = number_of(result, std::string(stem) + "_per_dram_byte");
-    const auto bandwidth = number_of(result, "derived__dram_peak_bytes_per_second");
+    const auto rate = result.number(std::string(stem) + "_per_second");
+    const auto peak = result.number(std::string(stem) + "_peak_per_second");
+    const auto intensity = result.number(std::string(stem) + "_per_dram_byte");
+    const auto bandwidth = result.number("derived__dram_peak_bytes_per_second");
     if (!(rate > 0 && peak > 0 && intensity > 0 && bandwidth > 0)) continue;
     points.push_back(
         {{"name", name}, {"rate", *rate}, {"peak", *peak}, {"intensity", *intensity}, {"bandwidth", *bandwidth}});

@@ -68,6 +68,14 @@ void Query::get(std::string& text) const {
   text.assign(bytes != nullptr ? bytes : "", static_cast<size_t>(sqlite3_column_bytes(statement_, column_)));
 }
 
+size_t Query::index_among(std::span<const std::string_view> names) const {
+  std::string name;
+  get(name);
+  const auto found = std::ranges::find(names, name);
+  if (found == names.end()) throw ReportError("it holds the unknown word '" + name + "'");
+  return static_cast<size_t>(found - names.begin());
+}
+
 void Query::get(Process& process) {
   get(process.rank);
   ++column_;

@@ -5,6 +5,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -46,6 +47,7 @@ class Query {
   /// A process takes three parameters or columns: its rank, host and pid.
   void bind(const Process& process);
   void bind(std::integral auto number) { bind_integer(static_cast<int64_t>(number)); }
+  void bind(NamedEnum auto value) { bind(name_of(value)); }
   template <class T>
   void bind(const std::optional<T>& value) {
     value ? bind(*value) : bind(std::monostate());
@@ -71,6 +73,7 @@ class Query {
   bool step();
   void bind_integer(int64_t number);
   int64_t integer() const;
+  size_t index_among(std::span<const std::string_view> names) const;
   bool is_null() const;
   void get(std::string& text) const;
   void get(double& number) const;
@@ -79,6 +82,11 @@ class Query {
   template <std::integral T>
   void get(T& number) const {
     number = static_cast<T>(integer());
+  }
+  template <NamedEnum T>
+  void get(T& value) const {
+    const auto names = value_names(value);
+    value = static_cast<T>(index_among(names));
   }
   template <class T>
   void get(std::optional<T>& value) const {

@@ -27,14 +27,14 @@ constexpr std::array<std::string_view, 4> kLevels{"info", "warning", "degraded",
   "kernel, demangled, mangled, grid_x, grid_y, grid_z, block_x, block_y, block_z, shared_bytes, context, stream, " \
   "stream_name, position, gate, replay_mode, passes_done, passes_total, simulated, note, status, range_mode"
 
-/// Ties a result's fields to the columns above, except for the last two.
-template <class R>
-auto plain_fields(R& r) {
+/// Ties a result's fields to the columns above.
+auto result_fields(auto& r) {
   auto& l = r.launch;
   return std::tie(r.run, r.process, r.process.program, r.sequence, r.revision, r.device.index, r.device.uuid,
                   r.device.name, r.device.compute_capability, l.kernel.function, l.kernel.demangled, l.kernel.mangled,
                   l.grid.x, l.grid.y, l.grid.z, l.block.x, l.block.y, l.block.z, l.shared_bytes, l.context, l.stream,
-                  l.stream_name, l.position, r.gate, r.replay_mode, r.passes_done, r.passes_total, r.simulated, r.note);
+                  l.stream_name, l.position, r.gate, r.replay_mode, r.passes_done, r.passes_total, r.simulated, r.note,
+                  r.status, r.range_mode);
 }
 
 /// Returns the SQL that makes the tables which an earlier format lacks. They are temporary, so the file stays as it is.
@@ -43,12 +43,6 @@ std::string stand_in_tables(size_t version) {
   sql.erase(0, sql.find(fmt::format("CREATE TABLE {} (", kFirstMissingTables.at(version - 1))));
   for (size_t at = 0; (at = sql.find("CREATE TABLE", at)) != std::string::npos;) sql.replace(at, 6, "CREATE TEMP");
   return sql;
-}
-
-template <class T>
-T known(std::optional<T> value, const std::string& text) {
-  if (!value) throw ReportError("it holds the unknown word '" + text + "'");
-  return *value;
 }
 
 }  // namespace
@@ -175,9 +169,9 @@ void Store::add(const Result& result) {
   const auto insert = [&](const auto&... fields) {
     database_.run("INSERT INTO results (id, " PROF_RESULT_COLUMNS
                   ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?,?)",
-                  id, fields..., name_of(result.status), name_of(result.range_mode));
+                  id, fields...);
   };
-  std::apply(insert, plain_fields(result));
+  std::apply(insert, result_fields(result));
   add_parts(database_.last_row_id(), result);
 }
 
@@ -273,15 +267,8 @@ void Store::for_each_gate(const std::function<void(std::vector<Result>&)>& visit
 std::optional<Result> Store::next_result(Query& rows) {
   Result result;
   int64_t id = 0;
-  std::string status;
-  std::string range_mode;
-  const auto read = [&](auto&... fields) { return rows.next(id, fields..., status, range_mode); };
-  if (!std::apply(read, plain_fields(result))) return std::nullopt;
-  result.status = known(status_named(status), status);
-  result.range_mode = known(range_mode_named(range_mode), range_mode);
-  std::string workload = "kernel";
-  database_.query("SELECT workload, reason FROM replays WHERE result = ?", id).next(workload, result.replay_reason);
-  result.workload = known(workload_named(workload), workload);
+  if (!std::apply([&](auto&... fields) { return rows.next(id, fields...); }, result_fields(result)))
+    return std::nullopt;
   read_parts(id, result);
   return result;
 }

@@ -60,7 +60,7 @@ void Store::add_parts(int64_t id, const Result& result) {
     if (metric.rank)
       database_.run("INSERT OR REPLACE INTO metric_sources VALUES (?, ?, ?)", id, metric_id(metric), metric.rank);
   }
-  database_.run("INSERT INTO replays VALUES (?, ?, ?)", id, name_of(result.workload), result.replay_reason);
+  database_.run("INSERT INTO replays VALUES (?, ?, ?)", id, result.workload, result.replay_reason);
   size_t position = 0;
   for (const auto& [launch, pass, duration_ns] : result.samples)
     database_.run("INSERT INTO samples VALUES (?, ?, ?, ?, ?)", id, position++, launch, pass, duration_ns);
@@ -104,6 +104,8 @@ void Store::read_parts(int64_t id, Result& result) {
   result.samples =
       database_.query("SELECT launch, pass, duration_ns FROM samples WHERE result = ? ORDER BY position", id)
           .all(&PassRecord::launch, &PassRecord::pass, &PassRecord::duration_ns);
+  database_.query("SELECT workload, reason FROM replays WHERE result = ?", id)
+      .next(result.workload, result.replay_reason);
   result.stands_for = database_.value<std::optional<uint64_t>>(
       "SELECT launches FROM launch_counts WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND sequence = ?",
       result.run, result.process, result.sequence);

@@ -1,7 +1,5 @@
 // This file reads and writes the tables of arrivals and of the trace.
 
-#include <algorithm>
-
 #include "report/store/store.h"
 
 namespace prof {
@@ -28,13 +26,6 @@ void visit_releases(Query rows, const Store::ReleaseVisitor& visit) {
     group.clear();
   }
   if (!group.empty()) visit(group);
-}
-
-template <class Kind, size_t Count>
-Kind kind_named(const std::array<std::string_view, Count>& names, const std::string& name) {
-  const auto* found = std::find(names.begin(), names.end(), name);
-  if (found == names.end()) throw ReportError("it holds the unknown word '" + name + "'");
-  return static_cast<Kind>(found - names.begin());
 }
 
 }  // namespace
@@ -65,10 +56,10 @@ int64_t Store::track_id(const TracePart& part, Track::Kind kind, uint32_t number
   int64_t& id = track_ids_[{part.run, process.rank, process.host, process.pid, kind, number}];
   if (id != 0) return id;
   database_.run("INSERT OR IGNORE INTO tracks VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, '', NULL, NULL, '')", part.run,
-                process, process.program, part.simulated, name_of(kind), number);
+                process, process.program, part.simulated, kind, number);
   return id = database_.value(
              "SELECT id FROM tracks WHERE run = ? AND rank = ? AND host = ? AND pid = ? AND kind = ? AND number = ?",
-             part.run, process, name_of(kind), number);
+             part.run, process, kind, number);
 }
 
 void Store::add(const TracePart& part) {
@@ -82,10 +73,9 @@ void Store::add(const TracePart& part) {
     const int64_t track = track_id(part, event.track_kind(), event.track);
     const auto [name, new_name] = event_name_ids_.try_emplace({event.kind, event.name, event.detail});
     if (new_name) {
-      database_.run("INSERT OR IGNORE INTO event_names VALUES (NULL, ?, ?, ?)", name_of(event.kind), event.name,
-                    event.detail);
+      database_.run("INSERT OR IGNORE INTO event_names VALUES (NULL, ?, ?, ?)", event.kind, event.name, event.detail);
       name->second = database_.value("SELECT id FROM event_names WHERE kind = ? AND name = ? AND detail = ?",
-                                     name_of(event.kind), event.name, event.detail);
+                                     event.kind, event.name, event.detail);
     }
     database_.run("INSERT OR IGNORE INTO events VALUES (?, ?, ?, ?, ?, ?)", track, sequence++, name->second,
                   event.start_ns, event.duration_ns, event.bytes);
@@ -99,10 +89,8 @@ std::vector<std::pair<int64_t, TracePart>> Store::tracks() {
       "FROM tracks ORDER BY rank, run, host, pid, kind DESC, number");
   TracePart part{.tracks = {Track()}};
   Track& track = part.tracks.front();
-  std::string kind;
-  for (int64_t id = 0; rows.next(id, part.run, part.process, part.process.program, part.simulated, kind, track.number,
-                                 track.name, track.device, track.context, track.context_name);) {
-    track.kind = kind_named<Track::Kind>(kTrackKinds, kind);
+  for (int64_t id = 0; rows.next(id, part.run, part.process, part.process.program, part.simulated, track.kind,
+                                 track.number, track.name, track.device, track.context, track.context_name);) {
     all.emplace_back(id, part);
   }
   return all;
@@ -114,12 +102,9 @@ void Store::for_each_event(int64_t track, const std::function<void(uint64_t, Tra
       "JOIN event_names ON id = events.name WHERE track = ? ORDER BY start_ns, duration_ns DESC",
       track);
   uint64_t sequence = 0;
-  std::string kind;
-  for (TraceEvent event;
-       rows.next(sequence, kind, event.name, event.detail, event.start_ns, event.duration_ns, event.bytes);) {
-    event.kind = kind_named<TraceEvent::Kind>(kEventKinds, kind);
+  TraceEvent event;
+  while (rows.next(sequence, event.kind, event.name, event.detail, event.start_ns, event.duration_ns, event.bytes))
     visit(sequence, event);
-  }
 }
 
 std::vector<TraceTotal> Store::trace_totals() {

@@ -114,9 +114,7 @@ void print_instructions(const SourceView& view, std::ostream& out) {
 }
 
 void print_remarks(const Result& result, const SourceView& view, std::ostream& out) {
-  const auto number = [&](const std::string& name) {
-    return result.find(name) != nullptr ? magnitude_of(result.find(name)->value) : 0;
-  };
+  const auto number = [&](const char* name) { return result.number(name).value_or(0); };
   if (result.simulated) print_line(out, 4, kSimulatedRemark);
   if (view.has_samples) {
     print_line(out, 4, "{} samples, one every {:.0f} cycles on each SM; {:.0f} more were dropped.",
@@ -135,8 +133,8 @@ void print_remarks(const Result& result, const SourceView& view, std::ostream& o
   for (const auto& [name, what] : {std::pair{kSampleCountMetric, "samples"}, {kExecutedMetric, "executed counts"}}) {
     const Metric* metric = result.find(name);
     if (metric != nullptr && metric->measured()) continue;
-    const std::string reason = metric == nullptr ? "add --section SourceCounters" : metric->reason;
-    print_line(out, 4, "No {}: {}.", what, reason.empty() ? "passes are missing" : reason);
+    print_line(out, 4, "No {}: {}.", what,
+               metric == nullptr ? "add --section SourceCounters" : metric->why_unmeasured());
   }
   if (view.rows.empty()) return;
   if (std::ranges::all_of(view.rows, [](const Row& row) { return row.instruction.text.empty(); }))
