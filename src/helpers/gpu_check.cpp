@@ -11,7 +11,6 @@
 
 #include "base/text.h"
 #include "communicator/local_socket.h"
-#include "injection/backend/counter_error.h"
 #include "injection/backend/launch_stats.h"
 #include "injection/backend/range_session.h"
 #include "injection/cuda/api.h"

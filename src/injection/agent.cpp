@@ -1,16 +1,12 @@
 #include "injection/agent.h"
 
-#include <dlfcn.h>
 #include <fmt/format.h>
 #include <unistd.h>
-
-#include <utility>
 
 #include "base/log.h"
 #include "injection/annotations/nvtx_thread.h"
 #include "injection/cuda/other_tools.h"
 #include "injection/nccl/launch_blocking.h"
-#include "injection/reentry_guard.h"
 #include "injection/samplers/cubin_keeper.h"
 #include "injection/select/kernel_cache.h"
 #include "injection/support/per_thread.h"
@@ -24,18 +20,6 @@ bool succeeded(const CUpti_CallbackData& data) {
 
 Context* context_of(RankProfiler& profiler, const CUpti_CallbackData& data) {
   return profiler.contexts().find_or_add(data.context, data.contextUid);
-}
-
-/// MPI_Initialized may be called at any time, and stays true after MPI_Finalize.
-bool has_started_mpi() {
-  void* ask = dlsym(RTLD_DEFAULT, "MPI_Initialized");
-  for (const char* name : {"libmpi.so.40", "libmpi.so.12"}) {  // Python loads it privately.
-    void* library = ask == nullptr ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
-    if (library != nullptr) ask = dlsym(library, "MPI_Initialized");
-  }
-  int started = 0;
-  if (ask != nullptr) reinterpret_cast<int (*)(int*)>(ask)(&started);
-  return started != 0;
 }
 
 }  // namespace
@@ -248,7 +232,7 @@ void Agent::on_exit() noexcept try {
   RankProfiler* joined = profiler();
   if (joined == nullptr || getpid() != joined->rank().process().pid) return;
   const ReentryGuard guard;
-  joined->on_exit(joined->rank().settings().reruns() && has_started_mpi());
+  joined->on_exit();
 } catch (const std::exception&) {
   return;
 }

@@ -12,8 +12,7 @@ Context* ContextList::look_up(CUcontext handle, uint32_t id) {
   const std::lock_guard lock(mutex_);
   const auto known = std::ranges::find_if(
       contexts_, [&](const Context& context) { return context.handle() == handle && !context.is_destroyed(); });
-  latest_ = known != contexts_.end() ? &*known
-                                     : &contexts_.emplace_back(id, std::make_unique<CudaContext>(handle, rank_), rank_);
+  latest_ = known != contexts_.end() ? &*known : &contexts_.emplace_back(id, make_cuda_context(handle, rank_), rank_);
   per_thread<DeviceGroup>().note_context(*latest_);
   return latest_;
 }

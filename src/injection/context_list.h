@@ -19,7 +19,7 @@ class ContextList {
     }
     return handle != nullptr ? look_up(handle, id) : nullptr;
   }
-  /// Returns those that have not been destroyed.
+  /// Returns the contexts that have not been destroyed.
   std::vector<Context*> live();
   void mark_all_destroyed();
   /// Adds the launch counts of all contexts, destroyed ones included.

@@ -10,7 +10,6 @@
 #include "injection/agent.h"
 #include "injection/graphs/node_runner.h"
 #include "injection/nccl/launch_blocking.h"
-#include "injection/reentry_guard.h"
 #include "launcher/launcher.h"
 
 namespace prof {

@@ -1,12 +1,12 @@
 #include "injection/rank_profiler.h"
 
+#include <dlfcn.h>
 #include <fmt/format.h>
 
 #include <utility>
 
 #include "base/log.h"
 #include "injection/cuda/other_tools.h"
-#include "injection/reentry_guard.h"
 #include "injection/support/threads.h"
 
 namespace prof {
@@ -20,6 +20,18 @@ constexpr Duration kUrgentPollInterval = 20us;
 constexpr Duration kFinalDrain = 2s;
 constexpr int kDetachTries = 100;
 constexpr Duration kDetachDrain = 1ms;
+
+/// MPI_Initialized may be called at any time, and stays true after MPI_Finalize.
+bool has_started_mpi() {
+  void* ask = dlsym(RTLD_DEFAULT, "MPI_Initialized");
+  for (const char* name : {"libmpi.so.40", "libmpi.so.12"}) {  // Python loads it privately.
+    void* library = ask == nullptr ? dlopen(name, RTLD_LAZY | RTLD_NOLOAD) : nullptr;
+    if (library != nullptr) ask = dlsym(library, "MPI_Initialized");
+  }
+  int started = 0;
+  if (ask != nullptr) reinterpret_cast<int (*)(int*)>(ask)(&started);
+  return started != 0;
+}
 
 }  // namespace
 
@@ -77,7 +89,7 @@ void RankProfiler::run_thread() {
     launches_.unheld().send_if_due();
     const bool ending = stood_down_ || rank_.stopped();
     const bool has_pass_to_close = visit_contexts(ending);
-    if (ending && !has_pass_to_close) break;
+    if (ending && !has_pass_to_close) return end_profiling();
     interval = has_pass_to_close && !ending ? kUrgentPollInterval : kPollInterval;
     try {
       if (tracer_) tracer_->send(Tracer::Occasion::kTimer);
@@ -88,8 +100,9 @@ void RankProfiler::run_thread() {
     send_coverage();
     send_if_finished();
   }
-  const std::lock_guard working(housekeeping_);
-  if (exiting_) return;
+}
+
+void RankProfiler::end_profiling() {
   PROF_DEBUG("Profiling is over, and the program runs on by itself.");
   if (stood_down_ || tracer_ || contexts_.live().size() != 1) return stop_listening();
   detach_tries_left_ = kDetachTries;
@@ -175,7 +188,7 @@ void RankProfiler::stand_down(const std::string& reason) {
   rank_.send(AgentExit{});
 }
 
-void RankProfiler::on_exit(bool has_started_mpi) {
+void RankProfiler::on_exit() {
   if (exiting_.exchange(true)) return;
   try {
     // Our own thread must not be inside CUPTI when its destructors run.
@@ -190,7 +203,7 @@ void RankProfiler::on_exit(bool has_started_mpi) {
   send_filter_stats(true);
   send_coverage();
   launches_.unheld().send_all();
-  if (!stood_down_.exchange(true)) rank_.send(AgentExit{has_started_mpi});
+  if (!stood_down_.exchange(true)) rank_.send(AgentExit{rank_.settings().reruns() && has_started_mpi()});
 }
 
 }  // namespace prof

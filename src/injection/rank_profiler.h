@@ -35,7 +35,7 @@ class RankProfiler {
   /// Tells the user why, once, lets the other ranks go on without this one, and leaves the program to run.
   void stand_down(const std::string& reason);
   bool has_stood_down() const { return stood_down_.load(std::memory_order_relaxed); }
-  void on_exit(bool has_started_mpi);
+  void on_exit();
 
  private:
   void start_tracing();
@@ -44,6 +44,8 @@ class RankProfiler {
   bool visit_contexts(bool ending);
   /// Returns false if the program has detached CUPTI, which leaves our profiler objects dangling.
   bool check_attached();
+  /// Stops the callbacks at once or, where CUPTI can be detached too, leaves that to the program's next waits.
+  void end_profiling();
   void try_to_detach(Context& context);
   void stop_listening();
 

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <optional>
+#include <utility>
 
 #include "injection/cuda/api.h"
 #include "injection/cuda/driver_calls.h"
@@ -24,6 +25,21 @@ class Subscription {
   std::optional<CallTable> calls_;
   CUpti_SubscriberHandle subscriber_ = nullptr;
   std::atomic<bool> on_ = false;
+};
+
+/// While one lives, the thread's CUDA calls are the agent's own, and their callbacks are ignored.
+class ReentryGuard {
+ public:
+  ReentryGuard() : nested_(std::exchange(inside_, true)) {}
+  ReentryGuard(const ReentryGuard&) = delete;
+  ReentryGuard& operator=(const ReentryGuard&) = delete;
+  ~ReentryGuard() { inside_ = nested_; }
+
+  bool nested() const { return nested_; }
+
+ private:
+  static inline thread_local bool inside_ = false;
+  bool nested_;
 };
 
 }  // namespace prof

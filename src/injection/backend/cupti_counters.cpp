@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "chips/passes.h"
-#include "injection/backend/counter_error.h"
 #include "injection/cuda/api.h"
 #include "injection/cuda/kernel_timer.h"
 #include "injection/cuda/other_tools.h"
@@ -25,7 +24,11 @@ CuptiCounters::CuptiCounters(CUcontext context, int device, Rank& rank)
   plan_metrics();
   plan_samplers(device);
   if (int khz = 0; api().cuDeviceGetAttribute(&khz, CU_DEVICE_ATTRIBUTE_MEMORY_CLOCK_RATE, device) == CUDA_SUCCESS)
-    memory_clock_hz_ = 1e3 * khz;
+    plan_.memory_clock_hz = 1e3 * khz;
+  constexpr uint32_t kCupti13 = 130000;
+  uint32_t version = 0;
+  PROF_CALL(cuptiGetVersion, &version);
+  plan_.may_lack_auto_ranges = version < kCupti13;
 }
 
 void CuptiCounters::plan_metrics() {
@@ -49,13 +52,6 @@ void CuptiCounters::plan_samplers(int device) {
     plan_.samplers.push_back(std::make_unique<TimelineSampler>(device, timeline_, group, settings.sampling));
   if (settings.wants(SamplerKind::kInstructionCounts))
     plan_.samplers.push_back(std::make_unique<InstructionCounter>(context_, device, plan_.chip));
-}
-
-bool CuptiCounters::may_lack_auto_ranges() const {
-  constexpr uint32_t kCupti13 = 130000;
-  uint32_t version = 0;
-  PROF_CALL(cuptiGetVersion, &version);
-  return version < kCupti13;
 }
 
 void CuptiCounters::require_counters() try {

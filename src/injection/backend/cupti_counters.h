@@ -14,14 +14,12 @@ class CuptiCounters : public CounterBackend {
 
   const CounterPlan& plan() const override { return plan_; }
   RangeProfiler& range_profiler() override { return session_; }
-  bool may_lack_auto_ranges() const override;
   void require_counters() override;
 
   std::vector<Metric> evaluate(std::span<const uint8_t> image, size_t range, bool has_all_passes) const override {
     return config_.evaluate(image, range, has_all_passes);
   }
   std::vector<std::string> metrics_of_pass(uint32_t pass) const override;
-  double memory_clock_hz() const override { return memory_clock_hz_; }
 
   void pass_started(RangeMode mode) override;
   void pass_stopped(RangeMode mode) override;
@@ -38,7 +36,6 @@ class CuptiCounters : public CounterBackend {
   TimelineConfig timeline_;
   RangeSession session_;
   CounterPlan plan_;
-  double memory_clock_hz_ = 0;
 };
 
 }  // namespace prof

@@ -4,10 +4,26 @@
 #include <bit>
 #include <utility>
 
-#include "injection/backend/counter_error.h"
 #include "injection/cuda/api.h"
 
 namespace prof {
+
+CounterError explain(const CuptiError& error) {
+  switch (error.result) {
+    case CUPTI_ERROR_HARDWARE_BUSY:
+      return {error.what(), CounterError::Cause::kBusy, "the counters are busy: another process holds them",
+              "Pause that process for the run (for DCGM: dcgmi profile --pause). If ranks share the GPU, give "
+              "--communicator so that they take turns."};
+    case CUPTI_ERROR_INSUFFICIENT_PRIVILEGES:
+    case CUPTI_ERROR_VIRTUALIZED_DEVICE_INSUFFICIENT_PRIVILEGES:
+      return {error.what(), CounterError::Cause::kPermission, "no permission to read the counters",
+              "Ask an administrator to load the driver with NVreg_RestrictProfilingToAdminUsers=0, or run with "
+              "CAP_SYS_ADMIN (in a container: --cap-add SYS_ADMIN)."};
+    default:
+      return {error.what(), CounterError::Cause::kOther, error.what(),
+              "Check that CUPTI supports this GPU and is no newer than the driver."};
+  }
+}
 
 std::optional<uint32_t> RangeSession::cheap_pass(RangeMode mode) const {
   if (!position_ || position_->mode != mode || position_->pass >= config_.passes()) return std::nullopt;
@@ -69,7 +85,6 @@ CounterImage RangeSession::blank_image(size_t ranges) try {
     request.counterDataSize = blank.bytes().size();
     request.pCounterData = blank.bytes().data();
     PROF_CALL(cuptiRangeProfilerCounterDataImageInitialize, &request);
-
     blanks_.emplace(ranges, std::move(blank));
   }
   return blanks_.at(ranges).view();

@@ -6,9 +6,13 @@
 #include <optional>
 
 #include "chips/counter_config.h"
+#include "chips/cupti.h"
 #include "injection/seam/counter_backend.h"
 
 namespace prof {
+
+/// Adds the cause and the cure to one of CUPTI's errors.
+CounterError explain(const CuptiError& error);
 
 /// CUPTI's range profiler on one context, made to run any pass into any image.
 ///
@@ -20,7 +24,6 @@ class RangeSession : public RangeProfiler {
   RangeSession(CUcontext context, const CounterConfig& config) : context_(context), config_(config) {}
   RangeSession(const RangeSession&) = delete;
   RangeSession& operator=(const RangeSession&) = delete;
-  ~RangeSession() override = default;  // The context may be gone, so the owner has to call `disable`.
 
   std::optional<uint32_t> cheap_pass(RangeMode mode) const override;
   void rewind() override;
@@ -29,6 +32,7 @@ class RangeSession : public RangeProfiler {
   void start(const PassScheduler::Pass& pass, const CounterImage& image) override;
   size_t stop(const CounterImage& image) override;
   bool enabled() const override { return object_ != nullptr; }
+  /// The owner has to call it. The destructor does not, as the context may be gone by then.
   void disable() override;
 
  private:

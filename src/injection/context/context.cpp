@@ -19,8 +19,9 @@ Context::Lock::~Lock() {
   if (!lock_.owns_lock()) return;
   PassDriver* passes = *this ? operator->() : nullptr;
   if (passes != nullptr && std::uncaught_exceptions() > exceptions_) passes->collector().report_fault();
-  context_.parts_.guard.set(passes != nullptr && passes->state().is_open());
-  context_.awaits_timings_ = passes != nullptr && passes->results().awaits_timings();
+  const bool is_open = passes != nullptr && passes->state().is_open();
+  context_.parts_.guard.set(is_open);
+  context_.has_work_after_wait_ = is_open || (passes != nullptr && passes->results().awaits_timings());
   context_.open_results_ = passes != nullptr ? passes->results().size() : 0;
   if (passes != nullptr) context_.settled_at_ = passes->results().settled_at();
 }
@@ -104,7 +105,8 @@ void Context::capture_begins() {
 
 void Context::synchronised() {
   synchronisations_.fetch_add(1, std::memory_order_relaxed);
-  if (!parts_.guard.is_up() && !awaits_timings_) return;
+  // The guard is no guide here: it is also up during a drain, whose kernels may be waiting for this thread.
+  if (!has_work_after_wait_) return;
   const Lock passes(*this);
   if (!passes || capturing()) return;
   if (!parts_.slot.is_held()) passes->react(PassEvent::kSynchronised);
@@ -162,7 +164,7 @@ void Context::before_destroy(Duration timeout) {
 void Context::mark_destroyed() {
   if (destroyed_.exchange(true)) return;
   parts_.guard.set(false);
-  awaits_timings_ = false;
+  has_work_after_wait_ = false;
   open_results_ = 0;
   for (const auto watch : {Activity::Watch::kMeasured, Activity::Watch::kCommunicating})
     parts_.rank.activity().kernel_ended(id(), watch);

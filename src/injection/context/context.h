@@ -10,12 +10,12 @@
 
 namespace prof {
 
-/// One CUDA context, as all threads of the program see it. It holds the lock that lets one of them at a time at the
-/// PassDriver, and tells that of each call which could disturb an open pass. Calls that cannot take no lock.
+/// One CUDA context, as all threads of the program see it. Its lock lets one of them at a time use the PassDriver,
+/// which it tells of each call that could disturb an open pass. Any other call takes no lock.
 class Context {
  public:
   Context(uint32_t id, std::unique_ptr<GpuContext> gpu, Rank& rank)
-      : parts_(id, std::move(gpu), rank), handle_(parts_.gpu->handle()) {}
+      : parts_{id, rank, std::move(gpu)}, handle_(parts_.gpu->handle()) {}
 
   uint32_t id() const { return parts_.id; }
   CUcontext handle() const { return handle_; }
@@ -24,7 +24,7 @@ class Context {
   CoveredRange& range() { return parts_.range; }
   /// Returns the device's index. Call it only from a driver call in this context.
   int device();
-  /// Returns it on any thread, once `device` has been called.
+  /// Returns the device's index on any thread, once `device` has been called.
   std::optional<int> known_device() const { return device_ >= 0 ? std::optional<int>(device_) : std::nullopt; }
 
   /// Holds the context's lock, with the context current. On leaving, it updates what other threads read with no lock.
@@ -118,7 +118,7 @@ class Context {
 
   // Lock copies these from the PassDriver, for threads that must not wait.
   std::atomic<bool> has_passes_ = false;
-  std::atomic<bool> awaits_timings_ = false;
+  std::atomic<bool> has_work_after_wait_ = false;  ///< `synchronised` has a pass to close or timings to collect.
   std::atomic<size_t> open_results_ = 0;
   std::atomic<Instant> settled_at_ = Instant();
 };

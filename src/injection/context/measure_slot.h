@@ -2,8 +2,10 @@
 
 #include <atomic>
 #include <memory>
+#include <utility>
 
-#include "base/clock.h"
+#include "base/poll.h"
+#include "injection/support/api_pause.h"
 
 namespace prof {
 
@@ -20,7 +22,17 @@ class MeasureSlot {
   using Hold = std::unique_ptr<MeasureSlot, Free>;
 
   /// Returns null if another thread has held the slot for too long. The launch then goes unmeasured.
-  Hold acquire();
+  Hold acquire() {
+    const auto take = [&] { return !held_.exchange(true); };
+    for (uint64_t holders = holders_; !poll_until(take, kOtherThreadTimeout);) {
+      ApiPause::await();  // A kernel replay rightly holds the slot for longer.
+      if (take()) break;
+      // While the slot keeps changing hands, nobody is stuck.
+      if (std::exchange(holders, holders_.load()) == holders_) return nullptr;
+    }
+    ++holders_;
+    return Hold(this);
+  }
   bool is_held() const { return held_; }
 
   /// The holder is at its gate from just before it arrives there until its launch has returned.

@@ -1,7 +1,5 @@
 #include "injection/context/pass_driver.h"
 
-#include <utility>
-
 #include "base/log.h"
 
 namespace prof {
@@ -17,17 +15,6 @@ constexpr Duration kIdleCountersDeadline = 2s;
 constexpr Duration kSnapshotDeadline = 30s;
 
 }  // namespace
-
-ContextParts::ContextParts(uint32_t context_id, std::unique_ptr<GpuContext> its_gpu, Rank& its_rank)
-    : id(context_id),
-      rank(its_rank),
-      gpu(std::move(its_gpu)),
-      drain(*gpu, guard, from_seconds(rank.settings().lockstep_timeout_s / 2)) {}
-
-PassDriver::PassDriver(ContextParts& context)
-    : context_(context),
-      collector_(*context.gpu, context.rank),
-      hang_watch_(*context.gpu, context.rank.activity(), context.id) {}
 
 void PassDriver::follow_range() {
   if (!context_.range.is_open) state_.range_ended();
@@ -159,15 +146,10 @@ bool PassDriver::release_counters(Duration timeout) {
   return true;
 }
 
-bool PassDriver::is_asked_to_yield() {
-  return asked_to_yield_ = context_.rank.take_yield_request(context_.id) || asked_to_yield_;
-}
-
 void PassDriver::yield(Duration timeout) {
   if (!release_counters(timeout)) return;
   PROF_DEBUG("Context {} has given up the GPU's counters for another rank.", context_.id);
-  context_.rank.take_yield_request(context_.id);
-  asked_to_yield_ = false;
+  context_.rank.set_yield_request(context_.id, false);
   context_.rank.send(Yielded{context_.gpu->device().uuid, context_.id});
 }
 
@@ -176,12 +158,12 @@ void PassDriver::yield_now() {
 }
 
 void PassDriver::yield_if_done() {
-  if (is_asked_to_yield() && results().size() == 0) yield_now();
+  if (context_.rank.has_yield_request(context_.id) && results().size() == 0) yield_now();
 }
 
 void PassDriver::yield_at_pause() {
   // Never between an arrival and its launch, as the head may have given this context the turn meanwhile.
-  if (is_asked_to_yield() && !context_.slot.is_at_gate()) yield(kGlance);
+  if (context_.rank.has_yield_request(context_.id) && !context_.slot.is_at_gate()) yield(kGlance);
 }
 
 void PassDriver::poll() {

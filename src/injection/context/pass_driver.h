@@ -17,22 +17,20 @@ struct CoveredRange {
 
 /// The parts of a context that exist before any of its launches is selected. Only `drain` needs the Context's lock.
 struct ContextParts {
-  ContextParts(uint32_t context_id, std::unique_ptr<GpuContext> its_gpu, Rank& its_rank);
-
   const uint32_t id;
   Rank& rank;
   const std::unique_ptr<GpuContext> gpu;
   LaunchGuard guard;
   MeasureSlot slot;
   CoveredRange range;
-  Drain drain;
+  Drain drain{*gpu, guard, from_seconds(rank.settings().lockstep_timeout_s / 2)};
 };
 
 /// Opens and closes the passes of one context: PassState decides when, and the Collector works the counters.
 /// It also hands the counters to other ranks on the same GPU. The caller holds the Context's lock.
 class PassDriver {
  public:
-  explicit PassDriver(ContextParts& context);
+  explicit PassDriver(ContextParts& context) : context_(context) {}
 
   Collector& collector() { return collector_; }
   OpenResults& results() { return collector_.results(); }
@@ -72,7 +70,7 @@ class PassDriver {
 
   /// Gives up the counters for a gate that is waiting for them.
   void yield_now();
-  /// Gives them up if another rank has asked, and this one has nothing left to measure.
+  /// Gives up the counters if another rank has asked, and this one has nothing left to measure.
   void yield_if_done();
 
   // ---- From the agent's own thread, and at the end ----
@@ -91,19 +89,17 @@ class PassDriver {
   void flush_caches();
   void free_borrowed_memory();
 
-  bool is_asked_to_yield();
   void yield_at_pause();
   void yield(Duration timeout);
   bool release_counters(Duration timeout);
 
   ContextParts& context_;
-  Collector collector_;
-  HangWatch hang_watch_;
+  Collector collector_{*context_.gpu, context_.rank};
+  HangWatch hang_watch_{*context_.gpu, context_.rank.activity(), context_.id};
   PassState state_;
   WorkKey last_work_ = 0;
   Instant last_used_;
   bool has_borrowed_memory_ = false;
-  bool asked_to_yield_ = false;
 };
 
 }  // namespace prof

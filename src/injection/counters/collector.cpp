@@ -2,12 +2,13 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <thread>
 #include <utility>
 
 #include "injection/counters/pass_fault.h"
-#include "injection/counters/result_metrics.h"
 #include "model/agreement.h"
+#include "model/launch_metrics.h"
 #include "model/limits.h"
 
 namespace prof {
@@ -30,18 +31,47 @@ constexpr double kLeastShareOfClock = 0.9;
 
 /// The pass of a patched metric runs the kernel with counting code in it, so that launch's duration says nothing.
 bool completes_patched_metric(const Result& before, const std::vector<Metric>& values) {
-  return std::any_of(values.begin(), values.end(), [&](const Metric& value) {
+  return std::ranges::any_of(values, [&](const Metric& value) {
     if (!needs_patching(value.name)) return false;
     const Metric* earlier = before.find(value.name);
     return earlier != nullptr && !earlier->measured();
   });
 }
 
-}  // namespace
-
-const char* Collector::OpenPass::flaw() const {
-  return diverged ? "the range held other launches than in its earlier passes" : "other kernels ran beside it";
+/// Gives a new result a row with no value for each metric that the user asked for, and reports the names in --metrics
+/// that do not exist. `plan` is null if the counters were refused.
+void add_empty_metrics(Result& result, const CounterPlan* plan, Rank& rank) {
+  const Settings& settings = rank.settings();
+  std::vector<Metric>& metrics = result.metrics;
+  const auto add_unknown = [&](const std::string& name) {
+    const std::string reason = "no such metric on " + (plan != nullptr ? plan->chip : result.device.name);
+    rank.tell(Notice::Level::kError, fmt::format("--metrics {}: {}. The other metrics are collected.", name, reason));
+    metrics.push_back({.name = name, .reason = reason});
+  };
+  for (const std::string& name : settings.named_metrics) {
+    if (!is_launch_metric(name) || result.find(name) != nullptr) continue;
+    if (result.workload == Workload::kGraph || result.workload == Workload::kRange) {
+      metrics.push_back({.name = name, .reason = "only a single kernel has it"});
+    } else {
+      add_unknown(name);
+    }
+  }
+  if (plan == nullptr) {
+    for (const std::string& name : settings.all_metrics()) {
+      if (!is_launch_metric(name) && result.find(name) == nullptr) metrics.push_back({.name = name});
+    }
+    return;
+  }
+  for (const std::string& name : plan->unknown) add_unknown(name);
+  metrics.insert(metrics.end(), plan->metrics.begin(), plan->metrics.end());
+  for (const auto& sampler : plan->samplers) {
+    for (Metric& metric : sampler->metrics()) {
+      if (std::ranges::find(metrics, metric) == metrics.end()) metrics.push_back(std::move(metric));
+    }
+  }
 }
+
+}  // namespace
 
 Collector::Collector(GpuContext& gpu, Rank& rank) : gpu_(gpu), rank_(rank), results_(rank) {
   try {
@@ -111,11 +141,7 @@ std::optional<RangeMode> Collector::open_pass() const {
 }
 
 void Collector::try_auto_ranges(const std::function<void()>& launch) {
-  if (has_auto_ranges_ || !has_counters() || counter_passes() == 0) return;
-  if (!counters_->may_lack_auto_ranges()) {
-    has_auto_ranges_ = true;
-    return;
-  }
+  if (has_auto_ranges_ || !has_counters() || counter_passes() == 0 || !counters_->plan().may_lack_auto_ranges) return;
   try {
     const CounterImage image = profiler().blank_image(1);
     retry_while_busy([&] { profiler().start({.launches = 1}, image); });
@@ -265,7 +291,7 @@ void Collector::start_profiler(const PassScheduler::Pass& pass, WorkKey work) {
   if (const auto resumed = resumed_images_.extract(work)) {
     if (resumed.mapped().size() != image.bytes().size())
       throw std::runtime_error("an earlier run collected other counters");
-    std::copy(resumed.mapped().begin(), resumed.mapped().end(), image.bytes().begin());
+    std::ranges::copy(resumed.mapped(), image.bytes().begin());
     any_pass_worked_ = true;
   }
   // CUPTI adds every pass to the image, spoiled or not, and other kernels often spoil a user range.
@@ -339,12 +365,12 @@ std::optional<size_t> Collector::stop_profiler(const PassScheduler::Pass& pass) 
 
 bool Collector::close_counters() {
   const PassScheduler::Pass pass = scheduler_.open_pass().value();
-  const size_t ranges = stop_profiler(pass).value_or(pass_.launches.size());
+  const size_t launches = pass_.launches.size();
+  const size_t ranges = stop_profiler(pass).value_or(launches);
   // Counters land by position, so one range too many or too few would give them to the wrong kernel.
-  const bool sound =
-      pass_.is_sound() && (pass.first ? ranges == pass_.launches.size() : ranges >= pass_.launches.size());
+  const bool sound = pass_.is_sound() && (pass.first ? ranges == launches : ranges >= launches);
   std::vector<std::optional<double>> durations_ns;
-  durations_ns.reserve(pass_.launches.size());
+  durations_ns.reserve(launches);
   for (const PassRequest& launch : pass_.launches) {
     durations_ns.push_back(pass_.user_timer ? pass_.user_timer->elapsed_ns()
                                             : counters_->take_duration_ns(launch.correlation_id, launch.symbol));
@@ -354,7 +380,7 @@ bool Collector::close_counters() {
     return false;
   }
   const WorkKey work = pass_.launches.front().work;
-  const bool is_judged = pass_.launches.size() == 1 && !pass_.backup.empty() && results_.is_retake(work);
+  const bool is_judged = launches == 1 && !pass_.backup.empty() && results_.is_retake(work);
   const auto verdict = is_judged ? results_.judge(work, pass.index, durations_ns.front()) : Retake::Verdict::kKeep;
   if (verdict != Retake::Verdict::kKeep) {
     restore_image(pass);
@@ -381,8 +407,7 @@ void Collector::report_fault() noexcept try {
 }
 
 void Collector::restore_image(const PassScheduler::Pass& pass) {
-  if (!pass_.backup.empty())
-    std::copy(pass_.backup.begin(), pass_.backup.end(), images_.at(pass.batch).bytes().begin());
+  if (!pass_.backup.empty()) std::ranges::copy(pass_.backup, images_.at(pass.batch).bytes().begin());
   profiler().disable();  // The profiler has moved on to the next pass, and its count of ranges may be off as well.
 }
 
@@ -395,8 +420,8 @@ void Collector::discard(const PassScheduler::Pass& pass) {
   // It may be the earlier passes that were the odd ones, as a first step often is.
   const bool start_over = pass_.diverged && (misses >= kMissesBeforeChange ||
                                              results_.at(pass_.launches.front().work).progress.counter_passes == 1);
-  apply(
-      scheduler_.discard(!pass_.backup.empty() && !pass_.failed_launch && (!start_over || rank_.settings().reruns())));
+  const bool is_restored = !pass_.backup.empty() && !pass_.failed_launch;
+  apply(scheduler_.discard(is_restored && (!start_over || rank_.settings().reruns())));
 }
 
 bool Collector::is_time_sliced(const PassRequest& launch, const Result& result) const {
@@ -404,7 +429,7 @@ bool Collector::is_time_sliced(const PassRequest& launch, const Result& result) 
   if (durations.empty() || std::ranges::max(durations) < kShortestSlicedNs) return false;
   const Metric* clock = result.find(kDramClock);
   const double* hertz = clock != nullptr ? std::get_if<double>(&clock->value) : nullptr;
-  const double stated_hz = counters_->memory_clock_hz();
+  const double stated_hz = counters_->plan().memory_clock_hz;
   return hertz != nullptr && stated_hz > 0 ? *hertz < kLeastShareOfClock * stated_hz : launch.may_be_sliced;
 }
 
@@ -451,10 +476,6 @@ void Collector::apply(const PassScheduler::Outcome& outcome) {
     if (results_.contains(work)) results_.restart(work);
   }
   if (outcome.retired) images_.erase(*outcome.retired);
-}
-
-void Collector::release_counters() {
-  if (counters_) profiler().disable();
 }
 
 }  // namespace prof

@@ -17,12 +17,6 @@ constexpr Duration kTimeToRecur = std::chrono::seconds(3);
 /// A result that has missed this many launches in a row no longer keeps the counters from other ranks.
 constexpr int kMissesOfStuckResult = 3;
 
-void explain_gaps(Result& result, const std::string& reason) {
-  for (Metric& metric : result.metrics) {
-    if (!metric.measured() && (metric.reason.empty() || !is_probe_metric(metric.name))) metric.reason = reason;
-  }
-}
-
 }  // namespace
 
 void OpenResults::publish(Result& result) {
@@ -172,11 +166,10 @@ void OpenResults::drop(WorkKey work) {
 }
 
 void OpenResults::drop_retakes() {
-  std::vector<WorkKey> works;
   for (const auto& [work, entry] : open_) {
-    if (entry.result.announced) works.push_back(work);
+    if (entry.result.announced) dropped_.push_back(work);
   }
-  for (const WorkKey work : works) drop(work);
+  std::erase_if(open_, [](const auto& each) { return each.second.result.announced; });
 }
 
 bool OpenResults::has_work_in(const Step& step, bool retakes) const {
@@ -237,33 +230,32 @@ std::vector<std::pair<WorkKey, WorkKey>> OpenResults::split_by_names(
   return moves;
 }
 
-std::optional<Result> OpenResults::close(WorkKey work) {
+std::optional<Result> OpenResults::close(WorkKey work, const std::string& reason) {
   drop_stand_in(work);
   Entry entry = std::move(open_.extract(work).mapped());
   if (entry.replaces) stand_ins_.erase(*entry.replaces);
-  return entry.replaces || entry.result.announced ? std::nullopt : std::optional(std::move(entry.result));
+  if (entry.replaces || entry.result.announced) return std::nullopt;
+  entry.result.note = reason;
+  for (Metric& metric : entry.result.metrics) {
+    if (!metric.measured() && (metric.reason.empty() || !is_probe_metric(metric.name))) metric.reason = reason;
+  }
+  return std::move(entry.result);
 }
 
 void OpenResults::fail(WorkKey work, const std::string& reason) {
-  auto result = close(work);
+  auto result = close(work, reason);
   if (!result) return;
   result->status = Status::kFailed;
-  result->note = reason;
-  explain_gaps(*result, reason);
   publish(*result);
 }
 
 bool OpenResults::time_only(WorkKey work, uint64_t launch, GpuContext& gpu, CUstream stream,
                             const std::string& reason) {
-  auto result = close(work);
+  auto result = close(work, reason);
   if (!result) return false;
-  result->note = reason;
-  explain_gaps(*result, reason);
   timed_.push_back({std::move(*result), launch, gpu.start_timer(stream)});
   return true;
 }
-
-void OpenResults::timed_launch_returned() { timed_.back().timer->launched(); }
 
 void OpenResults::collect_timings() {
   std::erase_if(timed_, [&](Timed& timed) {

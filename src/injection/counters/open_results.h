@@ -35,8 +35,7 @@ class OpenResults {
   const Origin& origin_of(WorkKey work) const { return open_.at(work).origin; }
   /// Counts the launches that have been measured for the work, including those whose pass was undone.
   uint64_t attempts(WorkKey work) const { return open_.at(work).attempts; }
-  /// True if some result's work is in the step. Without `retakes`, only a result that is getting its first passes
-  /// counts.
+  /// True if some result's work is in the step. Unless `retakes`, it has to be getting its first passes.
   bool has_work_in(const Step& step, bool retakes) const;
 
   /// Opens a result, which is a stand-in if it `replaces` another work's. Its note is held back until it is complete.
@@ -81,7 +80,7 @@ class OpenResults {
   /// Gives up on the counters, and times the launch that is about to be made on the stream.
   /// Returns false if the result was hidden, and so has only been dropped.
   bool time_only(WorkKey work, uint64_t launch, GpuContext& gpu, CUstream stream, const std::string& reason);
-  void timed_launch_returned();
+  void timed_launch_returned() { timed_.back().timer->launched(); }
   bool awaits_timings() const { return !timed_.empty(); }
   /// Closes the timed results whose kernels have ended.
   void collect_timings();
@@ -114,8 +113,8 @@ class OpenResults {
   static void reset_counters(Entry& entry);
   /// Hides a complete result, and clears its counters' passes.
   static void reopen(Entry& entry);
-  /// Takes a result out for its last revision. Returns nothing for a hidden one, as the report keeps what it has.
-  std::optional<Result> close(WorkKey work);
+  /// Takes out a result that has to end unfinished. Returns nothing for a hidden one, as the report keeps what it has.
+  std::optional<Result> close(WorkKey work, const std::string& reason);
   void drop(WorkKey work);
 
   Rank& rank_;

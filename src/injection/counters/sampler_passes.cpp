@@ -35,8 +35,7 @@ void require_room(const Result& result, const Sampler::Reading& reading) {
 /// Joins two samplers' counts by instruction. One has stall samples, and the other has executed counts.
 void merge(std::vector<FunctionCounts>& code, std::vector<FunctionCounts> more) {
   for (FunctionCounts& added : more) {
-    const auto known = std::find_if(code.begin(), code.end(),
-                                    [&](const FunctionCounts& each) { return each.function == added.function; });
+    const auto known = std::ranges::find(code, added.function, &FunctionCounts::function);
     if (known == code.end()) {
       code.push_back(std::move(added));
       continue;
@@ -128,7 +127,7 @@ void SamplerPasses::record(Sampler::Reading reading, Result& result) {
   }
   for (const FunctionCounts& counts : reading.code) counters_.send_module(counts.function.module);
   merge(result.code, std::move(reading.code));
-  std::move(reading.timelines.begin(), reading.timelines.end(), std::back_inserter(result.timelines));
+  std::ranges::move(reading.timelines, std::back_inserter(result.timelines));
 }
 
 }  // namespace prof

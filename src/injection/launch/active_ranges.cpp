@@ -23,10 +23,10 @@ bool ActiveRanges::is_open(Context& context) {
 
 bool ActiveRanges::open(Context& context, const Range& range) {
   const std::lock_guard lock(mutex_);
-  return open_.emplace(&context, OpenRange{range.kind, std::this_thread::get_id()}).second;
+  return open_.emplace(&context, range).second;
 }
 
-bool ActiveRanges::has_ended(const OpenRange& range) const {
+bool ActiveRanges::has_ended(const Range& range) const {
   if (!window_.running()) return true;
   if (range.kind == Range::Kind::kProfilerStart) return false;
   const bool pushed = range.kind == Range::Kind::kPushed;

@@ -19,6 +19,7 @@ class ActiveRanges {
 
     Kind kind = Kind::kProfilerStart;
     std::string name;
+    std::thread::id thread = std::this_thread::get_id();
   };
 
   ActiveRanges(const Settings& settings, const Window& window) : settings_(settings), window_(window) {}
@@ -32,17 +33,12 @@ class ActiveRanges {
   bool close_ended();
 
  private:
-  struct OpenRange {
-    Range::Kind kind;
-    std::thread::id thread;
-  };
-
-  bool has_ended(const OpenRange& range) const;
+  bool has_ended(const Range& range) const;
 
   const Settings& settings_;
   const Window& window_;
   Mutex mutex_{LockLevel::kActiveRanges};
-  std::map<Context*, OpenRange> open_;
+  std::map<Context*, Range> open_;
 };
 
 }  // namespace prof

@@ -10,8 +10,6 @@ ArrivalRecord ArrivalTimer::begin() const {
   return {.after = after_, .called_ns = called_ns, .ready_ns = called_ns - Drain::waited_ns()};
 }
 
-void ArrivalTimer::drained(ArrivalRecord& record) { record.ready_ns += Drain::waited_ns(); }
-
 bool ArrivalTimer::join_barrier(uint64_t barrier, int64_t release_id) {
   const Release release = gates_.join_barrier(barrier);
   if (release.at_ns == 0) return false;

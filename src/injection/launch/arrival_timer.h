@@ -14,10 +14,9 @@ class ArrivalTimer {
  public:
   ArrivalTimer(Rank& rank, GateClient& gates) : rank_(rank), gates_(gates) {}
 
-  /// Begins the record, as soon as a launch is known to be selected.
+  /// Begins the record, as soon as a launch is known to be selected. Once the context has been drained, the caller adds
+  /// Drain::waited_ns to `ready_ns`, which thereby gains the time spent waiting for the program's earlier kernels.
   ArrivalRecord begin() const;
-  /// Adds the time that this thread has since waited for the program's earlier kernels.
-  static void drained(ArrivalRecord& record);
   /// Waits at the gate's start barrier, if it has one, once the rank is set up for the launch.
   void start(ArrivalRecord& record, const Release& gate);
   /// Sends the record after the launch, and waits at the gate's exit barrier, if it has one.

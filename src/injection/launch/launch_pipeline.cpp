@@ -58,16 +58,11 @@ LaunchPipeline::LaunchPipeline(ProfConnection& connection, const ProcessMemory& 
     : rank_(connection.rank()),
       memory_(memory),
       gates_(connection),
-      selector_(rank_),
-      policy_(rank_.settings(), selector_),
-      strategy_(make_replay_strategy({rank_, gates_, selector_, policy_, std::move(contexts)})),
-      arrival_timer_(rank_, gates_),
-      unheld_(rank_) {}
+      strategy_(make_replay_strategy({rank_, gates_, selector_, policy_, std::move(contexts)})) {}
 
 std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const LaunchInfo& info) {
   // 1. Select.
-  ArrivalRecord record;
-  auto passed_filters = select(context, info, record);
+  auto passed_filters = select(context, info);
   if (!passed_filters) return nullptr;
   SelectedLaunch& selected = *passed_filters;
   GateArrival& arrival = selected.arrival;
@@ -84,12 +79,10 @@ std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const Laun
   // 2. Drain, 3. gate, 4. begin.
   const bool has_gate = arrival.intent != Intent::kSyncOnly || selected.is_gated() || selected.standing.in_batch;
   std::unique_ptr<Measurement> measurement;
-  Instant released_at;
   if (has_gate) {
-    drain(selected, record);
+    drain(selected);
     pass_gate(selected);
-    released_at = Clock::now();
-    record.gate = gate_of_result(selected);
+    selected.record.gate = gate_of_result(selected);
     measurement = begin_measuring(selected, open_result(selected));
   }
 
@@ -98,19 +91,21 @@ std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const Laun
   auto launch = std::make_unique<ActiveLaunch>(context, std::move(slot), std::move(measurement));
   if (selected.communicates() && !launch->has(Measurement::Kind::kKernelReplay))
     context.lock()->hang_watch().expect(selected.kernel(), info.call.stream);
-  if (arrival.intent != Intent::kSyncOnly && !selected.is_in_steady_step()) launch->charge(policy_, released_at);
-  if (has_gate) launch->start_with_peers(arrival_timer_, std::move(record), selected.release);
+  if (arrival.intent != Intent::kSyncOnly && !selected.is_in_steady_step())
+    launch->charge(policy_, selected.released_at);
+  if (has_gate) launch->start_with_peers(arrival_timer_, std::move(selected.record), selected.release);
   return holds_nothing ? nullptr : std::move(launch);
 }
 
-std::optional<SelectedLaunch> LaunchPipeline::select(Context& context, const LaunchInfo& info, ArrivalRecord& record) {
+std::optional<SelectedLaunch> LaunchPipeline::select(Context& context, const LaunchInfo& info) {
   auto filtered = selector_.filter(context, info);
   if (!filtered) return std::nullopt;
   const bool skipped = is_skipped(*filtered, info);
   if ((skipped || filtered->is_sync_only) && filtered->gating == Selection::Gating::kNone) return std::nullopt;
 
-  record = arrival_timer_.begin();
+  ArrivalRecord record = arrival_timer_.begin();
   SelectedLaunch selected{std::move(*filtered), context, info, {memory_, kernels_of(info), context.device()}};
+  selected.record = std::move(record);
   selected.is_nccl = has_nccl_kernel(info, selected.launch);
   selected.arrival = {
       .kernel = info.workload == Workload::kRange ? without_digits(selected.kernel()) : selected.kernel(),
@@ -133,25 +128,24 @@ void LaunchPipeline::identify_work(SelectedLaunch& selected) const {
   selected.work = selected.identity.work;
 }
 
-void LaunchPipeline::drain(SelectedLaunch& selected, ArrivalRecord& record) {
+void LaunchPipeline::drain(SelectedLaunch& selected) {
   Context& context = selected.context;
   GateArrival& arrival = selected.arrival;
   {
     const Context::Lock passes(context);
     arrival.ready = passes.drain().before(selected.work);
-    ArrivalTimer::drained(record);
+    selected.record.ready_ns += Drain::waited_ns();
     // The agent's own thread may never find the context as idle as it is now.
     if (arrival.ready && arrival.intent == Intent::kSyncOnly) passes->yield_if_done();
   }
   if (arrival.ready) selected.safety.scan_device_pointers(context.gpu().own_stream());
-  record.kernel = selected.kernel();
-  record.device_uuid = context.gpu().device().uuid;
 }
 
 void LaunchPipeline::pass_gate(SelectedLaunch& selected) {
   Context& context = selected.context;
   GateArrival& arrival = selected.arrival;
-  arrival.device = context.gpu().device().uuid;
+  selected.record.kernel = selected.kernel();
+  selected.record.device_uuid = arrival.device = context.gpu().device().uuid;
   arrival.mid_step = selected.standing.mid_step;
   arrival.keeps_counters = selected.standing.keeps_counters;
   arrival.retakes = selected.standing.retakes;
@@ -163,6 +157,7 @@ void LaunchPipeline::pass_gate(SelectedLaunch& selected) {
   unheld_.send_all();
   const auto yield = [&] { context.lock()->yield_now(); };
   Release& release = selected.release = gates_.arrive(arrival, yield);
+  selected.released_at = Clock::now();
   if (policy_.is_once_per_work())
     context.works().note_gate(selected.identity.work, release.idle && selected.is_gated(),
                               selected.is_in_steady_step());

@@ -20,9 +20,9 @@ class LaunchPipeline {
 
  private:
   /// Returns nothing if the launch is not selected, or is of no concern to this rank or any other.
-  std::optional<SelectedLaunch> select(Context& context, const LaunchInfo& info, ArrivalRecord& record);
+  std::optional<SelectedLaunch> select(Context& context, const LaunchInfo& info);
   void identify_work(SelectedLaunch& selected) const;
-  void drain(SelectedLaunch& selected, ArrivalRecord& record);
+  void drain(SelectedLaunch& selected);
   void pass_gate(SelectedLaunch& selected);
   /// Returns the result if one was opened.
   std::optional<Result> open_result(SelectedLaunch& selected);
@@ -32,11 +32,11 @@ class LaunchPipeline {
   Rank& rank_;
   const ProcessMemory& memory_;
   GateClient gates_;
-  LaunchSelector selector_;
-  ResultPolicy policy_;
+  LaunchSelector selector_{rank_};
+  ResultPolicy policy_{rank_.settings(), selector_};
   std::unique_ptr<ReplayStrategy> strategy_;
-  ArrivalTimer arrival_timer_;
-  UnheldLaunches unheld_;
+  ArrivalTimer arrival_timer_{rank_, gates_};
+  UnheldLaunches unheld_{rank_};
 };
 
 }  // namespace prof

@@ -158,7 +158,7 @@ bool ProfConnection::handle(const Event& event) {
         answers_.deliver(ticket, std::move(answer));
       },
       [&](const YieldRequest& request) {
-        if (!answers_.request_yield(request.ticket)) rank_.request_yield(request.context);
+        if (!answers_.request_yield(request.ticket)) rank_.set_yield_request(request.context, true);
       },
       [&](const StopProfiling&) {
         rank_.stop();

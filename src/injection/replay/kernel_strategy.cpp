@@ -48,20 +48,17 @@ void KernelStrategy::name_mode(const SelectedLaunch& selected, Result& result) c
 std::unique_ptr<Measurement> KernelStrategy::begin(SelectedLaunch& selected) {
   if (selected.release.replay == 0) return SpreadStrategy::begin(selected);
   const PassRequest request = make_request(selected);
-  auto replay = std::make_unique<KernelReplay>(
-      services_, selected, request,
-      [this, work = selected.work](std::string obstacle) { note_replay(work, std::move(obstacle)); });
+  const auto note_replay = [this, work = selected.work](std::string obstacle) {
+    const std::lock_guard lock(mutex_);
+    ++replays_;
+    if (replayed_.size() >= limits::kCountedShapes) replayed_.clear();
+    replayed_[work] = std::move(obstacle);
+  };
+  auto replay = std::make_unique<KernelReplay>(services_, selected, request, note_replay);
   if (replay->begin(selected.safety)) return replay;
   const bool has_counters = replay->has_counters();
   replay.reset();  // This ends its ApiPause.
   return begin_pass(selected, request, has_counters);
-}
-
-void KernelStrategy::note_replay(WorkKey work, std::string obstacle) {
-  const std::lock_guard lock(mutex_);
-  ++replays_;
-  if (replayed_.size() >= limits::kCountedShapes) replayed_.clear();
-  replayed_[work] = std::move(obstacle);
 }
 
 }  // namespace prof

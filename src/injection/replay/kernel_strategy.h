@@ -18,7 +18,6 @@ class KernelStrategy : public SpreadStrategy {
 
  private:
   ReplayFacts facts_of(const SelectedLaunch& selected);
-  void note_replay(WorkKey work, std::string obstacle);
 
   Mutex mutex_{LockLevel::kLeaf};
   uint64_t replays_ = 0;

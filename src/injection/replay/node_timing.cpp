@@ -52,7 +52,7 @@ void NodeTiming::finish(bool launched) {
       if (result.samples.size() < kMostPassRecords)
         result.samples.push_back({result.samples.size(), 0, run.duration_ns});
     }
-    std::sort(durations.begin(), durations.end());
+    std::ranges::sort(durations);
     result.metrics = {{std::string(kDurationMetric), "ns", durations[durations.size() / 2]}};
     rank_.send(std::move(result));
   }

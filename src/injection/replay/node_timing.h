@@ -12,7 +12,6 @@ class NodeTiming : public Measurement {
   NodeTiming(Rank& rank, LaunchSelector& selector, const SelectedLaunch& selected, Result graph);
 
   Kind kind() const override { return Kind::kTimingOnly; }
-  bool starts_together() const override { return false; }
   void finish(bool launched) override;
 
  private:

@@ -1,7 +1,6 @@
 #include "injection/replay/replay_strategy.h"
 
 #include "base/text.h"
-#include "injection/nccl/launch_blocking.h"
 #include "injection/replay/application_strategy.h"
 #include "injection/replay/kernel_strategy.h"
 
@@ -13,7 +12,6 @@ class SinglePass : public Measurement {
   explicit SinglePass(Context& context) : context_(context) {}
 
   Kind kind() const override { return Kind::kPass; }
-  bool starts_together() const override { return false; }
   void finish(bool launched) override {
     call_.reset();
     context_.lock()->launch_returned(launched);
@@ -26,11 +24,6 @@ class SinglePass : public Measurement {
 };
 
 }  // namespace
-
-// In a graph, a node posts the proxy work.
-bool SelectedLaunch::needs_proxy() const {
-  return is_nccl && info.workload == Workload::kKernel && !launch_blocking::seen_by_nccl();
-}
 
 PassRequest ReplayStrategy::make_request(const SelectedLaunch& selected) const {
   const LaunchInfo& info = selected.info;
@@ -54,10 +47,17 @@ PassRequest ReplayStrategy::make_request(const SelectedLaunch& selected) const {
           .use_of = services_.policy.use_in_batch(selected)};
 }
 
-bool ReplayStrategy::has_counters(const SelectedLaunch& selected, const PassRequest& request) {
-  return selected.release.collect ||
-         (selected.arrival.ready && selected.standing.in_batch && request.can_join_batch() &&
-          selected.context.lock()->collector().fits(selected.work));
+void ReplayStrategy::name_mode(const SelectedLaunch& /*selected*/, Result& result) const {
+  result.replay_mode = name_of(settings().replay);
+  if (settings().replay == ReplayMode::kSpread) result.replay_reason = settings().spread_because;
+}
+
+std::unique_ptr<Measurement> ReplayStrategy::begin(SelectedLaunch& selected) {
+  const PassRequest request = make_request(selected);
+  // A rank keeps the counters while its pass is open, so the pass's next launch does not need them from the gate.
+  const bool may_join = selected.arrival.ready && selected.standing.in_batch && request.can_join_batch();
+  return begin_pass(selected, request,
+                    selected.release.collect || (may_join && selected.context.lock()->collector().fits(selected.work)));
 }
 
 std::unique_ptr<Measurement> ReplayStrategy::begin_pass(const SelectedLaunch& selected, const PassRequest& request,

@@ -20,7 +20,7 @@ class Measurement {
   virtual ~Measurement() = default;
   virtual Kind kind() const = 0;
   /// True if the measurement itself starts the launch at one instant on all ranks.
-  virtual bool starts_together() const = 0;
+  virtual bool starts_together() const { return false; }
   /// Called from the launch's exit callback.
   virtual void finish(bool launched) = 0;
 };
@@ -36,6 +36,7 @@ struct ReplayServices {
 
 /// How a replay mode gets all the passes of a result. A process has one strategy, which any thread may use.
 /// LaunchPipeline calls these functions in this order, while it holds the MeasureSlot of the launch's context.
+/// Unless a strategy overrides them, a launch is never run again and carries one pass.
 class ReplayStrategy {
  public:
   explicit ReplayStrategy(ReplayServices services) : services_(std::move(services)) {}
@@ -44,19 +45,17 @@ class ReplayStrategy {
   /// Finds the result that the launch belongs to, and returns what the rank wants from its gate.
   virtual Intent intend(SelectedLaunch& selected) = 0;
   /// Says, ahead of the gate, whether the rank could run the launch again.
-  virtual ReplayCapability capability(const SelectedLaunch& selected) = 0;
+  virtual ReplayCapability capability(const SelectedLaunch& /*selected*/) { return {}; }
   /// Writes into a new result which mode measures it, and why.
-  virtual void name_mode(const SelectedLaunch& selected, Result& result) const = 0;
+  virtual void name_mode(const SelectedLaunch& selected, Result& result) const;
   /// Starts to measure, after the gate. Returns null if the launch goes unmeasured.
-  virtual std::unique_ptr<Measurement> begin(SelectedLaunch& selected) = 0;
+  virtual std::unique_ptr<Measurement> begin(SelectedLaunch& selected);
   /// Called for a launch that has been to its gate and carries no counters.
-  virtual void passed_over(const SelectedLaunch& selected) = 0;
+  virtual void passed_over(const SelectedLaunch& /*selected*/) {}
 
  protected:
   const Settings& settings() const { return services_.rank.settings(); }
   PassRequest make_request(const SelectedLaunch& selected) const;
-  /// Whether this rank has the counters for the launch: the gate gave them, or the launch is part of its open pass.
-  static bool has_counters(const SelectedLaunch& selected, const PassRequest& request);
   /// Has the launch carry the next pass of its result. Every mode comes down to this.
   static std::unique_ptr<Measurement> begin_pass(const SelectedLaunch& selected, const PassRequest& request,
                                                  bool has_counters);

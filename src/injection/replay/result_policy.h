@@ -13,7 +13,7 @@ class ResultPolicy {
 
   /// True if the settings ask for one result for each piece of work, and a result takes several passes.
   bool is_once_per_work() const { return once_per_work_; }
-  /// Finds out the second of those from a context's counters. The caller holds the MeasureSlot.
+  /// Finds out from a context's counters whether a result takes several passes. The caller holds the MeasureSlot.
   void learn_passes(Context& context);
 
   bool wants_new_result(const SelectedLaunch& selected);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "injection/memory/replay_safety.h"
+#include "injection/nccl/launch_blocking.h"
 #include "injection/select/launch_selector.h"
 
 namespace prof {
@@ -17,8 +18,10 @@ struct SelectedLaunch : FilteredLaunch {
   PassDriver::Standing standing;
   std::optional<WorkKey> replaces;  ///< If set, the launch would open a stand-in for that work's result.
   uint64_t slot = 0;                ///< Application replay: the launch's number in all runs.
+  ArrivalRecord record;
   GateArrival arrival;
   Release release;
+  Instant released_at;
 
   const std::string& kernel() const { return launch.kernel.function; }
   bool is_kernel() const { return info.workload == Workload::kKernel || info.workload == Workload::kNode; }
@@ -26,7 +29,8 @@ struct SelectedLaunch : FilteredLaunch {
   bool is_in_steady_step() const { return identity.place && identity.place->steady; }
   bool communicates() const { return is_nccl || safety.communicates(); }
   /// True if the kernel may wait for work that NCCL posts to its proxy thread only after the launch call returns.
-  bool needs_proxy() const;
+  /// In a graph, a node posts that work.
+  bool needs_proxy() const { return is_nccl && info.workload == Workload::kKernel && !launch_blocking::seen_by_nccl(); }
 };
 
 }  // namespace prof

@@ -67,14 +67,4 @@ std::optional<WorkKey> SpreadStrategy::find_stale(const SelectedLaunch& selected
   });
 }
 
-void SpreadStrategy::name_mode(const SelectedLaunch& /*selected*/, Result& result) const {
-  result.replay_mode = name_of(settings().replay);
-  result.replay_reason = settings().spread_because;
-}
-
-std::unique_ptr<Measurement> SpreadStrategy::begin(SelectedLaunch& selected) {
-  const PassRequest request = make_request(selected);
-  return begin_pass(selected, request, has_counters(selected, request));
-}
-
 }  // namespace prof

@@ -10,10 +10,6 @@ class SpreadStrategy : public ReplayStrategy {
   using ReplayStrategy::ReplayStrategy;
 
   Intent intend(SelectedLaunch& selected) override;
-  ReplayCapability capability(const SelectedLaunch& /*selected*/) override { return {}; }
-  void name_mode(const SelectedLaunch& selected, Result& result) const override;
-  std::unique_ptr<Measurement> begin(SelectedLaunch& selected) override;
-  void passed_over(const SelectedLaunch& /*selected*/) override {}
 
  private:
   static void split_by_names(const SelectedLaunch& selected, Fields names);

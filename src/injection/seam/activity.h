@@ -32,10 +32,25 @@ class Activity {
 
   /// Why a kernel that never ends would matter: a measurement blocks on it, or it waits for other ranks.
   enum class Watch { kMeasured, kCommunicating };
-  void kernel_began(uint32_t context, Watch watch, const std::string& kernel);
-  void kernel_ended(uint32_t context, Watch watch);
+  void kernel_began(uint32_t context, Watch watch, const std::string& kernel) {
+    const std::lock_guard lock(mutex_);
+    running_[{context, watch}] = {kernel, Clock::now()};
+  }
+  void kernel_ended(uint32_t context, Watch watch) {
+    const std::lock_guard lock(mutex_);
+    running_.erase({context, watch});
+  }
 
-  Heartbeat heartbeat();
+  Heartbeat heartbeat() {
+    const std::lock_guard lock(mutex_);
+    Heartbeat beat{.busy = busy_threads_ > 0};
+    for (const auto& [key, running] : running_) {
+      auto& longest = key.second == Watch::kMeasured ? beat.measured : beat.communicating;
+      const double seconds = to_seconds(Clock::now() - running.since);
+      if (!longest || seconds > longest->seconds) longest = {running.kernel, seconds};
+    }
+    return beat;
+  }
 
   /// The time that the agent has spent on its own work since the ranks last left a barrier together.
   std::atomic<int64_t> overhead_ns = 0;

@@ -33,7 +33,9 @@ struct CounterPlan {
   std::vector<Metric> metrics;
   std::vector<std::string> unknown;  ///< The names in --metrics that the chip lacks.
   std::vector<std::unique_ptr<Sampler>> samplers;
-  uint32_t leading_samplers = 0;  ///< So many samplers have their passes before the range profiler's.
+  uint32_t leading_samplers = 0;      ///< So many samplers have their passes before the range profiler's.
+  double memory_clock_hz = 0;         ///< The DRAM clock that the device states, or 0.
+  bool may_lack_auto_ranges = false;  ///< CUPTI 12.9 gives none under driver 580, and no error either.
 };
 
 /// Runs any pass of the hardware counters into any image. Failures throw CounterError.
@@ -68,8 +70,6 @@ class CounterBackend {
 
   virtual const CounterPlan& plan() const = 0;
   virtual RangeProfiler& range_profiler() = 0;
-  /// True for CUPTI 12.9, which under driver 580 gives no auto ranges, and no error either.
-  virtual bool may_lack_auto_ranges() const = 0;
   /// Throws CounterError if another process holds the counters, or this one may not read them.
   virtual void require_counters() = 0;
 
@@ -77,8 +77,6 @@ class CounterBackend {
   virtual std::vector<Metric> evaluate(std::span<const uint8_t> image, size_t range, bool has_all_passes) const = 0;
   /// Returns the names of the metrics that the pass serves. Throws std::runtime_error if CUPTI cannot tell.
   virtual std::vector<std::string> metrics_of_pass(uint32_t pass) const = 0;
-  /// Returns the DRAM clock that the device states, or 0.
-  virtual double memory_clock_hz() const = 0;
 
   /// These two surround a pass. In one of auto ranges they time each launch, which the counters do in one pass only.
   virtual void pass_started(RangeMode mode) = 0;

@@ -63,7 +63,7 @@ class GpuContext {
   virtual std::function<bool()> mark(CUstream stream) = 0;
   /// Starts a timer on the stream.
   virtual std::unique_ptr<StreamTimer> start_timer(CUstream stream) = 0;
-  /// Neither of these two waits for the GPU.
+  /// Returns the error if a kernel has killed the context. It does not wait for the GPU.
   virtual std::optional<GpuFault> fault() = 0;
   virtual void throw_if_faulted() = 0;
 
@@ -72,7 +72,8 @@ class GpuContext {
 
   /// Kernel replay saves the context's memory here. The holder of the MeasureSlot may use it without the lock.
   virtual Snapshot& snapshot() = 0;
-  /// Returns a stream of the agent's that waits for no other. The holder of the MeasureSlot may use it likewise.
+  /// Returns a stream of the agent's that waits for no other. The holder of the MeasureSlot may use it without the
+  /// lock.
   virtual CUstream own_stream() = 0;
   /// Pushes everything out of the L2 cache. The context has to be idle.
   virtual void flush_caches() = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <atomic>
+#include <map>
 #include <set>
 #include <string>
 
@@ -8,7 +9,7 @@
 
 namespace prof {
 
-/// Takes what the agent has to say to its `prof`. Connection implements it, and unit tests keep the messages.
+/// Takes what the agent has to say to its `prof`. ProfConnection implements it, and unit tests keep the messages.
 class MessageSink {
  public:
   virtual ~MessageSink() = default;
@@ -36,13 +37,21 @@ class Rank {
 
   void send(AgentToProf message) { sink_.send(std::move(message)); }
   /// Sends a notice for the user, once however often it is called with that text.
-  void tell(Notice::Level level, const std::string& text);
+  void tell(Notice::Level level, const std::string& text) {
+    if (const std::lock_guard lock(mutex_); !told_.insert(text).second) return;
+    send(Notice{level, text});
+  }
   Activity& activity() { return activity_; }
 
-  /// Notes that another process wants the counters which the context holds.
-  void request_yield(uint32_t context);
-  /// Returns true once for each such request.
-  bool take_yield_request(uint32_t context);
+  /// Notes whether another process wants the counters which the context holds.
+  void set_yield_request(uint32_t context, bool is_wanted) {
+    const std::lock_guard lock(mutex_);
+    yield_requests_[context] = is_wanted;
+  }
+  bool has_yield_request(uint32_t context) {
+    const std::lock_guard lock(mutex_);
+    return yield_requests_[context];
+  }
 
   /// True once profiling is over, or `prof` has gone.
   bool stopped() const { return stopped_; }
@@ -57,7 +66,7 @@ class Rank {
 
   Mutex mutex_{LockLevel::kLeaf};
   std::set<std::string> told_;
-  std::set<uint32_t> yield_requests_;
+  std::map<uint32_t, bool> yield_requests_;
 };
 
 }  // namespace prof

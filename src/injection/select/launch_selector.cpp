@@ -93,9 +93,9 @@ bool LaunchSelector::rejects_at_once(CUfunction function, const char* symbol) {
 
 std::optional<FilteredLaunch> LaunchSelector::filter(Context& context, const LaunchInfo& info) {
   const bool early = comes_early();
-  const KernelName* name = info.name != nullptr ? info.name
-                                                : per_thread<ThreadFilters>().kernels.selected(
-                                                      info.call.function, info.symbol, selection_, filter_stats_);
+  auto& filters = per_thread<ThreadFilters>();
+  const KernelName* name = info.name;
+  if (name == nullptr) name = filters.kernels.selected(info.call.function, info.symbol, selection_, filter_stats_);
   std::optional<FilteredLaunch> filtered;
   auto reason = name != nullptr ? apply_filters(context, info, *name, early, filtered) : RejectReason::kKernelName;
   if (reason) {
@@ -104,7 +104,7 @@ std::optional<FilteredLaunch> LaunchSelector::filter(Context& context, const Lau
     reason = assign_role(context, filtered.value(), early);
   }
   if (reason) filter_stats_.count(*reason);
-  per_thread<ThreadFilters>().unselected = filtered ? nullptr : info.call.function;
+  filters.unselected = filtered ? nullptr : info.call.function;
   return filtered;
 }
 
@@ -220,10 +220,6 @@ std::optional<RejectReason> LaunchSelector::assign_role(Context& context, Filter
   using Role = FilteredLaunch::Role;
   const bool by_device = !selection_.devices.everything() || settings_.filter_mode == FilterMode::kPerGpu;
   const int device = by_device ? context.device() : 0;
-  const auto as = [&](Role role, RejectReason reason) {
-    filtered.role = role;
-    return reason;
-  };
   const std::lock_guard lock(mutex_);
   filtered.index = launches_++;
   filtered.scope = quota_.scope_of(filtered.launch, device);
@@ -232,9 +228,10 @@ std::optional<RejectReason> LaunchSelector::assign_role(Context& context, Filter
   filtered.is_sync_only = !rank_collects_ || !has_device;
   const bool is_invocation = filtered.role != Role::kContinueOnly;
   const bool skipped = early || (has_device && is_invocation && quota_.skips(filtered.scope));
-  if (filtered.is_sync_only)
-    return as(skipped ? Role::kSkipped : Role::kSyncOnly, rank_collects_ ? RejectReason::kDevice : RejectReason::kRank);
-  if (skipped) return as(Role::kSkipped, early ? RejectReason::kBeforeMatch : RejectReason::kSkip);
+  if (filtered.is_sync_only) filtered.role = Role::kSyncOnly;
+  if (skipped) filtered.role = Role::kSkipped;
+  if (filtered.is_sync_only) return rank_collects_ ? RejectReason::kDevice : RejectReason::kRank;
+  if (skipped) return early ? RejectReason::kBeforeMatch : RejectReason::kSkip;
   if (!is_invocation) return RejectReason::kInvocation;
   return std::nullopt;
 }
@@ -297,8 +294,8 @@ bool LaunchSelector::exhausted(const std::vector<Context*>& contexts) {
     }
   }
   const std::lock_guard lock(mutex_);
-  return !devices.empty() && std::all_of(devices.begin(), devices.end(),
-                                         [&](int device) { return quota_.exhausted(quota_.scope_of({}, device)); });
+  return !devices.empty() &&
+         std::ranges::all_of(devices, [&](int device) { return quota_.exhausted(quota_.scope_of({}, device)); });
 }
 
 }  // namespace prof

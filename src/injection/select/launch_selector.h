@@ -21,8 +21,8 @@ struct LaunchInfo {
   Workload workload = Workload::kKernel;
   const GraphPlan* plan = nullptr;
   size_t node = 0;
-  CUstream graph_stream =
-      nullptr;  ///< The stream that a node's graph was launched on. The node may run on one of ours.
+  /// The stream that a node's graph was launched on. The node itself may run on one of ours.
+  CUstream graph_stream = nullptr;
   const KernelName* name = nullptr;  ///< The name of a graph or range. -k is not applied to it.
   /// If set, the launch has yet to come, and will serve these NCCL calls. See DeviceGroup.
   const std::vector<NcclCall>* foreseen_calls = nullptr;

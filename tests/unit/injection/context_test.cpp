@@ -3,6 +3,8 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <future>
+
 #include "injection/fake_gpu.h"
 
 namespace prof {
@@ -77,9 +79,20 @@ TEST_F(ContextTest, AUserRangeIsPolledUntilItsKernelEnds) {
   EXPECT_EQ(latest(1).passes_done, 1);
 }
 
+TEST_F(ContextTest, AThreadThatHasSynchronisedDoesNotWaitForAnothersDrain) {
+  std::future<void> other_thread;
+  gpu.during_drain = [&] {
+    if (other_thread.valid()) return;
+    other_thread = std::async(std::launch::async, [&] { context.synchronised(); });
+    EXPECT_EQ(other_thread.wait_for(std::chrono::seconds(10)), std::future_status::ready);
+  };
+  launch(1);
+  EXPECT_TRUE(other_thread.valid());
+}
+
 TEST_F(ContextTest, CountersGoToAnotherRankOnlyOnceTheResultIsComplete) {
   launch(1);
-  rank.request_yield(context.id());
+  rank.set_yield_request(context.id(), true);
   context.poll();
   EXPECT_TRUE(gpu.enabled);
   launch(1);

@@ -16,6 +16,7 @@ struct FakeGpuState {
   uint32_t passes = 2;
   bool is_busy = false;  ///< A kernel is running, and will not end by itself.
   std::optional<CounterError::Cause> refusal;
+  std::function<void()> during_drain = [] {};
   bool enabled = false;
   bool started = false;
   std::vector<uint32_t> started_passes;
@@ -28,14 +29,12 @@ class FakeCounters : public CounterBackend, public RangeProfiler {
 
   const CounterPlan& plan() const override { return plan_; }
   RangeProfiler& range_profiler() override { return *this; }
-  bool may_lack_auto_ranges() const override { return false; }
   void require_counters() override {}
   std::vector<Metric> evaluate(std::span<const uint8_t> /*image*/, size_t range, bool has_all_passes) const override {
     if (!has_all_passes) return {};
     return {{"sm__x.sum", "", 100.0 + static_cast<double>(range)}};
   }
   std::vector<std::string> metrics_of_pass(uint32_t /*pass*/) const override { return {"sm__x.sum"}; }
-  double memory_clock_hz() const override { return 0; }
   void pass_started(RangeMode /*mode*/) override {}
   void pass_stopped(RangeMode /*mode*/) override {}
   std::optional<double> take_duration_ns(uint32_t /*correlation_id*/, uint64_t /*symbol*/) override { return 5000; }
@@ -74,7 +73,10 @@ class FakeGpu : public GpuContext {
   const Device& device() override { return device_; }
   bool is_simulated() const override { return true; }
   std::vector<Metric> launch_metrics(const LaunchCall& /*call*/) override { return {}; }
-  bool wait_until_idle(Duration /*timeout*/) override { return !state_.is_busy; }
+  bool wait_until_idle(Duration /*timeout*/) override {
+    state_.during_drain();
+    return !state_.is_busy;
+  }
   std::function<bool()> mark(CUstream /*stream*/) override {
     return [this] { return !state_.is_busy; };
   }
