@@ -20,11 +20,20 @@ struct TableParser : CLI::App {
       (option->is_flag() ? add_flag(option->names(",")) : add_option(option->names(",")))->take_all();
   }
 
-  void parse_anew(const std::vector<std::string>& words) {
+  void parse_anew(std::vector<std::string> words) {
+    // CLI11 2.7 reads the value [[aa]] as [a]. A NUL, which no word can hold, parts the brackets until `as_typed`.
+    for (std::string& word : words) {
+      if (const size_t at = word.find("[["); at != std::string::npos) word.insert(at + 1, 1, '\0');
+    }
     parse_order_.clear();  // CLI11 2.1 forgets to.
     parse(std::vector(words.rbegin(), words.rend()));
   }
 };
+
+std::string as_typed(std::string word) {
+  std::erase(word, '\0');
+  return word;
+}
 
 /// Has CLI11 validate the text and convert it into the field. Returns false if either fails.
 template <class Field>
@@ -86,13 +95,14 @@ void attribute_errors(const std::string& origin, const std::function<void()>& ac
 CommandLine parse_words(const std::vector<std::string>& words, const std::vector<std::string>& origins) {
   thread_local TableParser parser;  // Declaring the options takes far longer than parsing.
   parser.parse_anew(words);
-  CommandLine command{.program = parser.remaining()};
+  CommandLine command;
+  std::ranges::transform(parser.remaining(), std::back_inserter(command.program), as_typed);
   if (!command.program.empty() && command.program.front() == "--") command.program.erase(command.program.begin());
   std::map<const CLI::Option*, size_t> uses_seen;
   for (const CLI::Option* parsed : parser.parse_order()) {
     const OptionSpec* option = option_named(parsed->get_name());
     const std::string value = option->is_flag() ? "" : parsed->results().at(uses_seen[parsed]++);
-    command.arguments.push_back({option, value, origins.at(command.arguments.size())});
+    command.arguments.push_back({option, as_typed(value), origins.at(command.arguments.size())});
     check_choice(command.arguments.back());
   }
   return command;

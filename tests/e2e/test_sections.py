@@ -61,6 +61,14 @@ def test_a_row_that_only_another_chip_has_reads_na_with_the_reason(lab):
     assert "(!) not measured: this GPU" in output
 
 
+def test_a_dry_run_knows_that_every_chip_has_the_launch_metrics(lab):
+    derived = {"derived__twice": {"is": ["/", BLOCKS, "launch__thread_count"]}}
+    options = folder_with(lab, json.dumps({**MINE, "derived": derived}))
+    output = lab.ask(*options, "--set", "mine", "--dry-run", "--chips", "gh100")
+    assert "Chip gh100: " in output
+    assert "lacks" not in output
+
+
 @pytest.mark.parametrize(
     ("change", "complaint"),
     [

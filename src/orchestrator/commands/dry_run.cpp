@@ -8,6 +8,7 @@
 #include "chips/cupti.h"
 #include "chips/passes.h"
 #include "chips/timeline_config.h"
+#include "model/launch_metrics.h"
 #include "orchestrator/commands/commands.h"
 #include "orchestrator/output/printing.h"
 #include "orchestrator/plan/catalog.h"
@@ -98,6 +99,7 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
                            counted(before.size() + config.passes() + after.size(), "pass", "passes"),
                            host_api().simulated ? " [simulated]" : ""));
   for (const std::string& link : config.set_aside()) blank.metrics.push_back({link});
+  for (const std::string_view metric : kLaunchMetrics) blank.metrics.push_back({std::string(metric)});
   fill_rows(blank, options.collection.sections, options.collection.known.formulas);
   std::vector<std::string> lacking = config.unknown();
   for (const Metric& metric : blank.metrics) {

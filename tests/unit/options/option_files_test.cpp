@@ -67,7 +67,7 @@ TEST(CommandLine, TakesEveryFormOfAnOption) {
 }
 
 TEST(CommandLine, LeavesValuesAndTheProgramAsTheyAre) {
-  for (const char* odd : {"[a,b]", "{}", "%%", "=a", "++"})
+  for (const char* odd : {"[a,b]", "[[aa]]", "{}", "%%", "=a", "++"})
     EXPECT_EQ(response_words({"-k", odd, odd, odd, "--", ""}), (Words{"-k", odd, odd, odd, "--", ""}));
   EXPECT_EQ(response_words({"-fk=a", "-k==a", "--", "--", "x"}), (Words{"-f", "-k", "a", "-k", "=a", "--", "--", "x"}));
 }
