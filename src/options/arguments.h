@@ -60,7 +60,7 @@ class Arguments {
   void bind(std::string_view name, bool& field);
   void bind(std::string_view name, std::optional<std::string>& field);
   /// Binds a number, or an optional one, that has to lie in a range.
-  template <class Field, class Number = typename decltype(std::optional(Field{}))::value_type>
+  template <class Field, class Number = std::remove_cvref_t<decltype(*std::optional(Field{}))>>
   void bind(std::string_view name, Field& field, std::type_identity_t<Number> least,
             std::type_identity_t<Number> most = std::numeric_limits<Number>::max()) {
     if (const auto use = last(name)) field = to_number<Number>(*use, least, most);

@@ -77,15 +77,10 @@ Store select_metrics(Store& store, const Collection& collection) {
 /// Writes a draft and renames it, because with -f the file may be one of those being joined.
 std::string save(Store& store, const ReportPath& path) {
   if (const std::string problem = path.problem(); !problem.empty()) throw std::runtime_error(problem);
-  std::string draft;
   try {
-    draft = path.with_suffix(".draft" + std::to_string(getpid())).claim();
-    store.save_as(draft);
-    std::string claimed = path.claim();
-    std::filesystem::rename(draft, claimed);
-    return claimed;
+    const std::string draft = path.with_suffix(".draft" + std::to_string(getpid())).claim();
+    return save_via_draft(store, draft, [&] { return path.claim(); });
   } catch (const ReportError& error) {
-    Store::remove(draft);
     throw std::runtime_error("Cannot write the report " + path.name() + ": " + error.what() + ".");
   }
 }
