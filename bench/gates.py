@@ -1,4 +1,4 @@
-"""Compares the cost of a gate with bare barriers, and measures how far apart the ranks leave a line-up."""
+"""Compares the cost of a gate with bare barriers, and measures how far apart the ranks leave a barrier."""
 
 import shutil
 import socket

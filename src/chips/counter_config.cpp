@@ -18,7 +18,7 @@ Chip::Names set_aside_link_metrics(Chip::Names& metrics) {
            name.starts_with("ctc__");
   };
   const auto mixes = [&](const std::string& name) {
-    return is_link(name) || is_launch_metric(name) || is_probe_metric(name) || name.starts_with("gpu__time_duration");
+    return is_link(name) || is_launch_metric(name) || is_sampler_metric(name) || name.starts_with("gpu__time_duration");
   };
   if (std::ranges::all_of(metrics, mixes)) return {};
   const auto first = std::stable_partition(metrics.begin(), metrics.end(), std::not_fn(is_link));
@@ -33,7 +33,7 @@ CounterConfig::CounterConfig(std::string chip, const Chip::Names& optional, cons
   std::set<std::string> seen;
   for (const Chip::Names* list : {&optional, &required}) {
     for (const std::string& metric : *list) {
-      if (is_probe_metric(metric)) continue;
+      if (is_sampler_metric(metric)) continue;
       for (std::string& name : chip_.complete(metric)) {
         if (!is_launch_metric(name) && seen.insert(name).second) wanted.push_back(std::move(name));
       }
@@ -46,7 +46,7 @@ CounterConfig::CounterConfig(std::string chip, const Chip::Names& optional, cons
       return name == metric || name.starts_with(stem);
     };
     const auto has_it = [&](const Chip::Names& names) { return std::ranges::any_of(names, serves); };
-    if (!is_launch_metric(metric) && !is_probe_metric(metric) && !has_it(names_) && !has_it(set_aside_))
+    if (!is_launch_metric(metric) && !is_sampler_metric(metric) && !has_it(names_) && !has_it(set_aside_))
       unknown_.push_back(metric);
   }
   const Chip::Names all = std::exchange(names_, {});

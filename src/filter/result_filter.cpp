@@ -8,14 +8,14 @@ namespace prof {
 bool ResultFilter::passes(const Result& result) {
   const auto reason = reject_reason(result);
   if (!reason) return true;
-  ++filter_stats_.stopped.at(static_cast<size_t>(*reason));
+  ++filter_stats_.rejected.at(static_cast<size_t>(*reason));
   const Launch& launch = result.launch;
   FilterStats news;
-  if (noted_bytes_ <= limits::kCensusNameBytes && noted_.insert(stable_hash(launch.kernel.mangled)).second) {
+  if (noted_bytes_ <= limits::kFilterStatsNameBytes && noted_.insert(stable_hash(launch.kernel.mangled)).second) {
     filter_stats_.kernels.push_back(launch.kernel);
     noted_bytes_ += launch.kernel.size_bytes();
   }
-  if (filter_stats_.ranges.size() < limits::kCensusRanges) {
+  if (filter_stats_.ranges.size() < limits::kFilterStatsRanges) {
     for (const NvtxRange& range : launch.nvtx_stack) news.ranges.push_back({range, true});
     for (const NvtxRange& range : launch.nvtx_open) news.ranges.push_back({range, false});
   }

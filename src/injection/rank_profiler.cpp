@@ -203,7 +203,7 @@ void RankProfiler::on_exit() {
   send_filter_stats(true);
   send_coverage();
   launches_.unheld().send_all();
-  if (!stood_down_.exchange(true)) rank_.send(AgentExit{rank_.settings().reruns() && has_started_mpi()});
+  if (!stood_down_.exchange(true)) rank_.send(AgentExit{rank_.settings().is_app_replay() && has_started_mpi()});
 }
 
 }  // namespace prof

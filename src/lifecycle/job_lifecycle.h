@@ -42,7 +42,7 @@ class JobLifecycle {
   JobLifecycle(Config config, Instant now);
 
   /// Makes this the stand-in for a head that left with `ack`, or was lost without one.
-  void succeed(const std::optional<JobDoneAck>& ack) { head_.succeed(ack); }
+  void stand_in_for(const std::optional<JobDoneAck>& ack) { head_.stand_in_for(ack); }
   /// Unless `reason` is empty, the next PeerHello makes the head refuse the job with it. Call it only in kGathering.
   void on_obstacle(std::string reason) { refusal_ = std::move(reason); }
   void on_message(uint64_t link, ProfToHead message, Instant now);

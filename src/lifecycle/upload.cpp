@@ -10,7 +10,7 @@ namespace {
 
 using Length = uint32_t;
 
-constexpr uint64_t kBytesUnderWay = 2 * limits::kSliceBytes;
+constexpr uint64_t kBytesUnderWay = 2 * limits::kUploadChunkBytes;
 /// A request counts as under way for this long at most, so that a frozen peer does not hold up the others' uploads.
 constexpr auto kFetchTimeout = std::chrono::milliseconds(100);
 
@@ -30,8 +30,9 @@ std::optional<UploadPending> UploadQueue::offer() {
 
 UploadChunk UploadQueue::take() {
   UploadChunk chunk;
-  while (!frames_.empty() && chunk.bytes.size() < limits::kSliceBytes) {
-    const auto piece = std::string_view(frames_.front()).substr(taken_bytes_, limits::kSliceBytes - chunk.bytes.size());
+  while (!frames_.empty() && chunk.bytes.size() < limits::kUploadChunkBytes) {
+    const auto piece =
+        std::string_view(frames_.front()).substr(taken_bytes_, limits::kUploadChunkBytes - chunk.bytes.size());
     chunk.bytes += piece;
     if ((taken_bytes_ += piece.size()) < frames_.front().size()) break;
     frames_.pop_front();
@@ -61,10 +62,10 @@ std::vector<int> UploadReceiver::fetch(Instant now) {
   uint64_t under_way = 0;
   for (const auto& [peer, fetched] : fetched_) under_way += fetched.size_bytes;
   // More may have been added since the offer.
-  constexpr uint64_t kLeastBytes = limits::kSliceBytes / 16;
+  constexpr uint64_t kLeastBytes = limits::kUploadChunkBytes / 16;
   for (; !queue_.empty() && under_way < kBytesUnderWay; queue_.pop_front()) {
     const uint64_t size =
-        std::clamp<uint64_t>(offers_.extract(queue_.front()).mapped(), kLeastBytes, limits::kSliceBytes);
+        std::clamp<uint64_t>(offers_.extract(queue_.front()).mapped(), kLeastBytes, limits::kUploadChunkBytes);
     fetched_[queue_.front()] = {size, now + kFetchTimeout};
     under_way += size;
     peers.push_back(queue_.front());

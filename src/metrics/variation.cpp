@@ -46,7 +46,7 @@ void withhold_unsound(Result& result) {
   const bool agree = passes_agree(result) && !has_withheld_mixture(result);
   std::vector<std::pair<Metric*, const char*>> unsound;
   for (Metric& metric : result.metrics) {
-    if (!metric.measured() || is_probe_metric(metric.name)) continue;
+    if (!metric.measured() || is_sampler_metric(metric.name)) continue;
     if (result.time_sliced && metric.name.ends_with(".per_second")) {
       unsound.emplace_back(&metric, kTimeSliced);
     } else if (is_launch_artefact(metric, result)) {

@@ -9,11 +9,11 @@
 namespace prof {
 
 void FilterStats::add(const FilterStats& more) {
-  for (size_t i = 0; i < kHurdles; ++i) stopped[i] += more.stopped[i];
+  for (size_t i = 0; i < kRejectReasons; ++i) rejected[i] += more.rejected[i];
   matched_on_other_thread = matched_on_other_thread || more.matched_on_other_thread;
 
   for (const SeenRange& range : more.ranges) {
-    if (ranges.size() >= limits::kCensusRanges) break;
+    if (ranges.size() >= limits::kFilterStatsRanges) break;
     if (std::ranges::count(ranges, range) == 0) ranges.push_back(range);
   }
   if (more.kernels.empty()) return;
@@ -25,7 +25,7 @@ void FilterStats::add(const FilterStats& more) {
     bytes += kernel.size_bytes();
   }
   for (const KernelName& kernel : more.kernels) {
-    if (bytes > limits::kCensusNameBytes || !known.insert(kernel.mangled).second) continue;
+    if (bytes > limits::kFilterStatsNameBytes || !known.insert(kernel.mangled).second) continue;
     kernels.push_back(kernel);
     bytes += kernel.size_bytes();
   }

@@ -24,7 +24,7 @@ enum class RejectReason : uint8_t {
   kInvocation,
   kSkip,
 };
-inline constexpr size_t kHurdles = static_cast<size_t>(RejectReason::kSkip) + 1;
+inline constexpr size_t kRejectReasons = static_cast<size_t>(RejectReason::kSkip) + 1;
 
 struct SeenRange {
   NvtxRange range;
@@ -35,7 +35,7 @@ struct SeenRange {
 
 /// Describes the launches that the filters rejected, so that `prof` can explain a run that has no results.
 struct FilterStats {
-  std::array<uint64_t, kHurdles> stopped{};  ///< This counts the rejected launches for each RejectReason.
+  std::array<uint64_t, kRejectReasons> rejected{};  ///< This counts the rejected launches for each RejectReason.
   std::vector<KernelName> kernels;
   std::vector<SeenRange> ranges;
   bool matched_on_other_thread = false;  ///< Some launch would have passed with the NVTX ranges of all threads.

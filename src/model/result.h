@@ -115,9 +115,9 @@ struct Timeline {
 /// How far a result has got with its passes.
 struct Progress {
   uint32_t counter_passes = 0;
-  uint32_t probes = 0;      ///< This many of the samplers' passes are done.
-  double span_ns = 0;       ///< A sampler's pass took this long and overflowed, so the next one samples less often.
-  std::string failed_pass;  ///< This says why a pass of the counters gave nothing.
+  uint32_t sampler_passes = 0;  ///< This many of the samplers' passes are done.
+  double span_ns = 0;           ///< A sampler's pass took this long and overflowed, so the next one samples less often.
+  std::string failed_pass;      ///< This says why a pass of the counters gave nothing.
 
   bool operator==(const Progress&) const = default;
 };

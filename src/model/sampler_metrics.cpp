@@ -2,7 +2,7 @@
 
 namespace prof {
 
-SamplerKind probe_for(std::string_view metric) {
+SamplerKind sampler_for(std::string_view metric) {
   if (metric.starts_with("smsp__pcsamp_")) return SamplerKind::kWarpSampling;
   if (metric.starts_with(kTimelinePrefix) || metric.starts_with("profiler__pmsampler_")) return SamplerKind::kTimeline;
   const bool counted = metric == kExecutedMetric || metric == kThreadsExecutedMetric;
@@ -11,7 +11,7 @@ SamplerKind probe_for(std::string_view metric) {
 
 bool needs_patching(std::string_view metric) {
   return (metric.find("_sass_") != std::string_view::npos && !metric.ends_with(".peak_sustained")) ||
-         probe_for(metric) == SamplerKind::kInstructionCounts;
+         sampler_for(metric) == SamplerKind::kInstructionCounts;
 }
 
 std::vector<std::string> metrics_of(SamplerKind sampler) {

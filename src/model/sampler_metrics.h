@@ -23,8 +23,8 @@ inline constexpr const char* kTimelinePassesMetric = "profiler__pmsampler_pass_g
 
 enum class SamplerKind : uint8_t { kNone, kWarpSampling, kTimeline, kInstructionCounts };
 
-SamplerKind probe_for(std::string_view metric);
-inline bool is_probe_metric(std::string_view metric) { return probe_for(metric) != SamplerKind::kNone; }
+SamplerKind sampler_for(std::string_view metric);
+inline bool is_sampler_metric(std::string_view metric) { return sampler_for(metric) != SamplerKind::kNone; }
 /// Returns true if CUPTI counts the metric by patching code into the kernel, which it also does for some counters.
 bool needs_patching(std::string_view metric);
 inline constexpr const char* kNoPatchedGraphs = "CUPTI cannot count the instructions of a CUDA graph but by node";

@@ -102,14 +102,14 @@ struct Settings {
   /// If results take several passes, each piece of work gets just one, and its later launches are not held.
   bool once_per_work = false;
 
-  bool reruns() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
+  bool is_app_replay() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
   std::vector<std::string> all_metrics() const {
     std::vector<std::string> names = section_metrics;
     names.insert(names.end(), named_metrics.begin(), named_metrics.end());
     return names;
   }
   bool wants(SamplerKind sampler) const {
-    const auto is_its = [&](const std::string& metric) { return probe_for(metric) == sampler; };
+    const auto is_its = [&](const std::string& metric) { return sampler_for(metric) == sampler; };
     return std::ranges::any_of(section_metrics, is_its) || std::ranges::any_of(named_metrics, is_its);
   }
   bool wants_code() const { return wants(SamplerKind::kWarpSampling) || wants(SamplerKind::kInstructionCounts); }

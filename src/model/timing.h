@@ -27,12 +27,12 @@ struct ArrivalRecord {
   Process process;
   std::string device_uuid;
   std::string kernel;
-  std::optional<uint64_t> gate;  ///< This is Result::gate of the result that the launch belongs to.
-  int64_t after = 0;             ///< This is the rank's previous `release_id`, or 0 before its first.
-  int64_t called_ns = 0;         ///< It made the launch call at this time, less the delay that `prof` has caused.
-  int64_t ready_ns = 0;          ///< Its GPU had also finished all earlier work at this time, less that delay.
-  int64_t started_ns = 0;        ///< The launch went ahead at this time.
-  bool lined_up = false;         ///< It went ahead from a start barrier, at the same instant as the others.
+  std::optional<uint64_t> gate;    ///< This is Result::gate of the result that the launch belongs to.
+  int64_t after = 0;               ///< This is the rank's previous `release_id`, or 0 before its first.
+  int64_t called_ns = 0;           ///< It made the launch call at this time, less the delay that `prof` has caused.
+  int64_t ready_ns = 0;            ///< Its GPU had also finished all earlier work at this time, less that delay.
+  int64_t started_ns = 0;          ///< The launch went ahead at this time.
+  bool had_start_barrier = false;  ///< It went ahead from a start barrier, at the same instant as the others.
   int64_t clock_error_ns = 0;
 };
 

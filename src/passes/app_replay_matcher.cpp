@@ -7,7 +7,7 @@
 
 namespace prof {
 
-ResumeState AppReplayMatcher::recall(const std::string& process, const ResumeQuery& launch) {
+ResumeState AppReplayMatcher::resume(const std::string& process, const ResumeQuery& launch) {
   Launches& launches = processes_[process];
   std::vector<uint64_t>& alike = launches.by_key[launch.match_key];
   const size_t occurrence = launches.seen_by_key[launch.match_key]++;

@@ -28,7 +28,7 @@ class AppReplayMatcher {
   /// Runs are counted from 1.
   int run() const { return run_; }
   /// Finds the result that a launch continues, without its counters. A process has the same name in every run.
-  ResumeState recall(const std::string& process, const ResumeQuery& launch);
+  ResumeState resume(const std::string& process, const ResumeQuery& launch);
   void note(const Result& result);
 
   /// Call this if the program has ended by itself. It returns the results that relaxed pairing gives up on.

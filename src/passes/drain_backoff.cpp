@@ -10,7 +10,7 @@ constexpr Duration kBriefWait = std::chrono::milliseconds(20);
 
 }  // namespace
 
-Duration DrainBackoff::allowance(WorkKey work, Instant now) const {
+Duration DrainBackoff::timeout(WorkKey work, Instant now) const {
   const auto found = failures_.find(work);
   const Failure own = found != failures_.end() ? found->second : Failure{};
   if (now < std::max(own.brief_until, last_failure_.brief_until)) return kBriefWait;

@@ -16,7 +16,7 @@ class DrainBackoff {
  public:
   explicit DrainBackoff(Duration longest) : longest_(longest) {}
 
-  Duration allowance(WorkKey work, Instant now) const;
+  Duration timeout(WorkKey work, Instant now) const;
   void succeeded() { last_failure_ = {}; }
   void failed(WorkKey work, Duration waited, Instant now);
 

@@ -34,21 +34,21 @@ bool PassScheduler::fits(WorkKey work, RangeMode mode) const {
   return plan_.empty() ? !batch_of_.contains(work) : plan_[taken_] == work;
 }
 
-PassScheduler::Turn PassScheduler::turn_of(WorkKey work, const std::optional<Place>& place) {
+PassScheduler::Action PassScheduler::action_for(WorkKey work, const std::optional<Place>& place) {
   const auto found = batch_of_.find(work);
-  if (found == batch_of_.end()) return Turn::kBegin;
+  if (found == batch_of_.end()) return Action::kBegin;
   Batch& batch = batches_.at(found->second);
   if (place) {
-    if (follows(batch.slots, *place, 0)) return Turn::kBegin;
+    if (follows(batch.slots, *place, 0)) return Action::kBegin;
     auto& [step, has_it] = batch.found_in;
     if (step != place->step) {
       step = place->step;
       has_it = false;
       for (size_t from = 1; from < step->size() && !has_it; ++from) has_it = follows(batch.slots, *place, from);
     }
-    if (has_it) return Turn::kWait;
+    if (has_it) return Action::kWait;
   }
-  return batch.slots.front().work == work ? Turn::kBegin : Turn::kCut;
+  return batch.slots.front().work == work ? Action::kBegin : Action::kCut;
 }
 
 std::vector<WorkKey> PassScheduler::plan(const Place& place, const std::function<Use(WorkKey)>& use_of) const {

@@ -75,12 +75,12 @@ class PassScheduler {
   Outcome drop(WorkKey work);
 
   /// Says what to do with a launch that does not fit the open pass.
-  enum class Turn {
+  enum class Action {
     kBegin,  ///< A pass can start with it.
     kWait,   ///< Its batch comes at another place in the step.
     kCut,    ///< It has come without the launches before it in its batch.
   };
-  Turn turn_of(WorkKey work, const std::optional<Place>& place);
+  Action action_for(WorkKey work, const std::optional<Place>& place);
 
   enum class Use {
     kWanted,  ///< The work has a result, or would open one.

@@ -31,7 +31,7 @@ std::string doubt_of_auto(const ReplayFacts& facts, const Settings& settings) {
 
 }  // namespace
 
-bool Allowance::is_left(Instant now) const { return spent_ < kFirstAllowance + (now - start_) / kAllowanceDivisor; }
+bool StartupBudget::is_left(Instant now) const { return spent_ < kFirstAllowance + (now - start_) / kAllowanceDivisor; }
 
 ReplayCapability choose_capability(const ReplayFacts& facts, const Settings& settings) {
   const bool automatic = settings.replay == ReplayMode::kAuto;

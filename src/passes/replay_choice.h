@@ -27,9 +27,9 @@ ReplayCapability choose_capability(const ReplayFacts& facts, const Settings& set
 
 /// Bounds the time spent on measuring launches outside the job's step, when each piece of work gets one result.
 /// A short program has only such launches. A long one has hundreds in its start-up, and each costs half a second.
-class Allowance {
+class StartupBudget {
  public:
-  explicit Allowance(Instant start) : start_(start) {}
+  explicit StartupBudget(Instant start) : start_(start) {}
 
   bool is_left(Instant now) const;
   void spend(Duration time) { spent_ += time; }

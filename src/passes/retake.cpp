@@ -39,19 +39,19 @@ bool Retake::begin_round(const std::vector<PassRecord>& samples) {
   return true;
 }
 
-Retake::Verdict Retake::judge(uint32_t pass, std::optional<double> duration_ns) {
-  if (kept_ns_.empty() || !duration_ns || untimed_.contains(pass)) return Verdict::kKeep;
+Retake::Decision Retake::judge(uint32_t pass, std::optional<double> duration_ns) {
+  if (kept_ns_.empty() || !duration_ns || untimed_.contains(pass)) return Decision::kKeep;
   kept_ns_.push_back(*duration_ns);
   if (all_agree(kept_ns_)) {
     rejected_ns_.clear();
-    return Verdict::kKeep;
+    return Decision::kKeep;
   }
   kept_ns_.pop_back();
   rejected_ns_.push_back(*duration_ns);
-  if (++undone_ > kMostUndonePerPass * passes_) return Verdict::kGiveUp;
-  if (rejected_ns_.size() < passes_) return Verdict::kUndo;
+  if (++undone_ > kMostUndonePerPass * passes_) return Decision::kGiveUp;
+  if (rejected_ns_.size() < passes_) return Decision::kUndo;
   kept_ns_ = {middle_of(std::exchange(rejected_ns_, {}))};
-  return Verdict::kStartOver;
+  return Decision::kStartOver;
 }
 
 }  // namespace prof

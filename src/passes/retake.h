@@ -15,7 +15,7 @@ namespace prof {
 /// known by then, so a pass that departs from it can be undone before the next is added.
 class Retake {
  public:
-  enum class Verdict {
+  enum class Decision {
     kKeep,
     kUndo,
     kStartOver,  ///< The work has settled at another duration.
@@ -27,7 +27,7 @@ class Retake {
   bool has_begun() const { return rounds_ > 0; }
 
   /// Call this only for a pass that has the launch to itself, as undoing a batch would cost others their pass.
-  Verdict judge(uint32_t pass, std::optional<double> duration_ns);
+  Decision judge(uint32_t pass, std::optional<double> duration_ns);
 
  private:
   int rounds_ = 0;

@@ -21,7 +21,7 @@ inline void print_every_page(Store& store) {
   write_perfetto(store, nowhere);
   write_html(
       store, {}, [](const RunInfo& run, const std::string&) { return run.command; }, nowhere);
-  describe_shortfall(store);
+  describe_missing_passes(store);
   Store::in_memory().add(store);
 }
 

@@ -17,7 +17,7 @@ void Ledger::approach(WorkKey work) {
 void Ledger::measure(WorkKey work, uint32_t cheap_pass) {
   require(is_open(work), "a rank was told to collect for no result");
   if (!spread_.open_pass()) {
-    if (spread_.turn_of(work, std::nullopt) == PassScheduler::Turn::kCut) apply(spread_.cut(work));
+    if (spread_.action_for(work, std::nullopt) == PassScheduler::Action::kCut) apply(spread_.cut(work));
     spread_.begin(work, RangeMode::kAuto, cheap_pass);
   }
   spread_.take(work);

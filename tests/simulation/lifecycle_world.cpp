@@ -402,7 +402,7 @@ class SimulatedProf {
           [&](const RunLifecycle::StandAlone& order) {
             note("failovers");
             become_head("");
-            job_->succeed(order.ack);
+            job_->stand_in_for(order.ack);
             say_hello(1);
             if (has_agent_) introduce_agent();
           },

@@ -37,7 +37,7 @@ const char* name_of(const Held& held) {
 }
 
 struct Node {
-  NodeAggregator combiner;
+  NodeAggregator aggregator;
   std::vector<NodeArrival::Caller> callers;
   Instant uplink_free;
   Instant downlink_free;
@@ -73,7 +73,7 @@ class World {
     for (int first = 0; first < size(); first += job_.ranks_per_peer) {
       head_.add_peer(peer_of(first), {.host = "node"}, std::min(job_.ranks_per_peer, size() - first));
       if (job_.peers_per_node > 0)
-        nodes_[node_of(first)].combiner.on_downstream(link_of(first), JobStart{.peer = peer_of(first)});
+        nodes_[node_of(first)].aggregator.on_downstream(link_of(first), JobStart{.peer = peer_of(first)});
     }
     for (int r = 0; r < size(); ++r) {
       if (plan(r).joins) after(plan(r).start, [this, r] { send(r, Hello{.rank = r}); });
@@ -143,16 +143,16 @@ class World {
     transmit(rank(r).uplink_free, [this, r, said = std::move(what)] {
       rank(r).under_way.push_back(said);
       if (job_.peers_per_node == 0) return reach_head(said.message);
-      NodeAggregator& combiner = nodes_.at(node_of(r)).combiner;
-      combiner.add(link_of(r), encode<ProfToHead>(said.message), &said.message, now_);
-      events_.emplace(combiner.due().value(), [this, r] { send_bundle(node_of(r)); });
+      NodeAggregator& aggregator = nodes_.at(node_of(r)).aggregator;
+      aggregator.add(link_of(r), encode<ProfToHead>(said.message), &said.message, now_);
+      events_.emplace(aggregator.due().value(), [this, r] { send_bundle(node_of(r)); });
     });
   }
 
   void send_bundle(uint64_t number) {
     Node& node = nodes_.at(number);
-    if (!node.combiner.due() || node.combiner.due() > now_) return;
-    transmit(node.uplink_free, [this, number, bundle = node.combiner.take(now_)] {
+    if (!node.aggregator.due() || node.aggregator.due() > now_) return;
+    transmit(node.uplink_free, [this, number, bundle = node.aggregator.take(now_)] {
       for (const Bundle::Part& part : bundle.parts) {
         const ProfToHead message = decode<ProfToHead>(part.bytes).value();
         const auto* merged = std::get_if<NodeArrival>(&message);
@@ -166,7 +166,7 @@ class World {
     const auto last_hop = [this, r, to] { transmit(rank(r).downlink_free, [this, r, to] { receive(r, to); }); };
     if (job_.peers_per_node == 0) return last_hop();
     transmit(nodes_.at(node_of(r)).downlink_free, [this, r, last_hop, to] {
-      nodes_.at(node_of(r)).combiner.on_downstream(link_of(r), to);
+      nodes_.at(node_of(r)).aggregator.on_downstream(link_of(r), to);
       last_hop();
     });
   }
@@ -232,7 +232,7 @@ class World {
       match(
           output, [&](const Head::ToPeer& to) { pass_on(to.message); },
           [&](const Head::ToNode& to) {
-            for (const auto& [link, own] : nodes_.at(to.link).combiner.share_out(to.message)) pass_on(own);
+            for (const auto& [link, own] : nodes_.at(to.link).aggregator.share_out(to.message)) pass_on(own);
           });
     }
     tally_.releases += releases.size();
@@ -245,8 +245,8 @@ class World {
     const auto& message = to.message;
     Rank& self = rank(r);
     if (!self.running) return;
-    if (const auto* welcome = std::get_if<RankAssigned>(&message)) {
-      require(welcome->rank == r, "a rank was given another number");
+    if (const auto* config = std::get_if<RankAssigned>(&message)) {
+      require(config->rank == r, "a rank was given another number");
       send(r, CommunicatorJoined{1, size(), r});
       send(r, CommunicatorJoined{static_cast<uint64_t>(2 + half_of(r)), half_size(half_of(r)),
                                  r - half_of(r) * half_size(0)});

@@ -164,7 +164,7 @@ class Search {
 
 }  // namespace
 
-RendezvousPlan plan_meeting(const std::optional<Placement>& placement, const TcpOverrides& overrides) {
+RendezvousPlan plan_rendezvous(const std::optional<Placement>& placement, const TcpOverrides& overrides) {
   const int default_port = kDefaultPort + (overrides.programs_port == kDefaultPort ? 1 : 0);
   RendezvousPlan plan{.host = overrides.host.value_or(kLoopback), .ports = {overrides.port.value_or(default_port)}};
   plan.peers = overrides.peers.value_or(placement ? placement->size : 2);
@@ -192,8 +192,8 @@ RendezvousPlan plan_meeting(const std::optional<Placement>& placement, const Tcp
   return plan;
 }
 
-Rendezvous meet(const RendezvousPlan& plan, const Environment& environment, Instant deadline,
-                const std::function<bool()>& interrupted, const StartRelay& start_relay) {
+Rendezvous find_head(const RendezvousPlan& plan, const Environment& environment, Instant deadline,
+                     const std::function<bool()>& interrupted, const StartRelay& start_relay) {
   Search search(plan, environment);
   Rendezvous rendezvous;
   const Instant serve_from = Clock::now() + (plan.prefers_to_serve ? 0s : 1s);

@@ -37,7 +37,7 @@ struct RendezvousPlan {
   int peers_on_node = 1;
 };
 
-RendezvousPlan plan_meeting(const std::optional<Placement>& placement, const TcpOverrides& overrides);
+RendezvousPlan plan_rendezvous(const std::optional<Placement>& placement, const TcpOverrides& overrides);
 
 /// Holds a hub at the head, a link at the others, and neither if the head was not found.
 struct Rendezvous {
@@ -54,7 +54,7 @@ struct Rendezvous {
 using StartRelay = std::function<bool(const Descriptor& listener, const TcpAddress& head, const JobKeys& keys)>;
 
 /// Finds or becomes the head. Throws CommunicatorError if there is no secret, or the head cannot listen.
-Rendezvous meet(const RendezvousPlan& plan, const Environment& environment, Instant deadline,
-                const std::function<bool()>& interrupted, const StartRelay& start_relay = {});
+Rendezvous find_head(const RendezvousPlan& plan, const Environment& environment, Instant deadline,
+                     const std::function<bool()>& interrupted, const StartRelay& start_relay = {});
 
 }  // namespace prof

@@ -37,7 +37,7 @@ void Context::Lock::lock() {
 void Context::Lock::await_measured_launch() {
   const PassDriver& passes = *operator->();
   if (!passes.state().is_launching()) return;
-  const Duration timeout = drain().backoff().allowance(passes.last_work(), Clock::now());
+  const Duration timeout = drain().backoff().timeout(passes.last_work(), Clock::now());
   const auto has_returned = [&] {
     lock_.unlock();
     std::this_thread::yield();

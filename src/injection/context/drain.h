@@ -29,7 +29,7 @@ class Drain {
  private:
   bool wait(WorkKey work, DrainBackoff& backoff) {
     const Instant start = Clock::now();
-    const Duration timeout = backoff.allowance(work, start);
+    const Duration timeout = backoff.timeout(work, start);
     const bool drained = within(timeout);
     waited_ns_ += to_nanoseconds(Clock::now() - start);
     drained ? backoff.succeeded() : backoff.failed(work, timeout, Clock::now());

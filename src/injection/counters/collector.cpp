@@ -86,7 +86,7 @@ Collector::Collector(GpuContext& gpu, Rank& rank) : gpu_(gpu), rank_(rank), resu
       std::clamp<uint64_t>(limits::kBatchPasses / std::max(counter_passes(), 1U), 1, limits::kBatchLaunches);
   if (settings.filter_mode != FilterMode::kPerLaunchConfig)
     batch_limit = std::min(batch_limit, settings.launch_count.value_or(batch_limit));
-  scheduler_ = PassScheduler(counter_passes(), settings.reruns() ? 1 : batch_limit);
+  scheduler_ = PassScheduler(counter_passes(), settings.is_app_replay() ? 1 : batch_limit);
 }
 
 void Collector::open(WorkKey work, Result result, OpenResults::Origin origin, std::optional<WorkKey> replaces) {
@@ -162,9 +162,9 @@ bool Collector::measure(const PassRequest& request) {
   const WorkKey work = request.work;
   if (!open_pass()) {
     if (request.place && !request.replayed) drop_fragments(*request.place);
-    const PassScheduler::Turn turn = scheduler_.turn_of(work, request.place);
-    if (turn == PassScheduler::Turn::kWait && !request.replayed) return false;
-    if (turn != PassScheduler::Turn::kBegin) apply(scheduler_.cut(work));
+    const PassScheduler::Action action = scheduler_.action_for(work, request.place);
+    if (action == PassScheduler::Action::kWait && !request.replayed) return false;
+    if (action != PassScheduler::Action::kBegin) apply(scheduler_.cut(work));
     if (scheduler_.mode_of(work) == RangeMode::kAuto && !request.may_block) {
       // Passes of the two modes do not mix, and one late peer is no reason to give up exact durations.
       if (results_.miss(work, "its gate was incomplete") < kMissesBeforeChange) return false;
@@ -237,7 +237,7 @@ bool Collector::start_counters(const PassRequest& request) {
   // Undoing a pass of a retake restarts the profiler, and a rewound profiler's ranges would then have other names.
   if (request.replayed && !scheduler_.mode_of(request.work) && !results_.is_retake(request.work)) profiler().rewind();
   // Under application replay the passes have to come in order, one in each run.
-  const auto cheap_pass = rank_.settings().reruns() ? std::nullopt : profiler().cheap_pass(mode);
+  const auto cheap_pass = rank_.settings().is_app_replay() ? std::nullopt : profiler().cheap_pass(mode);
   const PassScheduler::Pass pass = scheduler_.begin(request.work, mode, cheap_pass, plan_batch(request));
   try {
     retry_while_busy([&] { start_profiler(pass, request.work); });
@@ -330,9 +330,9 @@ void Collector::check_range_contents(uint64_t contents) {
   const WorkKey work = pass_.launches.front().work;
   Result& result = results_.edit(work);
   const bool first = is_sampling() ? result.passes_done == 0 : scheduler_.open_pass().value().first;
-  if (first && result.contents != contents && result.progress.probes > 0 && !rank_.settings().reruns()) {
+  if (first && result.contents != contents && result.progress.sampler_passes > 0 && !rank_.settings().is_app_replay()) {
     // The warp samples are of a range that held other launches, as a first step often does.
-    result.passes_done -= std::exchange(result.progress.probes, 0);
+    result.passes_done -= std::exchange(result.progress.sampler_passes, 0);
     result.code.clear();
   }
   if (first) result.contents = contents;
@@ -344,7 +344,7 @@ bool Collector::close_pass() {
   if (const auto work = pass_.failed_launch; work && results_.contains(*work))
     results_.fail(*work, "the launch failed");
   forget_dropped();
-  if (rank_.settings().reruns()) suspend(pass_.launches.front().work);
+  if (rank_.settings().is_app_replay()) suspend(pass_.launches.front().work);
   pass_ = {};
   return completed;
 }
@@ -381,11 +381,11 @@ bool Collector::close_counters() {
   }
   const WorkKey work = pass_.launches.front().work;
   const bool is_judged = launches == 1 && !pass_.backup.empty() && results_.is_retake(work);
-  const auto verdict = is_judged ? results_.judge(work, pass.index, durations_ns.front()) : Retake::Verdict::kKeep;
-  if (verdict != Retake::Verdict::kKeep) {
+  const auto verdict = is_judged ? results_.judge(work, pass.index, durations_ns.front()) : Retake::Decision::kKeep;
+  if (verdict != Retake::Decision::kKeep) {
     restore_image(pass);
-    apply(scheduler_.discard(verdict == Retake::Verdict::kUndo));
-    return verdict == Retake::Verdict::kGiveUp;
+    apply(scheduler_.discard(verdict == Retake::Decision::kUndo));
+    return verdict == Retake::Decision::kGiveUp;
   }
   const PassScheduler::Outcome outcome = scheduler_.finish();
   record(pass, outcome, durations_ns);
@@ -421,7 +421,7 @@ void Collector::discard(const PassScheduler::Pass& pass) {
   const bool start_over = pass_.diverged && (misses >= kMissesBeforeChange ||
                                              results_.at(pass_.launches.front().work).progress.counter_passes == 1);
   const bool is_restored = !pass_.backup.empty() && !pass_.failed_launch;
-  apply(scheduler_.discard(is_restored && (!start_over || rank_.settings().reruns())));
+  apply(scheduler_.discard(is_restored && (!start_over || rank_.settings().is_app_replay())));
 }
 
 bool Collector::is_time_sliced(const PassRequest& launch, const Result& result) const {
@@ -446,7 +446,7 @@ void Collector::record(const PassScheduler::Pass& pass, const PassScheduler::Out
     Result& result = results_.edit(launch.work);
     if (!pass_.failure.empty()) result.progress.failed_pass = "its pass failed (" + pass_.failure + ")";
     PassRecord sample{launch.index, pass.index, durations_ns[range]};
-    if (settings.reruns() && !complete) save_for_next_run(result, outcome.passes_done, image);
+    if (settings.is_app_replay() && !complete) save_for_next_run(result, outcome.passes_done, image);
     std::vector<Metric> values;
     if (pass_.failure.empty())
       values = counters_->evaluate(image, range, complete && result.progress.failed_pass.empty());
@@ -464,7 +464,7 @@ void Collector::record(const PassScheduler::Pass& pass, const PassScheduler::Out
 }
 
 void Collector::save_for_next_run(const Result& result, uint32_t passes_done, std::span<const uint8_t> image) {
-  if (image.size() <= limits::kParkedImageBytes)
+  if (image.size() <= limits::kSavedCountersBytes)
     return rank_.send(SavedCounters{result.slot, passes_done, {image.begin(), image.end()}});
   rank_.tell(Notice::Level::kError,
              "These metrics have too many counters to carry from one run of the program to the next. Ask for "

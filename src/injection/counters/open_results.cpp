@@ -43,7 +43,8 @@ void OpenResults::open(WorkKey work, Result result, Origin origin, std::optional
 
 void OpenResults::adopt(WorkKey work, Result result) {
   Entry entry{std::move(result)};
-  entry.kinds.resize(std::min<size_t>(entry.result.progress.probes, entry.result.samples.size()), PassKind::kSampler);
+  entry.kinds.resize(std::min<size_t>(entry.result.progress.sampler_passes, entry.result.samples.size()),
+                     PassKind::kSampler);
   entry.kinds.resize(entry.result.samples.size(), PassKind::kCounters);
   open_.emplace(work, std::move(entry));
 }
@@ -119,7 +120,7 @@ void OpenResults::complete(WorkKey work) {
   if (agree || !entry.retake.has_begun()) publish(result);
 
   // Time slices would spoil the next passes too, and application replay has no launch to spare in this run.
-  if (!agree && !result.time_sliced && !rank_.settings().reruns() && entry.retake.begin_round(counted))
+  if (!agree && !result.time_sliced && !rank_.settings().is_app_replay() && entry.retake.begin_round(counted))
     return reopen(entry);
   auto closed = open_.extract(work);
   if (entry.mixed == 0) return;
@@ -153,11 +154,11 @@ int OpenResults::miss(WorkKey work, const std::string& reason) {
   return ++entry.misses;
 }
 
-Retake::Verdict OpenResults::judge(WorkKey work, uint32_t pass, std::optional<double> duration_ns) {
+Retake::Decision OpenResults::judge(WorkKey work, uint32_t pass, std::optional<double> duration_ns) {
   Entry& entry = open_.at(work);
-  const Retake::Verdict verdict = entry.retake.judge(pass, duration_ns);
-  if (verdict != Retake::Verdict::kKeep) ++entry.attempts;
-  if (verdict == Retake::Verdict::kGiveUp) drop(work);
+  const Retake::Decision verdict = entry.retake.judge(pass, duration_ns);
+  if (verdict != Retake::Decision::kKeep) ++entry.attempts;
+  if (verdict == Retake::Decision::kGiveUp) drop(work);
   return verdict;
 }
 
@@ -237,7 +238,7 @@ std::optional<Result> OpenResults::close(WorkKey work, const std::string& reason
   if (entry.replaces || entry.result.announced) return std::nullopt;
   entry.result.note = reason;
   for (Metric& metric : entry.result.metrics) {
-    if (!metric.measured() && (metric.reason.empty() || !is_probe_metric(metric.name))) metric.reason = reason;
+    if (!metric.measured() && (metric.reason.empty() || !is_sampler_metric(metric.name))) metric.reason = reason;
   }
   return std::move(entry.result);
 }

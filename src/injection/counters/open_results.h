@@ -62,7 +62,7 @@ class OpenResults {
 
   bool is_retake(WorkKey work) const { return contains(work) && open_.at(work).result.announced; }
   /// Decides whether to keep a retake's pass, in which the work's launch was alone.
-  Retake::Verdict judge(WorkKey work, uint32_t pass, std::optional<double> duration_ns);
+  Retake::Decision judge(WorkKey work, uint32_t pass, std::optional<double> duration_ns);
   void drop_retakes();
 
   /// Finds the oldest result in the scope that needs a stand-in: neither its work nor its stand-in's still recurs.

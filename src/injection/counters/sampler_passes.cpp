@@ -62,14 +62,14 @@ bool SamplerPasses::may_repeat() const {
 
 bool SamplerPasses::is_due(const Result& result) const {
   const Progress& progress = result.progress;
-  return progress.probes < plan_.leading_samplers ||
-         (progress.probes < passes() && progress.counter_passes == plan_.passes);
+  return progress.sampler_passes < plan_.leading_samplers ||
+         (progress.sampler_passes < passes() && progress.counter_passes == plan_.passes);
 }
 
 void SamplerPasses::start(const Result& result, bool has_counters) {
   // A sampler that is started while another process holds the counters fails silently, and for good.
   if (!has_counters) counters_.require_counters();
-  running_ = plan_.samplers.at(result.progress.probes).get();
+  running_ = plan_.samplers.at(result.progress.sampler_passes).get();
   failure_ = result.workload == Workload::kGraph && running_->breaks_graphs() ? kNoPatchedGraphs : "";
   try {
     if (failure_.empty()) running_->start(span_of(result));
@@ -104,7 +104,7 @@ void SamplerPasses::stop(Result* result, uint64_t launch) {
     const bool again = !reading.overflow.empty() && running_->adapts() && span_ns > 2 * span_of(*result);
     if (again) result->progress.span_ns = span_ns;
     result->samples.push_back({launch, result->passes_done++});
-    ++(again ? result->passes_total : result->progress.probes);
+    ++(again ? result->passes_total : result->progress.sampler_passes);
     if (!again) record(std::move(reading), *result);
   }
   running_ = nullptr;

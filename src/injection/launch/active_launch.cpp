@@ -5,7 +5,7 @@
 namespace prof {
 
 void ActiveLaunch::start_with_peers(ArrivalTimer& timer, ArrivalRecord record, const Release& gate) {
-  record.lined_up = measurement_ && measurement_->starts_together();
+  record.had_start_barrier = measurement_ && measurement_->starts_together();
   timer.start(record, gate);
   if (gate.release_id != 0) gate_.emplace(Gate{timer, std::move(record), gate});
 }

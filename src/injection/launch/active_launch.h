@@ -26,7 +26,7 @@ class ActiveLaunch {
 
   /// Waits at the gate's start barrier, if it has one. `finish` then records the arrival and waits at the exit barrier.
   void start_with_peers(ArrivalTimer& timer, ArrivalRecord record, const Release& gate);
-  /// Has `finish` take the time since `start` off the policy's allowance.
+  /// Has `finish` take the time since `start` off the policy's budget.
   void charge(ResultPolicy& policy, Instant start) { charge_ = {&policy, start}; }
   /// The last step before the launch is made. A launch that carries no counters is admitted to its context.
   void admit(bool may_call_cuda = true);

@@ -20,14 +20,14 @@ bool ArrivalTimer::join_barrier(uint64_t barrier, int64_t release_id) {
 
 void ArrivalTimer::start(ArrivalRecord& record, const Release& gate) {
   after_ = ArrivalRecord::kDisturbed;
-  if (gate.start_barrier != 0) record.lined_up = join_barrier(gate.start_barrier, gate.release_id);
+  if (gate.start_barrier != 0) record.had_start_barrier = join_barrier(gate.start_barrier, gate.release_id);
   record.started_ns = rank_.now_ns();
 }
 
 void ArrivalTimer::finish(ArrivalRecord record, const Release& gate) {
   record.release_id = gate.release_id;
   record.process = rank_.process();
-  if (records_++ < limits::kPassages) rank_.send(std::move(record));
+  if (records_++ < limits::kArrivalRecords) rank_.send(std::move(record));
   if (gate.exit_barrier == 0) return;
   const auto busy = rank_.activity().busy();
   if (!join_barrier(gate.exit_barrier, gate.release_id)) after_ = ArrivalRecord::kDisturbed;

@@ -19,9 +19,9 @@ void NvtxRanges::configure(const Settings& settings, Window& window) {
 }
 
 void NvtxRanges::note_seen(const NvtxRange& range, bool pushed) {
-  if (seen_keys_.size() >= limits::kCensusRanges || range.name.empty()) return;
+  if (seen_keys_.size() >= limits::kFilterStatsRanges || range.name.empty()) return;
   // Half of the room is kept for new kinds of name, so that "step 1" to "step 9999" cannot take it all.
-  const bool roomy = seen_keys_.size() < limits::kCensusRanges / 2;
+  const bool roomy = seen_keys_.size() < limits::kFilterStatsRanges / 2;
   const uint64_t key = range_key(range) + (roomy ? stable_hash(range.name) : 0) + (pushed ? 1 : 0);
   if (seen_keys_.insert(key).second) newly_seen_.push_back({range, pushed});
 }

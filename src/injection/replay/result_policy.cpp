@@ -29,12 +29,12 @@ bool ResultPolicy::has_time_for(const SelectedLaunch& selected) {
   const bool is_limited = settings_.replay == ReplayMode::kAuto || settings_.replay == ReplayMode::kSpread;
   if (!once_per_work_ || !is_limited || selected.is_in_steady_step()) return true;
   const std::lock_guard lock(mutex_);
-  return allowance_.is_left(Clock::now());
+  return budget_.is_left(Clock::now());
 }
 
 void ResultPolicy::spend(Duration time) {
   const std::lock_guard lock(mutex_);
-  allowance_.spend(time);
+  budget_.spend(time);
 }
 
 }  // namespace prof

@@ -31,7 +31,7 @@ class ResultPolicy {
   LaunchSelector& selector_;
   std::atomic<bool> once_per_work_ = false;
   Mutex mutex_{LockLevel::kLeaf};
-  Allowance allowance_{Clock::now()};
+  StartupBudget budget_{Clock::now()};
 };
 
 }  // namespace prof

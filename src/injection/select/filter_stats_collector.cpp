@@ -11,7 +11,7 @@ namespace prof {
 void FilterStatsCollector::note(const KernelName& kernel) {
   if (closed()) return;
   const std::lock_guard lock(mutex_);
-  if (name_bytes_ > limits::kCensusNameBytes || !known_kernels_.insert(stable_hash(kernel.mangled)).second) return;
+  if (name_bytes_ > limits::kFilterStatsNameBytes || !known_kernels_.insert(stable_hash(kernel.mangled)).second) return;
   name_bytes_ += kernel.size_bytes();
   new_kernels_.push_back(kernel);
 }
@@ -24,12 +24,12 @@ std::optional<FilterStats> FilterStatsCollector::take(bool last) {
                    .matched_on_other_thread = other_thread_};
   bool has_news = last || !news.kernels.empty() || !news.ranges.empty() ||
                   news.matched_on_other_thread != sent_.matched_on_other_thread;
-  for (size_t i = 0; i < kHurdles; ++i) {
-    news.stopped[i] = stopped_[i] - sent_.stopped[i];
-    has_news = has_news || (news.stopped[i] > 0 && sent_.stopped[i] == 0);
+  for (size_t i = 0; i < kRejectReasons; ++i) {
+    news.rejected[i] = rejected_[i] - sent_.rejected[i];
+    has_news = has_news || (news.rejected[i] > 0 && sent_.rejected[i] == 0);
   }
   if (!has_news) return std::nullopt;
-  sent_.add({.stopped = news.stopped, .matched_on_other_thread = news.matched_on_other_thread});
+  sent_.add({.rejected = news.rejected, .matched_on_other_thread = news.matched_on_other_thread});
   return news;
 }
 

@@ -19,7 +19,7 @@ class FilterStatsCollector {
   void close() { closed_ = true; }
 
   void count(RejectReason reason, uint64_t launches = 1) {
-    if (!closed()) stopped_[static_cast<size_t>(reason)].fetch_add(launches, std::memory_order_relaxed);
+    if (!closed()) rejected_[static_cast<size_t>(reason)].fetch_add(launches, std::memory_order_relaxed);
   }
   void note(const KernelName& kernel);
   bool wants_other_thread_match() const { return !closed() && !other_thread_.load(std::memory_order_relaxed); }
@@ -30,7 +30,7 @@ class FilterStatsCollector {
 
  private:
   std::atomic<bool> closed_ = false;
-  std::array<std::atomic<uint64_t>, kHurdles> stopped_{};
+  std::array<std::atomic<uint64_t>, kRejectReasons> rejected_{};
   std::atomic<bool> other_thread_ = false;
 
   Mutex mutex_{LockLevel::kFilterStats};

@@ -50,7 +50,7 @@ void Head::close_peer(int peer, const std::string& loss, Instant now) {
   review(now);
 }
 
-void Head::succeed(const std::optional<JobDoneAck>& ack) {
+void Head::stand_in_for(const std::optional<JobDoneAck>& ack) {
   prof_lost_ = !ack;
   if (const auto rank = ack.value_or(JobDoneAck{}).failed_rank) failed_.insert(*rank);
 }

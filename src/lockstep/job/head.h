@@ -50,7 +50,7 @@ class Head {
   bool degraded() const { return degraded_; }
   std::optional<int> failed_rank() const { return failed_.empty() ? std::nullopt : std::optional(*failed_.begin()); }
   /// This head stands in for another, which left with `ack` or, if there is none, was lost.
-  void succeed(const std::optional<JobDoneAck>& ack);
+  void stand_in_for(const std::optional<JobDoneAck>& ack);
   Output take_output();
 
  private:

@@ -52,7 +52,7 @@ struct Options {
   Collection collection;
   CodeOptions code;
   ProgramOptions program;
-  bool parks_in_memory = false;  ///< Application replay keeps its counter images in memory between runs.
+  bool keeps_counters_in_memory = false;  ///< Application replay keeps its counter images in memory between runs.
 
   CommunicatorKind communicator = CommunicatorKind::kNone;
   TcpOverrides tcp;

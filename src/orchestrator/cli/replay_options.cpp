@@ -23,11 +23,11 @@ bool has_loaded_mpi(pid_t pid) {
 
 }  // namespace
 
-std::string bar_to_rerun(pid_t pid) {
+std::string obstacle_to_rerun(pid_t pid) {
   return is_in_mpi_step() && has_loaded_mpi(pid) ? "a rank cannot call MPI_Init twice in one job step" : "";
 }
 
-std::string keep_to_one_run(const Options& options, const std::string& obstacle, Settings& settings) {
+std::string fall_back_to_one_run(const Options& options, const std::string& obstacle, Settings& settings) {
   const ReplayMode asked =
       std::exchange(settings.replay, settings.by_range() ? ReplayMode::kRange : ReplayMode::kSpread);
   settings.spread_because = obstacle;
@@ -69,14 +69,14 @@ void bind_replay(Arguments& arguments, Options& options) {
   arguments.bind(
       "--app-replay-mode", settings.app_pairing,
       {{"balanced", AppPairing::kBalanced}, {"strict", AppPairing::kStrict}, {"relaxed", AppPairing::kRelaxed}});
-  options.parks_in_memory = arguments.is("--app-replay-buffer", "memory");
+  options.keeps_counters_in_memory = arguments.is("--app-replay-buffer", "memory");
 
   const auto warn_of = [&](std::initializer_list<const char*> names, const std::string& when) {
     for (const char* name : names) {
       if (arguments.has(name)) options.warnings.push_back(name + (" has no effect " + when));
     }
   };
-  if (!settings.reruns())
+  if (!settings.is_app_replay())
     warn_of({"--app-replay-match", "--app-replay-mode", "--app-replay-buffer"},
             "without --replay-mode application or app-range.");
   if (settings.by_range()) {
@@ -86,8 +86,8 @@ void bind_replay(Arguments& arguments, Options& options) {
     settings.collectives.clear();
     settings.collective_min_bytes = 0;
   }
-  if (settings.reruns() && process_variable("TORCHELASTIC_USE_AGENT_STORE") == "True")
-    options.warnings.push_back(keep_to_one_run(options, "a rank cannot join torchrun's store twice", settings));
+  if (settings.is_app_replay() && process_variable("TORCHELASTIC_USE_AGENT_STORE") == "True")
+    options.warnings.push_back(fall_back_to_one_run(options, "a rank cannot join torchrun's store twice", settings));
 }
 
 }  // namespace prof

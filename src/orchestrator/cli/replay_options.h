@@ -6,9 +6,9 @@
 namespace prof {
 
 /// Returns why the program that process `pid` belongs to cannot be started again, or an empty text if it can.
-std::string bar_to_rerun(pid_t pid);
+std::string obstacle_to_rerun(pid_t pid);
 /// Switches the settings to the nearest replay mode that needs only one run, and returns the warning for that.
-std::string keep_to_one_run(const Options& options, const std::string& obstacle, Settings& settings);
+std::string fall_back_to_one_run(const Options& options, const std::string& obstacle, Settings& settings);
 /// Rewrites the user's command with `prof` in front of the launcher, where it can start the whole job again.
 std::string command_above_launcher(const Options& options);
 

@@ -23,7 +23,7 @@ std::string describe_communicator(const Options& options) {
                                             : "as many ranks as the launcher starts");
   }
   const auto placement = detect_placement();
-  const RendezvousPlan plan = plan_meeting(placement, options.tcp);
+  const RendezvousPlan plan = plan_rendezvous(placement, options.tcp);
   return fmt::format("tcp, {}, head at {}:{}{}", counted(static_cast<uint64_t>(plan.peers), "peer", "peers"), plan.host,
                      plan.ports.front(),
                      placement ? fmt::format(", rank {} under {}", placement->rank, placement->launcher) : "");

@@ -51,7 +51,7 @@ std::set<std::string> planned_metrics(const Options& options) {
   Catalog catalog = Catalog::chosen(options.collection.chips);
   for (const std::string& metric : wanted) {
     Chip::Names full{metric};
-    if (!is_launch_metric(metric) && !is_probe_metric(metric) && !options.collection.known.formulas.contains(metric))
+    if (!is_launch_metric(metric) && !is_sampler_metric(metric) && !options.collection.known.formulas.contains(metric))
       catalog.any([&](const Chip& chip) { return !(full = chip.complete(metric)).empty(); });
     names.insert(full.begin(), full.end());
   }

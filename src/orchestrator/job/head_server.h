@@ -20,7 +20,7 @@ class HeadServer final : public HeadLink {
   /// Sends the acknowledgements that were held back.
   ~HeadServer() override;
 
-  void succeed(const std::optional<JobDoneAck>& ack) { job_.succeed(ack); }
+  void stand_in_for(const std::optional<JobDoneAck>& ack) { job_.stand_in_for(ack); }
   void send(ProfToHead message) override { on_message(JobLifecycle::kOwnLink, std::move(message)); }
   void upload(const Upload& upload) override { job_.on_own_upload(upload, Clock::now()); }
   std::optional<Incoming> receive(Poll pace) override;

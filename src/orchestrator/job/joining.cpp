@@ -59,7 +59,7 @@ Joining join_job(const Options& options, const std::optional<ReportPath>& path, 
   raise_descriptor_limit();
   const double timeout_s = options.settings.communicator_timeout_s;
   const Instant deadline = Clock::now() + from_seconds(timeout_s);
-  const RendezvousPlan plan = plan_meeting(detect_placement(), options.tcp);
+  const RendezvousPlan plan = plan_rendezvous(detect_placement(), options.tcp);
   Joining joining{.head_host = plan.host};
   const auto interrupted = [&] {
     return joining.stop_signal != 0 || (joining.stop_signal = signals.stop_request()) != 0;
@@ -67,7 +67,8 @@ Joining join_job(const Options& options, const std::optional<ReportPath>& path, 
 
   while (true) {
     const bool has_peers = options.communicator == CommunicatorKind::kTcp && plan.peers > 1;
-    Rendezvous rendezvous = has_peers ? meet(plan, process_variable, deadline, interrupted, start_relay) : Rendezvous();
+    Rendezvous rendezvous =
+        has_peers ? find_head(plan, process_variable, deadline, interrupted, start_relay) : Rendezvous();
     joining.alone = !rendezvous.failure.empty();
     joining.peers = rendezvous.hub || rendezvous.link ? plan.peers : 1;
     if (rendezvous.link) {

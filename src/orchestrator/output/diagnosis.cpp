@@ -21,7 +21,7 @@ constexpr size_t kMostShown = 8;
 constexpr size_t kShownNameBytes = 200;
 
 /// Describes the launches that each RejectReason turned away, in the order of that enumeration.
-constexpr std::array<std::string_view, kHurdles> kRejections{
+constexpr std::array<std::string_view, kRejectReasons> kRejections{
     "with a name that does not match",
     "on another context or stream than --kernel-id names",
     "while profiling was off, before cudaProfilerStart or after cudaProfilerStop",
@@ -78,11 +78,11 @@ class Diagnosis {
  private:
   void count_launches() {
     Lines rejections;
-    for (size_t i = 0; i < kHurdles; ++i) {
-      if (filter_stats_.stopped[i] > 0)
-        rejections.push_back(fmt::format("{} {}", filter_stats_.stopped[i], kRejections[i]));
+    for (size_t i = 0; i < kRejectReasons; ++i) {
+      if (filter_stats_.rejected[i] > 0)
+        rejections.push_back(fmt::format("{} {}", filter_stats_.rejected[i], kRejections[i]));
     }
-    const uint64_t total = std::accumulate(filter_stats_.stopped.begin(), filter_stats_.stopped.end(), uint64_t{0});
+    const uint64_t total = std::accumulate(filter_stats_.rejected.begin(), filter_stats_.rejected.end(), uint64_t{0});
     lines_.push_back(total == 0 ? "No kernel launch was seen."
                                 : fmt::format("{} seen: {}.", counted(total, "launch was", "launches were"),
                                               join(rejections, "; ")));

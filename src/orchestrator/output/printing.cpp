@@ -43,7 +43,7 @@ void print_results(Store& store, const Options& options, Console& console) {
 }
 
 void present(Recorder::Outcome& outcome, const Options& options, Console& console) {
-  for (std::string& line : describe_shortfall(outcome.store)) console.warn(std::move(line));
+  for (std::string& line : describe_missing_passes(outcome.store)) console.warn(std::move(line));
   if (auto line = describe_coverage(outcome.store)) console.info(std::move(*line));
   const bool unsaved = !outcome.failure.empty() && outcome.path.empty();
   if (!outcome.failure.empty()) {

@@ -85,7 +85,7 @@ class MetricPlanner {
     append(settings.section_metrics, expanded_);
     settings.section_metrics = collection_.known.formulas.inputs_of(settings.section_metrics);
     for (const std::string& metric : named_) {
-      if (!collection_.extra_suffixes || is_probe_metric(metric)) continue;
+      if (!collection_.extra_suffixes || is_sampler_metric(metric)) continue;
       append(settings.section_metrics, sibling_rollups(metric));
     }
     if (settings.section_metrics.empty() && named_.empty()) {
@@ -126,7 +126,7 @@ class MetricPlanner {
   void require_known(const Argument& item, const std::string& metric) {
     if (is_launch_metric(metric)) return;
     const bool sampled = metric.starts_with(kTimelinePrefix);
-    if (const Names offered = metrics_of(probe_for(metric)); !sampled && !offered.empty()) {
+    if (const Names offered = metrics_of(sampler_for(metric)); !sampled && !offered.empty()) {
       if (std::ranges::count(offered, metric) > 0) return;
       item.refuse("Unknown metric '" + metric + "'." + suggest(metric, offered));
     }

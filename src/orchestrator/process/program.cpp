@@ -36,7 +36,7 @@ std::vector<char*> pointers_to(const std::vector<std::string>& words) {
 
 /// Runs in the forked child, and returns only if it fails. The parent has threads, so it may only make system calls.
 void exec_child(const char* path, char* const* words, char* const* environment, const sigset_t& signal_mask,
-                const Program::Streams& setup) {
+                const Program::Setup& setup) {
   const int input = setup.null_input ? open("/dev/null", O_RDONLY | O_CLOEXEC) : setup.input_fd;
   if (input != STDIN_FILENO && dup2(input, STDIN_FILENO) < 0) return;
   if (setup.output_fd != STDOUT_FILENO && dup2(setup.output_fd, STDOUT_FILENO) < 0) return;
@@ -74,7 +74,7 @@ void Program::check_exists(const std::string& name) {
 }
 
 Program::Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-                 const sigset_t& signal_mask, const Streams& setup) {
+                 const sigset_t& signal_mask, const Setup& setup) {
   std::vector<std::string> environment;
   for (char** entry = environ; *entry != nullptr; ++entry) {
     const std::string name(*entry, std::strcspn(*entry, "="));

@@ -27,7 +27,7 @@ class Program {
   };
 
   /// How the new process is set up between fork and exec.
-  struct Streams {
+  struct Setup {
     bool null_input = false;
     int input_fd = 0;
     int output_fd = 1;
@@ -43,7 +43,7 @@ class Program {
   /// Starts the command with our environment plus `variables`, but without PROF_SECRET.
   /// Throws std::runtime_error.
   Program(const std::vector<std::string>& command, const std::map<std::string, std::string>& variables,
-          const sigset_t& signal_mask, const Streams& setup);
+          const sigset_t& signal_mask, const Setup& setup);
   Program(const Program&) = delete;
   Program& operator=(const Program&) = delete;
 

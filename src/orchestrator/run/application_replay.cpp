@@ -17,7 +17,7 @@ std::string metrics_due(const AppReplayMatcher::Slot& slot, const Result& result
   std::vector<std::string> missing;
   for (const Metric& metric : result.metrics) {
     if (is_launch_metric(metric.name) || !metric.reason.empty()) continue;
-    if (!is_probe_metric(metric.name)) counted.push_back(metric.name);
+    if (!is_sampler_metric(metric.name)) counted.push_back(metric.name);
     if (!metric.measured()) missing.push_back(metric.name);
   }
   if (std::count(missing.begin(), missing.end(), kSampleCountMetric) > 0) return "which samples the warps";
@@ -35,7 +35,7 @@ std::string metrics_due(const AppReplayMatcher::Slot& slot, const Result& result
 ApplicationReplay::ApplicationReplay(const Options& options)
     : options_(options),
       matcher_(options.settings.app_pairing),
-      images_(options.parks_in_memory),
+      images_(options.keeps_counters_in_memory),
       input_offset_(lseek(STDIN_FILENO, 0, SEEK_CUR)),
       run_began_(Clock::now()) {}
 
@@ -45,8 +45,8 @@ void ApplicationReplay::name_process(uint64_t process, int rank) {
                      number == 1 ? fmt::format("rank {}", rank) : fmt::format("process {} of rank {}", number, rank));
 }
 
-ResumeState ApplicationReplay::recall(uint64_t process, const ResumeQuery& query) {
-  ResumeState answer = matcher_.recall(names_[process], query);
+ResumeState ApplicationReplay::resume(uint64_t process, const ResumeQuery& query) {
+  ResumeState answer = matcher_.resume(names_[process], query);
   try {
     if (answer.result) answer.counters = images_.get(answer.slot);
   } catch (const std::runtime_error& error) {

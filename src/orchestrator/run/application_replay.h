@@ -15,7 +15,7 @@ class ApplicationReplay {
 
   /// Gives a process the name by which it is recognised in the next run, and in messages.
   void name_process(uint64_t process, int rank);
-  ResumeState recall(uint64_t process, const ResumeQuery& query);
+  ResumeState resume(uint64_t process, const ResumeQuery& query);
   void note(const Result& result) { matcher_.note(result); }
   void note(const SavedCounters& counters);
   void note(const AgentExit& exit) { started_mpi_ = started_mpi_ || exit.started_mpi; }

@@ -52,7 +52,7 @@ int Supervisor::run() {
   if (is_first) exports_.check();
   if (is_first && options_.baseline) open_report(*options_.baseline);
   variables_ = injection_variables(options_, agents_.socket());
-  if (options_.settings.reruns()) replay_.emplace(options_);
+  if (options_.settings.is_app_replay()) replay_.emplace(options_);
   if (!join()) return lifecycle_.exit_status().decide();
   console_.stop_waiting();
   Program::adopt_orphans();
@@ -173,8 +173,8 @@ void Supervisor::start_program(bool again) {
     if (job().peer == 0) console_.info(line);
   }
   program_.emplace(options_.command.program, variables_, signals_.original_mask(),
-                   Program::Streams{.null_input = options_.program.null_stdin,
-                                    .ends_with_us = launcher_ && launcher_->leaves_orphans()});
+                   Program::Setup{.null_input = options_.program.null_stdin,
+                                  .ends_with_us = launcher_ && launcher_->leaves_orphans()});
 }
 
 void Supervisor::offer_next_run() {
@@ -186,7 +186,7 @@ void Supervisor::offer_next_run() {
 void Supervisor::stand_alone(const std::optional<JobDoneAck>& ack) {
   auto head = std::make_unique<HeadServer>(options_.settings, Rendezvous(), options_.shmem_peers,
                                            [this] { return recorder_->flush(); });
-  head->succeed(ack);
+  head->stand_in_for(ack);
   epoch_ns_ += head_link_->clock().offset_ns(to_nanoseconds(Clock::now()));
   head_link_ = std::move(head);
   head_link_->send(introduce(options_, 1));

@@ -62,7 +62,7 @@ void Supervisor::from_agent(uint64_t process, AgentToProf& message) {
       [&](Coverage& coverage) { counts_.add(std::move(coverage)); },
       [&](const FilterStats& filter_stats) { filter_stats_.add(filter_stats); },
       [&](const ResumeQuery& query) {
-        if (replay_) agents_.send(process, replay_->recall(process, query));
+        if (replay_) agents_.send(process, replay_->resume(process, query));
       },
       [&](const SavedCounters& counters) {
         if (replay_) replay_->note(counters);
@@ -79,10 +79,10 @@ void Supervisor::pass_to_head(uint64_t process, AgentEvent& event) {
 }
 
 void Supervisor::check_rerun(const Hello& hello) {
-  const std::string bar = replay_ && agents_.admitted() == 1 ? bar_to_rerun(hello.pid) : "";
+  const std::string bar = replay_ && agents_.admitted() == 1 ? obstacle_to_rerun(hello.pid) : "";
   if (bar.empty()) return;
   replay_.reset();
-  const std::string warning = keep_to_one_run(options_, bar, settings_);
+  const std::string warning = fall_back_to_one_run(options_, bar, settings_);
   if (job().peer == 0) console_.warn(warning);
 }
 

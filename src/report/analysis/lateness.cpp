@@ -42,7 +42,7 @@ std::vector<double> times_of(std::span<const ArrivalRecord> arrivals, int64_t Ar
 
 void Lateness::add(std::span<const ArrivalRecord> arrivals) {
   if (arrivals.size() < 2) return;
-  if (std::ranges::all_of(arrivals, &ArrivalRecord::lined_up)) {
+  if (std::ranges::all_of(arrivals, &ArrivalRecord::had_start_barrier)) {
     const auto starts = times_of(arrivals, &ArrivalRecord::started_ns);
     skews_.push_back(quantile(starts, 1) - quantile(starts, 0));
   }

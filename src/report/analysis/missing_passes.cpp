@@ -28,7 +28,7 @@ struct MissingPasses {
 
 }  // namespace
 
-std::vector<std::string> describe_shortfall(Store& store) {
+std::vector<std::string> describe_missing_passes(Store& store) {
   std::map<std::string, MissingPasses> by_kernel;
   // Ranks that share a GPU take turns with its counters, so the passes that they lack at one gate add up.
   std::map<std::tuple<std::string, uint64_t, std::string>, uint64_t> queues;

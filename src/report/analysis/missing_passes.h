@@ -9,7 +9,7 @@
 namespace prof {
 
 /// Tells the user how many more launches the results that are still partial would have needed.
-std::vector<std::string> describe_shortfall(Store& store);
+std::vector<std::string> describe_missing_passes(Store& store);
 
 /// Tells the user how long the step is and how many launches the results stand for, if each piece of work got one.
 std::optional<std::string> describe_coverage(Store& store);

@@ -69,7 +69,8 @@ Arrivals read_arrivals(Store& store) {
     for (const ArrivalRecord& arrival : group) {
       arrivals.clock_error_ns = std::max(arrivals.clock_error_ns, arrival.clock_error_ns);
       arrivals.most_on_a_gpu = std::max(arrivals.most_on_a_gpu, ++on_gpu[arrival.device_uuid]);
-      arrivals.is_cut |= ++recorded[{arrival.run, arrival.process.rank, arrival.process.pid}] == limits::kPassages;
+      arrivals.is_cut |=
+          ++recorded[{arrival.run, arrival.process.rank, arrival.process.pid}] == limits::kArrivalRecords;
     }
   });
   for (const auto& [kernel, lateness] : arrivals.by_kernel)
@@ -124,7 +125,7 @@ std::string explain_no_late_rank(const Arrivals& arrivals, bool any_gated) {
   }
   if (latest && arrivals.is_cut)
     return fmt::format("Only the first {} gated launches can be judged, and no rank is late in those.",
-                       limits::kPassages);
+                       limits::kArrivalRecords);
   if (latest) {
     return fmt::format("No rank is late time after time: the largest median delay is {}, over the {} that were gated.",
                        format_time(*latest), counted(arrivals.releases, "launch", "launches"));
@@ -208,7 +209,7 @@ std::vector<std::string> judge_ranks(Store& store) {
     lines.push_back(
         fmt::format("Arrivals were recorded for the first {} gated launches of a rank, and not for later ones. "
                     "Give -s to skip ahead, or gate fewer kernels with -k.",
-                    limits::kPassages));
+                    limits::kArrivalRecords));
   } else if (arrivals.releases > 0 && std::ranges::any_of(store.coverages(), has_ungated_launches)) {
     lines.emplace_back(
         "Only the launches before each piece of work had its result were gated and judged. For later ones, give -s or "

@@ -14,7 +14,7 @@ constexpr size_t kMostCachedNames = 65536;
 
 auto arrival_fields(auto& a) {
   return std::tie(a.run, a.release_id, a.process, a.device_uuid, a.kernel, a.gate, a.after, a.called_ns, a.ready_ns,
-                  a.started_ns, a.lined_up, a.clock_error_ns);
+                  a.started_ns, a.had_start_barrier, a.clock_error_ns);
 }
 
 void visit_releases(Query rows, const Store::ReleaseVisitor& visit) {

@@ -75,8 +75,8 @@ TEST(Launcher, FirstSlurmHost) {
 }
 
 TEST(RendezvousPlan, StepsOfOneJobGetTheirOwnPortsAndKeys) {
-  const RendezvousPlan first = plan_meeting(place({srun("0")}), {});
-  const RendezvousPlan second = plan_meeting(place({srun("1")}), {});
+  const RendezvousPlan first = plan_rendezvous(place({srun("0")}), {});
+  const RendezvousPlan second = plan_rendezvous(place({srun("1")}), {});
   EXPECT_EQ(first.host, "gpu03");
   EXPECT_EQ(first.peers, 11);
   EXPECT_FALSE(first.may_serve);
@@ -85,7 +85,7 @@ TEST(RendezvousPlan, StepsOfOneJobGetTheirOwnPortsAndKeys) {
 }
 
 TEST(RendezvousPlan, OptionsOverrideTheLauncher) {
-  const RendezvousPlan plan = plan_meeting(place({srun()}), {"login", 5000, 3});
+  const RendezvousPlan plan = plan_rendezvous(place({srun()}), {"login", 5000, 3});
   EXPECT_EQ(plan.host, "login");
   EXPECT_EQ(plan.ports, std::vector{5000});
   EXPECT_EQ(plan.peers, 3);
@@ -93,7 +93,7 @@ TEST(RendezvousPlan, OptionsOverrideTheLauncher) {
 }
 
 TEST(RendezvousPlan, SeveralLaunchesMeetOnTheDefaultPort) {
-  EXPECT_EQ(plan_meeting(place({srun()}), {.peers = 15}).job, plan_meeting(place({mpirun()}), {.peers = 15}).job);
+  EXPECT_EQ(plan_rendezvous(place({srun()}), {.peers = 15}).job, plan_rendezvous(place({mpirun()}), {.peers = 15}).job);
 }
 
 }  // namespace

@@ -15,7 +15,8 @@ TEST(Freight, MessagesOfAnySizeArriveWholeAndInOrder) {
   std::vector<std::string> sent;
   UploadQueue queue;
   // The second's length straddles two slices.
-  for (const size_t size : {limits::kSliceBytes - 6, size_t{10}, 3 * limits::kSliceBytes, size_t{0}, size_t{1}})
+  for (const size_t size :
+       {limits::kUploadChunkBytes - 6, size_t{10}, 3 * limits::kUploadChunkBytes, size_t{0}, size_t{1}})
     queue.add(sent.emplace_back(size, static_cast<char>('a' + sent.size())));
   UploadReceiver yard;
   yard.add(5, queue.offer().value());
@@ -23,7 +24,7 @@ TEST(Freight, MessagesOfAnySizeArriveWholeAndInOrder) {
   std::vector<std::string> got;
   while (!yard.fetch({}).empty()) {
     const UploadChunk chunk = queue.take();
-    EXPECT_LE(chunk.bytes.size(), limits::kSliceBytes);
+    EXPECT_LE(chunk.bytes.size(), limits::kUploadChunkBytes);
     yard.add(5, chunk);
     while (auto message = yard.take(5)) got.push_back(std::move(*message));
   }

@@ -76,9 +76,9 @@ TEST(PassScheduler, APlannedBatchRunsOnThroughFillersToTheLastWantedLaunch) {
   for (const WorkKey work : plan) spread.take(work, work != 9);
   EXPECT_TRUE(spread.filled());
   EXPECT_THAT(spread.finish().advanced, ElementsAre(0, 3));
-  EXPECT_EQ(spread.turn_of(1, Place{place.step, 2}), PassScheduler::Turn::kWait);
-  EXPECT_EQ(spread.turn_of(1, place), PassScheduler::Turn::kBegin);
-  EXPECT_EQ(spread.turn_of(2, place_in({2, 5}, 0)), PassScheduler::Turn::kCut);
+  EXPECT_EQ(spread.action_for(1, Place{place.step, 2}), PassScheduler::Action::kWait);
+  EXPECT_EQ(spread.action_for(1, place), PassScheduler::Action::kBegin);
+  EXPECT_EQ(spread.action_for(2, place_in({2, 5}, 0)), PassScheduler::Action::kCut);
 }
 
 TEST(PassScheduler, ADroppedResultCostsTheOthersNothingUnlessItLeadsTheBatch) {
@@ -90,15 +90,15 @@ TEST(PassScheduler, ADroppedResultCostsTheOthersNothingUnlessItLeadsTheBatch) {
 }
 
 TEST(DrainBackoff, WaitsBrieflyAfterAFailureAndLongerLater) {
-  DrainBackoff patience(30s);
+  DrainBackoff backoff(30s);
   const Instant start{1h};
-  EXPECT_EQ(patience.allowance(1, start), 2s);
-  patience.failed(1, 2s, start);
-  EXPECT_EQ(patience.allowance(2, start), 20ms);
-  patience.succeeded();
-  EXPECT_EQ(patience.allowance(2, start), 2s);
-  EXPECT_EQ(patience.allowance(1, start + 7s), 20ms);
-  EXPECT_EQ(patience.allowance(1, start + 8s), 4s);
+  EXPECT_EQ(backoff.timeout(1, start), 2s);
+  backoff.failed(1, 2s, start);
+  EXPECT_EQ(backoff.timeout(2, start), 20ms);
+  backoff.succeeded();
+  EXPECT_EQ(backoff.timeout(2, start), 2s);
+  EXPECT_EQ(backoff.timeout(1, start + 7s), 20ms);
+  EXPECT_EQ(backoff.timeout(1, start + 8s), 4s);
 }
 
 }  // namespace

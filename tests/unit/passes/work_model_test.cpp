@@ -69,7 +69,7 @@ TEST(Recurrences, WorkIsOvertakenOnlyOnceItIsLongOverdue) {
 }
 
 TEST(Retake, KeepsToTheFirstLaunchsDurationUntilTheWorkHasSettledElsewhere) {
-  using Verdict = Retake::Verdict;
+  using Verdict = Retake::Decision;
   Retake retake;
   ASSERT_TRUE(retake.begin_round({{0, 0, 29e3}, {1, 1, 65e3}, {2, 2, 30e3}, {3, 3, {}}}));
   EXPECT_EQ(retake.judge(0, 29e3), Verdict::kKeep);
@@ -83,13 +83,13 @@ TEST(Retake, GivesUpOnWorkThatNeverAgrees) {
   Retake retake;
   retake.begin_round({{0, 0, 10e3}, {1, 1, 20e3}});
   int launches = 1;
-  while (retake.judge(0, 20e3 * (1 << launches)) != Retake::Verdict::kGiveUp) ++launches;
+  while (retake.judge(0, 20e3 * (1 << launches)) != Retake::Decision::kGiveUp) ++launches;
   EXPECT_EQ(launches, 9);
 }
 
-TEST(Allowance, IsSixSecondsAndATenthOfTheRun) {
+TEST(StartupBudget, IsSixSecondsAndATenthOfTheRun) {
   const Instant start{1h};
-  Allowance allowance(start);
+  StartupBudget allowance(start);
   allowance.spend(7s);
   EXPECT_FALSE(allowance.is_left(start + 9s));
   EXPECT_TRUE(allowance.is_left(start + 11s));
