@@ -17,7 +17,7 @@ Context::Lock::Lock(Context& context, bool may_call_cuda) : context_(context), l
 
 Context::Lock::~Lock() {
   if (!lock_.owns_lock()) return;
-  PassDriver* passes = *this ? operator->() : nullptr;
+  PassDriver* passes = *this ? &*context_.passes_ : nullptr;
   if (passes != nullptr && std::uncaught_exceptions() > exceptions_) passes->collector().report_fault();
   const bool is_open = passes != nullptr && passes->state().is_open();
   context_.parts_.guard.set(is_open);
