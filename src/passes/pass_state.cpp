@@ -11,7 +11,7 @@ constexpr Duration kPlannedBatchDeadline = std::chrono::seconds(2);
 const char* describe(PassEvent event) {
   switch (event) {
     case PassEvent::kLaunchReturned:
-      return "its last launch has returned";
+      return "its batch is full, or a launch has failed";
     case PassEvent::kOtherWork:
       return "the next selected launch cannot join it";
     case PassEvent::kOtherLaunch:

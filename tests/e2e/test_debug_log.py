@@ -24,7 +24,7 @@ def test_it_says_why_a_gate_opened_a_pass_closed_and_a_mode_was_chosen(lab):
     for rank in range(2):
         own = "\n".join(text for who, text in lines if who == f"rank {rank} agent")
         assert "by spread replay: NCCL's kernels work with a proxy thread" in own
-        assert re.search(r"A pass of context \d+ closed because its last launch has returned", own)
+        assert re.search(r'The pass that ends with "nccl\w+" closed because its batch is full', own)
 
 
 def test_it_goes_to_standard_error_alone(lab):

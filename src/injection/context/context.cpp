@@ -8,14 +8,20 @@ namespace {
 
 constexpr Duration kLeastLockTimeout = std::chrono::seconds(120);
 
+thread_local bool holds_context_lock = false;
+
 }  // namespace
 
 Context::Lock::Lock(Context& context, bool may_call_cuda) : context_(context), lock_(context.mutex_, std::defer_lock) {
+  // A temporary Lock lives to the end of its statement, so this is an easy slip. It must not hang the program.
+  if (holds_context_lock) throw std::logic_error("a thread has asked for a context's lock while it holds one");
   lock();
   if (may_call_cuda && !context.destroyed_) current_ = context.gpu().make_current();
+  holds_context_lock = true;
 }
 
 Context::Lock::~Lock() {
+  holds_context_lock = false;
   if (!lock_.owns_lock()) return;
   PassDriver* passes = *this ? &*context_.passes_ : nullptr;
   if (passes != nullptr && std::uncaught_exceptions() > exceptions_) passes->collector().report_fault();

@@ -1,6 +1,7 @@
 #include "injection/context/pass_driver.h"
 
 #include "base/log.h"
+#include "base/text.h"
 
 namespace prof {
 namespace {
@@ -41,7 +42,7 @@ bool PassDriver::await_kernels(PassState::Action action) {
 }
 
 void PassDriver::close_pass(PassEvent cause) {
-  PROF_DEBUG("A pass of context {} closed because {}.{}", context_.id, describe(cause),
+  PROF_DEBUG("The pass that ends with \"{}\" closed because {}.{}", abridged(last_kernel_, 80), describe(cause),
              state_.is_spoiled() ? " Other work ran inside it, so it gives nothing." : "");
   if (state_.is_spoiled()) collector_.spoil();
   if (state_.covers_range()) collector_.check_range_contents(context_.range.contents);
@@ -98,6 +99,7 @@ bool PassDriver::measure(PassRequest request, const std::string& kernel) {
   if (batch && !request.begins_range)
     context_.rank.activity().kernel_began(context_.id, Activity::Watch::kMeasured, kernel);
   last_work_ = request.work;
+  if (is_debug_log_on()) last_kernel_ = kernel;
   return true;
 }
 

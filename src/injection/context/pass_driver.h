@@ -98,6 +98,7 @@ class PassDriver {
   HangWatch hang_watch_{*context_.gpu, context_.rank.activity(), context_.id};
   PassState state_;
   WorkKey last_work_ = 0;
+  std::string last_kernel_;  ///< Kept only for the debug log.
   Instant last_used_;
   bool has_borrowed_memory_ = false;
 };

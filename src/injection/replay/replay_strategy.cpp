@@ -56,8 +56,9 @@ std::unique_ptr<Measurement> ReplayStrategy::begin(SelectedLaunch& selected) {
   const PassRequest request = make_request(selected);
   // A rank keeps the counters while its pass is open, so the pass's next launch does not need them from the gate.
   const bool may_join = selected.arrival.ready && selected.standing.in_batch && request.can_join_batch();
-  return begin_pass(selected, request,
-                    selected.release.collect || (may_join && selected.context.lock()->collector().fits(selected.work)));
+  const bool has_counters =
+      selected.release.collect || (may_join && selected.context.lock()->collector().fits(selected.work));
+  return begin_pass(selected, request, has_counters);
 }
 
 std::unique_ptr<Measurement> ReplayStrategy::begin_pass(const SelectedLaunch& selected, const PassRequest& request,

@@ -51,6 +51,11 @@ TEST_F(ContextTest, TwoKernelsShareEachStartAndGetTheirOwnValues) {
   EXPECT_FALSE(context.has_open_results());
 }
 
+TEST_F(ContextTest, LockingItTwiceThrowsInsteadOfHanging) {
+  const Context::Lock first(context);
+  EXPECT_THROW(context.lock(), std::logic_error);
+}
+
 TEST_F(ContextTest, AnUnselectedLaunchClosesThePassFirst) {
   launch(1);
   ASSERT_TRUE(gpu.started);
