@@ -290,7 +290,8 @@ void JobLifecycle::acknowledge_peers(Instant now) {
     }
     const std::optional<uint64_t> saved = peer.last_flush.value_or(Stored{}).records;
     const JobDoneAck ack{saved.value_or(0), degraded, head_.failed_rank(), all_done && saved};
-    PROF_DEBUG("job: peer {} is acknowledged, with {} of {} saved", index, ack.records_stored, peer.measurements);
+    PROF_DEBUG("job: peer {} is acknowledged, with {} of its {} uploads saved", index, ack.records_stored,
+               peer.measurements);
     if (leaving && failing && peer.done && index != Head::kOwnPeer) {
       held_acks_.push_back({peer.link, ack});
     } else {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -29,8 +30,8 @@ enum class AppPairing : uint8_t { kBalanced, kStrict, kRelaxed };
 
 /// Returns the name that --replay-mode has for it.
 inline const char* name_of(ReplayMode mode) {
-  constexpr const char* kNames[] = {"auto", "spread", "kernel", "application", "range", "app-range"};
-  return kNames[static_cast<size_t>(mode)];
+  constexpr std::array kNames{"auto", "spread", "kernel", "application", "range", "app-range"};
+  return kNames.at(static_cast<size_t>(mode));
 }
 
 /// The expressions of a pair of options such as --nvtx-include and --nvtx-exclude, as typed.

@@ -10,8 +10,8 @@ namespace prof {
 /// Decides how long to wait for a device's earlier work to drain before a launch goes ahead unmeasured.
 ///
 /// Work that does not end may be waiting for this very launch, and then every wait is wasted. Or the host may just be
-/// far ahead of the GPU, and then only a longer wait will do. So after a timeout the waits are brief, with one of twice
-/// the length now and then. That way a program is never held for more than a third of its time.
+/// far ahead of the GPU, and then only a longer wait will do. So after a timeout the waits are brief, and now and then
+/// one is twice as long as the one that timed out. That way a program is never held for more than a third of its time.
 class DrainBackoff {
  public:
   explicit DrainBackoff(Duration longest) : longest_(longest) {}

@@ -15,7 +15,8 @@
 //                             `-----> prof-relay <-----------------------'
 //                                                     HeadToRelay
 //
-// A node with several `prof`s has a relay, which packs their messages into Bundles. The head is one of the `prof`s.
+// Where several `prof`s of a node have to reach the head, a relay packs their messages into Bundles. The head is one
+// of the job's `prof`s.
 //
 // - A message is an aggregate, and the codec finds its fields by itself.
 // - To add a message, declare it in gate.h, agent.h, job.h or node.h, and add it to a variant. Each receiver routes

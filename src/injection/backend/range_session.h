@@ -14,7 +14,7 @@ namespace prof {
 /// Adds the cause and the cure to one of CUPTI's errors.
 CounterError explain(const CuptiError& error);
 
-/// CUPTI's range profiler on one context, made to run any pass into any image.
+/// Wraps CUPTI's range profiler on one context, so that passes can run in any order and into any counter image.
 ///
 /// A profiler object takes its pass, range mode and capacity from its first SetConfig; later ones change only the
 /// image. It then steps through the passes by itself, and renames its ranges when it starts over. So any other

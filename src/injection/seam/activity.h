@@ -14,7 +14,7 @@ namespace prof {
 /// stuck. Any thread may use it.
 class Activity {
  public:
-  /// Adds to the count of threads on which the agent itself, and not the program, keeps the rank from its next gate.
+  /// While one from `busy` lives, the agent itself is delaying this thread, so the rank is on its way to its next gate.
   class BusyScope {
    public:
     BusyScope(std::atomic<int>& count, int change) : count_(count), change_(change) { count_ += change_; }

@@ -17,10 +17,10 @@ namespace prof {
 /// activity buffer. Those callbacks lock kCubins and later levels, so make such calls only under earlier levels.
 enum class LockLevel {
   kPythonFrames,    ///< FrameReader runs Python, whose finalizers may call CUDA.
-  kHousekeeping,    ///< Agent holds it for a whole round of its own thread, to detach CUPTI, and at exit.
-  kCoverage,        ///< Agent gathers the launch counts of all contexts and sends them.
+  kHousekeeping,    ///< RankProfiler holds it for a whole round of its own thread, to detach CUPTI, and at exit.
+  kCoverage,        ///< RankProfiler gathers the launch counts of all contexts and sends them.
   kContext,         ///< A Context starts and stops its counters. A thread never holds two of these.
-  kContextList,     ///< Agent reads the work table of each context in its list.
+  kContextList,     ///< ContextList reads the work table of each of its contexts.
   kTraceSending,    ///< Tracer flushes CUPTI's buffers and sends their records.
   kGraphs,          ///< Graphs records and awaits the events that keep a graph's launches in order.
   kSassConfig,      ///< InstructionCounter configures CUPTI for a device.

@@ -52,10 +52,7 @@ void Replays::begin(std::span<const Participant> participants, size_t ranks, con
   const auto needs_more = [](const Participant& p) {
     return p.active && !(p.collects && p.arrival->capability.one_pass);
   };
-  if (std::ranges::none_of(participants, needs_more)) {
-    PROF_DEBUG("No replay of \"{}\": no rank needs another pass", participants.front().arrival->kernel);
-    return;
-  }
+  if (std::ranges::none_of(participants, needs_more)) return;
 
   std::vector<Participant> members(participants.begin(), participants.end());
   std::erase_if(members, [](const Participant& participant) { return !participant.active; });

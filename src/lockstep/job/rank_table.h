@@ -28,7 +28,7 @@ class RankTable {
     MemberId id = 0;
     Process process;
     AgentAddress address;
-    uint64_t node = 0;  ///< If this is set, the agent's releases go to that link in a NodeRelease.
+    uint64_t node = 0;  ///< The link on which its node's arrivals come merged, and its releases go back. 0 is none.
     bool finished = false;
     bool stopped = false;
     bool exited = false;

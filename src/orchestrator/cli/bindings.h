@@ -16,7 +16,8 @@ void bind_metrics(Arguments& arguments, Collection& collection);
 /// --disable-extra-suffixes are bound only if the metrics are yet `to_collect`.
 void bind_collection(Arguments& arguments, Options& options, bool to_collect);
 
-/// Binds the report, the exports and the page. Returns why the other options for pages have no effect.
+/// Binds the report, the exports and the page. Returns the end of the warning for an unused page option, such as "on
+/// this page".
 std::string bind_output(Arguments& arguments, Options& options);
 
 /// If the profs `should_meet`, or lockstep is on, the default communicator is tcp.

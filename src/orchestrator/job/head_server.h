@@ -8,8 +8,7 @@
 
 namespace prof {
 
-/// Makes this `prof` the head, by giving a JobLifecycle the clock, the disk and the rendezvous's sockets, if it has
-/// any.
+/// Makes this `prof` the head: it connects a JobLifecycle to the clock, the disk and the other `prof`s' sockets.
 class HeadServer final : public HeadLink {
  public:
   /// The future says whether the results that `receive` has returned so far are on disk.
