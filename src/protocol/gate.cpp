@@ -16,7 +16,7 @@ auto shared_fields(const GateArrival& arrival) {
                   mid_step, keeps_counters, retakes);
 }
 
-const LaunchCount& shared_fields(const LaunchCount& count) { return count; }
+auto shared_fields(const LaunchCount& count) { return std::tie(count); }
 
 auto shared_fields(const ReplayStep& step) {
   const auto& [ticket, replay, kernel, device, context, together, wants_pass, wants_start_barrier, obstacle, lead_ns] =

@@ -11,8 +11,8 @@
 namespace prof {
 namespace {
 
-/// Never change a line of this table. Raise kProtocolVersion, and add one.
-const std::map<int, uint64_t> kHashOfVersion{
+/// Never change a line of this table. Raise kProtocolVersion, and add one at the end.
+constexpr std::pair<int, uint64_t> kHashOfVersion[]{
     {7, 0xff02e33cd6d7905d},
 };
 
@@ -79,7 +79,7 @@ TEST(WireLayout, ChangesOnlyWithTheProtocolVersion) {
   const uint64_t hash =
       stable_hash(all_bytes<AgentToProf>() + all_bytes<ProfToAgent>() + all_bytes<ProfToHead>() +
                   all_bytes<HeadToProf>() + all_bytes<Upload>() + all_bytes<RelayToHead>() + all_bytes<HeadToRelay>());
-  const auto& [version, expected] = *kHashOfVersion.rbegin();
+  const auto& [version, expected] = *std::rbegin(kHashOfVersion);
   EXPECT_EQ(version, kProtocolVersion) << "Add this version to the table, with the hash 0x" << std::hex << hash;
   EXPECT_EQ(hash, expected) << "A message has changed. Raise kProtocolVersion. The hash is 0x" << std::hex << hash;
 }
