@@ -49,7 +49,7 @@ Finding launch_shape(Readings& of) {
   const double grid = of["launch__grid_size"];
   const double sms = of["launch__sm_count"];
   if (grid < 0.8 * sms)
-    return limit(fmt::format("The grid has {:.0f} {} for {:.0f} SMs.", grid, grid == 1 ? "block" : "blocks", sms),
+    return limit(fmt::format("The grid has {:.0f} blocks for {:.0f} SMs.", grid, sms),
                  "Split the work into more blocks, or run other kernels beside it.");
   const double block = of["launch__block_size"];
   if (const double slots = kWarpSize * std::ceil(block / kWarpSize); block < 0.8 * slots) {
