@@ -13,7 +13,8 @@ thread_local bool holds_context_lock = false;
 }  // namespace
 
 Context::Lock::Lock(Context& context, bool may_call_cuda) : context_(context), lock_(context.mutex_, std::defer_lock) {
-  // A temporary Lock lives to the end of its statement, so this is an easy slip. It must not hang the program.
+  // A temporary Lock lives to the end of its statement, so a thread can easily ask for a second one by mistake.
+  // Throwing makes the agent stand down, where waiting would hang the program.
   if (holds_context_lock) throw std::logic_error("a thread has asked for a context's lock while it holds one");
   lock();
   if (may_call_cuda && !context.destroyed_) current_ = context.gpu().make_current();
@@ -111,7 +112,8 @@ void Context::capture_begins() {
 
 void Context::synchronised() {
   synchronisations_.fetch_add(1, std::memory_order_relaxed);
-  // The guard is no guide here: it is also up during a drain, whose kernels may be waiting for this thread.
+  // The launch guard is not tested here. It is also up while another thread holds the lock and waits for kernels, and
+  // those kernels may be waiting for this thread.
   if (!has_work_after_wait_) return;
   const Lock passes(*this);
   if (!passes || capturing()) return;

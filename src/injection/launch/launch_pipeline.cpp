@@ -134,6 +134,7 @@ void LaunchPipeline::drain(SelectedLaunch& selected) {
   {
     const Context::Lock passes(context);
     arrival.ready = passes.drain().before(selected.work);
+    // ArrivalTimer::begin subtracted this thread's earlier total, so the record gains only this launch's waits.
     selected.record.ready_ns += Drain::waited_ns();
     // The agent's own thread may never find the context as idle as it is now.
     if (arrival.ready && arrival.intent == Intent::kSyncOnly) passes->yield_if_done();
