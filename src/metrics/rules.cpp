@@ -4,7 +4,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
+#include "base/text.h"
+#include "metrics/bottleneck.h"
 #include "metrics/sections.h"
 #include "metrics/variation.h"
 #include "model/launch_metrics.h"
@@ -22,7 +25,8 @@ class Readings {
   };
 
   /// If the result's passes disagree, its counters read as missing, and only the launch metrics are left.
-  explicit Readings(const Result& result) : result_(result), has_counters_(has_comparable_counters(result)) {}
+  Readings(const Result& result, const KernelTraits& traits, const std::optional<CollectiveTiming>& timing)
+      : result_(result), traits_(traits), timing_(timing), has_counters_(has_comparable_counters(result)) {}
 
   double operator[](const std::string& metric) {
     const auto number = find(metric);
@@ -33,10 +37,15 @@ class Readings {
   std::optional<double> find(const std::string& metric) const {
     return has_counters_ || is_launch_metric(metric) ? result_.number(metric) : std::nullopt;
   }
-  bool communicates() const { return prof::communicates(result_); }
+  const Result& result() const { return result_; }
+  const KernelTraits& traits() const { return traits_; }
+  /// It is set if the kernel communicates.
+  const std::optional<CollectiveTiming>& timing() const { return timing_; }
 
  private:
   const Result& result_;
+  const KernelTraits& traits_;
+  const std::optional<CollectiveTiming>& timing_;
   bool has_counters_;
   bool has_read_ = false;
 };
@@ -45,16 +54,15 @@ namespace {
 
 using Finding = std::optional<Advice>;
 
-Advice limit(std::string evidence, std::string remedy) {
-  return {"", Advice::Kind::kLimit, std::move(evidence), std::move(remedy)};
+/// Without a `saving` of its own, a limit gets that of the bottleneck.
+Advice limit(std::string evidence, std::string remedy, std::optional<double> saving = std::nullopt) {
+  return {"", Advice::Kind::kLimit, std::move(evidence), std::move(remedy), "", saving};
 }
 Advice fact(std::string evidence, std::string remedy = "") {
   return {"", Advice::Kind::kFact, std::move(evidence), std::move(remedy)};
 }
 
 // ---- How busy the GPU's units are, and what the warps wait for ----
-
-constexpr double kSaturatedPct = 60;
 
 struct StallReason {
   const char* name;
@@ -89,75 +97,77 @@ constexpr StallReason kStalls[] = {
     {"sleeping", "asleep", "Shorten the sleeps."},
 };
 
-Finding caused_by(std::string cause, Finding finding) {
-  if (finding) finding->cause = std::move(cause);
-  return finding;
+constexpr const char* kSmThroughput = "sm__throughput.avg.pct_of_peak_sustained_elapsed";
+constexpr const char* kMemoryThroughput = "gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed";
+constexpr const char* kDramThroughput = "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed";
+
+constexpr std::pair<const char*, const char*> kPipes[] = {
+    {"integer and logic", "sm__pipe_alu_cycles_active.avg.pct_of_peak_sustained_active"},
+    {"FP32", "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_active"},
+    {"FP64", "sm__pipe_fp64_cycles_active.avg.pct_of_peak_sustained_active"},
+    {"tensor", "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active"},
+    {"special-function", "sm__inst_executed_pipe_xu.avg.pct_of_peak_sustained_active"},
+};
+
+Throughputs throughputs_of(Readings& of) {
+  const Result& result = of.result();
+  Throughputs all{.sm = of[kSmThroughput],
+                  .memory = of[kMemoryThroughput],
+                  .dram = of[kDramThroughput],
+                  .l2 = of["lts__throughput.avg.pct_of_peak_sustained_elapsed"],
+                  .tensor = tensor_pipe_pct(result),
+                  .tensor_work = tensor_work_of(result),
+                  .duration_ns = of.find(std::string(kDurationMetric)),
+                  .predates_hopper = parse_int(split_list(result.device.compute_capability, '.')[0]).value_or(9) < 9};
+  double busiest = std::max(kSaturatedPct, 0.9 * all.sm);
+  for (const auto& [name, metric] : kPipes) {
+    if (const double busy = of.find(metric).value_or(0); busy >= busiest) {
+      busiest = busy;
+      all.busiest_pipe = name;
+    }
+  }
+  return all;
 }
 
 Finding bottleneck(Readings& of) {
-  const auto busiest = std::max(of.find("sm__throughput.avg.pct_of_peak_sustained_elapsed"),
-                                of.find("gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"));
-  if (of.communicates() && busiest.value_or(0) < kSaturatedPct) {
-    return caused_by("communication",
-                     fact("This kernel waits for other ranks. Its duration includes that wait, and its polling counts "
-                          "as instructions "
-                          "and memory traffic, so low throughputs here do not mean a memory problem.",
-                          "Compare its duration across the ranks: the shortest is nearest to its real cost."));
+  // A kernel that both computes and communicates can be limited as a local one is.
+  const bool is_busy = std::max(of.find(kSmThroughput), of.find(kDramThroughput)) >= kSaturatedPct;
+  if (const auto& timing = of.timing(); timing && (timing->traffic || !is_busy)) {
+    Advice advice = judge_waiting(*timing);
+    if (advice.cause.empty() && !judge_message_size(*timing)) advice.cause = "communication";
+    return advice;
   }
-  const double compute = of["sm__throughput.avg.pct_of_peak_sustained_elapsed"];
-  const double memory = of["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"];
-  const std::string figures = fmt::format("memory is at {:.0f}% of its peak and the SMs at {:.0f}%.", memory, compute);
-  if (std::max(compute, memory) < kSaturatedPct) {
-    return caused_by("latency or little work",
-                     fact("No unit is near its peak, so latency or too little work limits it: " + figures,
-                          of.find("smsp__average_warp_latency_per_inst_issued.ratio")
-                              ? ""
-                              : "--set full shows what the warps wait for."));
-  }
-  if (compute > memory) {
-    return caused_by("arithmetic", limit("Arithmetic limits it: " + figures,
-                                         "Execute fewer instructions, or cheaper ones: a lower precision, fused "
-                                         "multiply-adds, or the tensor cores."));
-  }
-  const double dram = of["gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed"];
-  const double l2 = of["lts__throughput.avg.pct_of_peak_sustained_elapsed"];
-  const char* unit = dram >= 0.9 * memory ? "DRAM" : l2 >= 0.9 * memory ? "L2" : "L1 and shared memory";
-  return caused_by(
-      fmt::format("{} bandwidth", unit),
-      limit(fmt::format("The bandwidth of {} limits it: {}", unit, figures),
-            "Move fewer bytes: use a narrower type, reuse what is loaded, or fuse it with the kernels that make and "
-            "use its data."));
+  Advice advice = find_bottleneck(of.traits(), throughputs_of(of));
+  if (advice.remedy.empty() && !of.find("smsp__average_warp_latency_per_inst_issued.ratio"))
+    advice.remedy = "--set full shows what the warps wait for.";
+  return advice;
 }
 
 Finding roofline(Readings& of) {
-  const double single = of["derived__flop_single"];
-  const double twice = of["derived__flop_double"];
-  if (single + twice == 0) return std::nullopt;
-  const std::string stem = single >= twice ? "derived__flop_single" : "derived__flop_double";
-  const double peak = of[stem + "_peak_per_second"];
-  const double intensity = of[stem + "_per_dram_byte"];
-  const double bandwidth = of["derived__dram_peak_bytes_per_second"];
+  const std::vector<RooflinePoint> points = roofline_points(of.result());
+  if (points.empty()) {
+    of["derived__flop_single"];  // This says what is lacking, if anything is.
+    return std::nullopt;
+  }
+  const auto& [name, rate, peak, intensity, bandwidth] = points.front();
+  // The few FP32 operations of a kernel on the tensor cores say nothing about it.
+  if (!name.ends_with("tensor") &&
+      (of.traits().uses_tensor_cores() || tensor_pipe_pct(of.result()) > 100 * rate / peak))
+    return std::nullopt;
   const double roof = std::min(peak, intensity * bandwidth);
   const bool sloped = roof < peak;
-  return fact(
-      fmt::format("It does {:.3g} {} operations for each byte of DRAM traffic, and the ridge is at {:.3g}, so its roof "
-                  "is {}. It reaches {:.0f}% of that roof.",
-                  intensity, single >= twice ? "FP32" : "FP64", peak / bandwidth,
-                  sloped ? "the DRAM's bandwidth" : "the arithmetic peak", 100 * of[stem + "_per_second"] / roof),
-      sloped ? "Only more operations for each byte raise that roof." : "");
+  return fact(fmt::format("It does {:.3g} {} operations for each byte of DRAM traffic, and the ridge is at {:.3g}, so "
+                          "its roof is {}. At {:.3g} TFLOP/s it reaches {:.0f}% of that roof.",
+                          intensity, name, peak / bandwidth, sloped ? "the DRAM's bandwidth" : "the arithmetic peak",
+                          rate / 1e12, 100 * rate / roof),
+              sloped ? "Only more operations for each byte raise that roof." : "");
 }
 
 Finding busiest_pipe(Readings& of) {
   std::pair<double, std::string> busiest;
-  for (const auto& [pipe, name] :
-       {std::pair{"alu", "integer and logic"}, {"fma", "FP32"}, {"fp64", "FP64"}, {"tensor", "tensor"}}) {
-    busiest =
-        std::max(busiest, {of[fmt::format("sm__pipe_{}_cycles_active.avg.pct_of_peak_sustained_active", pipe)], name});
-  }
-  busiest = std::max(busiest, {of["sm__inst_executed_pipe_xu.avg.pct_of_peak_sustained_active"], "special-function"});
+  for (const auto& [name, metric] : kPipes) busiest = std::max(busiest, {of[metric], name});
   if (busiest.first < kSaturatedPct) return std::nullopt;
-  return fact(fmt::format("The {} pipe is busy in {:.0f}% of the active cycles.", busiest.second, busiest.first),
-              "Only less work for that pipe makes the kernel faster.");
+  return fact(fmt::format("The {} pipe is busy in {:.0f}% of the active cycles.", busiest.second, busiest.first));
 }
 
 Finding dominant_stall(Readings& of) {
@@ -170,7 +180,7 @@ Finding dominant_stall(Readings& of) {
   if (issuing >= kSaturatedPct || cycles_in(worst) < 0.3 * cycles || cycles <= 0) return std::nullopt;
   const std::string share = fmt::format("Warps spend {:.1f} of the {:.1f} cycles between two instructions",
                                         std::min(cycles_in(worst), cycles), cycles);
-  if (of.communicates())
+  if (of.timing())
     return fact(fmt::format("{} in {}. In a kernel that polls for other ranks, that includes waiting for them.", share,
                             worst.name));
   return limit(fmt::format("{} waiting {} ({}), and the schedulers issue in {:.0f}% of their cycles.", share,
@@ -183,15 +193,22 @@ Finding divergence(Readings& of) {
   // A block that is smaller than a warp has idle threads without any divergence. launch_shape reports that.
   if (threads <= 0 || threads >= 0.5 * std::min(32.0, of.find("launch__block_size").value_or(32))) return std::nullopt;
   return limit(fmt::format("On average {:.1f} of a warp's 32 threads are active.", threads),
-               "Arrange the data so that neighbouring threads take the same branches and loop equally often.");
+               "Arrange the data so that neighbouring threads take the same branches and loop equally often.",
+               1 - threads / 32);
 }
 
 // ---- How a launch fills the GPU ----
 
 constexpr double kWarpSize = 32;
 
+/// Such a kernel hides latency within each warp, and does best with a few warps that have many registers.
+bool is_tensor_kernel(const Readings& of) {
+  return of.traits().uses_tensor_cores() || tensor_pipe_pct(of.result()) >= kSaturatedPct / 2;
+}
+
 Finding occupancy_limiter(Readings& of) {
   const double occupancy = of["sm__maximum_warps_per_active_cycle_pct"];
+  if (is_tensor_kernel(of)) return std::nullopt;
   // If the grid is less than one wave, more room on an SM would stay empty.
   if (occupancy >= 50 || of["launch__waves_per_multiprocessor"] < 1) return std::nullopt;
   const double by_registers = of["launch__occupancy_limit_registers"];
@@ -215,7 +232,8 @@ Finding occupancy_limiter(Readings& of) {
 Finding achieved_occupancy(Readings& of) {
   const double achieved = of["sm__warps_active.avg.pct_of_peak_sustained_active"];
   const double possible = of["sm__maximum_warps_per_active_cycle_pct"];
-  if (achieved >= 0.6 * possible || of["launch__waves_per_multiprocessor"] < 1) return std::nullopt;
+  if (achieved >= 0.6 * possible || of["launch__waves_per_multiprocessor"] < 1 || is_tensor_kernel(of))
+    return std::nullopt;
   return limit(
       fmt::format("The SMs hold {:.0f}% of their warps on average, where they could hold {:.0f}%.", achieved, possible),
       "Even out the work of the warps and blocks, or give very short blocks more to do.");
@@ -224,22 +242,32 @@ Finding achieved_occupancy(Readings& of) {
 Finding launch_shape(Readings& of) {
   const double grid = of["launch__grid_size"];
   const double sms = of["launch__sm_count"];
-  if (grid < 0.8 * sms)
-    return limit(fmt::format("The grid has {:.0f} blocks for {:.0f} SMs.", grid, sms),
-                 "Split the work into more blocks, or run other kernels beside it.");
+  const auto caused_by = [](const char* cause, Advice advice) {
+    advice.cause = cause;
+    return advice;
+  };
+  if (grid < 0.8 * sms) {
+    return caused_by(
+        "too few blocks",
+        limit(fmt::format("The grid has {:.0f} {} for {:.0f} SMs.", grid, grid == 1 ? "block" : "blocks", sms),
+              "Split the work into more blocks, or run other kernels beside it.", 1 - grid / sms));
+  }
   const double block = of["launch__block_size"];
   if (const double slots = kWarpSize * std::ceil(block / kWarpSize); block < 0.8 * slots) {
-    return limit(
-        fmt::format("Blocks of {:.0f} threads leave {:.0f} lanes of their last warp idle.", block, slots - block),
-        "Use a multiple of 32 threads.");
+    return caused_by(
+        "part-filled warps",
+        limit(fmt::format("Blocks of {:.0f} threads leave {:.0f} lanes of their last warp idle.", block, slots - block),
+              "Use a multiple of 32 threads.", 1 - block / slots));
   }
   const double waves = of["launch__waves_per_multiprocessor"];
   const double idle = 1 - waves / std::ceil(waves);
   if (waves <= 1 || idle < 0.2) return std::nullopt;
-  return limit(
-      fmt::format("The grid takes {:.2f} waves, so its tail wave leaves up to {:.0f}% of the kernel's time unused.",
-                  waves, 100 * idle),
-      fmt::format("Use a multiple of {:.0f} blocks, or many more and shorter ones.", grid / waves));
+  return caused_by(
+      "a tail wave",
+      limit(
+          fmt::format("The grid takes {:.2f} waves, so its tail wave leaves up to {:.0f}% of the kernel's time unused.",
+                      waves, 100 * idle),
+          fmt::format("Use a multiple of {:.0f} blocks, or many more and shorter ones.", grid / waves), idle));
 }
 
 // ---- How a kernel accesses memory ----
@@ -248,9 +276,8 @@ constexpr double kSectorBytes = 32;
 /// Wasteful accesses limit a kernel only if the memory system is at least this busy.
 constexpr double kBusyPct = 30;
 
-Advice limit_if_memory_is_busy(Readings& of, const std::string& evidence, const std::string& remedy) {
-  const bool busy = of["gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"] >= kBusyPct;
-  return busy ? limit(evidence, remedy) : fact(evidence, remedy);
+Advice limit_if_memory_is_busy(Readings& of, const std::string& evidence, const std::string& remedy, double wasted) {
+  return of[kMemoryThroughput] >= kBusyPct ? limit(evidence, remedy, wasted) : fact(evidence, remedy);
 }
 
 Finding uncoalesced_access(Readings& of) {
@@ -272,7 +299,7 @@ Finding uncoalesced_access(Readings& of) {
   const std::string remedy =
       "Let neighbouring threads access neighbouring addresses: swap the indices, use a structure of arrays, or "
       "transpose through shared memory.";
-  return limit_if_memory_is_busy(of, evidence, remedy);
+  return limit_if_memory_is_busy(of, evidence, remedy, 1 - used / (kSectorBytes * sectors));
 }
 
 Finding bank_conflicts(Readings& of) {
@@ -288,7 +315,7 @@ Finding bank_conflicts(Readings& of) {
                   100 * conflicts / wavefronts, wavefronts / (wavefronts - conflicts));
   const std::string remedy =
       "Pad the rows by one element, or swizzle the index, so that a warp's threads fall in different banks.";
-  return limit_if_memory_is_busy(of, evidence, remedy);
+  return limit_if_memory_is_busy(of, evidence, remedy, conflicts / wavefronts);
 }
 
 Finding local_memory(Readings& of) {
@@ -301,10 +328,31 @@ Finding local_memory(Readings& of) {
   const std::string remedy =
       "Registers spill, or an array is indexed at run time; nvcc -Xptxas -v tells which. Allow more registers, keep "
       "fewer values live, or unroll the loops over the array.";
-  return share >= 20 ? limit(evidence, remedy) : fact(evidence, remedy);
+  return share >= 20 ? limit(evidence, remedy, std::min(share / 100, 1.0)) : fact(evidence, remedy);
+}
+
+// ---- Collectives ----
+
+Finding message_size(Readings& of) { return of.timing() ? judge_message_size(*of.timing()) : std::nullopt; }
+
+Finding channels(Readings& of) {
+  // The blocks of other kernels that communicate, such as those on symmetric memory, are not channels.
+  const std::string& function = of.result().launch.kernel.function;
+  if (!function.starts_with("ncclDevKernel") && !function.starts_with("ncclKernel")) return std::nullopt;
+  const double sms = of["launch__sm_count"];
+  if (sms <= 0) return std::nullopt;
+  return judge_channels(static_cast<double>(of.result().launch.grid.volume()), sms);
 }
 
 // ---- Choosing a rule, and saying what it lacks ----
+
+bool applies(const RuleInfo& rule, const Result& result, bool communicates) {
+  using enum RuleInfo::Scope;
+  if (rule.scope == kAnyWork) return true;
+  if (rule.scope == kCollectives) return communicates;
+  const bool is_one_kernel = result.workload == Workload::kKernel || result.workload == Workload::kNode;
+  return !communicates && (is_one_kernel || rule.scope == kLocalWork);
+}
 
 bool is_named(const RuleInfo& rule, std::span<const std::string> names) {
   const auto is_its = [&](const auto& name) { return name == rule.id || std::ranges::count(rule.aliases, name) > 0; };
@@ -347,15 +395,19 @@ const std::vector<RuleInfo>& list_rules() {
       {occupancy_limiter, kParallelism, kLocalKernels, "TheoreticalOccupancy", {"Occupancy"},
        "the resource that limits the warps on an SM", {"Occupancy", "LaunchStats"}, "low occupancy"},
       {launch_shape, kParallelism, kLocalKernels, "LaunchConfiguration", {},
-       "too few blocks, a tail wave, or part of a warp", {"LaunchStats"}, "its grid or block size"},
+       "too few blocks, a tail wave, or part of a warp", {"LaunchStats"}},
+      {message_size, kParallelism, kCollectives, "CollectiveSize", {},
+       "whether latency or bandwidth limits a message", {"SpeedOfLight"}},
+      {channels, kSymptom, kCollectives, "CollectiveChannels", {},
+       "the SMs that NCCL takes from compute", {"LaunchStats"}},
       {achieved_occupancy, kSymptom, kLocalKernels, "AchievedOccupancy", {"WorkloadImbalance"},
        "SMs that hold fewer warps than they could", {"Occupancy", "LaunchStats"}, "SMs that are part idle"},
       {dominant_stall, kSymptom, kAnyWork, "CPIStall", {"IssueSlotUtilization"},
        "what warps wait for most", {"WarpStateStats", "SchedulerStats"}, "stalled warps"},
       {roofline, kSymptom, kLocalWork, "SOLFPRoofline", {"FPInstructions"},
-       "the position under the roofline", {"SpeedOfLight_RooflineChart"}, "its roofline"},
+       "the position under the roofline", {"SpeedOfLight_RooflineChart"}},
       {busiest_pipe, kSymptom, kLocalWork, "HighPipeUtilization", {"SlowPipeLimiter"},
-       "the busiest arithmetic pipe", {"ComputeWorkloadAnalysis"}, "one arithmetic pipe"},
+       "the busiest arithmetic pipe", {"ComputeWorkloadAnalysis"}},
       // clang-format on
   };
   return all;
@@ -366,14 +418,15 @@ bool communicates(const Result& result) {
          result.number(kCommunicatesMetric) == 1;
 }
 
-std::vector<Advice> advise(const Result& result, std::span<const std::string> chosen) {
-  const bool single = result.workload == Workload::kKernel || result.workload == Workload::kNode;
+std::vector<Advice> advise(const Result& result, const std::optional<CollectiveTiming>& timing,
+                           std::span<const std::string> chosen) {
+  const KernelTraits traits = traits_of(result.launch.kernel.demangled);
   std::vector<Advice> all;
   std::optional<RuleInfo::Depth> explained;
+  std::optional<double> headroom;
   for (const RuleInfo& rule : list_rules()) {
-    Readings readings(result);
-    if (rule.scope != RuleInfo::Scope::kAnyWork && readings.communicates()) continue;
-    if (rule.scope == RuleInfo::Scope::kLocalKernels && !single) continue;
+    if (!applies(rule, result, timing.has_value())) continue;
+    Readings readings(result, traits, timing);
     const bool named = is_named(rule, chosen);
     Finding advice;
     try {
@@ -384,11 +437,15 @@ std::vector<Advice> advise(const Result& result, std::span<const std::string> ch
         advice = Advice{"", Advice::Kind::kLacking, why_lacking(rule, missing.metric, result)};
     }
     if (!advice) continue;
-    if (advice->kind == Advice::Kind::kLimit && explained.value_or(rule.depth) < rule.depth)
-      advice = fact(advice->evidence);
-    if (advice->kind == Advice::Kind::kLimit) explained = rule.depth;
-    advice->rule = rule.id;
+    if (rule.check == bottleneck) headroom = advice->saving;
+    // The other rules' remedies are changes to the kernel's code.
+    const bool is_out_of_reach = traits.is_library && rule.check != bottleneck && rule.check != roofline;
+    const bool is_effect = advice->kind == Advice::Kind::kLimit && explained.value_or(rule.depth) < rule.depth;
+    if (advice->kind != Advice::Kind::kLacking && (is_out_of_reach || is_effect)) advice = fact(advice->evidence);
+    if (advice->kind == Advice::Kind::kLimit || advice->is_near_peak) explained = explained.value_or(rule.depth);
     if (advice->kind == Advice::Kind::kLimit && advice->cause.empty()) advice->cause = rule.cause;
+    if (advice->kind == Advice::Kind::kLimit && !advice->saving && !advice->is_near_peak) advice->saving = headroom;
+    advice->rule = rule.id;
     if (named || chosen.empty()) all.push_back(std::move(*advice));
   }
   std::ranges::stable_sort(all, {}, &Advice::kind);

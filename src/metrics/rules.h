@@ -1,35 +1,15 @@
 #pragma once
 
-#include <array>
 #include <optional>
 #include <span>
 #include <string>
 #include <vector>
 
+#include "metrics/advice.h"
+#include "metrics/collective.h"
 #include "model/result.h"
 
 namespace prof {
-
-/// What a rule has to say about one result.
-struct Advice {
-  enum class Kind : uint8_t {
-    kLimit,    ///< This holds the kernel back.
-    kFact,     ///< This is worth knowing, or is the effect of a limit that another rule names.
-    kLacking,  ///< The rule's inputs were not collected.
-  };
-
-  std::string rule;
-  Kind kind = Kind::kFact;
-  std::string evidence;
-  std::string remedy;
-  /// This says in a few words what holds the kernel back. Every limit has it, and of the facts only those that say why
-  /// no unit is near its peak.
-  std::string cause;
-
-  std::string text() const { return remedy.empty() ? evidence : evidence + " " + remedy; }
-};
-
-constexpr std::array<std::string_view, 3> value_names(Advice::Kind) { return {"OPT", "INF", "WRN"}; }
 
 /// Returns true if the kernel is known to exchange data with other ranks, and so may wait for them.
 bool communicates(const Result& result);
@@ -40,7 +20,7 @@ struct RuleInfo {
   /// A limit of an earlier kind explains one of a later kind: strided loads saturate the DRAM, which stalls the warps.
   enum class Depth { kCause, kSaturation, kParallelism, kSymptom };
   /// Which results a rule applies to. Most exclude kernels that communicate, as polling for a peer would set them off.
-  enum class Scope { kLocalWork, kLocalKernels, kAnyWork };
+  enum class Scope { kLocalWork, kLocalKernels, kAnyWork, kCollectives };
 
   /// It returns nothing if it has nothing to say, and leaves Advice::rule for its caller to fill in.
   std::optional<Advice> (*check)(Readings&);
@@ -57,7 +37,8 @@ struct RuleInfo {
 const std::vector<RuleInfo>& list_rules();
 
 /// Applies the `chosen` rules, or else all that are about a section which the result has. Limits come first.
-/// A rule that was chosen by name always says which metric it lacks.
-std::vector<Advice> advise(const Result& result, std::span<const std::string> chosen);
+/// A rule that was chosen by name always says which metric it lacks. `timing` is set if the result communicates.
+std::vector<Advice> advise(const Result& result, const std::optional<CollectiveTiming>& timing,
+                           std::span<const std::string> chosen);
 
 }  // namespace prof

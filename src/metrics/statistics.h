@@ -24,4 +24,12 @@ inline double lower_median(std::vector<double> values) {
   return *middle;
 }
 
+/// Returns how far chance could have moved the values' median, at about three standard errors. It goes by their order
+/// alone, so outliers do not widen it. For nine values or fewer it reaches the furthest of them.
+inline double noise_of_median(const std::vector<double>& values) {
+  const double reach = std::min(1.5 / std::sqrt(static_cast<double>(values.size())), 0.5);
+  const double middle = median(values);
+  return std::max(quantile(values, 0.5 + reach) - middle, middle - quantile(values, 0.5 - reach));
+}
+
 }  // namespace prof

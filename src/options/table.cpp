@@ -135,7 +135,7 @@ std::vector<OptionGroup> make_groups() {
   }, {"prof --import report.prof-rep -k regex:nccl -o nccl-only"}},
 
   {"Print", {
-    {"--page", "", "details|raw|session|source|ranks|steps|top", "What to print"},
+    {"--page", "", "details|raw|session|source|ranks|steps|top|kernels|advice", "What to print"},
     {"--baseline", "", "FILE", "Print what has changed since this other report", kOwn},
     {"--print-source", "", "cuda,sass|sass|cuda|ptx", "Lines, instructions or both on the source page (both)",
      kPartial, "PTX is not kept, so lines and SASS are printed", "cuda,sass|sass|cuda"},

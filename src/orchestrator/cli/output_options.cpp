@@ -37,7 +37,9 @@ void bind_source_page(Arguments& arguments, PageStyle& style) {
 
 /// Binds only the options that the page uses, so that the others get a warning.
 void bind_page_style(Arguments& arguments, PageStyle& style) {
-  if (style.page == Page::kSession || style.page == Page::kTop) return;
+  if (style.page == Page::kSession || style.page == Page::kTop || style.page == Page::kKernels ||
+      style.page == Page::kAdvice)
+    return;
   if (style.page == Page::kSteps) {
     arguments.bind("--print-details", style.detail,
                    {{"header", Detail::kHeader}, {"body", Detail::kAll}, {"all", Detail::kAll}});
@@ -105,7 +107,9 @@ std::string bind_output(Arguments& arguments, Options& options) {
                   {"source", kSource},
                   {"ranks", kRanks},
                   {"steps", kSteps},
-                  {"top", kTop}});
+                  {"top", kTop},
+                  {"kernels", kKernels},
+                  {"advice", kAdvice}});
   if (style.page == kDetails || style.page == kRaw) arguments.bind("--baseline", options.baseline);
   options.page_chosen = arguments.has("--page") || style.csv || options.baseline;
   options.prints_results = (!options.report && options.exports.empty()) || options.page_chosen ||

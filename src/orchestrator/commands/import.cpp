@@ -5,6 +5,7 @@
 #include "orchestrator/output/exports.h"
 #include "orchestrator/output/printing.h"
 #include "orchestrator/plan/metric_plan.h"
+#include "report/analysis/trace_view.h"
 
 namespace prof {
 namespace {
@@ -58,9 +59,7 @@ Store apply_filters(Store& store, const Settings& settings, FilterStats& rejecte
   if (TraceFilter::thins_out(settings)) {
     // The counts of the kernels that are gone would be put down to the rest.
     selected.keep_samples_of([](int /*rank*/) { return false; });
-    const Notice thinned{Notice::Level::kWarning,
-                         "Filters have left some of the GPUs' work out of this trace. Its time looks idle, and the "
-                         "trace has no sampled counters."};
+    const Notice thinned{Notice::Level::kWarning, kThinnedOutNotice};
     for (const std::string& run : traced_runs) selected.add(run, thinned);
   }
   rejected = results.filter_stats();

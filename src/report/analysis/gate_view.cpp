@@ -1,7 +1,5 @@
 #include "report/analysis/gate_view.h"
 
-#include <fmt/format.h>
-
 #include <map>
 #include <set>
 
@@ -25,15 +23,6 @@ bool shares_gpu(const std::vector<Result>& results) {
   return std::ranges::any_of(results, [&](const Result& result) {
     return rank_on.try_emplace(result.device.uuid, result.process.rank).first->second != result.process.rank;
   });
-}
-
-std::string describe_traffic(const Traffic& traffic, std::optional<double> duration_ns) {
-  std::string text = traffic.describe();
-  if (traffic.communicator) text += fmt::format(", communicator {:016x}", *traffic.communicator);
-  if (!(duration_ns > 0) || !traffic.bytes) return text;
-  text += fmt::format(": algorithm bandwidth {:.3g} GB/s", static_cast<double>(*traffic.bytes) / *duration_ns);
-  if (traffic.bus_bytes) text += fmt::format(", bus bandwidth {:.3g} GB/s", *traffic.bus_bytes / *duration_ns);
-  return text;
 }
 
 GateView view_gate(const std::vector<Result>& results, Store& store) {

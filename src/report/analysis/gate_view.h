@@ -39,7 +39,4 @@ GateView view_gate(const std::vector<Result>& results, Store& store);
 std::optional<double> duration_of(const Result& result);
 bool shares_gpu(const std::vector<Result>& results);
 
-/// Returns text such as "allreduce of 4096 bytes on 8 ranks, communicator 00ab: algorithm bandwidth ...".
-std::string describe_traffic(const Traffic& traffic, std::optional<double> duration_ns);
-
 }  // namespace prof

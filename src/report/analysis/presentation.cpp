@@ -10,7 +10,6 @@
 #include "metrics/statistics.h"
 #include "metrics/variation.h"
 #include "model/sampler_metrics.h"
-#include "report/analysis/gate_view.h"
 
 namespace prof {
 namespace {
@@ -53,8 +52,8 @@ std::optional<uint64_t> count_at(const InstructionCounts& counts, std::string_vi
 
 }  // namespace
 
-std::vector<Advice> advice_on(const Result& result, const PageStyle& style) {
-  return style.advises ? advise(result, style.rules) : std::vector<Advice>();
+std::vector<Advice> advice_on(const Result& result, const CollectiveView& collectives, const PageStyle& style) {
+  return style.advises ? advise(result, collectives.timing_of(result), style.rules) : std::vector<Advice>();
 }
 
 std::vector<Table> tables_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style) {
@@ -133,7 +132,7 @@ bool is_borrowed(const Metric& metric, const Result& result) {
   return metric.rank && metric.rank != result.process.rank;
 }
 
-std::vector<std::string> remarks_on(const Result& result) {
+std::vector<std::string> remarks_on(const Result& result, const CollectiveView& collectives) {
   const auto variation = variation_of(result);
   std::string how = fmt::format("Rank {}{}: {}, {} of {} by {} replay", result.process.rank,
                                 result.gate ? fmt::format(", gate {}", *result.gate) : "", name_of(result.status),
@@ -149,8 +148,8 @@ std::vector<std::string> remarks_on(const Result& result) {
   if (!result.replay_reason.empty()) lines.push_back("Why " + result.replay_mode + ": " + result.replay_reason + ".");
   if (result.workload == Workload::kNode) lines.emplace_back("A node of a CUDA graph.");
   if (result.simulated) lines.emplace_back(kSimulatedRemark);
-  if (const auto traffic = traffic_of(result.launch.nccl_calls))
-    lines.push_back("NCCL: " + describe_traffic(*traffic, duration_of(result)));
+  if (const auto timing = collectives.timing_of(result); timing && timing->traffic)
+    lines.push_back("NCCL: " + timing->describe());
   if (result.range_mode == RangeMode::kUser) {
     lines.emplace_back(
         "The duration includes launch overhead, and so do the elapsed cycles behind rates and percentages. Counts are "

@@ -7,13 +7,14 @@
 
 #include "metrics/rules.h"
 #include "metrics/units.h"
+#include "report/analysis/collective_view.h"
 #include "report/store/store.h"
 
 // This folder works out what a report says: a result's tables, a gate across the ranks, the verdict, the source and the
 // trace. It prints nothing. The text pages, the exports and the HTML page all draw on it, and so cannot disagree.
 namespace prof {
 
-enum class Page { kDetails, kRaw, kSession, kSource, kRanks, kSteps, kTop };
+enum class Page { kDetails, kRaw, kSession, kSource, kRanks, kSteps, kTop, kKernels, kAdvice };
 enum class SourceForm { kBoth, kSass, kCuda };
 enum class Summary { kNone, kPerGpu, kPerKernel, kPerNvtx };
 enum class Detail { kHeader, kBody, kAll };
@@ -87,8 +88,8 @@ std::vector<std::pair<std::string, double>> instances_of(const Metric& metric, c
 /// Returns true if another rank collected the metric, for the same work.
 bool is_borrowed(const Metric& metric, const Result& result);
 /// Returns what a reader has to know before trusting the result's numbers.
-std::vector<std::string> remarks_on(const Result& result);
-std::vector<Advice> advice_on(const Result& result, const PageStyle& style);
+std::vector<std::string> remarks_on(const Result& result, const CollectiveView& collectives);
+std::vector<Advice> advice_on(const Result& result, const CollectiveView& collectives, const PageStyle& style);
 
 const std::string& kernel_title(const Launch& launch, const PageStyle& style);
 std::string format_size(const Dim3& size);

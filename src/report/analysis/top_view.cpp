@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "metrics/rules.h"
 #include "metrics/statistics.h"
+#include "report/analysis/collective_view.h"
 
 namespace prof {
 namespace {
@@ -25,16 +26,12 @@ struct TopReading {
 };
 using TopReadings = std::map<std::tuple<std::string, std::string, int, uint64_t>, TopReading>;
 
-TopReading read_for_top(const Result& result) {
+TopReading read_for_top(const Result& result, const CollectiveView& collectives) {
   TopReading reading{result.status, result.number("sm__throughput.avg.pct_of_peak_sustained_elapsed"),
                      result.number("gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed")};
   if (result.status != Status::kComplete) return reading;
-  // Limits come first. Where there is none, the rule on the busiest unit says why.
-  for (Advice& advice : advise(result, {})) {
-    if (advice.kind == Advice::Kind::kLacking || advice.cause.empty()) continue;
-    reading.advice = std::move(advice);
-    break;
-  }
+  const std::vector<Advice> all = advise(result, collectives.timing_of(result), {});
+  if (const Advice* advice = main_advice(all)) reading.advice = *advice;
   return reading;
 }
 
@@ -60,8 +57,7 @@ void sum_up_members(TopRow& row, const TopReadings& readings) {
   row.shown_rank = rank;
   row.sm_pct = reading->sm_pct;
   row.memory_pct = reading->memory_pct;
-  row.limit = reading->advice.cause;
-  row.advice = reading->advice.text();
+  row.advice = reading->advice;
 }
 
 std::string some_ranks(const std::set<int>& ranks) {
@@ -129,9 +125,11 @@ TopView view_top(Store& store) {
           .first->second.members.push_back({record.process, work.calls, work.duration_ns, work.sequence});
     }
   }
+  const CollectiveView collectives(store);
   TopReadings readings;
   store.for_each([&](const Result& result) {
-    readings[{result.run, result.process.host, result.process.pid, result.sequence}] = read_for_top(result);
+    readings[{result.run, result.process.host, result.process.pid, result.sequence}] =
+        read_for_top(result, collectives);
   });
   for (auto& [key, row] : rows) sum_up_members(view.rows.emplace_back(std::move(row)), readings);
   view.missing = missing_from(view, records);

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "metrics/advice.h"
 #include "report/store/store.h"
 
 namespace prof {
@@ -34,8 +35,7 @@ struct TopRow {
   std::optional<int> shown_rank;
   std::optional<double> sm_pct;
   std::optional<double> memory_pct;
-  std::string limit;  ///< This names in a few words what holds it back. It is empty if the rules cannot tell.
-  std::string advice;
+  Advice advice;  ///< This names what limits it. Its `cause` is empty if the rules cannot tell.
 };
 
 struct TopView {

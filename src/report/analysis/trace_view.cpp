@@ -24,6 +24,10 @@ bool is_simulated(Store& store) {
          std::ranges::any_of(store.tracks(), [](const auto& track) { return track.second.simulated; });
 }
 
+bool is_thinned_out(Store& store) {
+  return std::ranges::any_of(store.notices(), [](const auto& each) { return each.second.text == kThinnedOutNotice; });
+}
+
 TraceView::TraceView(Store& store) : store_(store) {
   for (const auto& [id, part] : store.tracks())
     rows_.push_back({part.process, title_of(part.tracks.at(0)), part.simulated, id});

@@ -3,8 +3,8 @@
 
 #include <cmath>
 
+#include "metrics/roofline.h"
 #include "metrics/variation.h"
-#include "report/analysis/gate_view.h"
 #include "report/analysis/source_view.h"
 #include "report/export/formats.h"
 
@@ -52,7 +52,10 @@ Json entry_of(const Advice& advice) {
   return {{"rule", advice.rule},
           {"type", name_of(advice.kind)},
           {"evidence", advice.evidence},
-          {"remedy", text_or_null(advice.remedy)}};
+          {"remedy", text_or_null(advice.remedy)},
+          {"limit", text_or_null(advice.cause)},
+          {"saving", or_null(advice.saving)},
+          {"near_peak", advice.is_near_peak}};
 }
 
 template <class T>
@@ -82,19 +85,28 @@ Json list_of(const SourceView& view) {
   return list;
 }
 
-Json collective_of(const Result& result) {
-  const auto traffic = traffic_of(result.launch.nccl_calls);
-  if (!traffic) return nullptr;
-  const auto rate = [duration_ns = duration_of(result).value_or(0)](const auto& bytes) {
-    return bytes && duration_ns > 0 ? Json(1e9 * static_cast<double>(*bytes) / duration_ns) : Json();
-  };
+Json collective_of(const std::optional<CollectiveTiming>& timing) {
+  if (!timing || !timing->traffic) return nullptr;
+  const std::optional<Traffic>& traffic = timing->traffic;
   return {{"operation", traffic->operation},
           {"bytes", or_null(traffic->bytes)},
           {"ranks", or_null(traffic->ranks)},
           {"algorithm", text_or_null(traffic->algorithm)},
           {"protocol", text_or_null(traffic->protocol)},
-          {"algorithm_bandwidth", rate(traffic->bytes)},
-          {"bus_bandwidth", rate(traffic->bus_bytes)}};
+          {"algorithm_bandwidth", or_null(timing->algorithm_bandwidth())},
+          {"bus_bandwidth", or_null(timing->bus_bandwidth())},
+          {"transfer_ns", or_null(timing->transfer_ns)},
+          {"waiting_ns", or_null(timing->waiting_ns)},
+          {"may_include_waiting", timing->may_hold_waiting}};
+}
+
+Json tensor_of(const Result& result) {
+  const auto work = tensor_work_of(result);
+  if (!work) return nullptr;
+  return {{"type", work->type},
+          {"flop", work->flop},
+          {"flop_per_second", work->flop_per_second},
+          {"share_of_peak", work->share_of_peak}};
 }
 
 Json map_of(const std::vector<Timeline>& timelines) {
@@ -109,6 +121,7 @@ Json map_of(const std::vector<Timeline>& timelines) {
 
 void print_json(Store& store, const PageStyle& style, std::ostream& out) {
   Sources sources(store, {});
+  const CollectiveView collectives(store);
   store.for_each([&](const Result& result) {
     const Launch& launch = result.launch;
     const auto variation = variation_of(result);
@@ -137,7 +150,8 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
               {"native_stack", list_of(launch.native_stack)},
               {"python_stack", list_of(launch.python_stack)},
               {"nccl", list_of(launch.nccl_calls)},
-              {"collective", collective_of(result)},
+              {"collective", collective_of(collectives.timing_of(result))},
+              {"tensor", tensor_of(result)},
               {"workload", name_of(result.workload)},
               {"replay_reason", text_or_null(result.replay_reason)},
               {"passes_done", result.passes_done},
@@ -165,7 +179,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
     line["not_measured"] = std::move(reasons);
     line["timelines"] = map_of(result.timelines);
     line["instructions"] = list_of(sources.view(result));
-    line["advice"] = list_of(advice_on(result, style));
+    line["advice"] = list_of(advice_on(result, collectives, style));
     out << line.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
   });
 }

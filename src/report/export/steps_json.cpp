@@ -134,8 +134,9 @@ Json describe(const TopRow& row) {
           {"shown_rank", known(row.shown_rank)},
           {"sm_pct", known(row.sm_pct)},
           {"memory_pct", known(row.memory_pct)},
-          {"limit", text(row.limit)},
-          {"advice", text(row.advice)},
+          {"limit", text(row.advice.cause)},
+          {"near_peak", row.advice.is_near_peak},
+          {"advice", text(row.advice.text())},
           {"results", std::move(results)}};
 }
 

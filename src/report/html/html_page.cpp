@@ -99,13 +99,18 @@ Data source_of(const SourceView& view) {
   return source;
 }
 
-Data details_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style, Sources& sources) {
-  Data details{{"rank", result.process.rank},   {"name", result.launch.kernel.demangled},
-               {"remarks", remarks_on(result)}, {"roofline", roofline_of(result)},
-               {"stalls", stalls_of(result)},   {"source", source_of(sources.view(result))},
-               {"advice", Data::array()},       {"sections", Data::array()},
+Data details_of(const Result& result, const std::vector<RunInfo>& runs, const PageStyle& style, Sources& sources,
+                const CollectiveView& collectives) {
+  Data details{{"rank", result.process.rank},
+               {"name", result.launch.kernel.demangled},
+               {"remarks", remarks_on(result, collectives)},
+               {"roofline", roofline_of(result)},
+               {"stalls", stalls_of(result)},
+               {"source", source_of(sources.view(result))},
+               {"advice", Data::array()},
+               {"sections", Data::array()},
                {"timelines", Data::array()}};
-  for (const Advice& advice : advice_on(result, style)) {
+  for (const Advice& advice : advice_on(result, collectives, style)) {
     details["advice"].push_back({{"rule", advice.rule},
                                  {"type", name_of(advice.kind)},
                                  {"evidence", advice.evidence},
@@ -148,6 +153,7 @@ void add_gates(Store& store, PageStyle style, const CommandFor& command_for, Dat
   style.detail = Detail::kAll;
   const auto runs = store.runs();
   Sources sources(store, style.source_files);
+  const CollectiveView collectives(store);
   size_t count = 0;
   store.for_each_gate([&](const std::vector<Result>& results) {
     if (++count > kMostGates) return;
@@ -155,7 +161,7 @@ void add_gates(Store& store, PageStyle style, const CommandFor& command_for, Dat
     const auto run = std::ranges::find(runs, results.front().run, &RunInfo::run);
     Data gate{{"kernel", view.kernel},
               {"shape", format_shape(results.front().launch)},
-              {"traffic", view.traffic ? describe_traffic(*view.traffic, view.shortest) : ""},
+              {"traffic", collectives.timing_of(results.front()).value_or(CollectiveTiming()).describe()},
               {"operation", view.traffic ? view.traffic->describe() : ""},
               {"timeSliced", view.shares_gpu},
               {"command", run != runs.end() ? command_for(*run, view.kernel) : ""},
@@ -170,7 +176,7 @@ void add_gates(Store& store, PageStyle style, const CommandFor& command_for, Dat
     const std::set<int> in_full = ranks_in_full(view);
     for (const Result& result : results) {
       if (in_full.contains(result.process.rank) || (gate["results"].empty() && &result == &results.back()))
-        gate["results"].push_back(details_of(result, runs, style, sources));
+        gate["results"].push_back(details_of(result, runs, style, sources, collectives));
     }
     data["gates"].push_back(std::move(gate));
   });

@@ -94,22 +94,6 @@ std::string reason_for_compute(const JobSteps& job, const PeerComparison& found)
   }
 }
 
-std::string evidence(const JobSteps& job, const StepFinding& finding) {
-  const PeerComparison& found = finding.comparison;
-  const bool idles = is_idling(found.cause);
-  const double more_ns = idles ? found.more_idle_ns : found.more_compute_ns;
-  const char* verb = idles ? "idles" : "computes";
-  const std::string& host = job.ranks[finding.ranks.front()].owner.process.host;
-  std::string text = finding.late_steps ? fmt::format("In those steps its GPU, on {}, {} {} longer than in its others.",
-                                                      host, verb, format_time(more_ns))
-                                        : fmt::format("Its GPU, on {}, {} {} longer than that of rank {}.", host, verb,
-                                                      job.has_step ? format_time(more_ns) : amount(job, more_ns),
-                                                      job.ranks[found.peer].owner.process.rank);
-  if (!idles) return text + " " + reason_for_compute(job, found);
-  return text + (found.cause == Cause::kStreamWaits ? " Look for events, host functions or other users of that GPU."
-                                                    : " Look at its data loading and other CPU work.");
-}
-
 std::string path_of_waiting(const JobSteps& job, const StepFinding& finding) {
   const RankSteps& rank = job.ranks[finding.ranks.front()];
   std::string text = "It directly delays " + some_ranks(job, finding.waiters);
@@ -143,6 +127,22 @@ std::string acquittal(const JobSteps& job) {
 
 }  // namespace
 
+std::string evidence_for(const JobSteps& job, const StepFinding& finding) {
+  const PeerComparison& found = finding.comparison;
+  const bool idles = is_idling(found.cause);
+  const double more_ns = idles ? found.more_idle_ns : found.more_compute_ns;
+  const char* verb = idles ? "idles" : "computes";
+  const std::string& host = job.ranks[finding.ranks.front()].owner.process.host;
+  std::string text = finding.late_steps ? fmt::format("In those steps its GPU, on {}, {} {} longer than in its others.",
+                                                      host, verb, format_time(more_ns))
+                                        : fmt::format("Its GPU, on {}, {} {} longer than that of rank {}.", host, verb,
+                                                      job.has_step ? format_time(more_ns) : amount(job, more_ns),
+                                                      job.ranks[found.peer].owner.process.rank);
+  if (!idles) return text + " " + reason_for_compute(job, found);
+  return text + (found.cause == Cause::kStreamWaits ? " Look for events, host functions or other users of that GPU."
+                                                    : " Look at its data loading and other CPU work.");
+}
+
 const char* kind_of(Cause cause) {
   if (cause == Cause::kStreamWaits) return "stream waits";
   if (is_idling(cause)) return "late host";
@@ -170,7 +170,7 @@ std::vector<std::string> verdict_on(const JobSteps& job) {
     const bool leads = lines.empty();
     lines.push_back((leads ? "Verdict: " : "Also, ") + accusation(job, findings[i]));
     if (!leads) continue;
-    lines.push_back(evidence(job, findings[i]));
+    lines.push_back(evidence_for(job, findings[i]));
     lines.push_back(path_of_waiting(job, findings[i]));
   }
   if (findings.size() > kMostNamed) lines.back() += " --page steps --json has further ranks.";

@@ -10,6 +10,9 @@ namespace prof {
 /// Returns the verdict as sentences. The first starts with "Verdict:", and names a rank only if it accuses that one.
 std::vector<std::string> verdict_on(const JobSteps& job);
 
+/// Says how the worst of a finding's ranks differs from the others, and where to look.
+std::string evidence_for(const JobSteps& job, const StepFinding& finding);
+
 /// Returns what a reader has to know before trusting the numbers.
 std::vector<std::string> remarks_on(const JobSteps& job);
 

@@ -160,7 +160,8 @@ class Store {
   /// Visits the results by rank, and then in the order of their first launches. Only one is in memory at a time.
   void for_each(const std::function<void(Result&)>& visit, bool unfinished_only = false);
   /// Visits the results of all ranks that share a gate or, if they have none, a kernel and a sequence number.
-  void for_each_gate(const std::function<void(std::vector<Result>&)>& visit);
+  /// `communicating_only` leaves out the results for which `communicates` is false.
+  void for_each_gate(const std::function<void(std::vector<Result>&)>& visit, bool communicating_only = false);
   /// Visits the arrivals of each set of ranks that a gate released together, sorted by rank.
   void for_each_release(const ReleaseVisitor& visit);
   /// Visits only the releases of the launches behind the results with that gate.

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "model/launch_metrics.h"
 #include "model/traffic.h"
 #include "report/store/store.h"
 
@@ -230,15 +231,19 @@ void Store::for_each(const std::function<void(Result&)>& visit, bool unfinished_
   while (auto result = next_result(database_, rows)) visit(*result);
 }
 
-void Store::for_each_gate(const std::function<void(std::vector<Result>&)>& visit) {
+void Store::for_each_gate(const std::function<void(std::vector<Result>&)>& visit, bool communicating_only) {
   const auto key = [](const Result& result) {
     return std::tuple(result.gate ? result.run : "", result.gate, result.gate ? 0 : result.sequence,
                       result.launch.kernel.function);
   };
   std::vector<Result> group;
-  Query rows = database_.query("SELECT id, " PROF_RESULT_COLUMNS
-                               " FROM results ORDER BY gate IS NULL, "
-                               "iif(gate IS NULL, '', run), coalesce(gate, sequence), kernel, rank");
+  Query rows =
+      database_.query("SELECT id, " PROF_RESULT_COLUMNS
+                      " FROM results WHERE NOT ? OR kernel GLOB 'nccl*' OR id IN (SELECT result FROM nccl_calls) "
+                      "OR EXISTS (SELECT 1 FROM metric_values WHERE result = results.id AND value = 1 AND "
+                      "metric IN (SELECT id FROM metrics WHERE name = ?)) ORDER BY gate IS NULL, "
+                      "iif(gate IS NULL, '', run), coalesce(gate, sequence), kernel, rank",
+                      communicating_only, kCommunicatesMetric);
   while (auto result = next_result(database_, rows)) {
     if (!group.empty() && key(group.front()) != key(*result)) {
       visit(group);

@@ -74,7 +74,7 @@ void print_table(std::ostream& out, const Result& result, const Table& table, co
   print_timelines(result, table, style, out);
 }
 
-void print_advice(std::ostream& out, const Advice& advice) {
+void print_finding(std::ostream& out, const Advice& advice) {
   constexpr size_t kWidth = 110;
   std::string line = fmt::format("{}   {}:", name_of(advice.kind), advice.rule);
   for (const std::string& word : split_list(advice.text(), ' ')) {
@@ -107,6 +107,7 @@ std::string format_id(uint32_t id, const std::optional<std::string>& name) {
 
 void print_text(Store& store, const PageStyle& style, std::ostream& out) {
   const auto runs = store.runs();
+  const CollectiveView collectives(store);
   std::optional<Process> process;
   store.for_each([&](const Result& result) {
     if (std::exchange(process, result.process) != result.process) print_line(out, 0, format_process(result.process));
@@ -115,7 +116,7 @@ void print_text(Store& store, const PageStyle& style, std::ostream& out) {
                format_shape(launch), format_id(launch.context, launch.context_name),
                format_id(launch.stream, launch.stream_name), result.device.index, result.device.compute_capability);
     const auto variation = variation_of(result);
-    for (const std::string& remark : remarks_on(result)) print_line(out, 4, remark);
+    for (const std::string& remark : remarks_on(result, collectives)) print_line(out, 4, remark);
     print_origin(out, launch);
     const auto flagged = variation ? variation->flagged : std::vector<std::string>();
     std::string section;
@@ -125,7 +126,7 @@ void print_text(Store& store, const PageStyle& style, std::ostream& out) {
       print_table(out, result, table, flagged, style);
     }
     if (style.page != Page::kDetails) return;
-    for (const Advice& advice : advice_on(result, style)) print_advice(out, advice);
+    for (const Advice& advice : advice_on(result, collectives, style)) print_finding(out, advice);
   });
 }
 
@@ -197,6 +198,7 @@ bool has_section_with_rule(const RunInfo& run) {
 
 void print_details_csv(Store& store, const PageStyle& style, bool as_ncu, std::ostream& out) {
   const auto runs = store.runs();
+  const CollectiveView collectives(store);
   const bool has_rules =
       style.rule_columns || (as_ncu && style.advises && std::ranges::any_of(runs, has_section_with_rule));
   const Cells rule_names =
@@ -228,7 +230,7 @@ void print_details_csv(Store& store, const PageStyle& style, bool as_ncu, std::o
                       as_ncu && has_rules ? ",\n" : "\n");
       }
     }
-    for (const Advice& advice : has_rules ? advice_on(result, style) : std::vector<Advice>()) {
+    for (const Advice& advice : has_rules ? advice_on(result, collectives, style) : std::vector<Advice>()) {
       const RuleInfo& rule = *std::ranges::find(list_rules(), advice.rule, &RuleInfo::id);
       print_csv_row(out, {leading,
                           place(rule.sections.front(), ""),

@@ -39,6 +39,16 @@ void print_line(std::ostream& out, size_t indent, std::string_view text) {
   out << std::string(indent, ' ') << printable(text) << '\n';
 }
 
+void print_wrapped(std::ostream& out, size_t indent, std::string_view text) {
+  for (; indent + text.size() > kScreenWidth; indent = std::max<size_t>(indent, 2)) {
+    const size_t space = text.rfind(' ', kScreenWidth - indent);
+    if (space == std::string_view::npos) break;
+    print_line(out, indent, text.substr(0, space));
+    text.remove_prefix(space + 1);
+  }
+  print_line(out, indent, text);
+}
+
 void print_grid(std::ostream& out, std::vector<Cells> rows, size_t indent, size_t first_right) {
   constexpr size_t kWidestRule = 100;
   std::vector<size_t> widths(rows.at(0).size());

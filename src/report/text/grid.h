@@ -19,6 +19,10 @@ void print_line(std::ostream& out, size_t indent, fmt::format_string<const First
   print_line(out, indent, fmt::format(format, first, rest...));
 }
 
+inline constexpr size_t kScreenWidth = 120;
+/// Breaks the text at spaces to fit the screen. Further lines have the same indent, but at least 2.
+void print_wrapped(std::ostream& out, size_t indent, std::string_view text);
+
 /// Prints a table whose first row is the heading. Columns from `first_right` on are aligned to the right.
 void print_grid(std::ostream& out, std::vector<Cells> rows, size_t indent = 0, size_t first_right = SIZE_MAX);
 

@@ -8,6 +8,27 @@
 
 namespace prof {
 
+// The grid tells equal names apart best, and its sizes of 1 say nothing.
+std::string short_grid(const std::string& shape, size_t width) {
+  std::string grid = shape.substr(0, shape.find(')'));
+  while (grid.ends_with(", 1")) grid.resize(grid.size() - 3);
+  std::erase(grid, ' ');
+  return grid.empty() ? "" : " " + abridged(grid, width / 3) + ")";
+}
+
+std::string title_of(const std::string& name, const std::string& detail, size_t width) {
+  const auto cut = [](const std::string& text, size_t most) {
+    return text.size() > most ? abridged(text, most - 3) : text;
+  };
+  if (!detail.starts_with('(')) return cut(detail.empty() ? name : detail, width);
+  const std::string grid = short_grid(detail, width);
+  return cut(name, width - grid.size()) + grid;
+}
+
+std::string whole_or_unknown(std::optional<double> value, const char* unit) {
+  return value ? fmt::format("{:.0f}{}", *value, unit) : "n/a";
+}
+
 void print_trace_totals(Store& store, const PageStyle& style, size_t most_rows, std::ostream& out) {
   constexpr size_t kMostNameBytes = 100;
   // A demangled name can fill a screen, so the table has its short form.
@@ -47,12 +68,14 @@ void print_page(Store& store, const PageStyle& style, std::ostream& out) {
   if (style.page == Page::kRanks) return print_ranks(store, style, out);
   if (style.page == Page::kSteps) return print_steps(store, style, out);
   if (style.page == Page::kTop) return print_top(store, style, out);
+  if (style.page == Page::kAdvice) return print_advice(store, style, out);
   if (store.count() == 0 && store.has_trace()) {
-    print_trace_totals(store, style, 25, out);
+    print_trace_totals(store, style, style.page == Page::kKernels ? SIZE_MAX : 25, out);
     if (!style.csv)
       print_line(out, 2, "--page steps says where a step's time goes, and which rank holds the others up.");
     return;
   }
+  if (style.page == Page::kKernels) return print_kernels(store, style, out);
   if (style.page == Page::kSource) return print_source(store, style, out);
   style.summary != Summary::kNone ? print_summary(store, style, out) : print_details(store, style, out);
 }

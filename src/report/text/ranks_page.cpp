@@ -44,13 +44,17 @@ std::string list_outliers(std::vector<int> ranks) {
   return ranks.empty() ? "" : rank_list(ranks) + (more > 0 ? fmt::format(" and {} more", more) : "");
 }
 
-void print_gate(const GateView& view, std::ostream& out) {
+/// Returns the first rank's collective with its bandwidths, or "".
+std::string describe_collective(const std::vector<Result>& results, const CollectiveView& collectives) {
+  return collectives.timing_of(results.front()).value_or(CollectiveTiming()).describe();
+}
+
+void print_gate(const GateView& view, const std::string& collective, std::ostream& out) {
   print_line(out, 2, (view.gate ? fmt::format("Gate {}: ", *view.gate) : "Not gated: ") + view.kernel);
   if (view.traffic) {
     const auto differs = [&](const GateView::Rank& rank) { return rank.bytes && rank.bytes != view.traffic->bytes; };
     print_line(out, 4, "NCCL{}: {}",
-               std::ranges::any_of(view.ranks, differs) ? ", on the first rank (others differ)" : "",
-               describe_traffic(*view.traffic, view.shortest));
+               std::ranges::any_of(view.ranks, differs) ? ", on the first rank (others differ)" : "", collective);
   }
   if (view.launches > 0) {
     print_line(out, 4, "Arrivals are after the median rank's, over {}{}.", counted(view.launches, "launch", "launches"),
@@ -111,16 +115,16 @@ double lateness_at(const GateView& view) {
 }
 
 /// Prints the few gates at which a rank is latest, as those bear out the verdict. Ties go to the earlier gate.
-void print_latest_gates(Store& store, std::ostream& out) {
-  std::multimap<double, GateView, std::greater<>> latest;
+void print_latest_gates(Store& store, const CollectiveView& collectives, std::ostream& out) {
+  std::multimap<double, std::pair<GateView, std::string>, std::greater<>> latest;
   size_t gates = 0;
   store.for_each_gate([&](const std::vector<Result>& results) {
     GateView view = view_gate(results, store);
     const double late = lateness_at(view);
-    latest.emplace(late, std::move(view));
+    latest.emplace(late, std::pair(std::move(view), describe_collective(results, collectives)));
     if (++gates > kGatesInBrief) latest.erase(std::prev(latest.end()));
   });
-  for (const auto& [late, view] : latest) print_gate(view, out);
+  for (const auto& [late, gate] : latest) print_gate(gate.first, gate.second, out);
   print_line(out, 2, "--page ranks has {}each metric across the ranks.",
              gates > kGatesInBrief ? fmt::format("all {} launches, and ", gates) : "");
 }
@@ -137,12 +141,13 @@ void print_ranks(Store& store, const PageStyle& style, std::ostream& out) {
     for (const std::string& line : judge_ranks(store)) print_line(out, 0, std::exchange(lead, "         ") + line);
     out << '\n';
   }
-  if (style.brief) return print_latest_gates(store, out);
+  const CollectiveView collectives(store);
+  if (style.brief) return print_latest_gates(store, collectives, out);
   const auto runs = store.runs();
   store.for_each_gate([&](const std::vector<Result>& results) {
     const GateView view = view_gate(results, store);
     if (style.csv) return print_gate_as_csv(view, results.front().simulated, out);
-    print_gate(view, out);
+    print_gate(view, describe_collective(results, collectives), out);
     print_metric_ranges(results, runs, style, out);
   });
 }

@@ -11,7 +11,6 @@
 namespace prof {
 namespace {
 
-constexpr size_t kScreenWidth = 120;
 constexpr size_t kRanksOnScreen = 8;
 constexpr size_t kWorksOnScreen = 10;
 
@@ -201,24 +200,6 @@ void print_overlap_cost(const JobSteps& job, std::ostream& out) {
 }
 
 }  // namespace
-
-void print_wrapped(std::ostream& out, size_t indent, std::string_view text) {
-  for (; indent + text.size() > kScreenWidth; indent = 2) {
-    const size_t space = text.rfind(' ', kScreenWidth - indent);
-    if (space == std::string_view::npos) break;
-    print_line(out, indent, text.substr(0, space));
-    text.remove_prefix(space + 1);
-  }
-  print_line(out, indent, text);
-}
-
-// The grid tells equal names apart best, and its sizes of 1 say nothing.
-std::string short_grid(const std::string& shape, size_t width) {
-  std::string grid = shape.substr(0, shape.find(')'));
-  while (grid.ends_with(", 1")) grid.resize(grid.size() - 3);
-  std::erase(grid, ' ');
-  return grid.empty() ? "" : " " + abridged(grid, width / 3) + ")";
-}
 
 void print_verdict_and_times(const JobSteps& job, bool all, std::ostream& out) {
   const std::vector<std::string> verdict = verdict_on(job);

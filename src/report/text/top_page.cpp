@@ -16,18 +16,6 @@
 namespace prof {
 namespace {
 
-std::string whole_or_unknown(std::optional<double> value, const char* unit = "") {
-  return value ? fmt::format("{:.0f}{}", *value, unit) : "n/a";
-}
-
-std::string title_of_top(const TopRow& row) {
-  constexpr size_t kWidth = 42;
-  if (row.detail.empty()) return abridged(row.name, kWidth - 3);
-  if (!row.detail.starts_with('(')) return abridged(row.detail, kWidth - 3);
-  const std::string grid = short_grid(row.detail, kWidth);
-  return abridged(row.name, kWidth - grid.size() - 3) + grid;
-}
-
 void print_top_rows(const TopView& view, bool simulated, std::ostream& out) {
   print_csv_row(out, {{"Place", "Name", "Detail", "Share (%)", "Calls", "Duration (ns)", "SM (%)", "Memory (%)",
                        "Limit", "Ranks", "Complete Results", "Simulated"}});
@@ -35,7 +23,7 @@ void print_top_rows(const TopView& view, bool simulated, std::ostream& out) {
     print_csv_row(out,
                   {{std::to_string(row.place), row.name, row.detail, fmt::format("{:.2f}", 100 * row.share),
                     fmt::format("{:g}", row.calls), whole_or_unknown(row.duration_ns), whole_or_unknown(row.sm_pct),
-                    whole_or_unknown(row.memory_pct), row.limit.empty() ? "n/a" : row.limit,
+                    whole_or_unknown(row.memory_pct), row.advice.cause.empty() ? "n/a" : row.advice.cause,
                     std::to_string(row.members.size()), std::to_string(row.complete), yes_or_no(simulated)}});
   }
 }
@@ -43,8 +31,8 @@ void print_top_rows(const TopView& view, bool simulated, std::ostream& out) {
 void print_top_table(const TopView& view, std::ostream& out) {
   std::vector<Cells> rows{{"Work", "Limit", "Share", "Calls", "Each", "SM", "Memory", "Results"}};
   for (const TopRow& row : view.rows) {
-    rows.push_back({title_of_top(row), row.limit.empty() ? "n/a" : row.limit, fmt::format("{:.1f}%", 100 * row.share),
-                    fmt::format("{:g}", std::round(10 * row.calls) / 10),
+    rows.push_back({title_of(row.name, row.detail, 42), describe_limit(row.advice),
+                    fmt::format("{:.1f}%", 100 * row.share), fmt::format("{:g}", std::round(10 * row.calls) / 10),
                     row.duration_ns ? format_time(*row.duration_ns) : "n/a", whole_or_unknown(row.sm_pct, "%"),
                     whole_or_unknown(row.memory_pct, "%"), fmt::format("{} of {}", row.complete, row.members.size())});
   }
@@ -59,8 +47,8 @@ void print_top(Store& store, const PageStyle& style, std::ostream& out) {
   const TopView view = view_top(store);
   if (style.csv) return print_top_rows(view, is_simulated(store), out);
   if (view.wanted == 0) return print_line(out, 0, "Verdict: none, as the report was not made with --top.");
+  const JobSteps job = analyse_steps(store);
   if (store.has_trace()) {
-    const JobSteps job = analyse_steps(store);
     print_verdict_and_times(job, false, out);
     if (!view.rows.empty() && !job.has_step && is_simulated(store)) print_line(out, 2, kSimulatedRemark);
   } else {
@@ -68,7 +56,9 @@ void print_top(Store& store, const PageStyle& style, std::ostream& out) {
   }
   view.rows.empty() ? print_trace_totals(store, style, view.wanted, out) : print_top_table(view, out);
   for (const std::string& line : view.missing) print_wrapped(out, 2, line);
-  print_line(out, 2, "--page details has all counters and advice, and --page steps the other work and the bandwidths.");
+  print_advice_in_brief(view_advice(job, view_kernels(store, CollectiveView(store))), out);
+  print_line(out, 2,
+             "--page advice says what to do, --page details has all counters, and --page steps the other work.");
 }
 
 }  // namespace prof

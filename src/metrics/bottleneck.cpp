@@ -1,0 +1,180 @@
+#include "metrics/bottleneck.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "metrics/units.h"
+
+// docs/advice.md explains this file's thresholds to users.
+namespace prof {
+namespace {
+
+using Job = KernelTraits::Job;
+
+constexpr double kNearPeakPct = 80;
+constexpr double kReachablePct = 90;
+/// The softmax between its two matrix products keeps an attention kernel further from the tensor cores' peak.
+constexpr double kAttentionNearPeakPct = 50;
+constexpr double kAttentionReachablePct = 65;
+
+constexpr const char* kFuse = "Fuse it with its neighbours, as torch.compile and fused optimisers do.";
+
+double saving_between(double pct, double reachable_pct) { return std::max(1 - pct / reachable_pct, 0.0); }
+
+Advice limited_by(std::string cause, std::string evidence, std::string remedy, double saving) {
+  return {"", Advice::Kind::kLimit, std::move(evidence), std::move(remedy), std::move(cause), saving};
+}
+
+Advice near_peak(Advice::Kind kind, std::string cause, std::string evidence, const std::string& remedy) {
+  return {"",
+          kind,
+          std::move(evidence),
+          "That is near its limit, so leave the kernel as it is. " + remedy,
+          std::move(cause),
+          {},
+          true};
+}
+
+std::string both_figures(const Throughputs& of) {
+  return fmt::format("memory is at {:.0f}% of its peak and the SMs at {:.0f}%.", of.memory, of.sm);
+}
+
+/// Without the tensor pipe's own counter, the SMs' figure stands in for it, as it is the largest of their pipes'.
+std::string tensor_figures(const Throughputs& of) {
+  if (of.tensor_work) {
+    return fmt::format("The tensor cores do {}, which is {:.0f}% of their peak at this clock.",
+                       of.tensor_work->describe_rate(), 100 * of.tensor_work->share_of_peak);
+  }
+  if (of.tensor) return fmt::format("The tensor cores are at {:.0f}% of their peak.", *of.tensor);
+  return fmt::format("By its name it runs on the tensor cores, and the SMs are at {:.0f}% of their peak.", of.sm);
+}
+
+Advice judge_attention(const KernelTraits& traits, const Throughputs& of) {
+  const double busy = of.tensor.value_or(of.sm);
+  const double saving = saving_between(busy, kAttentionReachablePct);
+  if (traits.predates_hopper && !of.predates_hopper && saving > 0) {
+    return limited_by("an older attention kernel",
+                      tensor_figures(of) + " This attention kernel was written for Ampere.",
+                      "On Hopper and later, try cuDNN's attention (in PyTorch, SDPBackend.CUDNN_ATTENTION) or a "
+                      "FlashAttention for that GPU.",
+                      saving);
+  }
+  const std::string evidence = tensor_figures(of) + " In attention they also have to wait for the softmax.";
+  if (busy >= kAttentionNearPeakPct)
+    return near_peak(Advice::Kind::kFact, "tensor cores and softmax", evidence, "Its low occupancy is by design.");
+  return limited_by("attention's shape", evidence,
+                    "Longer sequences, heads of 128 rather than 64, and a larger batch keep them busier.", saving);
+}
+
+Advice judge_tensor_kernel(const KernelTraits& traits, const Throughputs& of) {
+  const double busy = of.tensor.value_or(of.sm);
+  if (busy >= kNearPeakPct) {
+    const bool is_wide = of.tensor_work && (of.tensor_work->type == "TF32" || of.tensor_work->type == "FP64");
+    return near_peak(Advice::Kind::kFact, "tensor cores", tensor_figures(of),
+                     is_wide ? "Only fewer operations, or a narrower type, would make it faster."
+                             : "Only fewer operations would make it faster.");
+  }
+  const double saving = saving_between(busy, kReachablePct);
+  if (traits.is_misaligned) {
+    return limited_by("unaligned matrices",
+                      tensor_figures(of) + " The library has fallen back on a kernel for unaligned rows.",
+                      "Pad the matrices' sizes, such as a vocabulary's, to multiples of 8 or better 64.", saving);
+  }
+  if (!traits.is_library) {
+    return limited_by("tensor cores", tensor_figures(of),
+                      "Keep them fed: load the next tiles while these are multiplied, and overlap the epilogue.",
+                      saving);
+  }
+  return limited_by(busy >= kSaturatedPct ? "tensor cores" : "small matrices", tensor_figures(of),
+                    "The library's kernel cannot be tuned, but larger products get nearer the peak: use a larger "
+                    "batch, or join products that share an input.",
+                    saving);
+}
+
+Advice judge_memory(const KernelTraits& traits, const Throughputs& of) {
+  const bool is_dram = of.dram >= 0.9 * of.memory;
+  const char* unit = is_dram ? "DRAM" : of.l2 >= 0.9 * of.memory ? "L2" : "L1 and shared memory";
+  std::string cause = fmt::format("{} bandwidth", unit);
+  std::string evidence = fmt::format("The bandwidth of {} limits it: {}", unit, both_figures(of));
+  std::string remedy = "Move fewer bytes: use a narrower type, reuse what is loaded, or fuse it with its neighbours.";
+  if (traits.job == Job::kCopy) {
+    remedy = "Avoid the copy: keep the tensor in the type and layout in which it is used.";
+  } else if (traits.job == Job::kMatrixProduct || traits.job == Job::kAttention) {
+    remedy = "It does few operations for each byte: use a larger batch, or store its inputs in a narrower type.";
+  } else if (traits.is_library) {
+    remedy = std::string("Move fewer bytes. ") + kFuse;
+  }
+  if (is_dram && of.dram >= kNearPeakPct)
+    return near_peak(Advice::Kind::kLimit, std::move(cause), std::move(evidence), remedy);
+  // A cache's traffic can be cut, so the DRAM's traffic and the arithmetic bound the gain.
+  return limited_by(std::move(cause), std::move(evidence), std::move(remedy),
+                    saving_between(std::max(of.dram, of.sm), kReachablePct));
+}
+
+Advice judge_instructions(const KernelTraits& traits, const Throughputs& of) {
+  // With fewer instructions, memory would be the limit.
+  const double saving = saving_between(of.memory, kReachablePct);
+  if (traits.job == Job::kCopy) {
+    return limited_by("index arithmetic",
+                      "It only copies, but working out addresses and converting limit it: " + both_figures(of),
+                      "Keep the tensor contiguous and in the type in which it is used, or fuse the copy away, as "
+                      "torch.compile does.",
+                      saving);
+  }
+  if (traits.is_library) {
+    return limited_by("instructions", "The instructions for each element limit it: " + both_figures(of),
+                      traits.job == Job::kElementwise
+                          ? std::string("Strided, broadcast or mixed-type operands add to those. ") + kFuse
+                          : kFuse,
+                      saving);
+  }
+  const std::string evidence = "Arithmetic limits it: " + both_figures(of);
+  if (of.busiest_pipe != "FP32" && of.busiest_pipe != "FP64") {
+    return limited_by(of.busiest_pipe.empty() ? "arithmetic" : of.busiest_pipe + " arithmetic", evidence,
+                      "Execute fewer instructions: take work out of loops, simplify the indexing, and handle several "
+                      "elements with one.",
+                      saving);
+  }
+  const std::string cause = of.busiest_pipe + " arithmetic";
+  const std::string remedy = "Do fewer operations, or use a narrower type if the accuracy allows.";
+  if (of.sm >= kNearPeakPct) return near_peak(Advice::Kind::kLimit, cause, evidence, remedy);
+  return limited_by(cause, evidence, remedy, of.headroom());
+}
+
+}  // namespace
+
+double Throughputs::headroom() const { return saving_between(std::max(sm, memory), kReachablePct); }
+
+Advice find_bottleneck(const KernelTraits& traits, const Throughputs& of) {
+  const bool is_saturated = std::max(of.sm, of.memory) >= kSaturatedPct;
+  if (!is_saturated && of.duration_ns.value_or(kShortKernelNs) < kShortKernelNs) {
+    return limited_by("launch overhead",
+                      fmt::format("It takes only {}, much of which any launch costs: {}",
+                                  format_time(of.duration_ns.value_or(0)), both_figures(of)),
+                      "Launch fewer, larger kernels: fuse it with its neighbours, or do many such in one launch.",
+                      of.headroom());
+  }
+  const bool is_memory_bound = is_saturated && of.memory >= of.sm;
+  // A matrix product stages its tiles in shared memory and L2, so it is normal that those are about as busy.
+  const bool is_dram_bound = is_memory_bound && of.dram >= 0.9 * of.memory;
+  if (traits.avoids_tensor_cores && !is_dram_bound) {
+    // TF32 is several times as fast as FP32 on data-centre GPUs, so half is a cautious figure.
+    return limited_by("FP32 without tensor cores",
+                      "It is an FP32 matrix product that does not use the tensor cores: " + both_figures(of),
+                      "If the accuracy allows, use BF16, or TF32 (in PyTorch, set_float32_matmul_precision('high')).",
+                      0.5);
+  }
+  if (traits.uses_tensor_cores() && !is_dram_bound)
+    return traits.job == Job::kAttention ? judge_attention(traits, of) : judge_tensor_kernel(traits, of);
+  if (of.tensor >= kSaturatedPct && !is_dram_bound) return judge_tensor_kernel(traits, of);
+  if (is_saturated) return is_memory_bound ? judge_memory(traits, of) : judge_instructions(traits, of);
+  Advice advice = limited_by("latency or little work",
+                             "No unit is near its peak, so latency or too little work limits it: " + both_figures(of),
+                             traits.is_library ? kFuse : "", of.headroom());
+  advice.kind = Advice::Kind::kFact;
+  return advice;
+}
+
+}  // namespace prof

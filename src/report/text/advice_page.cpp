@@ -1,0 +1,84 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "base/text.h"
+#include "metrics/units.h"
+#include "report/analysis/advice_view.h"
+#include "report/analysis/trace_view.h"
+#include "report/text/grid.h"
+#include "report/text/pages.h"
+
+namespace prof {
+namespace {
+
+constexpr size_t kSuggestionsInBrief = 3;
+
+std::string time_and_share(double time_ns, const AdviceView& view) {
+  return fmt::format("{} ({:.0f}%)", format_time(time_ns), 100 * time_ns / view.whole.time_ns);
+}
+
+std::string subject_of(const Suggestion& suggestion) {
+  if (suggestion.works.empty()) return suggestion.subject;
+  const std::string first = title_of(suggestion.works[0].name, suggestion.works[0].detail, 52);
+  return suggestion.works.size() > 1 ? fmt::format("{} and {} more", first, suggestion.works.size() - 1) : first;
+}
+
+std::string headline_of(size_t place, const Suggestion& suggestion, const AdviceView& view) {
+  return fmt::format("{}. Up to {}: {}, in {}", place, time_and_share(suggestion.saving_ns, view),
+                     suggestion.advice.cause, subject_of(suggestion));
+}
+
+void print_suggestion_rows(const AdviceView& view, bool simulated, std::ostream& out) {
+  print_csv_row(out, {{"Subject", "Limit", "Near Peak", "Time (ns)", "Estimated Saving (ns)", "Per Step", "Evidence",
+                       "Remedy", "Simulated"}});
+  for (const auto* list : {&view.ranked, &view.near_peak}) {
+    for (const Suggestion& each : *list) {
+      const Advice& advice = each.advice;
+      print_csv_row(out, {{each.subject, advice.cause, yes_or_no(advice.is_near_peak), whole_or_unknown(each.time_ns),
+                           advice.is_near_peak ? "n/a" : whole_or_unknown(each.saving_ns),
+                           yes_or_no(view.whole.is_per_step()), advice.evidence, advice.remedy, yes_or_no(simulated)}});
+    }
+  }
+}
+
+}  // namespace
+
+void print_advice_in_brief(const AdviceView& view, std::ostream& out) {
+  if (view.ranked.empty()) return;
+  print_line(out, 0, "Most to gain, by estimate:");
+  for (size_t i = 0; i < std::min(view.ranked.size(), kSuggestionsInBrief); ++i)
+    print_wrapped(out, 2, headline_of(i + 1, view.ranked[i], view));
+}
+
+void print_advice(Store& store, const PageStyle& style, std::ostream& out) {
+  const AdviceView view = view_advice(store);
+  if (style.csv) return print_suggestion_rows(view, is_simulated(store), out);
+  if (view.ranked.empty()) {
+    print_line(out, 0, "Advice: the rules find nothing that would save much time.");
+  } else {
+    print_line(out, 0, "Advice, by what it could save of {}", describe_whole(view.whole));
+    print_line(out, 2, "The savings are estimates of the most to gain, and do not add up.");
+  }
+  if (is_simulated(store)) print_line(out, 2, kSimulatedRemark);
+  out << '\n';
+  size_t place = 0;
+  for (const Suggestion& suggestion : view.ranked) {
+    print_wrapped(out, 2, headline_of(++place, suggestion, view));
+    print_wrapped(out, 5, suggestion.advice.text());
+    out << '\n';
+  }
+  if (!view.near_peak.empty()) print_line(out, 0, "Near the GPU's peak");
+  for (const Suggestion& each : view.near_peak) {
+    print_wrapped(
+        out, 2, fmt::format("{}: {}, in {}", time_and_share(each.time_ns, view), each.advice.cause, subject_of(each)));
+    print_wrapped(out, 5, each.advice.text());
+    out << '\n';
+  }
+  for (const std::string& remark : view.remarks) print_wrapped(out, 2, remark);
+}
+
+}  // namespace prof
