@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <functional>
 #include <map>
+#include <span>
 #include <utility>
 
 #include "metrics/variation.h"
@@ -12,23 +13,40 @@
 namespace prof {
 namespace {
 
-/// Each chip has some of these counters, and none that count the same operations twice.
-constexpr std::pair<const char*, const char*> kTensorCounters[] = {
-    {"FP64", "fp64"},
-    {"TF32", "tf32_dst_fp32"},
-    {"BF16", "bf16_dst_fp32"},
-    {"FP16", "fp16"},
-    {"FP16", "fp16_dst_fp16"},
-    {"FP16", "fp16_dst_fp32"},
-    {"FP16", "fp16_bf16_tf32_dst_fp32"},
-    {"FP8", "fp8"},
-    {"FP8", "fp8_dst_fp16"},
-    {"FP8", "fp8_dst_fp32"},
-    {"FP8 or narrower", "fp4_fp6_fp8_dst_fp16"},
-    {"FP8 or narrower", "fp4_fp6_fp8_dst_fp32"},
-    {"FP4", "fp4_dst_fp32"},
-    {"INT8", "int8"},
+/// It has the type of the inputs, and the counter's name after "sm__ops_path_tensor_".
+using TensorCounter = std::pair<const char*, const char*>;
+
+// In each list, a chip has some of the counters, and none that count the same operations twice.
+
+/// The tensor roofline's section has these. They count all instructions, which takes a pass for each type.
+constexpr TensorCounter kAllOperations[] = {
+    {"FP64", "src_fp64"},        {"TF32", "src_tf32_dst_fp32"}, {"BF16", "src_bf16_dst_fp32"},
+    {"FP16", "src_fp16"},        {"FP16", "src_fp16_dst_fp16"}, {"FP16", "src_fp16_dst_fp32"},
+    {"FP8", "src_fp8"},          {"FP8", "src_fp8_dst_fp32"},   {"FP8 or narrower", "src_fp4_fp6_fp8_dst_fp32"},
+    {"FP4", "src_fp4_dst_fp32"}, {"INT8", "src_int8"},
 };
+
+/// The default set has these. They count the commonest instructions, and on Hopper fit into the passes that it takes
+/// anyway.
+constexpr TensorCounter kDenseOperations[] = {
+    {"BF16", "src_bf16_dst_fp32_sparsity_off"},
+    {"FP16", "src_fp16_dst_fp32_sparsity_off"},
+    {"FP8", "src_fp8_sparsity_off"},
+    {"BF16", "op_hmma_src_bf16_dst_fp32_sparsity_off"},
+    {"BF16", "op_hgmma_src_bf16_dst_fp32_sparsity_off"},
+    {"FP16", "op_hgmma_src_fp16_sparsity_off"},
+    {"TF32", "op_hgmma_src_tf32_dst_fp32_sparsity_off"},
+    {"BF16", "op_utchmma_src_bf16_dst_fp32_sparsity_off"},
+    {"FP16", "op_utchmma_src_fp16_dst_fp32_sparsity_off"},
+    {"FP8 or narrower", "op_utcqmma_src_fp4_fp6_fp8_dst_fp32_sparsity_off"},
+};
+
+std::map<std::string, double> operations_by_type(const Result& result, std::span<const TensorCounter> counters) {
+  std::map<std::string, double> by_type;
+  for (const auto& [type, counter] : counters)
+    by_type[type] += result.number(fmt::format("sm__ops_path_tensor_{}.sum", counter)).value_or(0);
+  return by_type;
+}
 
 }  // namespace
 
@@ -46,14 +64,13 @@ std::optional<double> tensor_pipe_pct(const Result& result) {
 std::optional<TensorWork> tensor_work_of(const Result& result) {
   const double duration_ns = result.number(kDurationMetric).value_or(0);
   const double busy_pct = tensor_pipe_pct(result).value_or(0);
-  if (duration_ns <= 0 || busy_pct <= 0 || result.time_sliced || !has_comparable_counters(result)) return std::nullopt;
-  std::map<std::string, double> by_type;
+  if (duration_ns <= 0 || busy_pct <= 0 || was_time_sliced(result) || !has_comparable_counters(result))
+    return std::nullopt;
+  std::map<std::string, double> by_type = operations_by_type(result, kAllOperations);
+  for (const auto& [type, count] : operations_by_type(result, kDenseOperations))
+    by_type[type] = std::max(by_type[type], count);
   double flop = 0;
-  for (const auto& [type, counter] : kTensorCounters) {
-    const double count = result.number(fmt::format("sm__ops_path_tensor_src_{}.sum", counter)).value_or(0);
-    by_type[type] += count;
-    flop += count;
-  }
+  for (const auto& [type, count] : by_type) flop += count;
   if (!(flop > 0)) return std::nullopt;
   const auto most = std::ranges::max_element(by_type, {}, [](const auto& entry) { return entry.second; });
   return TensorWork{most->first, 1e9 * flop / duration_ns, busy_pct / 100, flop};
@@ -63,7 +80,7 @@ std::vector<RooflinePoint> roofline_points(const Result& result) {
   const auto number = [&](const std::string& name) { return result.number(name).value_or(0); };
   const double bandwidth = number("derived__dram_peak_bytes_per_second");
   std::vector<RooflinePoint> points;
-  if (!has_comparable_counters(result)) return points;
+  if (was_time_sliced(result) || !has_comparable_counters(result)) return points;
   if (const auto work = tensor_work_of(result); work && result.number("dram__bytes.sum")) {
     points.push_back({work->type + " tensor", work->flop_per_second, work->flop_per_second / work->share_of_peak,
                       work->flop / std::max(number("dram__bytes.sum"), 1.0), bandwidth});

@@ -47,7 +47,7 @@ void withhold_unsound(Result& result) {
   std::vector<std::pair<Metric*, const char*>> unsound;
   for (Metric& metric : result.metrics) {
     if (!metric.measured() || is_sampler_metric(metric.name)) continue;
-    if (result.time_sliced && metric.name.ends_with(".per_second")) {
+    if (result.time_sliced && metric.name.ends_with("per_second")) {
       unsound.emplace_back(&metric, kTimeSliced);
     } else if (is_launch_artefact(metric, result)) {
       unsound.emplace_back(&metric, kLaunchArtefact);
@@ -56,6 +56,10 @@ void withhold_unsound(Result& result) {
     }
   }
   for (const auto& [metric, reason] : unsound) *metric = {metric->name, metric->unit, {}, reason, metric->rank};
+}
+
+bool was_time_sliced(const Result& result) {
+  return std::ranges::any_of(result.metrics, [](const Metric& metric) { return metric.reason == kTimeSliced; });
 }
 
 bool has_comparable_counters(const Result& result) {

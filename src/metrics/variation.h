@@ -28,6 +28,9 @@ std::optional<Variation> variation_of(const Result& result);
 /// time-sliced kernel, and L1 throughputs that mostly show the fixed cost of a launch.
 void withhold_unsound(Result& result);
 
+/// Returns true if the rates were withheld because the duration includes another process's turns on the GPU.
+bool was_time_sliced(const Result& result);
+
 /// Returns false if the passes disagree. Each counter is then right by itself, but no two can be compared.
 bool has_comparable_counters(const Result& result);
 

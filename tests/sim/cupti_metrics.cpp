@@ -80,6 +80,7 @@ double value_of(const Metric& metric, const sim::Range& range) {
   const sim::Totals& totals = range.groups.at(metric.group);
   if (totals.passes == 0) return NAN;
   const double duration_ns = totals.duration_ns / totals.passes;
+  if (metric.has("tensor")) return 0;
   if (metric.has(".pct")) {
     const double share = 1 + static_cast<double>(metric.name.size() % 90);
     return range.groups.at(metric.last_group()).passes > 0 ? share : share / 2;  // CUPTI gives the largest part so far.
