@@ -19,7 +19,12 @@ constexpr double kReachablePct = 90;
 constexpr double kAttentionNearPeakPct = 50;
 constexpr double kAttentionReachablePct = 65;
 
-constexpr const char* kFuse = "Fuse it with its neighbours, as torch.compile and fused optimisers do.";
+/// Says how a library's kernel can come to move fewer bytes and run fewer instructions. It is the rest of a sentence.
+const char* how_to_fuse(const KernelTraits& traits) {
+  if (traits.job == Job::kFusedOptimiser) return "keep the optimiser's state in a narrower type, or shard it further.";
+  if (traits.job == Job::kForeach) return "join its operations, as fused=True does for a PyTorch optimiser.";
+  return "fuse it with its neighbours, as torch.compile does.";
+}
 
 double saving_between(double pct, double reachable_pct) { return std::max(1 - pct / reachable_pct, 0.0); }
 
@@ -31,7 +36,7 @@ Advice near_peak(Advice::Kind kind, std::string cause, std::string evidence, con
   return {"",
           kind,
           std::move(evidence),
-          "That is near its limit, so leave the kernel as it is. " + remedy,
+          "That is near its limit, so leave the kernel's code alone. " + remedy,
           std::move(cause),
           {},
           true};
@@ -44,8 +49,8 @@ std::string both_figures(const Throughputs& of) {
 /// Without the tensor pipe's own counter, the SMs' figure stands in for it, as it is the largest of their pipes'.
 std::string tensor_figures(const Throughputs& of) {
   if (of.tensor_work) {
-    return fmt::format("The tensor cores do {}, which is {:.0f}% of their peak at this clock.",
-                       of.tensor_work->describe_rate(), 100 * of.tensor_work->share_of_peak);
+    return fmt::format("The tensor cores do {} of {}, which is {:.0f}% of their peak at this clock.",
+                       of.tensor_work->describe_rate(), of.tensor_work->type, 100 * of.tensor_work->share_of_peak);
   }
   if (of.tensor) return fmt::format("The tensor cores are at {:.0f}% of their peak.", *of.tensor);
   return fmt::format("By its name it runs on the tensor cores, and the SMs are at {:.0f}% of their peak.", of.sm);
@@ -63,7 +68,7 @@ Advice judge_attention(const KernelTraits& traits, const Throughputs& of) {
   }
   const std::string evidence = tensor_figures(of) + " In attention they also have to wait for the softmax.";
   if (busy >= kAttentionNearPeakPct)
-    return near_peak(Advice::Kind::kFact, "tensor cores and softmax", evidence, "Its low occupancy is by design.");
+    return near_peak(Advice::Kind::kFact, "attention", evidence, "Its low occupancy is by design.");
   return limited_by("attention's shape", evidence,
                     "Longer sequences, heads of 128 rather than 64, and a larger batch keep them busier.", saving);
 }
@@ -95,21 +100,23 @@ Advice judge_tensor_kernel(const KernelTraits& traits, const Throughputs& of) {
 
 Advice judge_memory(const KernelTraits& traits, const Throughputs& of) {
   const bool is_dram = of.dram >= 0.9 * of.memory;
-  const char* unit = is_dram ? "DRAM" : of.l2 >= 0.9 * of.memory ? "L2" : "L1 and shared memory";
-  std::string cause = fmt::format("{} bandwidth", unit);
+  const bool is_l2 = of.l2 >= 0.9 * of.memory;
+  const char* unit = is_dram ? "DRAM" : is_l2 ? "L2" : "L1 and shared memory";
+  std::string cause = is_dram || is_l2 ? fmt::format("{} bandwidth", unit) : unit;
   std::string evidence = fmt::format("The bandwidth of {} limits it: {}", unit, both_figures(of));
-  std::string remedy = "Move fewer bytes: use a narrower type, reuse what is loaded, or fuse it with its neighbours.";
+  std::string how = "use a narrower type, reuse what is loaded, or fuse it with its neighbours.";
   if (traits.job == Job::kCopy) {
-    remedy = "Avoid the copy: keep the tensor in the type and layout in which it is used.";
+    how = "keep the tensor in the type and layout in which it is used, so that it needs no copy.";
   } else if (traits.job == Job::kMatrixProduct || traits.job == Job::kAttention) {
-    remedy = "It does few operations for each byte: use a larger batch, or store its inputs in a narrower type.";
+    how = "use a larger batch for the same weights, or store the inputs in a narrower type.";
   } else if (traits.is_library) {
-    remedy = std::string("Move fewer bytes. ") + kFuse;
+    how = how_to_fuse(traits);
   }
   if (is_dram && of.dram >= kNearPeakPct)
-    return near_peak(Advice::Kind::kLimit, std::move(cause), std::move(evidence), remedy);
+    return near_peak(Advice::Kind::kLimit, std::move(cause), std::move(evidence),
+                     "Only fewer bytes would help: " + how);
   // A cache's traffic can be cut, so the DRAM's traffic and the arithmetic bound the gain.
-  return limited_by(std::move(cause), std::move(evidence), std::move(remedy),
+  return limited_by(std::move(cause), std::move(evidence), "Move fewer bytes: " + how,
                     saving_between(std::max(of.dram, of.sm), kReachablePct));
 }
 
@@ -124,23 +131,22 @@ Advice judge_instructions(const KernelTraits& traits, const Throughputs& of) {
                       saving);
   }
   if (traits.is_library) {
+    const char* start =
+        traits.job == Job::kElementwise ? "Give it contiguous operands of one shape and type, or " : "To spare some, ";
     return limited_by("instructions", "The instructions for each element limit it: " + both_figures(of),
-                      traits.job == Job::kElementwise
-                          ? std::string("Strided, broadcast or mixed-type operands add to those. ") + kFuse
-                          : kFuse,
-                      saving);
+                      std::string(start) + how_to_fuse(traits), saving);
   }
+  const std::string cause = of.busiest_pipe.empty() ? "arithmetic" : of.busiest_pipe + " arithmetic";
   const std::string evidence = "Arithmetic limits it: " + both_figures(of);
-  if (of.busiest_pipe != "FP32" && of.busiest_pipe != "FP64") {
-    return limited_by(of.busiest_pipe.empty() ? "arithmetic" : of.busiest_pipe + " arithmetic", evidence,
-                      "Execute fewer instructions: take work out of loops, simplify the indexing, and handle several "
-                      "elements with one.",
-                      saving);
-  }
-  const std::string cause = of.busiest_pipe + " arithmetic";
-  const std::string remedy = "Do fewer operations, or use a narrower type if the accuracy allows.";
-  if (of.sm >= kNearPeakPct) return near_peak(Advice::Kind::kLimit, cause, evidence, remedy);
-  return limited_by(cause, evidence, remedy, of.headroom());
+  const std::string how = of.busiest_pipe.starts_with("FP")
+                              ? "do fewer operations, or use a narrower type if the accuracy allows."
+                              : "take work out of loops, simplify the indexing, and use vector types.";
+  if (of.sm < kNearPeakPct) return limited_by(cause, evidence, "Execute fewer instructions: " + how, of.headroom());
+  Advice advice =
+      limited_by(cause, evidence, "That is near its limit, so only fewer instructions would help: " + how, 0);
+  advice.saving.reset();
+  advice.is_near_peak = true;
+  return advice;
 }
 
 }  // namespace
@@ -172,7 +178,8 @@ Advice find_bottleneck(const KernelTraits& traits, const Throughputs& of) {
   if (is_saturated) return is_memory_bound ? judge_memory(traits, of) : judge_instructions(traits, of);
   Advice advice = limited_by("latency or little work",
                              "No unit is near its peak, so latency or too little work limits it: " + both_figures(of),
-                             traits.is_library ? kFuse : "", of.headroom());
+                             traits.is_library ? std::string("Give it larger tensors, or ") + how_to_fuse(traits) : "",
+                             of.headroom());
   advice.kind = Advice::Kind::kFact;
   return advice;
 }

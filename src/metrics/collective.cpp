@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "base/text.h"
 #include "metrics/units.h"
 
 // docs/advice.md explains this file's thresholds to users.
@@ -18,6 +19,9 @@ constexpr double kSmallMessageBytes = 1 << 20;
 constexpr double kSmallPartBytes = 128 << 10;
 /// A message this many times as large as a small one comes near the links' bandwidth.
 constexpr double kLargeFactor = 32;
+
+/// This many take a tenth of a data-centre GPU's SMs, or more.
+constexpr uint64_t kManyChannels = 16;
 
 std::string format_bytes(double bytes) {
   const Scale scale("byte", bytes, Scaling::kAuto);
@@ -57,11 +61,13 @@ Advice judge_waiting(const CollectiveTiming& timing) {
   }
   const double waiting = *timing.waiting_ns;
   const double transfer = *timing.transfer_ns;
-  advice.evidence = fmt::format("It waits for other ranks for {}, and then transfers for {}.", format_time(waiting),
-                                format_time(transfer));
+  advice.evidence = waiting < 0.01 * transfer
+                        ? fmt::format("It hardly waits for other ranks, and transfers for {}.", format_time(transfer))
+                        : fmt::format("It waits for other ranks for {}, and then transfers for {}.",
+                                      format_time(waiting), format_time(transfer));
   if (timing.shares_gpu) {
     advice.evidence += " Ranks share a GPU, so both times include the others' turns.";
-    advice.cause = "communication on a shared GPU";
+    advice.cause = "turns on a shared GPU";
   } else if (waiting >= std::max(transfer, kLeastWaitingNs) && transfer > 0) {
     advice.kind = Advice::Kind::kLimit;
     advice.remedy = "A faster network would not help. Speed up the rank that comes last, which the verdict names.";
@@ -81,18 +87,18 @@ std::optional<Advice> judge_message_size(const CollectiveTiming& timing) {
   std::string rate;
   if (const auto bus = timing.bus_bandwidth(); bus && !timing.may_hold_waiting && !timing.shares_gpu)
     rate = fmt::format(" Its bus bandwidth is {:.3g} GB/s.", *bus / 1e9);
-  const char* merge =
-      "Send fewer, larger messages: use larger buckets or FSDP units, or put small tensors in one call.";
   Advice advice;
   if (bytes < small) {
-    advice = {.evidence = fmt::format("At {}, latency limits it rather than bandwidth.{}", format_bytes(bytes), rate),
-              .remedy = merge,
-              .cause = "latency of a small message",
-              .saving = 1};
+    advice = {
+        .evidence = fmt::format("At {}, latency limits it rather than bandwidth.{}", format_bytes(bytes), rate),
+        .remedy = "Send fewer, larger messages: use larger buckets or FSDP units, or put small tensors in one call.",
+        .cause = "link latency",
+        .saving = 1};
   } else if (bytes < kLargeFactor * small) {
-    advice = {.evidence = fmt::format("At {}, both latency and bandwidth count.{}", format_bytes(bytes), rate),
-              .remedy = std::string("Overlap it with compute. ") + merge,
-              .cause = "link latency and bandwidth"};
+    advice = {
+        .evidence = fmt::format("At {}, both latency and bandwidth count.{}", format_bytes(bytes), rate),
+        .remedy = "Overlap it with compute, or send fewer, larger messages, as with larger buckets or FSDP units.",
+        .cause = "link latency and bandwidth"};
   } else {
     advice = {.evidence = fmt::format("At {}, the links' bandwidth limits it.{}", format_bytes(bytes), rate),
               .remedy =
@@ -105,14 +111,14 @@ std::optional<Advice> judge_message_size(const CollectiveTiming& timing) {
   return advice;
 }
 
-Advice judge_channels(double blocks, double sms) {
-  const double share = std::min(blocks / sms, 1.0);
-  return {.evidence = fmt::format("It runs {:.0f} {} of one block each. So it takes up to {:.0f}% of the {:.0f} SMs "
-                                  "from compute that overlaps it, also while it waits.",
-                                  blocks, blocks == 1 ? "channel" : "channels", 100 * share, sms),
-          .remedy = share >= 0.1 ? "If it is hidden behind compute, a lower NCCL_MAX_CTAS gives SMs back, at some cost "
-                                   "in bandwidth."
-                                 : ""};
+Advice judge_channels(uint64_t blocks, std::optional<double> sms) {
+  Advice advice{.evidence = fmt::format(
+                    "It runs {}, so it takes up to {}{} from the compute beside it, also while it waits.",
+                    counted(blocks, "channel", "channels"), sms ? std::to_string(blocks) : counted(blocks, "SM", "SMs"),
+                    sms ? fmt::format(" of the {:.0f} SMs", *sms) : "")};
+  if (blocks >= kManyChannels)
+    advice.remedy = "If compute hides it, a lower NCCL_MAX_CTAS gives SMs back, at some cost in bandwidth.";
+  return advice;
 }
 
 }  // namespace prof

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
@@ -33,6 +34,6 @@ Advice judge_waiting(const CollectiveTiming& timing);
 std::optional<Advice> judge_message_size(const CollectiveTiming& timing);
 
 /// Says how many SMs an NCCL kernel with that many blocks takes from compute.
-Advice judge_channels(double blocks, double sms);
+Advice judge_channels(uint64_t blocks, std::optional<double> sms);
 
 }  // namespace prof

@@ -23,7 +23,9 @@ KernelTraits traits_of(std::string_view name) {
   } else if (has({"direct_copy_kernel", "_copy_kernel_cuda", "CatArrayBatchedCopy", "chunk_cat_cuda_kernel",
                   "split_with_sizes_copy"})) {
     traits.job = kCopy;
-  } else if (has({"elementwise_kernel<", "multi_tensor_apply_kernel"})) {
+  } else if (has({"multi_tensor_apply_kernel"})) {
+    traits.job = has({"Fused", "AdamFunctor"}) ? kFusedOptimiser : kForeach;
+  } else if (has({"elementwise_kernel<"})) {
     traits.job = kElementwise;
   }
   // A library's type among the arguments of the user's own kernel does not make that a library's.

@@ -13,6 +13,8 @@ struct KernelTraits {
     kAttention,
     kCopy,         ///< It is one of PyTorch's copies, casts and concatenations.
     kElementwise,  ///< It is any other of PyTorch's elementwise kernels.
+    kForeach,      ///< It is one operation on a list of tensors, as in PyTorch's default optimisers.
+    kFusedOptimiser,
   };
 
   Job job = Job::kUnknown;

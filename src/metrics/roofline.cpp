@@ -52,7 +52,7 @@ std::map<std::string, double> operations_by_type(const Result& result, std::span
 
 std::string TensorWork::describe_rate() const {
   const double tera = flop_per_second / 1e12;
-  return fmt::format("{:.{}f} {} of {}", tera, tera < 10 ? 2 : 0, type == "INT8" ? "TOP/s" : "TFLOP/s", type);
+  return fmt::format("{:.{}f} {}", tera, tera < 10 ? 2 : 0, type == "INT8" ? "TOP/s" : "TFLOP/s");
 }
 
 std::optional<double> tensor_pipe_pct(const Result& result) {

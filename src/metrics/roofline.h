@@ -17,7 +17,7 @@ struct TensorWork {
   double share_of_peak = 0;
   double flop = 0;
 
-  /// Returns text such as "703 TFLOP/s of BF16".
+  /// Returns text such as "703 TFLOP/s".
   std::string describe_rate() const;
 };
 

@@ -102,7 +102,7 @@ constexpr const char* kMemoryThroughput = "gpu__compute_memory_throughput.avg.pc
 constexpr const char* kDramThroughput = "gpu__dram_throughput.avg.pct_of_peak_sustained_elapsed";
 
 constexpr std::pair<const char*, const char*> kPipes[] = {
-    {"integer and logic", "sm__pipe_alu_cycles_active.avg.pct_of_peak_sustained_active"},
+    {"integer", "sm__pipe_alu_cycles_active.avg.pct_of_peak_sustained_active"},
     {"FP32", "sm__pipe_fma_cycles_active.avg.pct_of_peak_sustained_active"},
     {"FP64", "sm__pipe_fp64_cycles_active.avg.pct_of_peak_sustained_active"},
     {"tensor", "sm__pipe_tensor_cycles_active.avg.pct_of_peak_sustained_active"},
@@ -339,9 +339,7 @@ Finding channels(Readings& of) {
   // The blocks of other kernels that communicate, such as those on symmetric memory, are not channels.
   const std::string& function = of.result().launch.kernel.function;
   if (!function.starts_with("ncclDevKernel") && !function.starts_with("ncclKernel")) return std::nullopt;
-  const double sms = of["launch__sm_count"];
-  if (sms <= 0) return std::nullopt;
-  return judge_channels(static_cast<double>(of.result().launch.grid.volume()), sms);
+  return judge_channels(of.result().launch.grid.volume(), of.find("launch__sm_count"));
 }
 
 // ---- Choosing a rule, and saying what it lacks ----

@@ -10,7 +10,8 @@ namespace prof {
 /// Prints, exports and copies a report in every way.
 inline void print_every_page(Store& store) {
   std::ostream nowhere(nullptr);
-  for (const Page page : {Page::kDetails, Page::kRaw, Page::kSession, Page::kSource, Page::kRanks, Page::kSteps}) {
+  for (const Page page : {Page::kDetails, Page::kRaw, Page::kSession, Page::kSource, Page::kRanks, Page::kSteps,
+                          Page::kKernels, Page::kAdvice}) {
     print_page(store, {.page = page, .detail = Detail::kAll}, nowhere);
     print_page(store, {.page = page, .csv = true, .nvtx_columns = true, .instances = Instances::kWithIds}, nowhere);
     print_page(store, {.page = page, .csv = page == Page::kRaw, .summary = Summary::kPerNvtx}, nowhere);
@@ -18,6 +19,7 @@ inline void print_every_page(Store& store) {
   print_json(store, {}, nowhere);
   print_steps_json(store, nowhere);
   print_changes(store, store, {}, nowhere);
+  print_changes(store, store, {.csv = true}, nowhere);
   write_perfetto(store, nowhere);
   write_html(
       store, {}, [](const RunInfo& run, const std::string&) { return run.command; }, nowhere);

@@ -1,9 +1,7 @@
 """Checks the tensor cores' operations, rate and peak against hand arithmetic, on cuBLAS's kernels."""
 
-import sys
-
 import pytest
-from harness import DURATION, PASSES, PROF, ROOT
+from harness import DURATION, PASSES, PROF, ROOT, need
 
 FLOP = 2 * 8192 * 4096 * 2048
 # A Hopper SM does this many dense operations in a cycle.
@@ -11,9 +9,9 @@ PEAKS = {"BF16": 4096, "FP16": 4096, "TF32": 2048, "FP8": 8192}
 
 
 def test_the_default_set_gives_a_matrix_products_rate_and_share_of_peak(lab):
-    pytest.importorskip("torch")
+    need("torchrun")
     options = ["--nvtx", "--nvtx-include", "products/", "--replay-mode", "kernel", "-o", "report"]
-    lab.run(PROF, *options, sys.executable, ROOT / "tests/gpu/torch_gemms.py", timeout=300)
+    lab.run(PROF, *options, "python3", ROOT / "tests/gpu/torch_gemms.py", timeout=300)
     by_duration = sorted(lab.results(), key=lambda result: result["metrics"][DURATION])
     products = {result["nvtx"][-1]["name"]: result for result in by_duration}
     for name, peak in PEAKS.items():

@@ -147,6 +147,13 @@ bool import_reports(const Options& options, Console& console) {
   }
   const bool exported = reading(first, [&] { return exports.write(store, "", console); });
   if (!options.prints_results) return exported;
+  // The filters apply to the baseline too, or all that they leave out would read as a gain.
+  std::optional<Store> baseline;
+  if (options.baseline && options.settings != Settings()) {
+    Store whole = open_report(*options.baseline);
+    FilterStats rejected;
+    baseline = reading(*options.baseline, [&] { return apply_filters(whole, options.settings, rejected, console); });
+  }
   Options shown = options;
   if (options.has_default_page && options.settings == Settings() && collection.is_default &&
       reading(first, [&] { return store.has_top(); }))
@@ -164,7 +171,7 @@ bool import_reports(const Options& options, Console& console) {
     };
     const bool leads_with_verdict = page == Page::kRanks || page == Page::kSteps || page == Page::kTop;
     if (!leads_with_verdict) repeat_notices();
-    print_results(narrowed ? *narrowed : store, shown, console);
+    print_results(narrowed ? *narrowed : store, shown, console, baseline ? &*baseline : nullptr);
     if (leads_with_verdict) repeat_notices();
   });
   return exported;

@@ -51,8 +51,10 @@ std::string progress_line(const Result& result, const std::string& who) {
       result.status == Status::kComplete && !result.note.empty() ? ": " + result.note : "");
 }
 
-void print_results(Store& store, const Options& options, Console& console) {
-  if (options.baseline) {
+void print_results(Store& store, const Options& options, Console& console, Store* filtered_baseline) {
+  if (filtered_baseline != nullptr) {
+    print_changes(store, *filtered_baseline, options.style, console.results());
+  } else if (options.baseline) {
     Store baseline = open_report(*options.baseline);
     print_changes(store, baseline, options.style, console.results());
   } else if (options.json && options.style.page == Page::kSteps) {

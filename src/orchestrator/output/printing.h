@@ -35,8 +35,8 @@ std::string progress_line(const Result& result, const std::string& who);
 std::vector<std::string> explain_no_match(const FilterStats& filter_stats, const Settings& settings,
                                           const CommandLine& command);
 
-/// Prints the page that the options ask for.
-void print_results(Store& store, const Options& options, Console& console);
+/// Prints the page that the options ask for. A `filtered_baseline` stands in for the one that they name.
+void print_results(Store& store, const Options& options, Console& console, Store* filtered_baseline = nullptr);
 
 /// Prints the end of a run that has results: what is missing, where the report is, and the page.
 void present(Recorder::Outcome& outcome, const Options& options, Console& console);

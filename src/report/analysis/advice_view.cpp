@@ -38,12 +38,12 @@ Suggestion about_work(const std::string& name, const std::string& detail, Advice
 void suggest_for_late_ranks(const JobSteps& job, std::vector<Suggestion>& all) {
   for (const StepFinding& finding : job.stragglers.findings) {
     const std::vector<int> ranks = rank_numbers(job, finding.ranks);
-    all.push_back(about_the_step(abridged(rank_list(ranks), 40), "holding the other ranks up",
+    all.push_back(about_the_step("waiting for " + abridged(rank_list(ranks), 40), "a late rank",
                                  evidence_for(job, finding), "", finding.cost_ns));
   }
   if (const auto& moving = job.stragglers.moving) {
     all.push_back(about_the_step(
-        "the slowest rank of each step", "holding the other ranks up", "The slowest rank changes from step to step.",
+        "waiting for the slowest rank of each step", "a late rank", "The slowest rank changes from step to step.",
         moving->is_compute ? "Give the ranks equal work, as by packing or sorting sequences by length."
                            : "Look for pauses of the hosts, such as garbage collection, logging and data loading.",
         moving->cost_ns));
@@ -65,16 +65,17 @@ void suggest_for_idle_time(const JobSteps& job, std::vector<Suggestion>& all) {
       "Look for data loading and for calls that wait for the GPU, such as .item(). If launches just come "
       "too slowly, use CUDA graphs or fewer, larger kernels.";
   if (for_host.size() < idle.size())
-    return all.push_back(about_the_step("idle time", "most likely the host", evidence + ".", feed, idle_ns));
+    return all.push_back(about_the_step("idle time", "most likely a late host", evidence + ".", feed, idle_ns));
   const double host_ns = std::min(lower_median(for_host), idle_ns);
   const auto part = [&](double part_ns, const char* when) {
-    return fmt::format("{}, {} of it {}.", evidence, format_time(part_ns), when);
+    return fmt::format("{}: {:.0f}% of that {}.", evidence, idle_ns > 0 ? 100 * part_ns / idle_ns : 0, when);
   };
-  all.push_back(about_the_step("idle time", "the host", part(host_ns, "until the host launches more"), feed, host_ns));
+  all.push_back(about_the_step("idle time before launches", "a late host",
+                               part(host_ns, "until the host launches more"), feed, host_ns));
   if (!job.sharing.ranks.empty()) return;
-  all.push_back(about_the_step("idle time", "gaps between kernels", part(idle_ns - host_ns, "with work launched"),
-                               "Use fewer, larger kernels or CUDA graphs, and fewer events between streams.",
-                               idle_ns - host_ns));
+  all.push_back(
+      about_the_step("idle time between kernels", "gaps between kernels", part(idle_ns - host_ns, "with work launched"),
+                     "Use fewer, larger kernels or CUDA graphs, and fewer events between streams.", idle_ns - host_ns));
 }
 
 /// Returns, for each of JobSteps::works, the part of its transfers in a step that no compute hides.
@@ -112,7 +113,7 @@ void suggest_for_collectives(const JobSteps& job, std::vector<Suggestion>& all) 
     advice.saving = 1;
     all.push_back(about_work(work.name->name, work.name->detail, std::move(advice), exposed[row]));
   }
-  all.push_back(about_the_step("kernels beside collectives", "sharing the GPU with NCCL",
+  all.push_back(about_the_step("kernels that collectives slow down", "sharing the GPU with NCCL",
                                "Kernels take longer while a collective runs than they do alone.",
                                "A lower NCCL_MAX_CTAS leaves them more SMs, at some cost in bandwidth.", overlap_ns));
 }
@@ -154,15 +155,15 @@ std::optional<Advice> judge_samples(const JobSteps& job, const WorkRow& work) {
   const auto l2 = estimate(kSampledL2);
   const auto dram = estimate(kSampledDram);
   if (!issue || !tensor || !l2 || !dram) return std::nullopt;
-  Advice advice = find_bottleneck(traits_of(work.name->name), {.sm = std::max(*issue, *tensor),
-                                                               .memory = std::max(*dram, *l2),
-                                                               .dram = *dram,
-                                                               .l2 = *l2,
-                                                               .tensor = tensor,
-                                                               .duration_ns = work.each});
+  Advice advice = find_bottleneck(work.name->traits, {.sm = std::max(*issue, *tensor),
+                                                      .memory = std::max(*dram, *l2),
+                                                      .dram = *dram,
+                                                      .l2 = *l2,
+                                                      .tensor = tensor,
+                                                      .duration_ns = work.each});
   // Samples do not cover the L1 or the other pipes, so they cannot show that no unit is busy.
   if (advice.kind == Advice::Kind::kFact && !advice.is_near_peak) return std::nullopt;
-  advice.evidence += " The shares are estimates from sampled counters.";
+  advice.evidence += " (Estimated from samples.)";
   return advice;
 }
 

@@ -16,7 +16,7 @@ struct Suggestion {
     std::string detail;
   };
 
-  std::string subject;      ///< It reads as "rank 1", "the idle GPUs", or a kernel's name and "and 3 more".
+  std::string subject;      ///< It reads as "waiting for rank 1", "idle time", or a kernel's name and "and 3 more".
   Advice advice;            ///< Its evidence is about the first of the `works`.
   std::vector<Work> works;  ///< The one with most to gain comes first. Advice on the step as a whole has none.
   double time_ns = 0;       ///< All of that takes this long on the average rank.

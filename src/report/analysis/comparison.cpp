@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <functional>
+#include <map>
 #include <tuple>
+#include <utility>
 
 #include "base/text.h"
 #include "metrics/statistics.h"
@@ -97,33 +99,58 @@ WorkChange compare_work(const WorkFigures& before, const WorkFigures& now) {
   return change;
 }
 
-std::vector<WorkChange> compare_works(FiguresByName before, const FiguresByName& now) {
+std::string detail_of(const WorkIdentity& work) {
+  return work.shape + (work.shape.empty() || work.traffic.empty() ? "" : ", ") + work.traffic;
+}
+
+/// Returns the baseline's counterpart of each kind of work that has one.
+std::map<WorkIdentity, WorkIdentity> pair_works(const FiguresByWork& before, const FiguresByWork& now) {
+  // A change may well give a kernel another grid, other template arguments or another size, and NCCL another kernel.
+  // So each of these leaves more out, and pairs two works if what is left is still unique in both reports.
+  using Part = WorkIdentity (*)(const WorkIdentity&);
+  constexpr Part kParts[] = {
+      [](const WorkIdentity& work) { return work; },
+      [](const WorkIdentity& work) {
+        return WorkIdentity{work.family, work.traffic.empty() ? work.name : "", "", work.traffic};
+      },
+      [](const WorkIdentity& work) { return WorkIdentity{work.family}; }};
+  std::map<WorkIdentity, WorkIdentity> pairs;
+  for (const Part part : kParts) {
+    std::map<WorkIdentity, std::pair<std::vector<WorkIdentity>, std::vector<WorkIdentity>>> groups;
+    for (const auto& [work, figures] : before) groups[part(work)].first.push_back(work);
+    for (const auto& [work, figures] : now) groups[part(work)].second.push_back(work);
+    for (const auto& [key, group] : groups) {
+      if (group.first.size() == 1 && group.second.size() == 1) pairs.emplace(group.second[0], group.first[0]);
+    }
+  }
+  return pairs;
+}
+
+std::vector<WorkChange> compare_works(FiguresByWork before, const FiguresByWork& now) {
   std::vector<WorkChange> changes;
-  const auto add = [&](const std::string& name, const std::string& detail, const WorkFigures& was,
-                       const WorkFigures& is, WorkChange::Presence presence) -> WorkChange& {
+  const auto add = [&](const WorkIdentity& work, const WorkFigures& was, const WorkFigures& is,
+                       WorkChange::Presence presence) -> WorkChange& {
     WorkChange& change = changes.emplace_back(compare_work(was, is));
-    change.name = name;
-    change.detail = detail;
+    change.name = work.name;
+    change.detail = detail_of(work);
     change.presence = presence;
     return change;
   };
   using enum WorkChange::Presence;
-  for (const auto& [name, variants] : now) {
-    auto& earlier = before[name];
-    for (const auto& [detail, work] : variants) {
-      // If both reports have just one variant of a kernel, those are compared even if the grid or size has changed.
-      const auto match = variants.size() == 1 && earlier.size() == 1 ? earlier.begin() : earlier.find(detail);
-      if (match == earlier.end()) {
-        add(name, detail, {}, work, kNew);
-        continue;
-      }
-      add(name, detail, match->second, work, kBoth).detail_before = match->first == detail ? "" : match->first;
-      earlier.erase(match);
+  const auto pairs = pair_works(before, now);
+  for (const auto& [work, figures] : now) {
+    const auto pair = pairs.find(work);
+    if (pair == pairs.end()) {
+      add(work, {}, figures, kNew);
+      continue;
     }
+    const WorkIdentity& earlier = pair->second;
+    WorkChange& change = add(work, before.at(earlier), figures, kBoth);
+    change.detail_before = trimmed((earlier.name != work.name ? earlier.name : "") + " " +
+                                   (detail_of(earlier) != change.detail ? detail_of(earlier) : ""));
+    before.erase(earlier);
   }
-  for (const auto& [name, variants] : before) {
-    for (const auto& [detail, work] : variants) add(name, detail, work, {}, kGone);
-  }
+  for (const auto& [work, figures] : before) add(work, figures, {}, kGone);
   return changes;
 }
 

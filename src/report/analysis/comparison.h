@@ -2,6 +2,7 @@
 
 #include <cmath>
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>
@@ -45,8 +46,10 @@ struct WorkChange {
   enum class Presence : uint8_t { kBoth, kNew, kGone };
 
   std::string name;
-  std::string detail;  ///< This is a collective's description, or the grid and block of results. It may be empty.
-  std::string detail_before;  ///< It is set if the baseline's `detail` is another.
+  /// This has a collective's description, and the grid and block of results. It may be empty.
+  std::string detail;
+  /// If the baseline has another name or detail for this work, this gives those that differ.
+  std::string detail_before;
   Presence presence = Presence::kBoth;
   bool communicates = false;  ///< Its times are then without the waiting, where that is known.
   Change calls;

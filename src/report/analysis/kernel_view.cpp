@@ -108,7 +108,8 @@ KernelView view_kernels(Store& store, const CollectiveView& collectives) {
     sums.row.calls += calls;
     sums.row.time_ns += calls * each_ns.value_or(0);
     if (each_ns) sums.timed_calls += calls;
-    show_result(result, timing, calls * each_ns.value_or(0), sums);
+    // Of a collective's results, that of a rank which waits says most.
+    show_result(result, timing, calls * (each_ns.value_or(0) + (timing ? timing->waiting_ns.value_or(0) : 0)), sums);
   });
   KernelView view{{counts.is_per_step() ? WholeTime::Kind::kKernelsOfStep : WholeTime::Kind::kKernels}};
   for (auto& [key, sums] : by_kernel) {

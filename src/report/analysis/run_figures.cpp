@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <tuple>
+#include <vector>
 
 #include "filter/syntax/kernel_name.h"
 #include "metrics/statistics.h"
@@ -17,8 +19,12 @@ namespace {
 /// The standard deviation of a normal distribution is this many times its median absolute deviation.
 constexpr double kSigmasPerMedianDeviation = 1.4826;
 
-std::string compared_name(const std::string& name, bool with_arguments) {
-  return with_arguments ? name : name.substr(0, name.find('<'));
+/// Ranks that share a GPU take turns of about this length, and a collective lasts a whole number of those.
+constexpr double kTurnNs = 3e6;
+
+WorkIdentity identity_of_traced(const std::string& name, bool with_arguments) {
+  const std::string function = name.substr(0, name.find('<'));
+  return {function, with_arguments ? name : function};
 }
 
 /// Returns the noise of the median duration of each of a timeline's pieces of work.
@@ -59,7 +65,8 @@ TraceFigures figures_of_steps(Store& store, bool with_arguments) {
   for (const WorkRow& row : job.works) {
     const EventName& name = *row.name;
     WorkFigures& work =
-        figures.works[compared_name(name.name, with_arguments)][name.operation.empty() ? "" : name.detail];
+        figures.works[name.operation.empty() ? identity_of_traced(name.name, with_arguments)
+                                             : WorkIdentity{name.operation, name.name, "", name.detail}];
     double calls = 0;
     double time_ns = 0;
     double mean_noise_ns = 0;
@@ -75,6 +82,7 @@ TraceFigures figures_of_steps(Store& store, bool with_arguments) {
       mean_noise_ns += own_calls * noise_ns;
       least_noise_ns = std::min(least_noise_ns, noise_ns);
     }
+    if (name.communicates && !job.sharing.ranks.empty()) least_noise_ns = std::max(least_noise_ns, kTurnNs);
     work.communicates = name.communicates;
     work.calls += calls;
     work.time_ns.value += time_ns;
@@ -84,28 +92,29 @@ TraceFigures figures_of_steps(Store& store, bool with_arguments) {
   return figures;
 }
 
-FiguresByName figures_of_trace(Store& store, bool with_arguments) {
-  FiguresByName figures;
+FiguresByWork figures_of_trace(Store& store, bool with_arguments) {
+  FiguresByWork figures;
   for (const TraceTotal& total : store.trace_totals()) {
-    WorkFigures& work = figures[compared_name(total.name, with_arguments)][""];
+    WorkFigures& work = figures[identity_of_traced(total.name, with_arguments)];
     work.calls += static_cast<double>(total.calls);
     work.time_ns.value += total.total_ns;
   }
   return figures;
 }
 
-FiguresByName figures_of_results(Store& store, const PageStyle& style, bool per_step) {
+FiguresByWork figures_of_results(Store& store, const PageStyle& style, bool per_step) {
   const CollectiveView collectives(store);
   const LaunchCounts counts(store);
   const auto runs = store.runs();
-  FiguresByName figures;
+  FiguresByWork figures;
   std::map<WorkFigures*, ResultSums> all_sums;
   std::set<int> ranks;
   store.for_each([&](const Result& result) {
     const auto timing = collectives.timing_of(result);
     const auto traffic = traffic_of(result.launch.nccl_calls);
-    WorkFigures& work = figures[short_kernel_name(result.launch.kernel)]
-                               [format_shape(result.launch) + (traffic ? ", " + traffic->describe_work() : "")];
+    const KernelName& kernel = result.launch.kernel;
+    WorkFigures& work = figures[{traffic ? traffic->operation : kernel.function, short_kernel_name(kernel),
+                                 format_shape(result.launch), traffic ? traffic->describe_work() : ""}];
     work.communicates = timing.has_value();
     if (traffic && !traffic->algorithm.empty()) work.choices.insert(traffic->describe_choice());
     std::set<std::string_view> seen;

@@ -1,10 +1,9 @@
 #pragma once
 
+#include <compare>
 #include <map>
 #include <set>
 #include <string>
-#include <utility>
-#include <vector>
 
 #include "report/analysis/presentation.h"
 #include "report/steps/job_steps.h"
@@ -26,19 +25,28 @@ struct WorkFigures {
   std::set<std::string> choices;  ///< These are the algorithms and protocols that NCCL chose.
 };
 
-/// The key is a name, and then a detail as in WorkChange.
-using FiguresByName = std::map<std::string, std::map<std::string, WorkFigures>>;
+/// What tells one kind of work from another within a report.
+struct WorkIdentity {
+  std::string family;   ///< This is a kernel's function, or a collective's operation.
+  std::string name;     ///< This has the template arguments in short.
+  std::string shape;    ///< Only results go by their grid and block.
+  std::string traffic;  ///< It reads as "allreduce of 4096 bytes on 8 ranks", or is empty.
+
+  auto operator<=>(const WorkIdentity&) const = default;
+};
+
+using FiguresByWork = std::map<WorkIdentity, WorkFigures>;
 
 struct TraceFigures {
   JobSteps job;
-  FiguresByName works;  ///< These are for a step of the average rank.
+  FiguresByWork works;  ///< These are for a step of the average rank.
 };
 
 /// Unless `with_arguments` is set, kernels go by their names without template arguments, as in older traces.
 TraceFigures figures_of_steps(Store& store, bool with_arguments);
 /// Returns the sums over the whole trace, which say nothing of their noise.
-FiguresByName figures_of_trace(Store& store, bool with_arguments);
+FiguresByWork figures_of_trace(Store& store, bool with_arguments);
 /// Returns the times for a step of the average rank or, unless `per_step` is set, for one launch of each kernel.
-FiguresByName figures_of_results(Store& store, const PageStyle& style, bool per_step);
+FiguresByWork figures_of_results(Store& store, const PageStyle& style, bool per_step);
 
 }  // namespace prof

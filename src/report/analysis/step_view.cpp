@@ -104,6 +104,12 @@ class TimelineReader {
     if (is_new) {
       const TraceEvent event = store_.event_named(name);
       names_->push_back(name_event(event.kind, event.name, event.detail));
+      const auto [traits, is_unread] = traits_.try_emplace(event.name);
+      if (is_unread) {
+        const auto kernel = store_.kernel_name(event.symbol);
+        traits->second = traits_of(kernel ? kernel->demangled : event.name);
+      }
+      names_->back().traits = traits->second;
     }
     return known->second;
   }
@@ -121,6 +127,7 @@ class TimelineReader {
   Store& store_;
   std::shared_ptr<EventNames> names_ = std::make_shared<EventNames>();
   std::unordered_map<int64_t, uint32_t> indices_;
+  std::unordered_map<std::string, KernelTraits> traits_;
   bool has_cut_short_ = false;
 };
 

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "metrics/kernel_traits.h"
 #include "model/timing.h"
 
 // This folder works out a trace's steps, where their time goes, and which rank holds the others up. It reads no report
@@ -25,6 +26,7 @@ struct EventName {
   std::optional<double> bus_bytes;
   uint64_t name_token = 0;   ///< This is a hash of the name.
   uint64_t shape_token = 0;  ///< This is a hash of the name and the detail.
+  KernelTraits traits;
 };
 using EventNames = std::vector<EventName>;
 

@@ -173,7 +173,7 @@ class Store {
   uint64_t count_events(int64_t track) {
     return database_.value<uint64_t>("SELECT count(*) FROM events WHERE track = ?", track);
   }
-  /// Returns an event with only a kind, a name and a detail.
+  /// Returns an event with only a kind, a name, a detail and a symbol.
   TraceEvent event_named(int64_t name);
   /// Visits every column of every table. NULL reads as NaN or "". The texts of an untyped column come as NAME_text.
   void for_each_column(

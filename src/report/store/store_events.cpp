@@ -30,8 +30,9 @@ void Store::for_each_stored_event(int64_t track, const std::function<void(const 
 
 TraceEvent Store::event_named(int64_t name) {
   TraceEvent event;
-  Query row = database_.query("SELECT kind, name, detail FROM event_names WHERE id = ?", name);
-  if (!row.next(event.kind, event.name, event.detail)) throw ReportError("an event of its trace has no name");
+  Query row = database_.query("SELECT kind, name, detail, symbol FROM event_names WHERE id = ?", name);
+  if (!row.next(event.kind, event.name, event.detail, event.symbol))
+    throw ReportError("an event of its trace has no name");
   return event;
 }
 

@@ -22,14 +22,14 @@ std::string time_and_share(double time_ns, const AdviceView& view) {
 }
 
 std::string subject_of(const Suggestion& suggestion) {
-  if (suggestion.works.empty()) return suggestion.subject;
-  const std::string first = title_of(suggestion.works[0].name, suggestion.works[0].detail, 52);
-  return suggestion.works.size() > 1 ? fmt::format("{} and {} more", first, suggestion.works.size() - 1) : first;
+  const std::vector<Suggestion::Work>& works = suggestion.works;
+  if (works.empty()) return suggestion.subject;
+  return fmt::format("{}{}, limited by {}", title_of(works[0].name, works[0].detail, 44),
+                     works.size() > 1 ? fmt::format(" and {} more", works.size() - 1) : "", suggestion.advice.cause);
 }
 
 std::string headline_of(size_t place, const Suggestion& suggestion, const AdviceView& view) {
-  return fmt::format("{}. Up to {}: {}, in {}", place, time_and_share(suggestion.saving_ns, view),
-                     suggestion.advice.cause, subject_of(suggestion));
+  return fmt::format("{}. Up to {} from {}", place, time_and_share(suggestion.saving_ns, view), subject_of(suggestion));
 }
 
 void print_suggestion_rows(const AdviceView& view, bool simulated, std::ostream& out) {
@@ -73,8 +73,7 @@ void print_advice(Store& store, const PageStyle& style, std::ostream& out) {
   }
   if (!view.near_peak.empty()) print_line(out, 0, "Near the GPU's peak");
   for (const Suggestion& each : view.near_peak) {
-    print_wrapped(
-        out, 2, fmt::format("{}: {}, in {}", time_and_share(each.time_ns, view), each.advice.cause, subject_of(each)));
+    print_wrapped(out, 2, time_and_share(each.time_ns, view) + " in " + subject_of(each));
     print_wrapped(out, 5, each.advice.text());
     out << '\n';
   }

@@ -26,7 +26,8 @@ std::string percent_cell(const Change& change) {
 }
 
 std::string detail_of(const WorkChange& work) {
-  return work.detail_before.empty() ? work.detail : work.detail + ", was " + work.detail_before;
+  return work.detail_before.empty() ? work.detail
+                                    : work.detail + (work.detail.empty() ? "was " : ", was ") + work.detail_before;
 }
 
 std::string absence_of(const WorkChange& work) {
@@ -52,6 +53,12 @@ std::string calls_cell(const Change& calls) {
   return text(calls.before) == text(calls.now) ? text(calls.now) : text(calls.before) + " > " + text(calls.now);
 }
 
+std::string title_of_change(const WorkChange& work, size_t width) {
+  // A result's collective follows its grid and block, and says more than they or the kernel's name do.
+  const size_t shape_end = work.detail.starts_with('(') ? work.detail.find("), ") : std::string::npos;
+  return title_of(work.name, shape_end != std::string::npos ? work.detail.substr(shape_end + 3) : work.detail, width);
+}
+
 void print_changed_works(const Comparison& comparison, bool all, std::ostream& out) {
   using enum Comparison::Span;
   if (comparison.works.empty()) return;
@@ -61,7 +68,7 @@ void print_changed_works(const Comparison& comparison, bool all, std::ostream& o
     const Change& time = work.time_ns;
     const bool is_new = work.presence == WorkChange::Presence::kNew;
     const bool is_gone = work.presence == WorkChange::Presence::kGone;
-    rows.push_back({title_of(work.name, work.detail, all ? 100 : 60), calls_cell(work.calls),
+    rows.push_back({title_of_change(work, all ? 100 : 60), calls_cell(work.calls),
                     is_new ? "" : format_time(time.before), is_gone ? "" : format_time(time.now),
                     signed_time(time.difference()),
                     is_new    ? "new"

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cmath>
 #include <optional>
 #include <string>
@@ -54,7 +55,7 @@ void print_kernels(Store& store, const PageStyle& style, std::ostream& out) {
   if (style.csv) return print_kernel_rows(view, is_simulated(store), out);
   std::vector<Cells> rows{{"Kernel", "Limit", "Share", "Calls", "Each", "SM", "Memory", "Rate"}};
   for (const KernelRow& row : view.rows) {
-    rows.push_back({title_of(row.name, row.detail, 56), describe_limit(row.advice),
+    rows.push_back({title_of(row.name, row.detail, 48), describe_limit(row.advice),
                     row.each_ns ? fmt::format("{:.1f}%", percent_of_whole(row, view)) : "n/a",
                     fmt::format("{:g}", std::round(10 * row.calls) / 10),
                     row.each_ns ? format_time(*row.each_ns) : "n/a", whole_or_unknown(row.sm_pct, "%"),
@@ -63,7 +64,8 @@ void print_kernels(Store& store, const PageStyle& style, std::ostream& out) {
   print_line(out, 0, "Kernels by their share of {}, on the average rank", describe_whole(view.whole));
   if (is_simulated(store)) print_line(out, 2, kSimulatedRemark);
   print_grid(out, std::move(rows), 2, 2);
-  print_line(out, 2, "A collective's time is without its waiting, and its rate is the bus bandwidth.");
+  if (std::ranges::any_of(view.rows, [](const KernelRow& row) { return row.collective.has_value(); }))
+    print_line(out, 2, "A collective's time is without its waiting, and its rate is the bus bandwidth.");
   print_line(out, 2, "--page advice says what to do, and --page details -k NAME has a kernel's counters.");
 }
 
