@@ -27,14 +27,19 @@ LIMITS = {
 THREADS = 16896 * 256
 
 
+def unpacked(lab, name):
+    packed = (ROOT / f"tests/data/{name}.prof-rep.xz").read_bytes()
+    (lab.folder / "report.prof-rep").write_bytes(lzma.decompress(packed))
+    return lab
+
+
 def recorded(factory, name, *command):
     lab = Lab(factory.mktemp(name))
     if ON_GPU:
         source = ["--import-source", "yes", "--source-folders", ROOT / "tests/gpu"]  # It was built elsewhere.
         lab.run(PROF, "--set", "full", *source, "-o", "report", *command, timeout=300)
     else:
-        packed = (ROOT / f"tests/data/{name}.prof-rep.xz").read_bytes()
-        (lab.folder / "report.prof-rep").write_bytes(lzma.decompress(packed))
+        unpacked(lab, name)
     return lab
 
 
@@ -128,6 +133,48 @@ def test_overwriting_the_address_of_a_load_is_explained(kernels):
         register = int(found[1])
         assert each["sass"].split()[1] == f"R{register},"
         assert f"[R{register - register % 2}.64]" in by_offset[int(found[2], 16)]["sass"]
+
+
+def records(lab, *options):
+    heading, *rows = lab.table(*options)
+    return [dict(zip(heading, row, strict=True)) for row in rows]
+
+
+def test_the_kernels_page_has_one_line_for_each_by_time(planted):
+    rows = records(planted, "--page", "kernels")
+    times = [float(row["Time (ns)"]) for row in rows]
+    assert (len(rows), times) == (len(LIMITS), sorted(times, reverse=True))
+    limits = {re.search(r"(\w+)\(", row["Kernel Name"])[1]: (row["Limit"], row["Near Peak"]) for row in rows}
+    assert limits["bandwidth"] == ("DRAM bandwidth", "yes")
+    assert limits["doubles"] == ("FP64 arithmetic", "yes")
+    assert limits["conflicts"] == ("bank conflicts", "no")
+    assert len(show(planted, "--page", "kernels").splitlines()) < len(LIMITS) + 10
+
+
+def test_a_sampled_trace_is_advised_by_what_it_could_save(lab):
+    rows = records(unpacked(lab, "decoder_sampled"), "--page", "advice")
+    savings = [float(row["Estimated Saving (ns)"]) for row in rows if row["Near Peak"] == "no"]
+    assert len(savings) > 3
+    assert savings == sorted(savings, reverse=True)
+    assert ("elementwise", "index arithmetic") in [(row["Subject"][:11], row["Limit"]) for row in rows]
+    products = rows[len(savings)]
+    assert (products["Subject"][:5], products["Limit"], products["Near Peak"]) == ("nvjet", "tensor cores", "yes")
+
+
+def test_a_late_rank_comes_first_in_the_advice(lab):
+    page = show(unpacked(lab, "llama_slow_loader_trace"), "--page", "advice")
+    assert "1. Up to 41.40 ms (32%) from waiting for rank 1\n" in page
+
+
+def test_a_collective_has_one_bandwidth_on_every_page(lab):
+    results = unpacked(lab, "llama_slow_loader_counters").results()
+    shortest_ns, longest_ns = sorted(result["metrics"][DURATION] for result in results)
+    assert shortest_ns < longest_ns
+    bus = 1e9 * 16779264 / 2 / shortest_ns
+    assert [result["collective"]["bus_bandwidth"] for result in results] == pytest.approx([bus, bus])
+    for page, times in [("details", 2), ("ranks", 1), ("kernels", 1)]:
+        assert show(lab, "--page", page).count(f" {bus / 1e9:.3g} GB/s") == times
+    assert "or more, as the time may include waiting" in show(lab, "--ranks", "0")
 
 
 def test_rules_can_be_chosen_and_say_what_they_lack(planted):

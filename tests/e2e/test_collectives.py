@@ -19,6 +19,9 @@ def test_a_launch_has_its_operation_and_bandwidths(lab):
         "protocol": "LL",
         "algorithm_bandwidth": pytest.approx(1000 / seconds),
         "bus_bandwidth": pytest.approx(1000 / seconds * 2 * 2 / 3),
+        "transfer_ns": reduce["metrics"][DURATION],
+        "waiting_ns": None,
+        "may_include_waiting": True,
     }
     assert summary([exchange["collective"]], "operation", "bytes", "algorithm") == [("sendrecv", 500, None)]
     assert local["collective"] is None

@@ -1,4 +1,4 @@
-"""Tests --baseline, --export-hdf5, the files that exports write, and the manual's queries."""
+"""Tests --export-hdf5, the files that exports write, and the manual's queries."""
 
 import math
 import re
@@ -9,26 +9,6 @@ import pytest
 from harness import DURATION, ONE_PASS, PROF, ROOT, simulated_only
 
 pytestmark = simulated_only
-
-BLOCKS = "sm__ctas_launched.sum"
-
-
-def test_a_baseline_shows_what_changed(lab):
-    lab.profile("launch grown 10; launch same 5; launch gone", "--metrics", f"{DURATION},{BLOCKS}")
-    (lab.folder / "report.prof-rep").rename(lab.folder / "before.prof-rep")
-    options = ["--metrics", f"{DURATION},{BLOCKS}", "--baseline", "before"]
-    page = lab.profile("launch grown 30; launch same 5; launch new", *options)
-    assert "grown (30, 1, 1)x(32, 1, 1), was (10, 1, 1)x(32, 1, 1): 2 of 2 metrics in common changed" in page
-    assert re.search(rf"{BLOCKS} +cta +10 +30 +\+200.0%", page)
-    assert re.search(r"same .*: 0 of 2 .*changed", page)
-    assert re.search(r"new .*: not in the baseline", page)
-    assert re.search(r"gone .*: only in the baseline", page)
-    assert [DURATION, "ns", "20000", "40000", "100.00"] in [row[2:7] for row in lab.table("--baseline", "before")]
-
-
-def test_a_missing_baseline_is_refused_before_the_program_starts(lab):
-    output = lab.profile("say started", "--baseline", "absent", status=1)
-    assert output == "==ERROR== Cannot read the report absent: No such file or directory.\n"
 
 
 def test_hdf5_has_the_same_tables(lab):

@@ -88,7 +88,7 @@ def test_a_query_with_no_chip_asks_the_gpu(lab):
 def test_a_dry_run_shows_what_each_pass_holds(lab):
     output = lab.ask("--dry-run", "--chips", "gh100")
     passes = re.findall(r"  Pass \d+: (.*)", output)
-    assert f"Chip gh100: 21 counter metrics in {len(passes)} passes" in output
+    assert f"Chip gh100: 29 counter metrics in {len(passes)} passes" in output
     assert len(passes) == 9
     assert sum(DURATION in each for each in passes) == 1
     assert sum(f"sm__throughput{SHARE_OF_PEAK} (part)" in each for each in passes) > 1

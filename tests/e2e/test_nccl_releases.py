@@ -3,7 +3,7 @@
 import sqlite3
 
 import pytest
-from harness import ALL_REDUCE, DURATION, ONE_PASS, simulated_only, summary
+from harness import ALL_REDUCE, ONE_PASS, simulated_only, summary
 
 ALL_GATHER = "ncclDevKernel_AllGather_RING_LL"
 BROADCAST = "ncclDevKernel_Broadcast_RING_LL"
@@ -92,7 +92,7 @@ def test_an_all_to_all_of_sends_and_receives_leaves_its_own_part_off_the_bus(lab
     results = lab.results()
     labelled = summary([result["collective"] for result in results], "operation", "bytes")
     assert labelled == [("alltoall", 600), ("alltoall", 600), ("alltoall", 900)]
-    bus_bytes = [r["collective"]["bus_bandwidth"] * r["metrics"][DURATION] / 1e9 for r in results]
+    bus_bytes = [r["collective"]["bus_bandwidth"] * r["collective"]["transfer_ns"] / 1e9 for r in results]
     assert bus_bytes == pytest.approx([500, 400, 600])
     heading, *rows = lab.table("--page", "ranks")
     assert [row[heading.index("Bytes")] for row in rows] == ["600", "600", "900"]

@@ -98,6 +98,14 @@ def test_import_can_write_the_joined_report_over_one_of_its_parts(lab):
     assert sorted(summary(lab.results(), "kernel")) == [("k",), (ALL_REDUCE,), (ALL_REDUCE,)]
 
 
+def stored_part(result, keys):
+    """Leaves out the advice and the bandwidths, which are worked out when a report is read."""
+    part = {key: result[key] for key in keys if key != "advice"}
+    if part.get("collective"):
+        part["collective"] = summary([part["collective"]], "operation", "bytes", "ranks", "algorithm", "protocol")
+    return part
+
+
 @pytest.mark.parametrize("version", [1, 2, 3, 4, "4_ddp", 5, "5_stencil", 6, 7])
 def test_a_report_of_each_format_reads_as_it_did_when_written(lab, version):
     expected = [json.loads(line) for line in (ROOT / f"tests/data/format{version}.jsonl").read_text().splitlines()]
@@ -107,7 +115,8 @@ def test_a_report_of_each_format_reads_as_it_did_when_written(lab, version):
     lab.run(PROF, "--import", fixture, "-o", "report")
     assert lab.results() == results
     assert fixture.read_bytes() == before
-    assert [{key: result[key] for key in then} for result, then in zip(results, expected, strict=True)] == expected
+    for result, then in zip(results, expected, strict=True):
+        assert stored_part(result, then) == stored_part(then, then)
 
 
 def test_the_recorded_example_is_from_a_gpu(lab):

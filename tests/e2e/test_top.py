@@ -47,6 +47,11 @@ def test_the_slow_loader_is_named_and_the_costliest_work_is_measured_on_both_ran
     assert statuses(found) == [complete_on(0, 1)] * 10
     assert found["top"][0]["detail"] == "allreduce of 1048576 bytes on 2 ranks"
     assert all(work["limit"] for work in found["top"])
+    assert re.search(r"\n  1\. Up to .* from waiting for rank 1\n", page)
+    # The gates and the trace have both timed the collective, and the details page shows the trace's figure too.
+    [traced] = [work for work in found["work"] if work["detail"] == found["top"][0]["detail"]]
+    bandwidth = f"bus bandwidth {traced['bus_bytes_per_second'] / 1e9:.3g} GB/s, in the trace"
+    assert bandwidth in lab.run(PROF, "--import", "report", "--page", "details")
     with sqlite3.connect(lab.folder / "report.prof-rep") as report:
         joined = "top_work JOIN results USING (run, rank, host, pid, sequence)"
         assert report.execute(f"SELECT count(*) FROM {joined} WHERE name = kernel").fetchone() == (20,)

@@ -3,7 +3,7 @@
 import sqlite3
 
 import pytest
-from harness import ALL_REDUCE, BIN, DURATION, ONE_PASS, assert_in_lockstep, summary
+from harness import ALL_REDUCE, BIN, ONE_PASS, assert_in_lockstep, summary
 
 BYTES = 4 * 4096
 
@@ -72,7 +72,7 @@ def test_an_all_to_all_of_sends_and_receives(lab):
     assert_in_lockstep(results, [0, 1], "ncclDevKernel_SendRecv")
     for result in results:
         assert summary([result["collective"]], "operation", "bytes") == [("alltoall", 2 * BYTES)]
-        assert result["collective"]["bus_bandwidth"] * result["metrics"][DURATION] / 1e9 == pytest.approx(BYTES)
+        assert result["collective"]["bus_bandwidth"] * result["collective"]["transfer_ns"] / 1e9 == pytest.approx(BYTES)
 
 
 def test_a_trace_labels_the_collectives_of_a_graph(lab):

@@ -15,7 +15,7 @@
 #include "report/analysis/trace_view.h"
 #include "report/steps/step_verdict.h"
 
-// docs/comparing.md explains this file's thresholds to users.
+// docs/reports.md explains this file's thresholds to users.
 namespace prof {
 namespace {
 
