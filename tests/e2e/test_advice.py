@@ -156,7 +156,7 @@ def test_a_sampled_trace_is_advised_by_what_it_could_save(lab):
     savings = [float(row["Estimated Saving (ns)"]) for row in rows if row["Near Peak"] == "no"]
     assert len(savings) > 3
     assert savings == sorted(savings, reverse=True)
-    assert ("elementwise", "index arithmetic") in [(row["Subject"][:11], row["Limit"]) for row in rows]
+    assert ("CatArrayBatchedCopy", "index arithmetic") in [(row["Subject"][:19], row["Limit"]) for row in rows]
     products = rows[len(savings)]
     assert (products["Subject"][:5], products["Limit"], products["Near Peak"]) == ("nvjet", "tensor cores", "yes")
 
