@@ -13,6 +13,8 @@ namespace {
 
 using Job = KernelTraits::Job;
 
+/// Under the counters, even a kernel that does next to nothing takes about 5 us on an H100.
+constexpr double kShortKernelNs = 8000;
 constexpr double kNearPeakPct = 80;
 constexpr double kReachablePct = 90;
 /// The softmax between its two matrix products keeps an attention kernel further from the tensor cores' peak.

@@ -11,8 +11,6 @@ namespace prof {
 
 /// A unit that is this busy limits a kernel.
 inline constexpr double kSaturatedPct = 60;
-/// Launching a kernel, and filling and draining the GPU, take about half of one that is shorter than this.
-inline constexpr double kShortKernelNs = 5000;
 
 /// How busy a kernel keeps the GPU's units, in percent of their peaks. Counters give these, and so do samples.
 struct Throughputs {

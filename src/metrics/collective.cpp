@@ -46,8 +46,8 @@ std::string CollectiveTiming::describe() const {
   if (traffic->communicator) text += fmt::format(", communicator {:016x}", *traffic->communicator);
   const auto algorithm = algorithm_bandwidth();
   if (!algorithm) return text;
-  text += fmt::format(": algorithm bandwidth {:.3g} GB/s", *algorithm / 1e9);
-  if (const auto bus = bus_bandwidth()) text += fmt::format(", bus bandwidth {:.3g} GB/s", *bus / 1e9);
+  text += ": algorithm bandwidth " + format_bandwidth(*algorithm);
+  if (const auto bus = bus_bandwidth()) text += ", bus bandwidth " + format_bandwidth(*bus);
   if (may_hold_waiting) return text + " or more, as the time may include waiting";
   return text + (is_from_trace ? ", in the trace" : "");
 }
@@ -86,18 +86,18 @@ std::optional<Advice> judge_message_size(const CollectiveTiming& timing) {
   const double small = std::max(kSmallMessageBytes, parts * kSmallPartBytes);
   std::string rate;
   if (const auto bus = timing.bus_bandwidth(); bus && !timing.may_hold_waiting && !timing.shares_gpu)
-    rate = fmt::format(" Its bus bandwidth is {:.3g} GB/s.", *bus / 1e9);
+    rate = fmt::format(" Its bus bandwidth is {}.", format_bandwidth(*bus));
   Advice advice;
   if (bytes < small) {
-    advice = {
-        .evidence = fmt::format("At {}, latency limits it rather than bandwidth.{}", format_bytes(bytes), rate),
-        .remedy = "Send fewer, larger messages: use larger buckets or FSDP units, or put small tensors in one call.",
-        .cause = "link latency",
-        .saving = 1};
+    advice = {.evidence = fmt::format("At {}, latency limits it rather than bandwidth.{}", format_bytes(bytes), rate),
+              .remedy = "Send fewer, larger messages: join small buffers in one call, or use a larger batch.",
+              .cause = "link latency",
+              .saving = 1};
   } else if (bytes < kLargeFactor * small) {
     advice = {
         .evidence = fmt::format("At {}, both latency and bandwidth count.{}", format_bytes(bytes), rate),
-        .remedy = "Overlap it with compute, or send fewer, larger messages, as with larger buckets or FSDP units.",
+        .remedy =
+            "Overlap it with compute, or send fewer, larger messages (in training, larger buckets or FSDP units).",
         .cause = "link latency and bandwidth"};
   } else {
     advice = {.evidence = fmt::format("At {}, the links' bandwidth limits it.{}", format_bytes(bytes), rate),

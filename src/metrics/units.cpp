@@ -12,6 +12,12 @@ std::string format_time(double nanoseconds) {
   return scale.format(std::round(nanoseconds)) + " " + scale.unit();
 }
 
+std::string format_bandwidth(double bytes_per_second) {
+  if (bytes_per_second < 999e3) return fmt::format("{:.3g} KB/s", bytes_per_second / 1e3);
+  if (bytes_per_second < 999e9) return fmt::format("{:.3g} GB/s", bytes_per_second / 1e9);
+  return fmt::format("{:.0f} GB/s", bytes_per_second / 1e9);
+}
+
 double magnitude_of(const Metric::Value& value) {
   const auto* number = std::get_if<double>(&value);
   return number != nullptr ? std::abs(*number) : 0;

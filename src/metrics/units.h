@@ -31,4 +31,7 @@ class Scale {
 /// Returns text such as "5.02 ms".
 std::string format_time(double nanoseconds);
 
+/// Returns text such as "95.3 GB/s". It keeps to GB/s, as nccl-tests does, unless that would take an exponent.
+std::string format_bandwidth(double bytes_per_second);
+
 }  // namespace prof

@@ -54,7 +54,9 @@ LaunchCounts::LaunchCounts(Store& store) {
     for (const TopRecord& top : records) top_works_[{top.run, top.process.host, top.process.pid}] = top.works;
     const auto has_step = [](const TopRecord& top) { return top.steady_from_ns || top.works.empty(); };
     is_per_step_ = std::ranges::all_of(records, has_step);
-    if (const JobSteps job = analyse_steps(store); is_per_step_ && job.has_step) step_ns_ = job.step_ns;
+    const JobSteps job = analyse_steps(store);
+    if (is_per_step_ && job.has_step) step_ns_ = job.step_ns;
+    shares_gpu_ = !job.sharing.ranks.empty();
     return;
   }
   const std::vector<Coverage> coverages = store.coverages();
@@ -82,7 +84,7 @@ double LaunchCounts::calls_of(const Result& result) const {
 
 std::optional<double> LaunchCounts::traced_ns(const Result& result) const {
   const TopWork* work = top_work_of(result);
-  if (work == nullptr) return std::nullopt;
+  if (work == nullptr || shares_gpu_) return std::nullopt;
   return work->duration_ns;
 }
 

@@ -26,7 +26,7 @@ std::string rate_of(const KernelRow& row) {
   if (!row.collective) return "";
   const auto bus = row.collective->bus_bandwidth();
   if (!bus) return "";
-  return fmt::format("{}{:.3g} GB/s", row.collective->may_hold_waiting ? ">= " : "", *bus / 1e9);
+  return (row.collective->may_hold_waiting ? ">= " : "") + format_bandwidth(*bus);
 }
 
 void print_kernel_rows(const KernelView& view, bool simulated, std::ostream& out) {
