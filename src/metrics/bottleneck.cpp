@@ -35,13 +35,11 @@ Advice limited_by(std::string cause, std::string evidence, std::string remedy, d
 }
 
 Advice near_peak(Advice::Kind kind, std::string cause, std::string evidence, const std::string& remedy) {
-  return {"",
-          kind,
-          std::move(evidence),
-          "That is near its limit, so leave the kernel's code alone. " + remedy,
-          std::move(cause),
-          {},
-          true};
+  return {.kind = kind,
+          .evidence = std::move(evidence),
+          .remedy = "That is near its limit, so leave the kernel's code alone. " + remedy,
+          .cause = std::move(cause),
+          .is_near_peak = true};
 }
 
 std::string both_figures(const Throughputs& of) {
@@ -144,11 +142,11 @@ Advice judge_instructions(const KernelTraits& traits, const Throughputs& of) {
                               ? "do fewer operations, or use a narrower type if the accuracy allows."
                               : "take work out of loops, simplify the indexing, and use vector types.";
   if (of.sm < kNearPeakPct) return limited_by(cause, evidence, "Execute fewer instructions: " + how, of.headroom());
-  Advice advice =
-      limited_by(cause, evidence, "That is near its limit, so only fewer instructions would help: " + how, 0);
-  advice.saving.reset();
-  advice.is_near_peak = true;
-  return advice;
+  return {.kind = Advice::Kind::kLimit,
+          .evidence = evidence,
+          .remedy = "That is near its limit, so only fewer instructions would help: " + how,
+          .cause = cause,
+          .is_near_peak = true};
 }
 
 }  // namespace
@@ -174,7 +172,7 @@ Advice find_bottleneck(const KernelTraits& traits, const Throughputs& of) {
                       "If the accuracy allows, use BF16, or TF32 (in PyTorch, set_float32_matmul_precision('high')).",
                       0.5);
   }
-  if (traits.uses_tensor_cores() && !is_dram_bound)
+  if (traits.uses_tensor_cores() && of.tensor != 0.0 && !is_dram_bound)
     return traits.job == Job::kAttention ? judge_attention(traits, of) : judge_tensor_kernel(traits, of);
   if (of.tensor >= kSaturatedPct && !is_dram_bound) return judge_tensor_kernel(traits, of);
   if (is_saturated) return is_memory_bound ? judge_memory(traits, of) : judge_instructions(traits, of);

@@ -70,7 +70,7 @@ Advice judge_waiting(const CollectiveTiming& timing) {
     advice.cause = "turns on a shared GPU";
   } else if (waiting >= std::max(transfer, kLeastWaitingNs) && transfer > 0) {
     advice.kind = Advice::Kind::kLimit;
-    advice.remedy = "A faster network would not help. Speed up the rank that comes last, which the verdict names.";
+    advice.remedy = "A faster network would not help. Speed up the rank that comes last.";
     advice.cause = "waiting for other ranks";
     advice.saving = waiting / transfer;
   }
@@ -112,10 +112,10 @@ std::optional<Advice> judge_message_size(const CollectiveTiming& timing) {
 }
 
 Advice judge_channels(uint64_t blocks, std::optional<double> sms) {
-  Advice advice{.evidence = fmt::format(
-                    "It runs {}, so it takes up to {}{} from the compute beside it, also while it waits.",
-                    counted(blocks, "channel", "channels"), sms ? std::to_string(blocks) : counted(blocks, "SM", "SMs"),
-                    sms ? fmt::format(" of the {:.0f} SMs", *sms) : "")};
+  const std::string taken = sms ? fmt::format("{} of the {:.0f} SMs", blocks, *sms) : counted(blocks, "SM", "SMs");
+  Advice advice{.evidence =
+                    fmt::format("It runs {}, so it takes up to {} from the compute beside it, also while it waits.",
+                                counted(blocks, "channel", "channels"), taken)};
   if (blocks >= kManyChannels)
     advice.remedy = "If compute hides it, a lower NCCL_MAX_CTAS gives SMs back, at some cost in bandwidth.";
   return advice;

@@ -28,7 +28,7 @@ struct KernelTraits {
   }
 };
 
-/// Takes the demangled name, or the short one of a trace, which tells less.
+/// Takes the demangled name.
 KernelTraits traits_of(std::string_view name);
 
 }  // namespace prof

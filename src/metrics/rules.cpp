@@ -436,8 +436,8 @@ std::vector<Advice> advise(const Result& result, const std::optional<CollectiveT
     }
     if (!advice) continue;
     if (rule.check == bottleneck) headroom = advice->saving;
-    // The other rules' remedies are changes to the kernel's code.
-    const bool is_out_of_reach = traits.is_library && rule.check != bottleneck && rule.check != roofline;
+    // The other rules' remedies are changes to the kernel's code, which only a library's authors would ask for.
+    const bool is_out_of_reach = traits.is_library && !named && rule.check != bottleneck && rule.check != roofline;
     const bool is_effect = advice->kind == Advice::Kind::kLimit && explained.value_or(rule.depth) < rule.depth;
     if (advice->kind != Advice::Kind::kLacking && (is_out_of_reach || is_effect)) advice = fact(advice->evidence);
     if (advice->kind == Advice::Kind::kLimit || advice->is_near_peak) explained = explained.value_or(rule.depth);

@@ -163,7 +163,7 @@ def test_a_sampled_trace_is_advised_by_what_it_could_save(lab):
 
 def test_a_late_rank_comes_first_in_the_advice(lab):
     page = show(unpacked(lab, "llama_slow_loader_trace"), "--page", "advice")
-    assert "1. Up to 41.40 ms (32%) from waiting for rank 1\n" in page
+    assert "1. Up to 41.40 ms (32.1%) from waiting for rank 1\n" in page
 
 
 def test_a_collective_has_one_bandwidth_on_every_page(lab):

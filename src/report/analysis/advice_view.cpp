@@ -18,7 +18,13 @@
 namespace prof {
 namespace {
 
-constexpr double kLeastSavingShare = 0.005;
+/// Sorts them by that time. After the first few, it drops those for which it is under 0.5% of the whole.
+void keep_largest(std::vector<Suggestion>& all, double Suggestion::*time_ns, double whole_ns) {
+  constexpr size_t kAlwaysKept = 5;
+  std::erase_if(all, [&](const Suggestion& each) { return !(each.*time_ns > 0 && whole_ns > 0); });
+  std::ranges::stable_sort(all, std::greater(), time_ns);
+  while (all.size() > kAlwaysKept && all.back().*time_ns < 0.005 * whole_ns) all.pop_back();
+}
 
 Suggestion about_the_step(std::string subject, std::string cause, std::string evidence, std::string remedy,
                           double saving_ns) {
@@ -204,15 +210,13 @@ AdviceView view_advice(const JobSteps& job, const KernelView& kernels) {
       all.push_back(about_work(work.name->name, work.name->detail, std::move(*advice), work.share * job.step_ns));
     }
   }
-  for (Suggestion& each : join_alike(std::move(all))) {
-    const double least_ns = kLeastSavingShare * view.whole.time_ns;
-    if (each.advice.is_near_peak ? each.time_ns > least_ns : each.saving_ns > least_ns)
-      (each.advice.is_near_peak ? view.near_peak : view.ranked).push_back(std::move(each));
-  }
-  std::ranges::stable_sort(view.ranked, std::greater(), &Suggestion::saving_ns);
-  std::ranges::stable_sort(view.near_peak, std::greater(), &Suggestion::time_ns);
+  for (Suggestion& each : join_alike(std::move(all)))
+    (each.advice.is_near_peak ? view.near_peak : view.ranked).push_back(std::move(each));
+  keep_largest(view.ranked, &Suggestion::saving_ns, view.whole.time_ns);
+  keep_largest(view.near_peak, &Suggestion::time_ns, view.whole.time_ns);
 
-  if (shares_gpu) view.remarks.emplace_back("Ranks share a GPU, so the times of their collectives are not judged.");
+  if (shares_gpu)
+    view.remarks.emplace_back("Ranks seem to share a GPU, so the times of their collectives are not judged.");
   if (!judges_kernels) {
     view.remarks.emplace_back(
         "No kernel is judged, as the report lacks the counters for that. --top 10 measures them.");

@@ -23,10 +23,10 @@ struct Suggestion {
   double saving_ns = 0;     ///< The remedy could save up to this much. It is an estimate, and savings do not add up.
 };
 
-/// A report's advice, ranked by the time that it could save.
+/// A report's advice, ranked by the time that it could save. Each list leaves out a long tail of small entries.
 struct AdviceView {
   WholeTime whole;
-  std::vector<Suggestion> ranked;     ///< The greatest saving comes first. Those under 0.5% of the whole are left out.
+  std::vector<Suggestion> ranked;     ///< The greatest saving comes first.
   std::vector<Suggestion> near_peak;  ///< Tuning cannot speed these up. The one with most time comes first.
   std::vector<std::string> remarks;   ///< These say what could not be judged, and how to get it.
 };

@@ -1,9 +1,10 @@
 #include "report/analysis/collective_view.h"
 
 #include <algorithm>
+#include <utility>
 #include <vector>
 
-#include "metrics/rules.h"
+#include "filter/syntax/kernel_name.h"
 #include "report/analysis/gate_view.h"
 #include "report/analysis/lateness.h"
 #include "report/analysis/step_view.h"
@@ -61,25 +62,27 @@ double mean_waiting_ns(const WorkTimes& times) {
 }  // namespace
 
 CollectiveView::CollectiveView(Store& store) {
-  // These go by the collective's description.
-  std::map<std::string, CollectiveTiming> traced;
+  // These go by the kernel's name and the collective's description.
+  std::map<std::pair<std::string, std::string>, CollectiveTiming> traced;
   if (store.has_top()) {
     const JobSteps job = analyse_steps(store);
     for (const WorkRow& work : job.works) {
-      if (work.transfer) traced.try_emplace(work.name->detail, prof::timing_of(job, work));
+      if (work.transfer) traced.try_emplace({work.name->name, work.name->detail}, prof::timing_of(job, work));
     }
   }
   store.for_each_gate(
       [&](const std::vector<Result>& results) {
         std::vector<CollectiveTiming> timings = timings_at_gate(results, store);
         for (size_t i = 0; i < results.size(); ++i) {
+          const Result& result = results[i];
           CollectiveTiming& timing = timings[i];
-          if (const auto found = traced.find(timing.traffic ? timing.traffic->describe_work() : "?");
-              found != traced.end()) {
-            found->second.traffic = timing.traffic;
+          const auto found =
+              timing.traffic ? traced.find({short_kernel_name(result.launch.kernel), timing.traffic->describe_work()})
+                             : traced.end();
+          if (found != traced.end()) {
+            found->second.traffic = timing.traffic;  // A trace's lacks the algorithm and the communicator.
             timing = found->second;
           }
-          const Result& result = results[i];
           timings_[{result.run, result.process.host, result.process.pid, result.sequence}] = std::move(timing);
         }
       },

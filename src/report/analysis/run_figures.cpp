@@ -19,9 +19,6 @@ namespace {
 /// The standard deviation of a normal distribution is this many times its median absolute deviation.
 constexpr double kSigmasPerMedianDeviation = 1.4826;
 
-/// Ranks that share a GPU take turns of about this length, and a collective lasts a whole number of those.
-constexpr double kTurnNs = 3e6;
-
 WorkIdentity identity_of_traced(const std::string& name, bool with_arguments) {
   const std::string function = name.substr(0, name.find('<'));
   return {function, with_arguments ? name : function};
@@ -82,6 +79,7 @@ TraceFigures figures_of_steps(Store& store, bool with_arguments) {
       mean_noise_ns += own_calls * noise_ns;
       least_noise_ns = std::min(least_noise_ns, noise_ns);
     }
+    // On a shared GPU, a collective lasts a whole number of turns.
     if (name.communicates && !job.sharing.ranks.empty()) least_noise_ns = std::max(least_noise_ns, kTurnNs);
     work.communicates = name.communicates;
     work.calls += calls;

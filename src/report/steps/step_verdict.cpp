@@ -48,7 +48,7 @@ const char* headline_of(Cause cause) {
   return "it computes for longer";
 }
 
-std::string accusation(const JobSteps& job, const StepFinding& finding) {
+std::string describe_finding(const JobSteps& job, const StepFinding& finding) {
   const RankSteps& rank = job.ranks[finding.ranks.front()];
   const std::vector<size_t> rest(finding.ranks.begin() + 1, finding.ranks.end());
   return fmt::format(
@@ -113,7 +113,7 @@ std::string moving_delay(const JobSteps& job, const MovingDelay& delay) {
                      amount(job, delay.cost_ns), delay.is_compute ? "the work is uneven" : "the GPUs idle by turns");
 }
 
-std::string acquittal(const JobSteps& job) {
+std::string why_no_straggler(const JobSteps& job) {
   const auto communicates = [](const RankSteps& rank) { return !rank.exchanges.empty() && rank.steps.size() >= 2; };
   if (job.ranks.empty()) return "the trace has too little GPU work to judge.";
   if (job.ranks.size() == 1) return "the trace is of one GPU, so there are no ranks to compare.";
@@ -122,6 +122,10 @@ std::string acquittal(const JobSteps& job) {
   if (std::ranges::count_if(job.ranks, communicates) < 2) return "the trace has too few steps or ranks to compare.";
   if (2 * job.waiting.matched < job.waiting.exchanges)
     return "the collectives cannot be matched across the ranks, so it is not known who waits for whom.";
+  if (job.sharing.most_on_a_gpu > 1 && job.stragglers.least_ns >= job.step_ns) {
+    return fmt::format("no rank holds the others up by more than {}, but turns on a shared GPU hide any shorter delay.",
+                       format_time(job.stragglers.least_ns));
+  }
   return fmt::format("no rank holds the others up by more than {}.", amount(job, job.stragglers.least_ns));
 }
 
@@ -168,7 +172,7 @@ std::vector<std::string> verdict_on(const JobSteps& job) {
   }
   for (size_t i = 0; i < std::min(findings.size(), kMostNamed); ++i) {
     const bool leads = lines.empty();
-    lines.push_back((leads ? "Verdict: " : "Also, ") + accusation(job, findings[i]));
+    lines.push_back((leads ? "Verdict: " : "Also, ") + describe_finding(job, findings[i]));
     if (!leads) continue;
     lines.push_back(evidence_for(job, findings[i]));
     lines.push_back(path_of_waiting(job, findings[i]));
@@ -177,7 +181,7 @@ std::vector<std::string> verdict_on(const JobSteps& job) {
   if (moving && !moving_leads) lines.push_back("Also, " + moving_delay(job, *moving));
   if (lines.empty()) {
     const bool lacks_step = !job.has_step && !job.ranks.empty();
-    lines.push_back((lacks_step ? "Verdict: no step repeats, and " : "Verdict: ") + acquittal(job));
+    lines.push_back((lacks_step ? "Verdict: no step repeats, and " : "Verdict: ") + why_no_straggler(job));
     if (unseen) {
       lines.push_back(
           fmt::format("But rank {} computes {} longer while the others idle. They may wait for it on the CPU, as "

@@ -14,8 +14,6 @@ constexpr double kLeastShareOfStep = 0.03;
 constexpr double kLeastComputeNs = 50e3;
 /// A busy host's scheduler can delay a launch by this much.
 constexpr double kLeastIdleNs = 500e3;
-/// Processes that share a GPU take turns of a little over 2 ms.
-constexpr double kTurnNs = 2.5e6;
 constexpr size_t kLeastLateSteps = 3;
 
 /// One kind of time in each step of a rank, at the scale of the job's step.
@@ -33,7 +31,7 @@ struct Series {
 };
 
 /// The times of a rank that communicates.
-struct Suspect {
+struct RankSeries {
   size_t rank = 0;
   bool in_step_with_job = false;
   Series own;
@@ -52,31 +50,32 @@ struct Norm {
   }
 };
 
-class Inquiry {
+/// Looks for each kind of delay. It leaves out the ranks that do not communicate, or have only one step.
+class StragglerSearch {
  public:
-  Inquiry(std::span<const RankSteps> ranks, const Waiting& waiting, double step_ns, double least_ns)
+  StragglerSearch(std::span<const RankSteps> ranks, const Waiting& waiting, double step_ns, double least_ns)
       : ranks_(ranks), waiting_(waiting), step_ns_(step_ns), least_ns_(least_ns) {
     for (size_t rank = 0; rank < ranks.size(); ++rank) {
-      if (!ranks[rank].exchanges.empty() && ranks[rank].steps.size() >= 2) suspects_.push_back(suspect(rank));
+      if (!ranks[rank].exchanges.empty() && ranks[rank].steps.size() >= 2) series_.push_back(series_of(rank));
     }
   }
 
-  bool has_peers() const { return suspects_.size() >= 2; }
+  bool has_peers() const { return series_.size() >= 2; }
 
   /// Finds the ranks whose compute or idle time is longer than usual in most steps.
-  void steady(Series Suspect::*part, std::vector<StepFinding>& findings) const {
+  void steady(Series RankSeries::*part, std::vector<StepFinding>& findings) const {
     const Norm norm = norm_of(part);
-    const Norm own = norm_of(&Suspect::own);
-    std::vector<const Suspect*> late;
+    const Norm own = norm_of(&RankSeries::own);
+    std::vector<const RankSeries*> late;
     std::vector<size_t> punctual;
-    for (const Suspect& each : suspects_) {
+    for (const RankSeries& each : series_) {
       const Series& times = each.*part;
       // More compute in place of idle time, as where the host sets the pace, delays nobody.
       const bool is_late = times.typical - norm.typical >= std::max(least_ns_, norm.chance(times)) &&
                            times.lower_quartile - norm.typical >= least_ns_ / 2 && most_excess(each, own) >= least_ns_;
       is_late ? late.push_back(&each) : punctual.push_back(each.rank);
     }
-    std::ranges::stable_sort(late, std::greater(), [&](const Suspect* each) { return (each->*part).typical; });
+    std::ranges::stable_sort(late, std::greater(), [&](const RankSeries* each) { return (each->*part).typical; });
     // The ranks come in groups, such as a heavy stage and a slow GPU within it. A clear gap lies between two groups.
     const auto is_gap_before = [&](size_t index) {
       const Series& next = late[index]->*part;
@@ -85,21 +84,21 @@ class Inquiry {
     for (size_t first = 0, end = 1, groups = 0; first < late.size() && groups < kMostGroups; first = end++, ++groups) {
       while (end < late.size() && !is_gap_before(end)) ++end;
       std::vector<size_t> others = punctual;
-      for (const Suspect* each : std::span(late).subspan(end)) others.push_back(each->rank);
-      if (auto finding = accuse(std::span(late).subspan(first, end - first), others, part, own))
+      for (const RankSeries* each : std::span(late).subspan(end)) others.push_back(each->rank);
+      if (auto finding = finding_for(std::span(late).subspan(first, end - first), others, part, own))
         findings.push_back(std::move(*finding));
     }
   }
 
   /// Finds a rank that stalls in some steps, far more than any other does.
   std::optional<StepFinding> occasional() const {
-    const Norm norm = norm_of(&Suspect::own);
+    const Norm norm = norm_of(&RankSeries::own);
     const double stall_ns = std::max({3 * least_ns_, 4 * kLeastIdleNs, 4 * norm.deviation});
-    const Suspect* worst = nullptr;
+    const RankSeries* worst = nullptr;
     std::vector<StepTimes> worst_steps;
     double most_ns = 0;
     double second_ns = 0;
-    for (const Suspect& each : suspects_) {
+    for (const RankSeries& each : series_) {
       const double base_ns = std::max(norm.typical, each.own.lower_quartile);
       std::vector<StepTimes> stalled;
       double mean_ns = 0;
@@ -139,7 +138,7 @@ class Inquiry {
       size_t rank = 0;
     };
     std::map<uint64_t, std::vector<Departure>> by_step;
-    for (const Suspect& each : suspects_) {
+    for (const RankSeries& each : series_) {
       if (!each.in_step_with_job) continue;
       for (const StepTimes& step : ranks_[each.rank].steps)
         by_step[step.number].push_back({step.own() - each.own.typical, step.compute - each.compute.typical, each.rank});
@@ -157,17 +156,18 @@ class Inquiry {
       computing += 2 * (last.compute_ns - middle.compute_ns) >= delays.back() ? 1U : 0U;
     }
     if (delays.size() < kLeastLateSteps || slowest.size() < 2) return std::nullopt;
-    const double mean_wait_ns = waiting_.total / static_cast<double>(suspects_.size()) * step_ns_;
+    const double mean_wait_ns = waiting_.total / static_cast<double>(series_.size()) * step_ns_;
     const MovingDelay delay{std::min(median(delays), 2 * mean_wait_ns), 2 * computing > delays.size(), slowest.size()};
     const double least_ns = std::max(2 * least_ns_, delay.is_compute ? 0 : 2 * kLeastIdleNs);
     return delay.cost_ns >= least_ns ? std::optional(delay) : std::nullopt;
   }
 
+  /// Finds a rank that computes for longer while the others idle, as they do if they wait for it on the CPU.
   std::optional<UnseenWait> unseen() const {
-    const Suspect& busiest =
-        *std::ranges::max_element(suspects_, {}, [](const Suspect& each) { return each.compute.typical; });
-    const double more_ns = busiest.compute.typical - norm_of(&Suspect::compute).typical;
-    const double others_idle_ns = quantile(of_all(&Suspect::idle, &Series::typical), 0.75) - busiest.idle.typical;
+    const RankSeries& busiest =
+        *std::ranges::max_element(series_, {}, [](const RankSeries& each) { return each.compute.typical; });
+    const double more_ns = busiest.compute.typical - norm_of(&RankSeries::compute).typical;
+    const double others_idle_ns = quantile(of_all(&RankSeries::idle, &Series::typical), 0.75) - busiest.idle.typical;
     if (more_ns < std::max(3 * least_ns_, kLeastIdleNs) || others_idle_ns < more_ns / 2) return std::nullopt;
     return UnseenWait{busiest.rank, more_ns};
   }
@@ -175,7 +175,7 @@ class Inquiry {
  private:
   static constexpr size_t kMostGroups = 4;
 
-  Suspect suspect(size_t index) const {
+  RankSeries series_of(size_t index) const {
     const RankSteps& rank = ranks_[index];
     const bool in_step = rank.likeness != Likeness::kNoStep && step_scale(rank, step_ns_) == 1;
     const auto series = [&](auto time) {
@@ -188,15 +188,15 @@ class Inquiry {
     return {index, in_step, series(&StepTimes::own), series(&StepTimes::compute), series(&StepTimes::idle)};
   }
 
-  std::vector<double> of_all(Series Suspect::*part, double Series::*field) const {
+  std::vector<double> of_all(Series RankSeries::*part, double Series::*field) const {
     std::vector<double> values;
-    values.reserve(suspects_.size());
-    for (const Suspect& each : suspects_) values.push_back(each.*part.*field);
+    values.reserve(series_.size());
+    for (const RankSeries& each : series_) values.push_back(each.*part.*field);
     return values;
   }
 
   /// Takes the median over the ranks that do not stand out, so that up to half of all can be late.
-  Norm norm_of(Series Suspect::*part) const {
+  Norm norm_of(Series RankSeries::*part) const {
     const double deviation = lower_median(of_all(part, &Series::deviation));
     std::vector<double> typical = of_all(part, &Series::typical);
     const double middle = lower_median(typical);
@@ -205,19 +205,19 @@ class Inquiry {
   }
 
   /// Returns the most by which a rank's own time can exceed the usual, given how it varies.
-  static double most_excess(const Suspect& each, const Norm& own) {
+  static double most_excess(const RankSeries& each, const Norm& own) {
     return each.own.typical - own.typical + own.chance(each.own);
   }
 
   /// Compares a group of ranks with the others in one `part` of their own time, the worst rank first.
-  std::optional<StepFinding> accuse(std::span<const Suspect* const> group, const std::vector<size_t>& others,
-                                    Series Suspect::*part, const Norm& own) const {
-    const bool idles = part == &Suspect::idle;
+  std::optional<StepFinding> finding_for(std::span<const RankSeries* const> group, const std::vector<size_t>& others,
+                                         Series RankSeries::*part, const Norm& own) const {
+    const bool idles = part == &RankSeries::idle;
     StepFinding finding{.comparison = compare_with_peer(ranks_, group[0]->rank, others, step_ns_, idles)};
     PeerComparison& found = finding.comparison;
     const double peer_ns = (group[0]->*part).typical - (idles ? found.more_idle_ns : found.more_compute_ns);
     std::vector<double> excesses;
-    for (const Suspect* each : group) {
+    for (const RankSeries* each : group) {
       finding.ranks.push_back(each->rank);
       excesses.push_back(std::min(most_excess(*each, own), (each->*part).typical - peer_ns));
     }
@@ -277,7 +277,7 @@ class Inquiry {
   const Waiting& waiting_;
   double step_ns_;
   double least_ns_;
-  std::vector<Suspect> suspects_;
+  std::vector<RankSeries> series_;
 };
 
 }  // namespace
@@ -286,19 +286,19 @@ Stragglers find_stragglers(std::span<const RankSteps> ranks, const Waiting& wait
                            size_t most_on_a_gpu) {
   const double turns_ns = most_on_a_gpu > 1 ? kTurnNs * static_cast<double>(most_on_a_gpu) : 0;
   Stragglers found{.least_ns = std::max({kLeastShareOfStep * job_step_ns, kLeastComputeNs, turns_ns})};
-  const Inquiry inquiry(ranks, waiting, job_step_ns, found.least_ns);
-  if (!inquiry.has_peers()) return found;
-  inquiry.steady(&Suspect::compute, found.findings);
-  inquiry.steady(&Suspect::idle, found.findings);
-  found.unseen = inquiry.unseen();
-  if (auto stalls = inquiry.occasional()) {
+  const StragglerSearch search(ranks, waiting, job_step_ns, found.least_ns);
+  if (!search.has_peers()) return found;
+  search.steady(&RankSeries::compute, found.findings);
+  search.steady(&RankSeries::idle, found.findings);
+  found.unseen = search.unseen();
+  if (auto stalls = search.occasional()) {
     const auto is_known = [&](const StepFinding& other) {
       return std::ranges::count(other.ranks, stalls->ranks[0]) > 0;
     };
     if (std::ranges::none_of(found.findings, is_known)) found.findings.push_back(std::move(*stalls));
   }
   if (std::ranges::none_of(found.findings, [](const StepFinding& each) { return each.late_steps.has_value(); }))
-    found.moving = inquiry.moving();
+    found.moving = search.moving();
   std::ranges::stable_sort(found.findings, std::greater(), &StepFinding::cost_ns);
   // Next to a far larger delay, a small one may be a mere effect of it, through a wait that no collective shows.
   while (!found.findings.empty() && 5 * found.findings.back().cost_ns < found.findings[0].cost_ns)

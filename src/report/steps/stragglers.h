@@ -9,6 +9,9 @@
 
 namespace prof {
 
+/// Processes that share a GPU take turns of a little over 2 ms.
+inline constexpr double kTurnNs = 2.5e6;
+
 /// Ranks that hold the others up in the same way and by about as much. Ranks go by their index.
 struct StepFinding {
   std::vector<size_t> ranks;  ///< The worst comes first, and `comparison` is about that one.

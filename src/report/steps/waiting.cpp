@@ -5,11 +5,11 @@
 namespace prof {
 namespace {
 
-/// What its peers say about one kernel that communicates.
-struct Encounter {
+/// How long one kernel that communicates waited for its peers.
+struct KernelWait {
   float wait_ns = 0;
-  uint32_t previous = GpuEvent::kNone;
-  Attendee late;  ///< This is the kernel that it waited for longest.
+  uint32_t previous = GpuEvent::kNone;  ///< This is Attendee::previous, on the channel of `late`.
+  Attendee late;                        ///< This is the kernel that it waited for longest.
   bool matched = false;
   bool lacks_peers = false;
 };
@@ -38,15 +38,15 @@ class RangeSums {
 };
 
 /// The waits of one rank.
-struct Ledger {
-  explicit Ledger(const RankSteps& rank)
-      : encounters(rank.exchanges.size()), caused(rank.exchanges.size()), steady_ns(rank.steady_ns()) {}
+struct RankWaits {
+  explicit RankWaits(const RankSteps& rank)
+      : kernels(rank.exchanges.size()), caused(rank.exchanges.size()), steady_ns(rank.steady_ns()) {}
 
   /// Returns the part of a kernel's wait in which the GPU had nothing else to do.
   double exposed(size_t exchange) const { return waited_before[exchange + 1] - waited_before[exchange]; }
 
-  std::vector<Encounter> encounters;
-  std::vector<double> waited_before;
+  std::vector<KernelWait> kernels;
+  std::vector<double> waited_before;  ///< This is the sum of `exposed` over the kernels before each one.
   RangeSums caused;  ///< Each nanosecond of a kernel's wait has made other ranks wait this much later on.
   double steady_ns;
 };
@@ -59,17 +59,17 @@ struct Interval {
   double waited = 0;
 };
 
-Interval interval_before(const RankSteps& rank, const Ledger& ledger, uint32_t exchange, uint32_t previous) {
+Interval interval_before(const RankSteps& rank, const RankWaits& rank_waits, uint32_t exchange, uint32_t previous) {
   const Exchange& from = rank.exchanges[previous];
   const Exchange& to = rank.exchanges[exchange];
   return {size_t{previous} + 1,
           static_cast<double>(std::max(to.compute_before_ns - from.compute_before_ns - from.hidden_ns, int64_t{0})),
           static_cast<double>(to.idle_before_ns - from.idle_before_ns),
-          ledger.waited_before[exchange] - ledger.waited_before[previous + 1]};
+          rank_waits.waited_before[exchange] - rank_waits.waited_before[previous + 1]};
 }
 
 void note_meeting(std::span<const RankSteps> ranks, std::span<const Attendee> meeting, bool whole,
-                  std::vector<Ledger>& ledgers) {
+                  std::vector<RankWaits>& all_waits) {
   const auto kernel = [&](const Attendee& each) -> const Exchange& {
     return ranks[each.rank].exchanges[each.exchange];
   };
@@ -80,42 +80,42 @@ void note_meeting(std::span<const RankSteps> ranks, std::span<const Attendee> me
   const Attendee& last = *std::ranges::max_element(
       meeting, {}, [&](const Attendee& each) { return one_clock ? kernel(each).start_ns : -duration(each); });
   for (const Attendee& each : meeting) {
-    Encounter& encounter = ledgers[each.rank].encounters[each.exchange];
-    encounter.matched = encounter.matched || whole || meeting.size() > 1;
-    encounter.lacks_peers = encounter.lacks_peers || !whole;
+    KernelWait& kernel_wait = all_waits[each.rank].kernels[each.exchange];
+    kernel_wait.matched = kernel_wait.matched || whole || meeting.size() > 1;
+    kernel_wait.lacks_peers = kernel_wait.lacks_peers || !whole;
     // Each measure alone can be too high: the starts by the clocks' error, and the durations by a shared GPU's turns.
     // The durations say nothing, though, if the late kernel went on to wait for a peer on another channel.
     const int64_t by_durations = duration(each) - duration(last);
     const int64_t by_starts = kernel(last).start_ns - kernel(each).start_ns;
     int64_t wait_ns = one_clock ? std::min(by_starts, by_durations) : by_durations;
     if (one_clock && kernel(last).link_count > 1 && by_starts <= duration(each)) wait_ns = by_starts;
-    if (static_cast<float>(wait_ns) <= encounter.wait_ns) continue;
-    encounter.wait_ns = static_cast<float>(wait_ns);
-    encounter.previous = each.previous;
-    encounter.late = last;
+    if (static_cast<float>(wait_ns) <= kernel_wait.wait_ns) continue;
+    kernel_wait.wait_ns = static_cast<float>(wait_ns);
+    kernel_wait.previous = each.previous;
+    kernel_wait.late = last;
   }
 }
 
-/// Fills in what the rank's own page shows, and the ledger's sums.
-void sum_up(RankSteps& rank, Ledger& ledger, Waiting& waiting) {
+/// Fills in what the rank's own page shows, and the sums of its waits.
+void sum_up(RankSteps& rank, RankWaits& rank_waits, Waiting& waiting) {
   std::vector<std::vector<float>> transfers(rank.works.size());
   std::vector<double> waited(rank.steps.size());
   std::vector<double> unmatched(rank.steps.size());
-  ledger.waited_before = {0};
+  rank_waits.waited_before = {0};
   for (size_t i = 0; i < rank.exchanges.size(); ++i) {
     const Exchange& exchange = rank.exchanges[i];
-    const Encounter& encounter = ledger.encounters[i];
+    const KernelWait& kernel_wait = rank_waits.kernels[i];
     const auto duration = static_cast<double>(exchange.end_ns - exchange.start_ns);
     const auto hidden = static_cast<double>(exchange.hidden_ns);
-    const double exposed = std::max(encounter.wait_ns - hidden, 0.0);
-    ledger.waited_before.push_back(ledger.waited_before.back() + exposed);
+    const double exposed = std::max(kernel_wait.wait_ns - hidden, 0.0);
+    rank_waits.waited_before.push_back(rank_waits.waited_before.back() + exposed);
     if (exchange.step == GpuEvent::kNone) continue;
     ++waiting.exchanges;
-    waiting.matched += encounter.matched ? 1 : 0;
+    waiting.matched += kernel_wait.matched ? 1 : 0;
     waited[exchange.step] += exposed;
-    if (!encounter.matched) unmatched[exchange.step] += duration - hidden;
-    if (encounter.matched && !encounter.lacks_peers)
-      transfers[exchange.work].push_back(static_cast<float>(duration - encounter.wait_ns));
+    if (!kernel_wait.matched) unmatched[exchange.step] += duration - hidden;
+    if (kernel_wait.matched && !kernel_wait.lacks_peers)
+      transfers[exchange.work].push_back(static_cast<float>(duration - kernel_wait.wait_ns));
   }
   for (size_t i = 0; i < rank.steps.size(); ++i) {
     StepTimes& step = rank.steps[i];
@@ -130,26 +130,27 @@ struct Wait {
   uint32_t exchange = 0;
 };
 
-void trace_back(const Wait& wait, std::span<const RankSteps> ranks, std::vector<Ledger>& ledgers, Waiting& waiting) {
-  const Ledger& ledger = ledgers[wait.rank];
-  const Encounter& encounter = ledger.encounters[wait.exchange];
-  const Attendee& late = encounter.late;
-  if (encounter.previous == GpuEvent::kNone || late.previous == GpuEvent::kNone) return;
-  const double wait_ns = ledger.exposed(wait.exchange);
+void trace_back(const Wait& wait, std::span<const RankSteps> ranks, std::vector<RankWaits>& all_waits,
+                Waiting& waiting) {
+  const RankWaits& rank_waits = all_waits[wait.rank];
+  const KernelWait& kernel_wait = rank_waits.kernels[wait.exchange];
+  const Attendee& late = kernel_wait.late;
+  if (kernel_wait.previous == GpuEvent::kNone || late.previous == GpuEvent::kNone) return;
+  const double wait_ns = rank_waits.exposed(wait.exchange);
   const bool in_step = ranks[wait.rank].exchanges[wait.exchange].step != GpuEvent::kNone;
-  const double own = in_step ? wait_ns / ledger.steady_ns : 0;
-  const double inherited = wait_ns * ledger.caused.at(wait.exchange);
+  const double own = in_step ? wait_ns / rank_waits.steady_ns : 0;
+  const double inherited = wait_ns * rank_waits.caused.at(wait.exchange);
   waiting.total += own;
 
-  const Interval ours = interval_before(ranks[wait.rank], ledger, wait.exchange, encounter.previous);
-  const Interval theirs = interval_before(ranks[late.rank], ledgers[late.rank], late.exchange, late.previous);
+  const Interval ours = interval_before(ranks[wait.rank], rank_waits, wait.exchange, kernel_wait.previous);
+  const Interval theirs = interval_before(ranks[late.rank], all_waits[late.rank], late.exchange, late.previous);
   const double compute = std::max(theirs.compute - ours.compute, 0.0);
   const double idle = std::max(theirs.idle - ours.idle, 0.0);
   const double waited = std::max(theirs.waited - ours.waited, 0.0);
   if (compute + idle + waited <= 0) return;
   const double direct = (compute + idle) / (compute + idle + waited);
   if (waited > 0)
-    ledgers[late.rank].caused.raise(theirs.first, late.exchange, (own + inherited) * (1 - direct) / theirs.waited);
+    all_waits[late.rank].caused.raise(theirs.first, late.exchange, (own + inherited) * (1 - direct) / theirs.waited);
 
   Blame& blame = waiting.blame[late.rank];
   blame.traced += (own + inherited) * direct;
@@ -157,30 +158,30 @@ void trace_back(const Wait& wait, std::span<const RankSteps> ranks, std::vector<
   if (!in_step || direct == 0) return;
   blame.late_at[ranks[late.rank].exchanges[late.exchange].work] += own * direct;
   Blame::Direct& waiter = blame.waiters[wait.rank];
-  waiter.compute += std::min(wait_ns, compute) / ledger.steady_ns;
-  waiter.idle += std::min(wait_ns, idle) / ledger.steady_ns;
+  waiter.compute += std::min(wait_ns, compute) / rank_waits.steady_ns;
+  waiter.idle += std::min(wait_ns, idle) / rank_waits.steady_ns;
 }
 
 }  // namespace
 
 Waiting follow_waiting(std::span<RankSteps> ranks) {
-  std::vector<Ledger> ledgers(ranks.begin(), ranks.end());
+  std::vector<RankWaits> all_waits(ranks.begin(), ranks.end());
   for_each_meeting(
-      ranks, [&](std::span<const Attendee> meeting, bool whole) { note_meeting(ranks, meeting, whole, ledgers); });
+      ranks, [&](std::span<const Attendee> meeting, bool whole) { note_meeting(ranks, meeting, whole, all_waits); });
   Waiting waiting{.holdups = std::vector<std::vector<Holdup>>(ranks.size()), .blame = std::vector<Blame>(ranks.size())};
   std::vector<Wait> waits;
   for (uint32_t rank = 0; rank < ranks.size(); ++rank) {
-    sum_up(ranks[rank], ledgers[rank], waiting);
+    sum_up(ranks[rank], all_waits[rank], waiting);
     for (uint32_t i = 0; i < ranks[rank].exchanges.size(); ++i) {
-      if (ledgers[rank].exposed(i) <= 0) continue;
-      const Encounter& encounter = ledgers[rank].encounters[i];
-      waits.push_back({ranks[rank].exchanges[i].start_ns + static_cast<int64_t>(encounter.wait_ns), rank, i});
-      waiting.holdups[rank].push_back({i, encounter.late, waits.back().ended_ns});
+      if (all_waits[rank].exposed(i) <= 0) continue;
+      const KernelWait& kernel_wait = all_waits[rank].kernels[i];
+      waits.push_back({ranks[rank].exchanges[i].start_ns + static_cast<int64_t>(kernel_wait.wait_ns), rank, i});
+      waiting.holdups[rank].push_back({i, kernel_wait.late, waits.back().ended_ns});
     }
   }
   // Going backwards in time, all that a wait has caused is known when its turn comes.
   std::ranges::sort(waits, std::greater(), &Wait::ended_ns);
-  for (const Wait& wait : waits) trace_back(wait, ranks, ledgers, waiting);
+  for (const Wait& wait : waits) trace_back(wait, ranks, all_waits, waiting);
   return waiting;
 }
 

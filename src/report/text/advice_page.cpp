@@ -18,7 +18,7 @@ namespace {
 constexpr size_t kSuggestionsInBrief = 3;
 
 std::string time_and_share(double time_ns, const AdviceView& view) {
-  return fmt::format("{} ({:.0f}%)", format_time(time_ns), 100 * time_ns / view.whole.time_ns);
+  return fmt::format("{} ({:.1f}%)", format_time(time_ns), 100 * time_ns / view.whole.time_ns);
 }
 
 std::string subject_of(const Suggestion& suggestion) {

@@ -80,6 +80,7 @@ TEST(Rules, EachKindOfKernelGetsItsOwnLimit) {
       {kernel_at("void cutlass::Kernel2<cutlass_75_tensorop_bf16_s1688gemm_bf16_256x128_tn_align1>(T)", 30, 70, 5),
        "unaligned matrices"},
       {kernel_at("ampere_sgemm_128x64_tn", 85, 50, 5), "FP32 without tensor cores"},
+      {kernel_at("void elementwise_kernel<float>(T1 *)", 70, 50, 5), "arithmetic"},
       {kernel_at("my_gemm(float *)", 70, 50, 5), "arithmetic"},
       {with_tensor_work(kernel_at("triton_mm", 85, 50, 5), 85), "tensor cores, near peak"},
       {kernel_at("my_stencil(float *)", 30, 30, 30), "low occupancy"}};

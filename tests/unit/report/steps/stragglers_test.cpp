@@ -91,6 +91,12 @@ TEST(Stragglers, AnEvenPipelineAccusesNobodyDespiteItsBubbles) {
   }
 }
 
+TEST(Stragglers, TurnsThatAreLongerThanAStepAreNotGivenAsAShareOfIt) {
+  auto ranks = data_parallel(4, [](SyntheticJob& job, int rank, int) { job.compute(rank, "gemm", 1); }).analyse().ranks;
+  for (RankSteps& rank : ranks) rank.owner.device_uuid = rank.owner.process.host = "one";
+  EXPECT_THAT(verdict_on(join_ranks(ranks))[0], testing::HasSubstr("more than 10.00 ms, but turns on a shared GPU"));
+}
+
 TEST(Stragglers, WaitingIsFollowedToALateHost) {
   const JobSteps job = Training{.before_step = [](SyntheticJob& each, int) { each.pause(37, 100); }}.run();
   ASSERT_THAT(accused_in(job), ElementsAre("rank 37: late host"));
