@@ -22,7 +22,7 @@ dependencies:
   - cmake
   - ninja
   - pkg-config
-  - nodejs # Fetches Chart.js, which conda-forge lacks.
+  - nodejs # Fetches the web page's JavaScript libraries, which conda-forge lacks.
   - zeromq
   - cppzmq
   - libsodium

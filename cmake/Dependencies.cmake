@@ -18,9 +18,14 @@ set_target_properties(PkgConfig::ZeroMQ PROPERTIES INTERFACE_COMPILE_OPTIONS "" 
                       "${ZeroMQ_libzmq_INCLUDEDIR};${ZeroMQ_libsodium_INCLUDEDIR}")
 pkg_check_modules(Elfutils REQUIRED IMPORTED_TARGET libdw)
 pkg_check_modules(HDF5 IMPORTED_TARGET hdf5)
-find_file(PROF_CHART_JS NAMES chart.umd.min.js chart.min.js chart.umd.js PATHS /usr/share/javascript/chart.js
-          $ENV{PROF_TOOLS}/chart/node_modules/chart.js/dist
-          DOC "Chart.js 3 or 4, which goes into HTML reports" REQUIRED)
+# These go into HTML reports. They come from Debian's packages, or from npm for a conda build.
+set(npm $ENV{PROF_TOOLS}/html/node_modules)
+find_file(PROF_CHART_JS NAMES chart.umd.min.js chart.min.js chart.umd.js
+          PATHS /usr/share/javascript/chart.js ${npm}/chart.js/dist DOC "Chart.js 3 or 4" REQUIRED)
+find_file(PROF_D3_JS d3.min.js PATHS /usr/share/nodejs/d3/dist ${npm}/d3/dist DOC "D3 5 to 7" REQUIRED)
+find_file(PROF_JQUERY_JS jquery.min.js PATHS /usr/share/javascript/jquery ${npm}/jquery/dist DOC "jQuery 3" REQUIRED)
+find_file(PROF_DATATABLES_JS jquery.dataTables.min.js
+          PATHS /usr/share/javascript/jquery-datatables ${npm}/datatables.net/js DOC "DataTables 1" REQUIRED)
 # The agent must bring no shared library into a rank. Under a sanitizer it may, and fmt is then not compiled anew.
 set(PROF_FMT fmt::fmt-header-only)
 if(PROF_SANITIZE)

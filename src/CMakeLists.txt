@@ -3,8 +3,11 @@ prof_embed(section_files.inc ${section_files})
 prof_embed(registry.inc ${CMAKE_CURRENT_SOURCE_DIR}/metrics/registry.json)
 prof_embed(completion.inc ${CMAKE_CURRENT_SOURCE_DIR}/options/completion.bash)
 set(html ${CMAKE_CURRENT_SOURCE_DIR}/report/html/assets)
-prof_embed(html.inc ${html}/body.html ${html}/report.css ${PROF_CHART_JS} ${html}/widgets.js ${html}/charts.js
-           ${html}/report.js)
+set(scripts data format address widgets charts heat_map timeline_data timeline_canvas timeline overview work
+            across_ranks collectives comparison report)
+list(TRANSFORM scripts REPLACE ".+" "${html}/\\0.js")
+prof_embed(html.inc ${html}/report.css ${html}/body.html ${PROF_CHART_JS} ${PROF_D3_JS} ${PROF_JQUERY_JS}
+           ${PROF_DATATABLES_JS} ${scripts})
 prof_embed(digest.inc ${CMAKE_CURRENT_SOURCE_DIR}/injection/snapshot/digest.ptx)
 prof_embed(schema.inc ${CMAKE_CURRENT_SOURCE_DIR}/report/store/schema.sql)
 

@@ -4,7 +4,7 @@ import re
 import sys
 
 import pytest
-from harness import BIN, ROOT, need_namespaces, simulated_only
+from harness import BIN, ROOT, need, need_namespaces, simulated_only
 
 pytestmark = [simulated_only, pytest.mark.unsanitized("a sanitizer build has no benchmarks")]
 
@@ -28,3 +28,9 @@ def test_the_head_hears_from_each_node_once_a_gate(lab):
     output = bench(lab, "scale")
     assert re.search(r"16,384 simulated ranks on 2,048 nodes.*\n +messages to the head, a gate +2,048\n", output)
     assert re.search(r"the head's connections +8\n", output)
+
+
+@pytest.mark.xdist_group("browser")
+def test_the_web_page_is_timed(lab):
+    need("chromedriver")
+    assert len(re.findall(r" ms +target at most \d+: (met|MISSED)", bench(lab, "page"))) == 11

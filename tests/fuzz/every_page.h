@@ -21,8 +21,8 @@ inline void print_every_page(Store& store) {
   print_changes(store, store, {}, nowhere);
   print_changes(store, store, {.csv = true}, nowhere);
   write_perfetto(store, nowhere);
-  write_html(
-      store, {}, [](const RunInfo& run, const std::string&) { return run.command; }, nowhere);
+  const auto command_for = [](const WantedLaunch& launch) { return RerunCommand{launch.function}; };
+  write_html(store, {.command_for = command_for, .baseline = &store}, nowhere);
   describe_missing_passes(store);
   Store::in_memory().add(store);
 }

@@ -6,11 +6,11 @@
 
 #include <cstring>
 #include <fstream>
+#include <functional>
 #include <utility>
 
-#include "base/shell.h"
-#include "filter/syntax/pattern.h"
 #include "orchestrator/output/printing.h"
+#include "orchestrator/output/rerun_commands.h"
 #include "orchestrator/process/injection.h"
 #include "report/analysis/trace_view.h"
 #include "report/export/formats.h"
@@ -22,36 +22,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// True for an option that says how the job runs, rather than what is measured or written.
-bool describes_job(const Argument& argument) {
-  const std::string_view name = argument.option->name;
-  return name.starts_with("--communicator") || name.starts_with("--target-processes") ||
-         name.starts_with("--section-folder") || name == "--lockstep-kernel-launch" || name == "--lockstep-timeout" ||
-         name == "--preload-library" || name == "--null-stdin";
-}
-
-/// Returns the command that the HTML page offers for profiling one kernel of the run in full, or an empty text.
-std::string command_for(const RunInfo& run, const std::string& kernel) try {
-  std::vector<std::string> words = shell_words(run.command);
-  // A report must not make us open a response file, and shell_words cannot read back a word in $'...'.
-  const auto no_file = [](const std::string& path) -> std::vector<Line> { throw std::invalid_argument(path); };
-  if (words.empty() || shell_line(words) != run.command) return "";
-  CommandLine command = read_command_line({words.begin() + 1, words.end()}, no_file);
-  std::erase_if(command.arguments, std::not_fn(describes_job));
-  const auto add = [&](const char* option, const std::string& value) {
-    command.arguments.push_back({&find_option(option), value});
-  };
-  const bool has_peers = Arguments(command.arguments).is("--communicator", "tcp");
-  std::erase_if(command.arguments,
-                [&](const Argument& each) { return has_peers && each.option->name == "--lockstep-kernel-launch"; });
-  if (has_peers) add("--lockstep-kernel-launch", "");
-  add("--kernel-name", kernel.starts_with(kRegexPrefix) ? regex_for_literal(kernel) : kernel);
-  add("--launch-count", "1");
-  add("--set", "full");
-  add("--export", "profile%i");
-  return "prof " + shell_line(words_of(command));
-} catch (const std::invalid_argument&) {
-  return "";
+void export_html(Store& store, const Options& options, std::ostream& out) {
+  std::optional<Store> baseline;
+  if (options.baseline) baseline = open_report(*options.baseline);
+  const RerunCommands commands(store);
+  write_html(store,
+             {.style = options.style,
+              .command_for = std::bind_front(&RerunCommands::command_for, &commands),
+              .baseline = baseline ? &*baseline : nullptr},
+             out);
 }
 
 }  // namespace
@@ -104,12 +83,13 @@ std::string Exports::replace(Store& store, const std::string& option, const std:
       });
     } else {
       out.open(draft);
-      option == "--html" ? write_html(store, options_.style, command_for, out) : write_perfetto(store, out);
+      option == "--html" ? export_html(store, options_, out) : write_perfetto(store, out);
       out.close();
     }
     if (out.fail() || rename(draft.c_str(), path.c_str()) != 0) failure = std::strerror(errno);
-  } catch (const ReportError& error) {
+  } catch (const std::runtime_error& error) {  // This may also be about the baseline, as a whole sentence.
     failure = error.what();
+    if (failure.ends_with('.')) failure.pop_back();
   }
   unlink(draft.c_str());
   return failure;

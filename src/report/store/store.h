@@ -49,6 +49,13 @@ struct StoredEvent {
   std::vector<NcclCall> calls;
 };
 
+/// A rank of one run, and the host that it ran on.
+struct RankHost {
+  std::string run;
+  int rank = 0;
+  std::string host;
+};
+
 /// One report, which has at most one writer. Failures throw ReportError.
 class Store {
  public:
@@ -127,6 +134,8 @@ class Store {
   std::vector<RunInfo> runs();
   std::vector<std::pair<std::string, Notice>> notices();
   std::vector<RankRecord> processes();
+  /// Returns every rank that the report knows of, by rank. Unlike `processes`, it serves all formats.
+  std::vector<RankHost> rank_hosts();
   /// Returns each process's coverage without its `counts`, which are in Result::stands_for.
   std::vector<Coverage> coverages();
   bool has_top() { return database_.value<bool>("SELECT 1 FROM top_processes LIMIT 1"); }
@@ -148,6 +157,8 @@ class Store {
   std::vector<TraceTotal> trace_totals(std::optional<NameBase> base = std::nullopt);
   /// Looks up TraceEvent::symbol. Returns nothing for 0.
   std::optional<KernelName> kernel_name(uint64_t symbol);
+  /// Returns the traced kernels' names by their TraceEvent::name. Kernels that differ only in scope share one.
+  std::multimap<std::string, KernelName> traced_kernels();
   /// Looks up TraceEvent::ranges. Returns no ranges for 0.
   LaunchRanges launch_ranges(uint64_t id);
   /// Returns them by rank. Those that have no metrics were not sampled.

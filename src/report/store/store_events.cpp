@@ -36,4 +36,14 @@ TraceEvent Store::event_named(int64_t name) {
   return event;
 }
 
+std::multimap<std::string, KernelName> Store::traced_kernels() {
+  Query rows = database_.query(
+      "SELECT DISTINCT name, function, demangled, mangled FROM event_names JOIN kernel_names USING (symbol)");
+  std::multimap<std::string, KernelName> kernels;
+  std::string name;
+  for (KernelName kernel; rows.next(name, kernel.function, kernel.demangled, kernel.mangled);)
+    kernels.emplace(name, kernel);
+  return kernels;
+}
+
 }  // namespace prof

@@ -42,6 +42,14 @@ bool Store::has_several_ranks() {
       "SELECT min(rank) < max(rank) FROM (SELECT rank FROM results UNION SELECT rank FROM arrivals)");
 }
 
+std::vector<RankHost> Store::rank_hosts() {
+  return database_
+      .query(
+          "SELECT run, rank, host FROM results UNION SELECT run, rank, host FROM arrivals UNION "
+          "SELECT run, rank, host FROM tracks UNION SELECT run, rank, host FROM processes ORDER BY rank")
+      .all(&RankHost::run, &RankHost::rank, &RankHost::host);
+}
+
 void Store::add(const ArrivalRecord& arrival) {
   const char* sql = "INSERT OR IGNORE INTO arrivals (" PROF_ARRIVAL_COLUMNS ") VALUES (?,?,?,?,?,?,?,?,?,?,?,?,?,?)";
   std::apply([&](const auto&... fields) { database_.run(sql, fields...); }, arrival_fields(arrival));

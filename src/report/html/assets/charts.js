@@ -2,20 +2,18 @@
 
 Chart.defaults.animation = false;
 Chart.defaults.maintainAspectRatio = false;
+Chart.defaults.color = COLOURS.faint;
+Chart.defaults.borderColor = COLOURS.line;
+Chart.defaults.font.family = "system-ui, sans-serif";
+Object.assign(Chart.defaults.plugins.legend.labels, { boxWidth: 10, boxHeight: 10 });
 
-const PALETTE = ["#2563b0", "#d9541e", "#2e8b57", "#8e5bb5", "#c99700", "#1b9aaa", "#c2437f", "#6b7a1f"];
+const PALETTE = ["#3274c4", "#d4513c", "#2f9e85", "#8a6bbf", "#c98a12", "#1b9aaa", "#c2437f", "#6b7a1f"];
 
-/** @param {string} name @returns {string} */
-function colourOf(name) {
-  let hash = 0;
-  for (const letter of name) hash = (hash * 31 + letter.codePointAt(0)) % 65521;
-  return PALETTE[hash % PALETTE.length];
-}
-
-/** @param {HTMLCanvasElement} canvas @param {object} configuration @returns {object} */
-function draw(canvas, configuration) {
-  Chart.getChart(canvas)?.destroy();
-  return new Chart(canvas, configuration);
+/** @param {HTMLElement} parent @param {string} label @param {number} height @param {object} configuration */
+function addChart(parent, label, height, configuration) {
+  const canvas = element("canvas", { role: "img", ariaLabel: label });
+  parent.append(element("div", { className: "chart", style: `height: ${height}px` }, canvas));
+  new Chart(canvas, configuration);
 }
 
 /** @param {string} text @returns {object} */
@@ -23,169 +21,211 @@ function axisTitle(text) {
   return { display: true, text };
 }
 
-/** @param {string} label @param {object[]} data @param {number} index @returns {object} */
-function curve(label, data, index) {
-  const colour = PALETTE[index % PALETTE.length];
-  return { label, data, showLine: true, pointRadius: 0, borderColor: colour, backgroundColor: colour };
+/** @param {string} title @param {(value: number) => string} format @returns {object} */
+function logAxis(title, format) {
+  const isPowerOfTen = (value) => Math.abs(Math.log10(value) - Math.round(Math.log10(value))) < 1e-9;
+  const afterBuildTicks = (axis) => {
+    axis.ticks = axis.ticks.filter(({ value }) => isPowerOfTen(value));
+  };
+  return { type: "logarithmic", title: axisTitle(title), afterBuildTicks, ticks: { callback: format } };
 }
 
 /**
- * Draws a cell for each rank and gate. With more than 64 ranks, a row stands for several and shows their largest value.
- * @param {HTMLCanvasElement} canvas
- * @param {any[]} gates
- * @param {string} measure
- * @param {Record<string, string>} hosts
- * @param {(gate: number, rank: number) => void} choose
- * @returns {number} The value of the darkest colour.
+ * Returns the powers of ten around the values.
+ * @param {number[]} values
+ * @returns {{min: number, max: number}}
  */
-function drawHeatMap(canvas, gates, measure, hosts, choose) {
-  const ranks = Object.keys(hosts).map(Number);
-  const perRow = Math.ceil(ranks.length / 64);
-  const rowOf = new Map(ranks.map((rank, index) => [rank, Math.floor(index / perRow)]));
-  const labels = ranks
-    .filter((_, index) => index % perRow === 0)
-    .map((rank) => (perRow === 1 ? `rank ${rank} (${abridge(hosts[rank], 20)})` : `from rank ${rank}`));
-  const cells = gates.flatMap((gate, index) => {
-    const rows = new Map();
-    for (const each of gate.ranks) {
-      const [row, value] = [rowOf.get(each.rank), each[measure]];
-      if (value !== null && !(rows.get(row)?.value >= value))
-        rows.set(row, { x: [index - 0.48, index + 0.48], y: labels[row], gate: index, rank: each.rank, value });
-    }
-    return [...rows.values()];
-  });
-  // A delay of under half a millisecond is chance, so the scale for arrivals has a floor that keeps it pale.
-  const most = cells.reduce((largest, { value }) => Math.max(largest, value), measure === "late" ? 2e6 : 1);
-  const shade = ({ value }) => `hsl(18 85% ${96 - (54 * Math.max(value, 0)) / most}%)`;
-  canvas.parentElement.style.height = `${60 + Math.min(28 * labels.length, 520)}px`;
-  const callbacks = {
-    title: ([{ raw }]) => abridge(gates[raw.gate].kernel, 80),
-    label: ({ raw }) => `Rank ${raw.rank} on ${hosts[raw.rank]}: ${formatTime(raw.value)}`,
+function decadesAround(values) {
+  const [least, most] = d3.extent(values).map(Math.log10);
+  return { min: 10 ** Math.floor(least - 0.1), max: 10 ** Math.ceil(most + 0.1) };
+}
+
+/** @param {string} label @param {object[]} data @param {number} index @returns {object} */
+function curve(label, data, index) {
+  const colour = PALETTE[index % PALETTE.length];
+  return { label, data, showLine: true, pointRadius: 0, borderWidth: 2, borderColor: colour, backgroundColor: colour };
+}
+
+/**
+ * The action may destroy the chart, so it waits until Chart.js is done with the click.
+ * @param {(hit: any) => void} action
+ */
+function afterClick(action) {
+  return (_, [hit]) => hit && queueMicrotask(() => action(hit));
+}
+
+/** Returns the options of a chart with a bar for each item. @param {(index: number) => void} onClick */
+function clickableBars(onClick) {
+  return {
+    interaction: { mode: "index", intersect: false },
+    onClick: afterClick(({ index }) => onClick(index)),
+    onHover: ({ native }) => native.target.style.setProperty("cursor", "pointer"),
+    datasets: { bar: { categoryPercentage: 1, maxBarThickness: 56 } },
   };
-  draw(canvas, {
+}
+
+/** @param {string} title @returns {object} */
+function categoryAxis(title) {
+  return {
+    title: axisTitle(title),
+    grid: { display: false },
+    ticks: { maxRotation: 0, sampleSize: 8, autoSkipPadding: 16 },
+  };
+}
+
+/** @param {HTMLElement} parent @param {Step[]} steps @param {(step: Step) => void} onClick */
+function addStepChart(parent, steps, onClick) {
+  const datasets = STEP_PARTS.map(({ title, colour, of }) => {
+    return { label: title, data: steps.map(of), backgroundColor: colour };
+  });
+  const callbacks = {
+    title: ([{ dataIndex }]) => `Step ${steps[dataIndex].number}: ${formatTime(steps[dataIndex].duration)}`,
+    label: ({ dataset, raw }) => `${dataset.label}: ${formatTime(raw)}`,
+  };
+  addChart(parent, "Each step", 150, {
     type: "bar",
-    data: { labels, datasets: [{ data: cells, backgroundColor: cells.map(shade), categoryPercentage: 1 }] },
+    data: { labels: steps.map(({ number }) => number), datasets },
     options: {
-      indexAxis: "y",
-      onClick: (_, [hit]) => hit && choose(cells[hit.index].gate, cells[hit.index].rank),
-      plugins: { legend: { display: false }, tooltip: { callbacks } },
+      ...clickableBars((index) => onClick(steps[index])),
+      plugins: { legend: { display: false }, tooltip: { callbacks, filter: ({ raw }) => raw > 0 } },
       scales: {
-        x: {
-          min: -0.5,
-          max: gates.length - 0.5,
-          grid: { display: false },
-          ticks: { precision: 0, includeBounds: false },
-          title: axisTitle("Launch"),
-        },
-        y: { grid: { display: false } },
+        x: { ...categoryAxis("Step"), stacked: true },
+        y: { stacked: true, ticks: { maxTicksLimit: 5, callback: timeTick } },
       },
     },
   });
-  return most;
 }
 
-/** @param {HTMLCanvasElement} canvas @param {any[]} tracks @param {HTMLElement} reset */
-function drawTimeline(canvas, tracks, reset) {
-  const labels = new Set();
-  const bars = tracks.flatMap(({ rank, title, events }) => {
-    const label = (subtrack) => `rank ${rank}: ${abridge(title, 56)}${subtrack > 0 ? ` +${subtrack}` : ""}`;
-    const subtracks = [...new Set(events.map((event) => event[2]))].sort((a, b) => a - b);
-    for (const subtrack of subtracks) labels.add(label(subtrack));
-    return events.map(([start, duration, subtrack, kind, name, detail]) => {
-      return { x: [start, start + duration], y: label(subtrack), kind, name, detail };
-    });
-  });
-  const colour = ({ kind, name }) => (kind.includes("-") ? "#c3cbd8" : colourOf(name));
-  const end = bars.reduce((latest, { x }) => Math.max(latest, x[1]), 0);
-  canvas.parentElement.style.height = `${50 + 20 * labels.size}px`;
+/**
+ * Labels a tick of a linear axis of time.
+ * @param {number} value
+ * @param {number} _
+ * @param {any[]} ticks
+ */
+function timeTick(value, _, ticks) {
+  return formatTick(value, ticks.length > 1 ? ticks[1].value - ticks[0].value : 1);
+}
+
+/**
+ * Draws one metric for each rank. Outliers and the rank that is shown have colours of their own.
+ * @param {HTMLElement} parent
+ * @param {string[]} ranks
+ * @param {RankColumn} column
+ * @param {number} shown
+ * @param {(index: number) => void} onClick
+ */
+function addRankChart(parent, ranks, column, shown, onClick) {
+  const data = ranks.map((_, index) => numbersAmong([atRank(column.values, index)])[0] ?? null);
+  const outliers = new Set(column.outliers);
+  const colours = ranks.map((_, index) =>
+    outliers.has(index) ? COLOURS.waiting : index === shown ? COLOURS.compute : "#a9c2e3",
+  );
+  // A bar among hundreds would be thinner than a pixel, and an outlier has to be seen.
+  const isCrowded = ranks.length > 128;
+  const pointRadius = ranks.map((_, index) => (outliers.has(index) || index === shown ? 5 : 1.5));
+  const { unit, format } = scaleFor(column.unit, d3.max(data, Math.abs) ?? 0);
   const callbacks = {
-    title: ([{ raw }]) => abridge(raw.name, 100),
-    label: ({ raw }) => `${formatTime(raw.x[1] - raw.x[0])} ${abridge(raw.detail, 100)}`,
+    title: ([{ label }]) => `Rank ${label} on ${hostOf(label)}`,
+    label: ({ dataIndex }) => valueOnRank(column, dataIndex),
   };
-  const names = {
-    id: "names",
-    afterDatasetsDraw({ ctx, chartArea, scales }) {
-      chart?.data.datasets[0].data.forEach((bar) => {
-        const [left, right] = bar.x.map((time) => scales.x.getPixelForValue(time));
-        const from = Math.max(left, chartArea.left) + 3;
-        const letters = Math.floor((Math.min(right, chartArea.right) - from) / 7);
-        if (letters < 4) return;
-        Object.assign(ctx, { font: "11px sans-serif", textBaseline: "middle", textAlign: "left" });
-        ctx.fillStyle = bar.kind.includes("-") ? "#1c2430" : "#fff";
-        ctx.fillText(bar.name.slice(0, letters), from, scales.y.getPixelForValue([...labels].indexOf(bar.y)));
-      });
+  addChart(parent, "Across the ranks", 200, {
+    type: isCrowded ? "line" : "bar",
+    data: {
+      labels: ranks,
+      datasets: [{ data, backgroundColor: colours, borderWidth: 0, showLine: false, pointRadius }],
     },
-  };
-  let chart = null;
-  chart = draw(canvas, {
-    type: "bar",
-    data: { labels: [...labels], datasets: [{ data: [], minBarLength: 1, categoryPercentage: 0.95 }] },
-    plugins: [names],
     options: {
-      indexAxis: "y",
+      ...clickableBars(onClick),
+      ...(isCrowded && { interaction: { mode: "nearest", intersect: false } }),
       plugins: { legend: { display: false }, tooltip: { callbacks } },
-      scales: { x: { ticks: { callback: formatTime } }, y: { ticks: { autoSkip: false } } },
+      scales: {
+        x: categoryAxis("Rank"),
+        y: { beginAtZero: true, title: axisTitle(unit), ticks: { maxTicksLimit: 6, callback: format } },
+      },
     },
   });
-  const zoom = (min, max) => {
-    const data = bars.filter(({ x }) => x[1] >= min && x[0] <= max);
-    Object.assign(chart.data.datasets[0], { data, backgroundColor: data.map(colour) });
-    Object.assign(chart.options.scales.x, { min, max });
-    chart.update();
-  };
-  let pressed = 0;
-  canvas.onpointerdown = (event) => (pressed = event.offsetX);
-  canvas.onpointerup = (event) => {
-    const [from, to] = [pressed, event.offsetX].map((pixel) => chart.scales.x.getValueForPixel(pixel));
-    if (Math.abs(event.offsetX - pressed) > 4) zoom(Math.min(from, to), Math.max(from, to));
-  };
-  reset.onclick = () => zoom(0, end);
-  zoom(0, end);
 }
 
-/** @param {HTMLCanvasElement} canvas @param {any[]} points */
-function drawRoofline(canvas, points) {
-  const places = points.flatMap(({ intensity, peak, bandwidth }) => [intensity, peak / bandwidth]);
-  const [left, right] = [Math.min(...places) / 10, Math.max(...places) * 10];
+/** @param {HTMLElement} parent @param {RankDetails["roofline"]} points */
+function addRoofline(parent, points) {
+  const across = decadesAround(
+    points.flatMap(({ intensity, peak, bandwidth }) => [intensity, peak / bandwidth / 5, (2 * peak) / bandwidth]),
+  );
   const datasets = points.flatMap(({ name, rate, peak, intensity, bandwidth }, index) => {
-    const roof = [left, peak / bandwidth, right].map((x) => ({ x, y: Math.min(peak, x * bandwidth) / 1e9 }));
-    const dot = { data: [{ x: intensity, y: rate / 1e9 }], pointRadius: 7, backgroundColor: PALETTE[index + 3] };
-    return [curve(`${name} roof`, roof, index), { label: `This kernel, ${name}`, ...dot }];
+    const roof = [across.min, peak / bandwidth, across.max].map((x) => ({ x, y: Math.min(peak, x * bandwidth) }));
+    const label = `${name}: ${threeDigits(rate, "FLOP/s")}, ${formatPercent((100 * rate) / peak)} of its peak`;
+    const kernel = { ...curve(label, [{ x: intensity, y: rate }], index), pointRadius: 6, pointHoverRadius: 7 };
+    return [curve("", roof, index), kernel];
   });
-  const axis = (title, suggestedMax) => {
-    return { type: "logarithmic", suggestedMax, title: axisTitle(title), ticks: { maxTicksLimit: 6 } };
-  };
-  const top = Math.max(...points.map(({ peak }) => peak)) / 5e8;
-  const scales = { x: axis("Operations for each byte of DRAM traffic", 0), y: axis("GFLOP/s", top) };
-  draw(canvas, { type: "scatter", data: { datasets }, options: { scales } });
+  const heights = datasets.flatMap(({ data }) => data.map(({ y }) => y));
+  const callbacks = { label: ({ raw }) => `${threeDigits(raw.y, "FLOP/s")} at ${threeDigits(raw.x, "FLOP")} a byte` };
+  addChart(parent, "Roofline", 280, {
+    type: "scatter",
+    data: { datasets },
+    options: {
+      plugins: { legend: { labels: { filter: ({ text }) => text !== "" } }, tooltip: { callbacks } },
+      scales: {
+        x: { ...logAxis("Operations for each byte of DRAM traffic", (value) => threeDigits(value, "")), ...across },
+        y: { ...logAxis("FLOP/s", (value) => threeDigits(value, "")), ...decadesAround(heights) },
+      },
+    },
+  });
 }
 
-/** @param {HTMLCanvasElement} canvas @param {[string, number][]} stalls */
-function drawStalls(canvas, stalls) {
-  const total = stalls.reduce((sum, [, value]) => sum + value, 0);
+/** @param {HTMLElement} parent @param {[string, number][]} stalls */
+function addStallChart(parent, stalls) {
+  const total = d3.sum(stalls, ([, value]) => value);
   const largest = [...stalls].sort((a, b) => b[1] - a[1]).slice(0, 8);
   const data = largest.map(([, value]) => (100 * value) / total);
-  draw(canvas, {
+  addChart(parent, "What warps wait for", 280, {
     type: "bar",
-    data: { labels: largest.map(([name]) => name), datasets: [{ data, backgroundColor: PALETTE[0] }] },
+    data: { labels: largest.map(([name]) => name), datasets: [{ data, backgroundColor: COLOURS.compute }] },
     options: {
       indexAxis: "y",
       plugins: { legend: { display: false } },
-      scales: { x: { title: axisTitle("% of the warps' time") } },
+      scales: { x: { title: axisTitle("% of the warps' time") }, y: { grid: { display: false } } },
     },
   });
 }
 
-/** @param {HTMLCanvasElement} canvas @param {any[]} timelines */
-function drawCounters(canvas, timelines) {
-  const datasets = timelines.map(({ label, unit, points }, index) => {
-    const peak = unit === "%" ? 100 : points.reduce((largest, [, value]) => Math.max(largest, value), 0) || 1;
-    const data = points.map(([x, value]) => ({ x, y: (100 * value) / peak }));
-    return { ...curve(label, data, index), borderWidth: 1.5 };
+/** @param {HTMLElement} parent @param {RankDetails["timelines"]} timelines @param {RankColumn[]} columns */
+function addCounterChart(parent, timelines, columns) {
+  const datasets = timelines.map(({ metric, points }, index) => {
+    const column = columns.find(({ name }) => name === metric);
+    const peak = column?.unit === "%" ? 100 : d3.max(points, ([, value]) => value) || 1;
+    const data = points.map(([x, value]) => ({ x, y: value === null ? null : (100 * value) / peak }));
+    const scale = column?.unit === "%" ? "" : ` (up to ${formatValue(peak, column?.unit ?? "")} a sample)`;
+    return { ...curve(`${column?.label ?? metric}${scale}`, data, index), borderWidth: 1.5 };
   });
   const scales = {
-    x: { ticks: { callback: formatTime } },
+    x: { ticks: { callback: timeTick } },
     y: { title: axisTitle("% of peak, or of its largest sample") },
   };
-  draw(canvas, { type: "scatter", data: { datasets }, options: { scales } });
+  addChart(parent, "Over time", 260, { type: "scatter", data: { datasets }, options: { scales } });
+}
+
+/** @param {HTMLElement} parent @param {Map<string, Work[]>} series The work has a size and a bandwidth. */
+function addBandwidthChart(parent, series) {
+  const datasets = [...series].map(([label, works], index) => {
+    const data = works.map((work) => ({ x: work.collective.bytes[1], y: work.collective.bandwidth, work }));
+    data.sort((a, b) => a.x - b.x);
+    return { ...curve(label, data, index), borderWidth: 1, pointRadius: 5, pointHoverRadius: 7 };
+  });
+  const points = datasets.flatMap(({ data }) => data);
+  const callbacks = { label: ({ raw }) => `${titleOf(raw.work)}: ${formatBandwidth(raw.y)}` };
+  addChart(parent, "Bandwidth against size", 340, {
+    type: "scatter",
+    data: { datasets },
+    options: {
+      onClick: afterClick((hit) => visit({ view: "work", id: datasets[hit.datasetIndex].data[hit.index].work.id })),
+      plugins: { tooltip: { callbacks } },
+      scales: {
+        x: { ...logAxis("Size", (size) => threeDigits(size, "B")), ...decadesAround(points.map(({ x }) => x)) },
+        y: {
+          ...logAxis("Bus bandwidth", (rate) => threeDigits(rate, "B/s")),
+          ...decadesAround(points.map(({ y }) => y)),
+        },
+      },
+    },
+  });
 }

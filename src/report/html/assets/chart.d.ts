@@ -1,2 +1,0 @@
-// Chart.js is a plain script here, and its package has no types.
-declare const Chart: any;
