@@ -45,6 +45,7 @@ LeastSquares::~LeastSquares() = default;
 // This is block principal pivoting (Portugal, Judice and Vicente, 1994). It holds some unknowns at zero and solves for
 // the others. Then it frees those that would rather rise, and holds those that came out negative. Exchanging all of
 // them at once can go in circles, so while that makes no progress it exchanges only the last.
+// Eigen 3.4, which Debian 12 has, lacks a solver for this.
 std::vector<double> LeastSquares::solve_non_negative(std::span<const double> moments) const {
   constexpr int kMostTries = 3;
   constexpr int kMostRounds = 200;
