@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <functional>
+#include <iterator>
 #include <map>
 #include <tuple>
 #include <utility>
@@ -23,7 +24,7 @@ namespace {
 constexpr double kLeastStepNoise = 0.01;
 constexpr double kLeastWorkNoise = 0.02;
 constexpr double kLeastNoisePoints = 1;  ///< This is for a metric that is itself a percentage.
-/// Work whose change is less than this share of the whole is not worth a line, however sure the change is.
+/// A change of less than this share of the whole is not worth a line, however sure it is.
 constexpr double kLeastShareOfWhole = 0.001;
 
 Change change_between(const Noisy& before, const Noisy& now, double least_noise) {
@@ -65,7 +66,6 @@ std::vector<PartChange> compare_parts(const JobSteps& before, const JobSteps& no
     const auto was = on_average_rank(before, part);
     const auto is = on_average_rank(now, part);
     if (!was || !is || (depth > 0 && was->value == 0 && is->value == 0)) continue;
-    // A part can be measured more finely than the step, but not more finely than matters.
     const double least = std::max(kLeastStepNoise * was->value, kLeastShareOfWhole * before.step_ns);
     parts.push_back({name, depth, change_between(*was, *is, least)});
   }
@@ -239,7 +239,8 @@ void compare_traces(Store& store, Store& baseline, Comparison& comparison) {
 
 void judge_results(bool per_step, Comparison& comparison) {
   comparison.span = per_step ? Comparison::Span::kStep : Comparison::Span::kLaunch;
-  comparison.works = comparison.results;
+  std::ranges::copy_if(comparison.results, std::back_inserter(comparison.works),
+                       [](const WorkChange& work) { return work.time_ns.before > 0 || work.time_ns.now > 0; });
   const Change total = total_of(comparison.works, !per_step);
   if (total.before == 0 || total.now == 0) {
     comparison.verdict.emplace_back("The reports have no timed kernel in common.");
@@ -267,8 +268,7 @@ Comparison compare_reports(Store& store, Store& baseline, const PageStyle& style
     if (!has_traces) judge_results(per_step, comparison);
   }
   if (!has_traces && !has_results) {
-    comparison.verdict.emplace_back(
-        "Nothing can be compared, as the reports neither both have a trace nor both have counters.");
+    comparison.verdict.emplace_back("Nothing can be compared: that takes two traces, or two reports with counters.");
   }
   comparison.changed_works = static_cast<size_t>(
       std::ranges::count_if(comparison.works, [](const WorkChange& change) { return change.time_ns.is_real(); }));

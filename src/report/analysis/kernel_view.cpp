@@ -12,6 +12,7 @@
 #include "report/analysis/gate_view.h"
 #include "report/analysis/presentation.h"
 #include "report/analysis/step_view.h"
+#include "report/analysis/trace_view.h"
 
 namespace prof {
 namespace {
@@ -55,7 +56,7 @@ LaunchCounts::LaunchCounts(Store& store) {
     const auto has_step = [](const TopRecord& top) { return top.steady_from_ns || top.works.empty(); };
     is_per_step_ = std::ranges::all_of(records, has_step);
     const JobSteps job = analyse_steps(store);
-    if (is_per_step_ && job.has_step) step_ns_ = job.step_ns;
+    if (is_per_step_ && job.has_step && !is_thinned_out(store)) step_ns_ = job.step_ns;
     shares_gpu_ = !job.sharing.ranks.empty();
     return;
   }
