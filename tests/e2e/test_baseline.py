@@ -74,6 +74,14 @@ def test_a_kernel_is_paired_across_its_template_arguments(lab):
     assert "gemm<128> (50, 1, 1)x(32, 1, 1), was gemm<64> (100, 1, 1)x(32, 1, 1): 1 of 1" in compare(lab)
 
 
+def test_a_late_rank_that_has_gone_shows_in_counters_too(lab):
+    options = [*ONE_PASS, "-c", "6"]
+    lab.job("shmem", 2, "repeat 6; @1 sleep 200; nccl-allreduce 64; sync; done", *options).succeed()
+    keep_as_baseline(lab)
+    lab.job("shmem", 2, "repeat 6; nccl-allreduce 64; sync; done", *options).succeed()
+    assert re.search(r"waiting in collectives went from .* ms less", compare(lab))
+
+
 def test_a_trace_and_counters_are_not_compared(llama):
     llama.profile("launch k", *ONE_PASS, "-f")
     assert compare(llama).startswith("Nothing can be compared")

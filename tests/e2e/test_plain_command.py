@@ -38,6 +38,9 @@ def test_each_piece_of_work_gets_one_result_that_counts_its_launches(lab, commun
     assert f"It stands for {steps} launches of this work." in lab.run(PROF, "--import", "report")
     heading, *rows = lab.table("--print-summary", "per-kernel")
     assert {row[heading.index("Invocations")] for row in rows if "gemm" in row} == {str(2 * steps)}
+    heading, *rows = lab.table("--page", "kernels")
+    [gemm] = [dict(zip(heading, row, strict=True)) for row in rows if row[0] == "gemm"]
+    assert (float(gemm["Calls"]), gemm["Per Step"], gemm["Results"]) == (pytest.approx(2, rel=0.02), "yes", "4")
 
 
 @simulated_only

@@ -6,7 +6,6 @@
 
 #include "filter/syntax/kernel_name.h"
 #include "report/analysis/gate_view.h"
-#include "report/analysis/lateness.h"
 #include "report/analysis/step_view.h"
 
 namespace prof {
@@ -46,9 +45,7 @@ std::vector<CollectiveTiming> timings_at_gate(const std::vector<Result>& results
     timing.may_hold_waiting = (result.gate ? shortest.ranks : 1) < ranks_needed(timing.traffic);
     const auto rank = std::ranges::lower_bound(gate.ranks, result.process.rank, {}, &GateView::Rank::rank);
     if (timing.may_hold_waiting || !rank->duration || !rank->work) continue;
-    // The first few arrivals show only how the ranks started up.
-    const bool knows_arrivals = rank->waiting && gate.launches >= Lateness::kLeastLaunches;
-    timing.waiting_ns = knows_arrivals ? *rank->waiting : *rank->duration - *rank->work;
+    timing.waiting_ns = rank->waiting && !gate.is_start_up ? *rank->waiting : *rank->duration - *rank->work;
   }
   return timings;
 }

@@ -12,6 +12,7 @@
 #include "base/text.h"
 #include "metrics/statistics.h"
 #include "report/analysis/kernel_view.h"
+#include "report/analysis/lateness.h"
 #include "report/analysis/run_figures.h"
 #include "report/analysis/trace_view.h"
 #include "report/steps/step_verdict.h"
@@ -252,6 +253,21 @@ void judge_results(bool per_step, Comparison& comparison) {
       "Kernels are measured one at a time, with no idle time or overlap. Two traces compare the step itself.");
 }
 
+/// The kernels' times leave the waiting out, so a late rank that has come or gone gets a sentence of its own.
+void judge_waiting_of_results(const FiguresByWork& before, const FiguresByWork& now, Comparison& comparison) {
+  Change waiting;
+  double calls = 0;
+  for (const auto& [work, figures] : before) waiting.before += figures.waiting_ns;
+  for (const auto& [work, figures] : now) {
+    waiting.now += figures.waiting_ns;
+    if (figures.communicates) calls += figures.calls;
+  }
+  // The hosts' schedulers delay each arrival by chance, and those delays add up as a random walk does.
+  waiting.noise = std::max(Lateness::kLeastLatenessNs * std::sqrt(std::max(calls, 1.0)), 0.25 * waiting.before);
+  if (waiting.is_real())
+    comparison.verdict.push_back(describe_change("The average rank's waiting in collectives", waiting));
+}
+
 }  // namespace
 
 Comparison compare_reports(Store& store, Store& baseline, const PageStyle& style) {
@@ -262,10 +278,14 @@ Comparison compare_reports(Store& store, Store& baseline, const PageStyle& style
   if (has_traces) compare_traces(store, baseline, comparison);
   if (has_results) {
     const bool per_step = LaunchCounts(store).is_per_step() && LaunchCounts(baseline).is_per_step();
-    comparison.results =
-        compare_works(figures_of_results(baseline, style, per_step), figures_of_results(store, style, per_step));
+    const FiguresByWork before = figures_of_results(baseline, style, per_step);
+    const FiguresByWork now = figures_of_results(store, style, per_step);
+    comparison.results = compare_works(before, now);
     rank_changes(comparison.results, per_step ? kLeastShareOfWhole * total_of(comparison.results, false).before : 0);
-    if (!has_traces) judge_results(per_step, comparison);
+    if (!has_traces) {
+      judge_results(per_step, comparison);
+      judge_waiting_of_results(before, now, comparison);
+    }
   }
   if (!has_traces && !has_results) {
     comparison.verdict.emplace_back("Nothing can be compared: that takes two traces, or two reports with counters.");

@@ -49,6 +49,7 @@ GateView view_gate(const std::vector<Result>& results, Store& store) {
       for (const ArrivalRecord& arrival : arrivals) view.shares_gpu |= !devices.insert(arrival.device_uuid).second;
     });
   }
+  view.is_start_up = lateness.only_first_gates();
   if (!lateness.skews().empty()) view.skew = median(lateness.skews());
   for (const Lateness::Rank& arrival : lateness.ranks()) {
     GateView::Rank& rank = ranks.try_emplace(arrival.rank, GateView::Rank{arrival.rank, arrival.host}).first->second;

@@ -27,7 +27,8 @@ struct GateView {
   std::optional<Traffic> traffic;  ///< This is the first rank's.
   bool communicates = false;
   bool shares_gpu = false;
-  size_t launches = 0;  ///< The arrival times are medians over this many launches.
+  size_t launches = 0;       ///< The arrival times are medians over this many launches.
+  bool is_start_up = false;  ///< Those were the ranks' first gates, which show only how they started up.
   std::optional<double> skew;
   std::optional<double> shortest;
   std::vector<Rank> ranks;

@@ -42,6 +42,7 @@ struct ResultSums {
   std::vector<double> deviations_ns;  ///< Each is how far a pass was from the median pass of its result.
   double calls = 0;
   double time_ns = 0;
+  double waiting_ns = 0;
 };
 
 }  // namespace
@@ -128,6 +129,7 @@ FiguresByWork figures_of_results(Store& store, const PageStyle& style, bool per_
     sums.durations_ns.push_back(*duration_ns);
     sums.calls += counts.calls_of(result);
     sums.time_ns += counts.calls_of(result) * *duration_ns;
+    if (timing) sums.waiting_ns += counts.calls_of(result) * timing->waiting_ns.value_or(0);
     const std::vector<double> passes = pass_durations(result);
     if (passes.empty()) return;
     const double usual_ns = median(passes);
@@ -139,6 +141,7 @@ FiguresByWork figures_of_results(Store& store, const PageStyle& style, bool per_
         sums.deviations_ns.empty() ? 0 : 3 * kSigmasPerMedianDeviation * median(sums.deviations_ns);
     const double noise_ns = of_one_ns / std::sqrt(static_cast<double>(sums.durations_ns.size()));
     work->calls = per_step ? sums.calls / static_cast<double>(ranks.size()) : 1;
+    if (sums.calls > 0) work->waiting_ns = work->calls * sums.waiting_ns / sums.calls;
     work->time_ns = per_step ? Noisy{sums.time_ns / static_cast<double>(ranks.size()), work->calls * noise_ns}
                              : Noisy{median(sums.durations_ns), std::max(noise_ns, noise_of_median(sums.durations_ns))};
   }

@@ -21,6 +21,7 @@ struct WorkFigures {
   bool communicates = false;
   double calls = 0;
   Noisy time_ns;
+  double waiting_ns = 0;  ///< Results say that the calls wait this long for other ranks, besides `time_ns`.
   MetricColumns metrics;
   std::set<std::string> choices;  ///< These are the algorithms and protocols that NCCL chose.
 };

@@ -49,8 +49,9 @@ void print_parts(const Comparison& comparison, std::ostream& out) {
 }
 
 std::string calls_cell(const Change& calls) {
-  const auto text = [](double count) { return fmt::format("{:.10g}", std::round(10 * count) / 10); };
-  return text(calls.before) == text(calls.now) ? text(calls.now) : text(calls.before) + " > " + text(calls.now);
+  const std::string before = format_calls(calls.before);
+  const std::string now = format_calls(calls.now);
+  return before == now ? now : before + " > " + now;
 }
 
 std::string title_of_change(const WorkChange& work, size_t width) {
@@ -89,9 +90,9 @@ void print_changed_works(const Comparison& comparison, bool all, std::ostream& o
     print_line(out, 2, "{} smaller: --print-details all lists them.",
                counted(comparison.changed_works - shown, "more change is", "more changes are"));
   }
-  print_line(out, 2, "The time of {} of the {} is within the noise. --csv has all.",
-             comparison.works.size() - comparison.changed_works,
-             counted(comparison.works.size(), "kind of work", "kinds of work"));
+  if (const size_t same = comparison.works.size() - comparison.changed_works; same > 0)
+    print_line(out, 2, "The time of {} is within the noise. --csv has all.",
+               counted(same, "kind of work", "kinds of work"));
 }
 
 void print_changed_metrics(const Comparison& comparison, const PageStyle& style, std::ostream& out) {

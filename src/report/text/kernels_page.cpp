@@ -1,7 +1,6 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <cmath>
 #include <optional>
 #include <string>
 #include <utility>
@@ -56,8 +55,7 @@ void print_kernels(Store& store, const PageStyle& style, std::ostream& out) {
   std::vector<Cells> rows{{"Kernel", "Limit", "Share", "Calls", "Each", "SM", "Memory", "Rate"}};
   for (const KernelRow& row : view.rows) {
     rows.push_back({title_of(row.name, row.detail, 48), describe_limit(row.advice),
-                    row.each_ns ? fmt::format("{:.1f}%", percent_of_whole(row, view)) : "n/a",
-                    fmt::format("{:g}", std::round(10 * row.calls) / 10),
+                    row.each_ns ? fmt::format("{:.1f}%", percent_of_whole(row, view)) : "n/a", format_calls(row.calls),
                     row.each_ns ? format_time(*row.each_ns) : "n/a", whole_or_unknown(row.sm_pct, "%"),
                     whole_or_unknown(row.memory_pct, "%"), rate_of(row)});
   }

@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
+
 #include "base/text.h"
 #include "report/analysis/trace_view.h"
 #include "report/text/grid.h"
@@ -23,6 +25,10 @@ std::string title_of(const std::string& name, const std::string& detail, size_t 
   if (!detail.starts_with('(')) return cut(detail.empty() ? name : detail, width);
   const std::string grid = short_grid(detail, width);
   return cut(name, width - grid.size()) + grid;
+}
+
+std::string format_calls(double calls) {
+  return calls < 0.1 ? fmt::format("{:.1g}", calls) : fmt::format("{:.10g}", std::round(10 * calls) / 10);
 }
 
 std::string whole_or_unknown(std::optional<double> value, const char* unit) {

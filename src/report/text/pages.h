@@ -34,6 +34,8 @@ void print_verdict_and_times(const JobSteps& job, bool all, std::ostream& out);
 std::string short_grid(const std::string& shape, size_t width);
 /// Returns a kernel's name with its grid, or a collective's description, cut to that width.
 std::string title_of(const std::string& name, const std::string& detail, size_t width);
+/// Returns a mean number of calls to one decimal place or, for rarer ones, to one digit.
+std::string format_calls(double calls);
 /// Returns the rounded value with its unit, or "n/a".
 std::string whole_or_unknown(std::optional<double> value, const char* unit = "");
 /// A trace has no results, so its totals by name stand in for the pages that show those.

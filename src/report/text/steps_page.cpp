@@ -160,8 +160,8 @@ void print_work_times(const JobSteps& job, bool all, std::ostream& out) {
     const EventName& name = *work.name;
     const auto& overlap = work.overlap;
     rows.push_back(
-        {title_of_work(work, all ? 100 : 52), fmt::format("{:.1f}%", 100 * work.share),
-         fmt::format("{:g}", std::round(10 * work.calls) / 10), format_time(work.each),
+        {title_of_work(work, all ? 100 : 52), fmt::format("{:.1f}%", 100 * work.share), format_calls(work.calls),
+         format_time(work.each),
          overlap && overlap->alone > 0 ? fmt::format("{:+.0f}%", 100 * (overlap->beside / overlap->alone - 1)) : "",
          name.bytes ? scaled("byte", static_cast<double>(*name.bytes)) : "",
          work.bus_bytes_a_second ? scaled("byte/s", *work.bus_bytes_a_second)

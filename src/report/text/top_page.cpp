@@ -1,6 +1,5 @@
 #include <fmt/format.h>
 
-#include <cmath>
 #include <optional>
 #include <string>
 #include <utility>
@@ -32,7 +31,7 @@ void print_top_table(const TopView& view, std::ostream& out) {
   std::vector<Cells> rows{{"Work", "Limit", "Share", "Calls", "Each", "SM", "Memory", "Results"}};
   for (const TopRow& row : view.rows) {
     rows.push_back({title_of(row.name, row.detail, 42), describe_limit(row.advice),
-                    fmt::format("{:.1f}%", 100 * row.share), fmt::format("{:g}", std::round(10 * row.calls) / 10),
+                    fmt::format("{:.1f}%", 100 * row.share), format_calls(row.calls),
                     row.duration_ns ? format_time(*row.duration_ns) : "n/a", whole_or_unknown(row.sm_pct, "%"),
                     whole_or_unknown(row.memory_pct, "%"), fmt::format("{} of {}", row.complete, row.members.size())});
   }
