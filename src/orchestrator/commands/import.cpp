@@ -145,8 +145,6 @@ bool import_reports(const Options& options, Console& console) {
       console.warn("--set, --section and --metrics have no effect on the copy: it keeps every metric.");
     console.info("Report: " + std::filesystem::absolute(save(store, *path)).lexically_normal().string());
   }
-  const bool exported = reading(first, [&] { return exports.write(store, "", console); });
-  if (!options.prints_results) return exported;
   // The filters apply to the baseline too, or all that they leave out would read as a gain.
   std::optional<Store> baseline;
   if (options.baseline && options.settings != Settings()) {
@@ -154,6 +152,9 @@ bool import_reports(const Options& options, Console& console) {
     FilterStats rejected;
     baseline = reading(*options.baseline, [&] { return apply_filters(whole, options.settings, rejected, console); });
   }
+  Store* filtered_baseline = baseline ? &*baseline : nullptr;
+  const bool exported = reading(first, [&] { return exports.write(store, "", console, filtered_baseline); });
+  if (!options.prints_results) return exported;
   Options shown = options;
   if (options.has_default_page && options.settings == Settings() && collection.is_default &&
       reading(first, [&] { return store.has_top(); }))
@@ -171,7 +172,7 @@ bool import_reports(const Options& options, Console& console) {
     };
     const bool leads_with_verdict = page == Page::kRanks || page == Page::kSteps || page == Page::kTop;
     if (!leads_with_verdict) repeat_notices();
-    print_results(narrowed ? *narrowed : store, shown, console, baseline ? &*baseline : nullptr);
+    print_results(narrowed ? *narrowed : store, shown, console, filtered_baseline);
     if (leads_with_verdict) repeat_notices();
   });
   return exported;

@@ -22,14 +22,14 @@ namespace {
 
 namespace fs = std::filesystem;
 
-void export_html(Store& store, const Options& options, std::ostream& out) {
+void export_html(Store& store, Store* filtered_baseline, const Options& options, std::ostream& out) {
   std::optional<Store> baseline;
-  if (options.baseline) baseline = open_report(*options.baseline);
+  if (options.baseline && filtered_baseline == nullptr) baseline = open_report(*options.baseline);
   const RerunCommands commands(store);
   write_html(store,
              {.style = options.style,
               .command_for = std::bind_front(&RerunCommands::command_for, &commands),
-              .baseline = baseline ? &*baseline : nullptr},
+              .baseline = baseline ? &*baseline : filtered_baseline},
              out);
 }
 
@@ -68,7 +68,8 @@ void Exports::check() const {
   }
 }
 
-std::string Exports::replace(Store& store, const std::string& option, const std::string& path) const {
+std::string Exports::replace(Store& store, Store* filtered_baseline, const std::string& option,
+                             const std::string& path) const {
   const std::string draft = path + ".draft" + std::to_string(getpid());
   std::string failure;
   try {
@@ -83,7 +84,7 @@ std::string Exports::replace(Store& store, const std::string& option, const std:
       });
     } else {
       out.open(draft);
-      option == "--html" ? export_html(store, options_, out) : write_perfetto(store, out);
+      option == "--html" ? export_html(store, filtered_baseline, options_, out) : write_perfetto(store, out);
       out.close();
     }
     if (out.fail() || rename(draft.c_str(), path.c_str()) != 0) failure = std::strerror(errno);
@@ -95,13 +96,13 @@ std::string Exports::replace(Store& store, const std::string& option, const std:
   return failure;
 }
 
-bool Exports::write(Store& store, const std::string& suffix, Console& console) const {
+bool Exports::write(Store& store, const std::string& suffix, Console& console, Store* filtered_baseline) const {
   bool all_written = true;
   for (const auto& [option, name] : files_) {
     fs::path path = name;
     path.replace_filename(path.stem().string() + suffix + path.extension().string());
     std::string failure = obstacle_to(path);
-    if (failure.empty()) failure = replace(store, option, path);
+    if (failure.empty()) failure = replace(store, filtered_baseline, option, path);
     if (!failure.empty()) {
       console.error(fmt::format("{} cannot write {}: {}.", option, path.string(), failure));
       all_written = false;

@@ -16,13 +16,14 @@ class Exports {
   void check() const;
 
   /// Writes each file, with `suffix` before its extension. Returns false if one failed; the others are still written.
-  bool write(Store& store, const std::string& suffix, Console& console) const;
+  /// A `filtered_baseline` stands in for the one that the options name.
+  bool write(Store& store, const std::string& suffix, Console& console, Store* filtered_baseline = nullptr) const;
 
  private:
   /// Returns why the file may not be written, or an empty text.
   std::string obstacle_to(const std::string& path) const;
   /// Writes a draft and renames it, so that an old file survives a failure. Returns the failure, or an empty text.
-  std::string replace(Store& store, const std::string& option, const std::string& path) const;
+  std::string replace(Store& store, Store* filtered_baseline, const std::string& option, const std::string& path) const;
 
   const Options& options_;
   std::vector<std::pair<std::string, std::string>> files_;  ///< Each option, with the path that it names.
