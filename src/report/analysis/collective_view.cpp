@@ -7,6 +7,7 @@
 #include "filter/syntax/kernel_name.h"
 #include "report/analysis/gate_view.h"
 #include "report/analysis/step_view.h"
+#include "report/analysis/trace_view.h"
 
 namespace prof {
 namespace {
@@ -63,6 +64,8 @@ CollectiveView::CollectiveView(Store& store) {
   std::map<std::pair<std::string, std::string>, CollectiveTiming> traced;
   if (store.has_top()) {
     const JobSteps job = analyse_steps(store);
+    if (job.has_step && !is_thinned_out(store)) top_trace_.step_ns = job.step_ns;
+    top_trace_.shares_gpu = !job.sharing.ranks.empty();
     for (const WorkRow& work : job.works) {
       if (work.transfer) traced.try_emplace({work.name->name, work.name->detail}, prof::timing_of(job, work));
     }

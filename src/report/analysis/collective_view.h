@@ -25,7 +25,15 @@ class CollectiveView {
   /// Returns nothing if the result's kernel does not communicate.
   std::optional<CollectiveTiming> timing_of(const Result& result) const;
 
+  /// What else the trace of --top has shown. It is kept here to spare others a second analysis.
+  struct TopTrace {
+    std::optional<double> step_ns;
+    bool shares_gpu = false;
+  };
+  const TopTrace& top_trace() const { return top_trace_; }
+
  private:
+  TopTrace top_trace_;
   /// A result is known by its run, host, process id and sequence number.
   std::map<std::tuple<std::string, std::string, int, uint64_t>, CollectiveTiming> timings_;
 };

@@ -11,8 +11,6 @@
 #include "metrics/rules.h"
 #include "report/analysis/gate_view.h"
 #include "report/analysis/presentation.h"
-#include "report/analysis/step_view.h"
-#include "report/analysis/trace_view.h"
 
 namespace prof {
 namespace {
@@ -55,9 +53,6 @@ LaunchCounts::LaunchCounts(Store& store) {
     for (const TopRecord& top : records) top_works_[{top.run, top.process.host, top.process.pid}] = top.works;
     const auto has_step = [](const TopRecord& top) { return top.steady_from_ns || top.works.empty(); };
     is_per_step_ = std::ranges::all_of(records, has_step);
-    const JobSteps job = analyse_steps(store);
-    if (is_per_step_ && job.has_step && !is_thinned_out(store)) step_ns_ = job.step_ns;
-    shares_gpu_ = !job.sharing.ranks.empty();
     return;
   }
   const std::vector<Coverage> coverages = store.coverages();
@@ -85,7 +80,7 @@ double LaunchCounts::calls_of(const Result& result) const {
 
 std::optional<double> LaunchCounts::traced_ns(const Result& result) const {
   const TopWork* work = top_work_of(result);
-  if (work == nullptr || shares_gpu_) return std::nullopt;
+  if (work == nullptr) return std::nullopt;
   return work->duration_ns;
 }
 
@@ -105,7 +100,10 @@ KernelView view_kernels(Store& store, const CollectiveView& collectives) {
     }
     ranks.insert(result.process.rank);
     sums.ranks.insert(result.process.rank);
-    std::optional<double> each_ns = timing ? timing->transfer_ns : counts.traced_ns(result);
+    std::optional<double> each_ns;
+    if (timing) each_ns = timing->transfer_ns;
+    // On a shared GPU, a kernel's mean duration in the trace includes the others' turns.
+    if (!timing && !collectives.top_trace().shares_gpu) each_ns = counts.traced_ns(result);
     if (!each_ns) each_ns = duration_of(result);
     const double calls = counts.calls_of(result);
     sums.row.calls += calls;
@@ -123,7 +121,8 @@ KernelView view_kernels(Store& store, const CollectiveView& collectives) {
     row.calls /= static_cast<double>(row.ranks);
     view.whole.time_ns += row.time_ns;
   }
-  if (const auto step_ns = counts.step_ns()) view.whole = {WholeTime::Kind::kStep, *step_ns};
+  if (const auto step_ns = collectives.top_trace().step_ns; step_ns && counts.is_per_step())
+    view.whole = {WholeTime::Kind::kStep, *step_ns};
   std::ranges::stable_sort(view.rows, std::greater(), &KernelRow::time_ns);
   return view;
 }

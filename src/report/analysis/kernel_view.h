@@ -66,11 +66,8 @@ class LaunchCounts {
 
   bool is_per_step() const { return is_per_step_; }
   double calls_of(const Result& result) const;
-  /// Returns the mean duration in the trace of --top, where no counters or gates slowed the launches. It returns
-  /// nothing if ranks shared a GPU, as the mean then includes their turns.
+  /// Returns the mean duration in the trace of --top, where no counters or gates slowed the launches.
   std::optional<double> traced_ns(const Result& result) const;
-  /// Returns the step of that trace.
-  std::optional<double> step_ns() const { return step_ns_; }
 
  private:
   using ProcessKey = std::tuple<std::string, std::string, int>;
@@ -78,8 +75,6 @@ class LaunchCounts {
   const TopWork* top_work_of(const Result& result) const;
 
   bool is_per_step_ = false;
-  bool shares_gpu_ = false;
-  std::optional<double> step_ns_;
   std::map<ProcessKey, double> steps_;
   std::map<ProcessKey, std::vector<TopWork>> top_works_;
 };

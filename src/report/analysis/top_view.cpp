@@ -12,7 +12,6 @@
 #include "base/text.h"
 #include "metrics/rules.h"
 #include "metrics/statistics.h"
-#include "report/analysis/collective_view.h"
 
 namespace prof {
 namespace {
@@ -111,7 +110,7 @@ std::vector<std::string> missing_from(const TopView& view, const std::vector<Top
 
 }  // namespace
 
-TopView view_top(Store& store) {
+TopView view_top(Store& store, const CollectiveView& collectives) {
   const std::vector<TopRecord> records = store.top_records();
   TopView view{.is_by_name = true};
   if (records.empty()) return view;
@@ -125,7 +124,6 @@ TopView view_top(Store& store) {
           .first->second.members.push_back({record.process, work.calls, work.duration_ns, work.sequence});
     }
   }
-  const CollectiveView collectives(store);
   TopReadings readings;
   store.for_each([&](const Result& result) {
     readings[{result.run, result.process.host, result.process.pid, result.sequence}] =

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "metrics/advice.h"
+#include "report/analysis/collective_view.h"
 #include "report/store/store.h"
 
 namespace prof {
@@ -46,6 +47,6 @@ struct TopView {
   std::vector<std::string> missing;  ///< Each sentence says what the report lacks, and why.
 };
 
-TopView view_top(Store& store);
+TopView view_top(Store& store, const CollectiveView& collectives);
 
 }  // namespace prof

@@ -152,7 +152,7 @@ void print_steps_json(Store& store, std::ostream& out) {
 }
 
 void print_top_json(Store& store, std::ostream& out) {
-  const TopView view = view_top(store);
+  const TopView view = view_top(store, CollectiveView(store));
   steps_json::Json all = steps_json::describe(analyse_steps(store));
   all["settled"] = !view.is_by_name;
   all["top"] = steps_json::Json::array();

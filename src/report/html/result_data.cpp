@@ -174,7 +174,7 @@ class ResultWriter {
         runs_(page.store.runs()),
         sources_(page.store, style_.source_files),
         counts_(page.store),
-        top_(view_top(page.store)),
+        top_(view_top(page.store, collectives)),
         has_few_results_(page.store.count() <= kMostResultsWithSource) {
     style_.page = Page::kDetails;
     style_.detail = Detail::kAll;

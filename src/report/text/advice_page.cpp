@@ -1,11 +1,9 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <span>
 #include <string>
 #include <vector>
 
-#include "base/text.h"
 #include "metrics/units.h"
 #include "report/analysis/advice_view.h"
 #include "report/analysis/trace_view.h"
@@ -16,6 +14,7 @@ namespace prof {
 namespace {
 
 constexpr size_t kSuggestionsInBrief = 3;
+constexpr size_t kNameWidth = 70;
 
 std::string time_and_share(double time_ns, const AdviceView& view) {
   // A sum of kernels leaves out the waiting, which can be far longer.
@@ -23,15 +22,23 @@ std::string time_and_share(double time_ns, const AdviceView& view) {
   return fmt::format("{} ({:.1f}%)", format_time(time_ns), 100 * time_ns / view.whole.time_ns);
 }
 
-std::string subject_of(const Suggestion& suggestion) {
+std::string subject_of(const Suggestion& suggestion, size_t name_width) {
   const std::vector<Suggestion::Work>& works = suggestion.works;
   if (works.empty()) return suggestion.subject;
-  return fmt::format("{}{}, limited by {}", title_of(works[0].name, works[0].detail, 44),
-                     works.size() > 1 ? fmt::format(" and {} more", works.size() - 1) : "", suggestion.advice.cause);
+  return title_of(works[0].name, works[0].detail, name_width) +
+         (works.size() > 1 ? fmt::format(" and {} more", works.size() - 1) : "");
 }
 
-std::string headline_of(size_t place, const Suggestion& suggestion, const AdviceView& view) {
-  return fmt::format("{}. Up to {} from {}", place, time_and_share(suggestion.saving_ns, view), subject_of(suggestion));
+std::string headline_of(size_t place, const Suggestion& suggestion, const AdviceView& view, size_t name_width) {
+  return fmt::format("{}. Up to {} from {}", place, time_and_share(suggestion.saving_ns, view),
+                     subject_of(suggestion, name_width));
+}
+
+void print_suggestion(const std::string& headline, const Suggestion& suggestion, std::ostream& out) {
+  print_line(out, 2, headline);
+  print_wrapped(
+      out, 5, (suggestion.works.empty() ? "" : "Limit: " + suggestion.advice.cause + ". ") + suggestion.advice.text());
+  out << '\n';
 }
 
 void print_suggestion_rows(const AdviceView& view, bool simulated, std::ostream& out) {
@@ -52,8 +59,10 @@ void print_suggestion_rows(const AdviceView& view, bool simulated, std::ostream&
 void print_advice_in_brief(const AdviceView& view, std::ostream& out) {
   if (view.ranked.empty()) return;
   print_line(out, 0, "Most to gain, by estimate:");
-  for (size_t i = 0; i < std::min(view.ranked.size(), kSuggestionsInBrief); ++i)
-    print_wrapped(out, 2, headline_of(i + 1, view.ranked[i], view));
+  for (size_t i = 0; i < std::min(view.ranked.size(), kSuggestionsInBrief); ++i) {
+    const Suggestion& each = view.ranked[i];
+    print_wrapped(out, 2, headline_of(i + 1, each, view, 42) + (each.works.empty() ? "" : ": " + each.advice.cause));
+  }
 }
 
 void print_advice(Store& store, const PageStyle& style, std::ostream& out) {
@@ -68,17 +77,10 @@ void print_advice(Store& store, const PageStyle& style, std::ostream& out) {
   if (is_simulated(store)) print_line(out, 2, kSimulatedRemark);
   out << '\n';
   size_t place = 0;
-  for (const Suggestion& suggestion : view.ranked) {
-    print_wrapped(out, 2, headline_of(++place, suggestion, view));
-    print_wrapped(out, 5, suggestion.advice.text());
-    out << '\n';
-  }
+  for (const Suggestion& each : view.ranked) print_suggestion(headline_of(++place, each, view, kNameWidth), each, out);
   if (!view.near_peak.empty()) print_line(out, 0, "Near the GPU's peak");
-  for (const Suggestion& each : view.near_peak) {
-    print_wrapped(out, 2, time_and_share(each.time_ns, view) + " in " + subject_of(each));
-    print_wrapped(out, 5, each.advice.text());
-    out << '\n';
-  }
+  for (const Suggestion& each : view.near_peak)
+    print_suggestion(time_and_share(each.time_ns, view) + " in " + subject_of(each, kNameWidth), each, out);
   for (const std::string& remark : view.remarks) print_wrapped(out, 2, remark);
 }
 

@@ -43,7 +43,8 @@ void print_top_table(const TopView& view, std::ostream& out) {
 }  // namespace
 
 void print_top(Store& store, const PageStyle& style, std::ostream& out) {
-  const TopView view = view_top(store);
+  const CollectiveView collectives(store);
+  const TopView view = view_top(store, collectives);
   if (style.csv) return print_top_rows(view, is_simulated(store), out);
   if (view.wanted == 0) return print_line(out, 0, "Verdict: none, as the report was not made with --top.");
   const JobSteps job = analyse_steps(store);
@@ -55,7 +56,7 @@ void print_top(Store& store, const PageStyle& style, std::ostream& out) {
   }
   view.rows.empty() ? print_trace_totals(store, style, view.wanted, out) : print_top_table(view, out);
   for (const std::string& line : view.missing) print_wrapped(out, 2, line);
-  print_advice_in_brief(view_advice(job, view_kernels(store, CollectiveView(store))), out);
+  print_advice_in_brief(view_advice(job, view_kernels(store, collectives)), out);
   print_line(out, 2,
              "--page advice says what to do, --page details has all counters, and --page steps the other work.");
 }
