@@ -19,11 +19,15 @@ constexpr double kNearPeakPct = 80;
 constexpr double kReachablePct = 90;
 /// The softmax between its two matrix products keeps an attention kernel further from the tensor cores' peak.
 constexpr double kAttentionNearPeakPct = 50;
-constexpr double kAttentionReachablePct = 65;
+constexpr double kAttentionReachablePct = 70;
+/// On Hopper, the tensor pipe does at most this share of its peak while it runs the older mma instructions.
+constexpr double kMmaShareOfPeak = 2.0 / 3;
 
 /// Says how a library's kernel can come to move fewer bytes and run fewer instructions. It is the rest of a sentence.
-const char* how_to_fuse(const KernelTraits& traits) {
+const char* how_to_spare(const KernelTraits& traits) {
   if (traits.job == Job::kFusedOptimiser) return "keep the optimiser's state in a narrower type, or shard it further.";
+  if (traits.job == Job::kCopy)
+    return "keep the tensor in the type and layout in which it is used, so that it needs no copy.";
   if (traits.job == Job::kForeach) return "join its operations, as fused=True does for a PyTorch optimiser.";
   return "fuse it with its neighbours, as torch.compile does.";
 }
@@ -47,19 +51,24 @@ std::string both_figures(const Throughputs& of) {
 }
 
 /// Without the tensor pipe's own counter, the SMs' figure stands in for it, as it is the largest of their pipes'.
+double tensor_pct(const Throughputs& of) {
+  return of.tensor_work ? 100 * of.tensor_work->share_of_peak : of.tensor.value_or(of.sm);
+}
+
 std::string tensor_figures(const Throughputs& of) {
   if (of.tensor_work) {
     return fmt::format("The tensor cores do {} of {}, which is {:.0f}% of their peak at this clock.",
                        of.tensor_work->describe_rate(), of.tensor_work->type, 100 * of.tensor_work->share_of_peak);
   }
-  if (of.tensor) return fmt::format("The tensor cores are at {:.0f}% of their peak.", *of.tensor);
+  if (of.tensor) return fmt::format("The tensor cores are active in {:.0f}% of the cycles.", *of.tensor);
   return fmt::format("By its name it runs on the tensor cores, and the SMs are at {:.0f}% of their peak.", of.sm);
 }
 
 Advice judge_attention(const KernelTraits& traits, const Throughputs& of) {
-  const double busy = of.tensor.value_or(of.sm);
+  const bool is_outdated = traits.predates_hopper && !of.predates_hopper;
+  const double busy = tensor_pct(of) * (is_outdated && !of.tensor_work ? kMmaShareOfPeak : 1);
   const double saving = saving_between(busy, kAttentionReachablePct);
-  if (traits.predates_hopper && !of.predates_hopper && saving > 0) {
+  if (is_outdated) {
     return limited_by("an older attention kernel",
                       tensor_figures(of) + " This attention kernel was written for Ampere.",
                       "On Hopper and later, try cuDNN's attention (in PyTorch, SDPBackend.CUDNN_ATTENTION) or a "
@@ -74,7 +83,7 @@ Advice judge_attention(const KernelTraits& traits, const Throughputs& of) {
 }
 
 Advice judge_tensor_kernel(const KernelTraits& traits, const Throughputs& of) {
-  const double busy = of.tensor.value_or(of.sm);
+  const double busy = tensor_pct(of);
   if (busy >= kNearPeakPct) {
     const bool is_wide = of.tensor_work && (of.tensor_work->type == "TF32" || of.tensor_work->type == "FP64");
     return near_peak(Advice::Kind::kFact, "tensor cores", tensor_figures(of),
@@ -86,6 +95,11 @@ Advice judge_tensor_kernel(const KernelTraits& traits, const Throughputs& of) {
     return limited_by("unaligned matrices",
                       tensor_figures(of) + " The library has fallen back on a kernel for unaligned rows.",
                       "Pad the matrices' sizes, such as a vocabulary's, to multiples of 8 or better 64.", saving);
+  }
+  if (of.tensor_work && of.tensor_work->lacks_wgmma && of.tensor >= kSaturatedPct) {
+    return limited_by("older tensor instructions",
+                      tensor_figures(of) + " Its mma instructions reach two thirds at best.",
+                      "Use a kernel that is built on Hopper's wgmma, as from a newer library or compiler.", saving);
   }
   if (!traits.is_library) {
     return limited_by("tensor cores", tensor_figures(of),
@@ -105,12 +119,10 @@ Advice judge_memory(const KernelTraits& traits, const Throughputs& of) {
   std::string cause = is_dram || is_l2 ? fmt::format("{} bandwidth", unit) : unit;
   std::string evidence = fmt::format("The bandwidth of {} limits it: {}", unit, both_figures(of));
   std::string how = "use a narrower type, reuse what is loaded, or fuse it with its neighbours.";
-  if (traits.job == Job::kCopy) {
-    how = "keep the tensor in the type and layout in which it is used, so that it needs no copy.";
-  } else if (traits.job == Job::kMatrixProduct || traits.job == Job::kAttention) {
+  if (traits.job == Job::kMatrixProduct || traits.job == Job::kAttention) {
     how = "use a larger batch for the same weights, or store the inputs in a narrower type.";
   } else if (traits.is_library) {
-    how = how_to_fuse(traits);
+    how = how_to_spare(traits);
   }
   if (is_dram && of.dram >= kNearPeakPct)
     return near_peak(Advice::Kind::kLimit, std::move(cause), std::move(evidence),
@@ -134,7 +146,7 @@ Advice judge_instructions(const KernelTraits& traits, const Throughputs& of) {
     const char* start =
         traits.job == Job::kElementwise ? "Give it contiguous operands of one shape and type, or " : "To spare some, ";
     return limited_by("instructions", "The instructions for each element limit it: " + both_figures(of),
-                      std::string(start) + how_to_fuse(traits), saving);
+                      std::string(start) + how_to_spare(traits), saving);
   }
   const std::string cause = of.busiest_pipe.empty() ? "arithmetic" : of.busiest_pipe + " arithmetic";
   const std::string evidence = "Arithmetic limits it: " + both_figures(of);
@@ -174,14 +186,14 @@ Advice find_bottleneck(const KernelTraits& traits, const Throughputs& of) {
   }
   if (traits.uses_tensor_cores() && of.tensor != 0.0 && !is_dram_bound)
     return traits.job == Job::kAttention ? judge_attention(traits, of) : judge_tensor_kernel(traits, of);
-  if (of.tensor >= kSaturatedPct && !is_dram_bound) return judge_tensor_kernel(traits, of);
+  // Plain half-precision arithmetic runs partly on the tensor pipe too, but then other parts of the SM are busier.
+  const bool multiplies_matrices = of.tensor_work || of.tensor >= 0.95 * of.sm;
+  if (of.tensor >= kSaturatedPct && multiplies_matrices && !is_dram_bound) return judge_tensor_kernel(traits, of);
   if (is_saturated) return is_memory_bound ? judge_memory(traits, of) : judge_instructions(traits, of);
-  Advice advice = limited_by("latency or little work",
-                             "No unit is near its peak, so latency or too little work limits it: " + both_figures(of),
-                             traits.is_library ? std::string("Give it larger tensors, or ") + how_to_fuse(traits) : "",
-                             of.headroom());
-  advice.kind = Advice::Kind::kFact;
-  return advice;
+  return {.evidence = "No unit is near its peak, so latency or too little work limits it: " + both_figures(of),
+          .remedy = traits.is_library ? std::string("To spare its time, ") + how_to_spare(traits) : "",
+          .cause = "latency or little work",
+          .saving = of.headroom()};
 }
 
 }  // namespace prof

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <span>
+#include <tuple>
 #include <utility>
 
 #include "metrics/variation.h"
@@ -48,6 +49,18 @@ std::map<std::string, double> operations_by_type(const Result& result, std::span
   return by_type;
 }
 
+/// Returns the operations that a Hopper SM can do in a cycle, if the launch did them without wgmma.
+std::optional<double> peak_missed_by_mma(const Result& result, const std::string& type) {
+  constexpr std::tuple<const char*, const char*, double> kPeaks[] = {
+      {"BF16", "bf16_dst_fp32", 4096}, {"FP16", "fp16", 4096}, {"TF32", "tf32_dst_fp32", 2048}};
+  for (const auto& [name, counter, peak] : kPeaks) {
+    // Only Hopper has these counters.
+    const auto by_wgmma = result.number(fmt::format("sm__ops_path_tensor_op_hgmma_src_{}_sparsity_off.sum", counter));
+    if (type == name && by_wgmma == 0.0) return peak;
+  }
+  return std::nullopt;
+}
+
 }  // namespace
 
 std::string TensorWork::describe_rate() const {
@@ -73,7 +86,15 @@ std::optional<TensorWork> tensor_work_of(const Result& result) {
   for (const auto& [type, count] : by_type) flop += count;
   if (!(flop > 0)) return std::nullopt;
   const auto most = std::ranges::max_element(by_type, {}, [](const auto& entry) { return entry.second; });
-  return TensorWork{most->first, 1e9 * flop / duration_ns, busy_pct / 100, flop};
+  // An active tensor pipe works at its peak, except that Hopper's does only a half to two thirds of it for an mma.
+  TensorWork work{most->first, 1e9 * flop / duration_ns, busy_pct / 100, flop};
+  const auto peak = peak_missed_by_mma(result, work.type);
+  const double cycles = result.number("sm__cycles_elapsed.sum").value_or(0);
+  if (peak && cycles > 0 && flop / (*peak * cycles) < work.share_of_peak) {
+    work.share_of_peak = flop / (*peak * cycles);
+    work.lacks_wgmma = true;
+  }
+  return work;
 }
 
 std::vector<RooflinePoint> roofline_points(const Result& result) {

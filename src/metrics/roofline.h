@@ -12,10 +12,11 @@ namespace prof {
 struct TensorWork {
   std::string type;  ///< Most of the operations had inputs of this type, such as "BF16".
   double flop_per_second = 0;
-  /// The tensor pipe was active in this share of the cycles. It is the share of the peak at the launch's own clock, and
-  /// for dense matrices if those were dense. CUPTI's own peaks for the operations always assume sparse ones.
+  /// This is relative to the peak for dense matrices, at the launch's own clock. CUPTI's own shares for the operations
+  /// are half as large, as they assume sparse ones.
   double share_of_peak = 0;
   double flop = 0;
+  bool lacks_wgmma = false;  ///< It ran on Hopper with the older mma instructions, which cannot reach the peak.
 
   /// Returns text such as "703 TFLOP/s".
   std::string describe_rate() const;

@@ -143,6 +143,15 @@ Finding bottleneck(Readings& of) {
   return advice;
 }
 
+bool is_tensor_kernel(const Readings& of) {
+  return of.traits().uses_tensor_cores() || tensor_pipe_pct(of.result()) >= kSaturatedPct / 2;
+}
+
+/// Gives three digits, but no exponent for a large number.
+std::string rounded(double number) {
+  return number < 999 ? fmt::format("{:.3g}", number) : fmt::format("{:.0f}", number);
+}
+
 Finding roofline(Readings& of) {
   const std::vector<RooflinePoint> points = roofline_points(of.result());
   if (points.empty()) {
@@ -151,16 +160,15 @@ Finding roofline(Readings& of) {
   }
   const auto& [name, rate, peak, intensity, bandwidth] = points.front();
   // The few FP32 operations of a kernel on the tensor cores say nothing about it.
-  if (!name.ends_with("tensor") &&
-      (of.traits().uses_tensor_cores() || tensor_pipe_pct(of.result()) > 100 * rate / peak))
-    return std::nullopt;
+  if (!name.ends_with("tensor") && is_tensor_kernel(of)) return std::nullopt;
   const double roof = std::min(peak, intensity * bandwidth);
   const bool sloped = roof < peak;
-  return fact(fmt::format("It does {:.3g} {} operations for each byte of DRAM traffic, and the ridge is at {:.3g}, so "
-                          "its roof is {}. At {:.3g} TFLOP/s it reaches {:.0f}% of that roof.",
-                          intensity, name, peak / bandwidth, sloped ? "the DRAM's bandwidth" : "the arithmetic peak",
-                          rate / 1e12, 100 * rate / roof),
-              sloped ? "Only more operations for each byte raise that roof." : "");
+  return fact(
+      fmt::format("It does {} {} operations for each byte of DRAM traffic, and the ridge is at {}, so its roof "
+                  "is {}. At {} TFLOP/s it reaches {:.0f}% of that roof.",
+                  rounded(intensity), name, rounded(peak / bandwidth),
+                  sloped ? "the DRAM's bandwidth" : "the arithmetic peak", rounded(rate / 1e12), 100 * rate / roof),
+      sloped ? "Only more operations for each byte raise that roof." : "");
 }
 
 Finding busiest_pipe(Readings& of) {
@@ -201,13 +209,9 @@ Finding divergence(Readings& of) {
 
 constexpr double kWarpSize = 32;
 
-/// Such a kernel hides latency within each warp, and does best with a few warps that have many registers.
-bool is_tensor_kernel(const Readings& of) {
-  return of.traits().uses_tensor_cores() || tensor_pipe_pct(of.result()) >= kSaturatedPct / 2;
-}
-
 Finding occupancy_limiter(Readings& of) {
   const double occupancy = of["sm__maximum_warps_per_active_cycle_pct"];
+  // A kernel on the tensor cores does best with a few warps that have many registers.
   if (is_tensor_kernel(of)) return std::nullopt;
   // If the grid is less than one wave, more room on an SM would stay empty.
   if (occupancy >= 50 || of["launch__waves_per_multiprocessor"] < 1) return std::nullopt;

@@ -161,6 +161,33 @@ def test_a_sampled_trace_is_advised_by_what_it_could_save(lab):
     assert (products["Subject"][:5], products["Limit"], products["Near Peak"]) == ("nvjet", "tensor cores", "yes")
 
 
+def test_pytorchs_kernels_get_their_rates_and_limits(lab):
+    """The report is of the default set on an H100, with an NVTX range around each operation."""
+    results = {result["nvtx"][-1]["name"]: result for result in unpacked(lab, "torch_kernels").results()}
+    assert {name: (each["advice"][0]["limit"], each["advice"][0]["near_peak"]) for name, each in results.items()} == {
+        **dict.fromkeys(["BF16", "FP16", "TF32", "FP64"], ("tensor cores", True)),
+        "FP8": ("tensor cores", False),
+        "FP32": ("FP32 without tensor cores", False),
+        "unaligned": ("unaligned matrices", False),
+        **dict.fromkeys(["flash", "flash16"], ("an older attention kernel", False)),
+        "cudnn": ("attention", True),
+        **dict.fromkeys(["skinny", "add"], ("DRAM bandwidth", True)),
+        "sum": ("DRAM bandwidth", False),
+        "transpose": ("L2 bandwidth", False),
+        "broadcast": ("instructions", False),
+        **dict.fromkeys(["cast", "softmax"], ("latency or little work", False)),
+        **dict.fromkeys(["small", "tiny"], ("launch overhead", False)),
+    }
+    product, attention = 2 * 8192 * 4096 * 2048, 4 * 4 * 16 * 4096 * 4096 * 128
+    # FlashAttention keeps the pipe active in 55% of the cycles, but with mma instructions, and so is at 37%.
+    cases = [("BF16", product, 4096), ("TF32", product, 2048), ("flash", attention, 4096), ("cudnn", attention, 4096)]
+    for name, flop, peak_per_sm_cycle in cases:
+        metrics, tensor = results[name]["metrics"], results[name]["tensor"]
+        assert tensor["flop_per_second"] == pytest.approx(1e9 * flop / metrics[DURATION])
+        by_hand = flop / (peak_per_sm_cycle * 132 * metrics["gpc__cycles_elapsed.max"])
+        assert tensor["share_of_peak"] == pytest.approx(by_hand, rel=0.01)
+
+
 def test_a_late_rank_comes_first_in_the_advice(lab):
     page = show(unpacked(lab, "llama_slow_loader_trace"), "--page", "advice")
     assert "1. Up to 41.40 ms (32.1%) from waiting for rank 1\n" in page

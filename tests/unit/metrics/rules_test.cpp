@@ -92,9 +92,15 @@ TEST(Rules, AttentionIsNotToldToRaiseItsOccupancy) {
   Result result = with_tensor_work(kernel_at(kFlashAttention, 39, 35, 5), 39);
   EXPECT_THAT(all_advice_on(result), Not(HasSubstr("Occupancy")));
   EXPECT_EQ(main_advice_on(result).cause, "an older attention kernel");
-  EXPECT_DOUBLE_EQ(main_advice_on(result).saving.value_or(0), 1 - 39.0 / 65);
+  EXPECT_DOUBLE_EQ(main_advice_on(result).saving.value_or(0), 1 - 39.0 / 70);
   result.device.compute_capability = "8.0";
   EXPECT_EQ(main_advice_on(result).cause, "attention's shape");
+}
+
+TEST(Rules, HalfPrecisionArithmeticIsNotTakenForAMatrixProduct) {
+  Result result = kernel_at("halves", 90, 5, 5);
+  result.metrics.push_back({kTensorPipe, "%", 75.0});
+  EXPECT_EQ(main_advice_on(result).cause, "arithmetic");
 }
 
 TEST(Rules, AShortKernelIsLimitedByItsLaunch) {
