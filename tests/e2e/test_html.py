@@ -207,6 +207,8 @@ def test_doubtful_values_are_marked_as_in_text(chromium, job):
     marked = [line.split("\t") for line in page.texts("#sections tr") if "(~)" in line]
     in_text = re.findall(r"(Its \w+) +(\S+) +(\(~\) \S+)", text_page(job, "-k", "uneven", "--ranks", "0"))
     assert [tuple(cells[:3]) for cells in marked] == in_text == [("Its throughput", "%", "(~) 40.00")]
+    page.click("nav a", "Overview")
+    assert [row["Work"][:6] for row in page.rows("#measured") if "(~)" in row["SM"]] == ["uneven"]
 
 
 def test_a_collective_has_one_bandwidth_without_its_waiting(chromium, job):
@@ -394,6 +396,11 @@ def test_the_timeline_shows_overlap(chromium, llama):
     assert label.startswith("Rank 0")
     assert ink["overlap"] == pytest.approx((communication - exposed) / duration, abs=0.02)
     assert ink["communication"] == pytest.approx(exposed / duration, abs=0.02)
+
+
+def test_of_many_ranks_the_chosen_one_comes_first(chromium, job):
+    page = open_job(chromium, job, "view=timeline&rank=11")
+    assert page.texts(".labels > *")[:3] == ["Rank 11 node1", "Gated launches", "Rank 0 node0"]
 
 
 def test_a_sampled_trace_has_its_estimates_and_counter_rows(chromium, real):

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 #include <initializer_list>
 #include <set>
 #include <stdexcept>
@@ -48,17 +49,26 @@ bool uses_tcp(Arguments given) {
   return given.is("--communicator", "tcp") || (!given.has("--communicator") && given.has("--lockstep-kernel-launch"));
 }
 
+std::string_view program_of(const CommandLine& command) {
+  return command.program.empty() ? "" : base_name(command.program.front());
+}
+
+bool starts_ranks(const CommandLine& command) {
+  constexpr std::array<std::string_view, 6> kLaunchers{"mpirun",   "mpiexec",   "srun",
+                                                       "torchrun", "deepspeed", "accelerate"};
+  return std::ranges::count(kLaunchers, program_of(command)) > 0 ||
+         std::ranges::count(command.program, "torch.distributed.run") > 0;
+}
+
 /// Returns the ways to start one `prof` for each rank, or for each host if the program starts the ranks itself.
 std::vector<std::string> launchers_for(const CommandLine& command, size_t ranks, size_t hosts) {
-  const std::string_view program = command.program.empty() ? "" : base_name(command.program.front());
-  if (program == "torchrun" || program == "deepspeed" || program == "accelerate" ||
-      std::ranges::count(command.program, "torch.distributed.run") > 0)
+  if (starts_ranks(command))
     return {fmt::format("srun -N {} --ntasks-per-node=1", hosts), fmt::format("mpirun -n {} --map-by node", hosts)};
   const std::string mpirun = fmt::format("mpirun -n {}", ranks);
   const std::string srun = fmt::format("srun -N {} -n {}", hosts, ranks);
   const std::string torchrun = fmt::format("torchrun --nproc_per_node={} --no-python", ranks);
   if (hosts > 1) return {srun, mpirun};
-  if (program.starts_with("python")) return {torchrun, srun, mpirun};
+  if (program_of(command).starts_with("python")) return {torchrun, srun, mpirun};
   return {mpirun, srun, torchrun};
 }
 
@@ -89,14 +99,16 @@ RerunCommands::RerunCommands(Store& store) {
     size.hosts.insert(host);
     ranks_of_run[run].insert(rank);
   }
+  const auto least_ranks = static_cast<size_t>(std::max<int64_t>(store.largest_communicator(), 0));
   for (const RunInfo& run : runs) {
     auto command = read_back(run.command);
     if (!command) continue;
     const Size& size = *size_of_run[run.run];
-    Job& job = jobs_[run.run] = {std::move(*command), size.ranks};
+    Job& job = jobs_[run.run] = {std::move(*command), std::max(size.ranks, least_ranks)};
     Arguments given(job.command.arguments);
-    const bool is_one_of_many = !given.has("--communicator") && ranks_of_run[run.run].size() == 1 && size.ranks > 1;
-    if (uses_tcp(given) || is_one_of_many) job.launchers = launchers_for(job.command, size.ranks, size.hosts.size());
+    const bool is_one_of_many = !given.has("--communicator") && !starts_ranks(job.command) &&
+                                ranks_of_run[run.run].size() == 1 && job.ranks > 1;
+    if (uses_tcp(given) || is_one_of_many) job.launchers = launchers_for(job.command, job.ranks, size.hosts.size());
   }
 }
 

@@ -11,6 +11,7 @@
 
 #include "filter/syntax/kernel_name.h"
 #include "metrics/statistics.h"
+#include "metrics/variation.h"
 #include "report/analysis/gate_view.h"
 #include "report/analysis/lateness.h"
 #include "report/analysis/top_view.h"
@@ -322,6 +323,7 @@ class ResultWriter {
     if (member.timing) return row;
     row["sm"] = number_or_null(result.number("sm__throughput.avg.pct_of_peak_sustained_elapsed"));
     row["memory"] = number_or_null(result.number("gpu__compute_memory_throughput.avg.pct_of_peak_sustained_elapsed"));
+    row["isDoubtful"] = !has_comparable_counters(result);
     if (const auto tensor = tensor_work_of(result)) row["flops"] = tensor->flop_per_second;
     return row;
   }

@@ -136,6 +136,11 @@ class Store {
   std::vector<RankRecord> processes();
   /// Returns every rank that the report knows of, by rank. Unlike `processes`, it serves all formats.
   std::vector<RankHost> rank_hosts();
+  /// Returns how many ranks the largest NCCL communicator has, or 0. A report may hold only some of them.
+  int64_t largest_communicator() {
+    return database_.value(
+        "SELECT max(ranks) FROM (SELECT ranks FROM communicators UNION SELECT ranks FROM event_calls)");
+  }
   /// Returns each process's coverage without its `counts`, which are in Result::stands_for.
   std::vector<Coverage> coverages();
   bool has_top() { return database_.value<bool>("SELECT 1 FROM top_processes LIMIT 1"); }

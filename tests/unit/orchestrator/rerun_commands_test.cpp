@@ -59,6 +59,17 @@ TEST(RerunCommands, ATcpJobGetsLaunchersForItsSize) {
             "srun -N 2 --ntasks-per-node=1");
 }
 
+TEST(RerunCommands, ARankThatWasProfiledAloneGetsTheWholeJob) {
+  const auto launchers_of = [](const std::string& command) {
+    Store store = Store::in_memory();
+    store.add(RunInfo{.run = "run", .command = command});
+    store.add(Result{.run = "run", .launch = {.nccl_calls = {{"ncclAllReduce", 1, 64, {}, 8}}}});
+    return RerunCommands(store).command_for({"run", "k", Counting::kSelected, 3, {0}}).launchers;
+  };
+  EXPECT_THAT(launchers_of("prof app"), testing::Contains("mpirun -n 8"));
+  EXPECT_THAT(launchers_of("prof --ranks 0 mpirun -n 8 app"), testing::IsEmpty());
+}
+
 TEST(RerunCommands, AResponseFileIsNotOpened) {
   const RerunCommand command = rerun("prof @options app", Counting::kSelected, 3);
   EXPECT_EQ(command.text, "");

@@ -89,7 +89,8 @@ function heatMeasures() {
       across: "Steps",
       caption:
         "Own time is compute and idle time, which no other rank can have caused. Red is a rank that needs longer " +
-        "for it than the median rank, and is darkest at a quarter of a step more. A red row holds the others up.",
+        "for it than the median rank, and is darkest at a quarter of a step more. A rank that holds the others up has a " +
+        "red row.",
       columns: stepColumns,
       shading: (values) => {
         const usual = lowerMedian(values);
@@ -174,8 +175,9 @@ function addHeatMap(parent, measure) {
   });
   const labelPen = Object.assign(penFor(labels, labelWidth, height * cellHeight), { fillStyle: COLOURS.faint });
   for (let row = 0; row < height; row += Math.ceil(15 / cellHeight)) {
-    const rank = ranks[row * ranksInRow];
-    labelPen.fillText(`Rank ${rank} on ${abridge(hostOf(rank), 12)}`, 0, Math.max((row + 0.5) * cellHeight, 6));
+    const [first, last] = [ranks[row * ranksInRow], ranks[(row + 1) * ranksInRow - 1] ?? ranks.at(-1)];
+    const label = first === last ? `Rank ${first} on ${abridge(hostOf(first), 12)}` : `Ranks ${first} to ${last}`;
+    labelPen.fillText(label, 0, Math.max(6, Math.min((row + 0.5) * cellHeight, height * cellHeight - 6)));
   }
 
   const headings = element("canvas", {

@@ -133,6 +133,10 @@ function workColumnsOf(works) {
       show,
     );
   };
+  const throughput = (percent, { isDoubtful }) =>
+    isDoubtful && percent !== null
+      ? element("span", { title: "It may combine passes that disagree" }, `(~) ${formatPercent(percent)}`)
+      : formatPercent(percent);
   const ranks = Object.keys(report.hosts).length;
   return [
     ifAny("Calls", "How often it is launched", ({ calls }) => calls, formatCount),
@@ -151,8 +155,8 @@ function workColumnsOf(works) {
       (work) => work.collective?.bandwidth,
       (bandwidth, { collective }) => formatBusBandwidth(collective, bandwidth),
     ),
-    ifAny("SM", "Its share of the SMs' peak throughput", ({ sm }) => sm, formatPercent),
-    ifAny("Memory", "Its share of the memory's peak throughput", ({ memory }) => memory, formatPercent),
+    ifAny("SM", "Its share of the SMs' peak throughput", ({ sm }) => sm, throughput),
+    ifAny("Memory", "Its share of the memory's peak throughput", ({ memory }) => memory, throughput),
     ifAny(
       "TFLOP/s",
       "On the tensor cores",

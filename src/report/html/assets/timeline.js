@@ -21,6 +21,10 @@ class Timeline {
     const open = chosen("rank") ? [chosen("rank")] : notable.length > 0 ? notable : [gpus[0].label];
     /** The labels of the ranks that show their streams. */
     this.open = new Set(chosen("open") ? chosenList("open") : open);
+    /** The order of `gpus` on the screen. Of many ranks, those that matter here come first. */
+    this.order = d3.range(gpus.length);
+    const matters = (gpu) => Number(gpus[gpu].notable) + 2 * Number(gpus[gpu].label === chosen("rank"));
+    if (gpus.length > 8) this.order.sort((a, b) => matters(b) - matters(a));
     /** @type {{gpu: number, lane: ?Lane, top: number, height: number}[]} A rank's first row has no lane yet. */
     this.rows = [];
 
@@ -53,8 +57,6 @@ class Timeline {
       if (noted !== this.x) noteStep({ from, to });
       noted = this.x;
     });
-    const shown = this.rows.find(({ gpu }) => gpus[gpu].label === (chosen("rank") ?? [...this.open][0]));
-    if (shown?.top > this.scroller.clientHeight / 2) this.scroller.scrollTop = shown.top - 4 * LANE_HEIGHTS.summary;
   }
 
   /** Returns the span in the address, or else a typical step. @returns {[number, number]} */
@@ -114,7 +116,8 @@ class Timeline {
       this.rows.push({ gpu, lane, top, height });
       top += height;
     };
-    report.timeline.gpus.forEach(({ label }, gpu) => {
+    this.order.forEach((gpu) => {
+      const { label } = report.timeline.gpus[gpu];
       const onclick = () => {
         if (!this.open.delete(label)) this.open.add(label);
         note({ open: [...this.open].join("|") || "none" });
@@ -226,7 +229,8 @@ function formatSample({ unit }, value) {
 }
 
 function showTimeline() {
-  const { gated } = report.timeline;
+  const { gated, gpus } = report.timeline;
+  const lacksRank = chosen("rank") && !gpus.some(({ label }) => label === chosen("rank"));
   const entries = [
     ...ACTIVITIES.slice(1, gated ? 3 : 4),
     ...(gated ? [] : [{ title: "Copy or fill", colour: COLOURS.copy }]),
@@ -237,6 +241,7 @@ function showTimeline() {
     null,
     element("div", { className: "heading" }, element("h2", {}, gated ? "Gated launches" : "Timeline"), legend(entries)),
     ...cutsOf("timeline"),
+    lacksRank && element("p", { className: "alert" }, `The timeline lacks rank ${chosen("rank")}.`),
   );
   new Timeline(card);
   card.append(

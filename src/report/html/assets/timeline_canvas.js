@@ -60,7 +60,13 @@ function drawIntervals(pen, lane, x, top, { colours, colourOf, labelOf, marked =
     const letters = Math.floor((right - left - 6) / 6.6);
     if (!labelOf || letters < 4) continue;
     pen.fillStyle = d3.lab(colours[colour]).l > 60 ? COLOURS.text : "#fff";
-    pen.fillText(labelOf(lane.values[i]).slice(0, letters), left + 3, top + height / 2 + 0.5, right - left - 6);
+    const label = labelOf(lane.values[i]);
+    pen.fillText(
+      label.length > letters ? `${label.slice(0, letters - 1)}…` : label,
+      left + 3,
+      top + height / 2 + 0.5,
+      right - left - 6,
+    );
   }
   const filled = new Float32Array(width);
   colours.forEach((colour, index) => {

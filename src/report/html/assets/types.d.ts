@@ -89,6 +89,8 @@ interface Work {
   sm?: number | null;
   memory?: number | null;
   flops?: number | null;
+  /** Its throughputs may combine passes that disagree. */
+  isDoubtful?: boolean;
   timeSliced?: boolean;
 }
 

@@ -187,7 +187,7 @@ function showWork() {
     "work",
     null,
     element("h2", {}, titleOf(work)),
-    element("small", {}, shape && `Grid and block: ${shape}`),
+    element("small", {}, shape && `${shape.includes("x") ? "Grid and block" : "Grid"}: ${shape}`),
     ranks.length > 1 && chooser("Rank", "rank", options, rank),
   );
   head.classList.add("heading");
@@ -221,5 +221,5 @@ function showWork() {
   ];
   for (const { title, rows } of details?.sections ?? [])
     sections.push([title, rows.map(([label, index]) => [label, details.columns[index]])]);
-  addSections(sections, ranks, shown);
+  if (columns.length > 0) addSections(sections, ranks, shown);
 }
