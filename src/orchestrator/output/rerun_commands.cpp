@@ -149,8 +149,12 @@ RerunCommand RerunCommands::command_for(const WantedLaunch& launch) const {
   if (counts_from_start) {
     if (launch.ranks.size() < job.ranks) set("--ranks", rank_option(launch.ranks));
     if (launch.counting == Counting::kFunctionOnGpu) set("--filter-mode", "per-gpu");
-    // With neither of these, a later launch may stand in for one that does not recur.
-    launch.skip > 0 ? set("--launch-skip", std::to_string(launch.skip)) : set("--kernel-id", any_invocation + "1");
+    // With neither of these, a later launch may stand in for one that does not recur. A range has no --kernel-id.
+    if (launch.skip > 0) {
+      set("--launch-skip", std::to_string(launch.skip));
+    } else if (!given.is("--replay-mode", "range") && !given.is("--replay-mode", "app-range")) {
+      set("--kernel-id", any_invocation + "1");
+    }
     set("--launch-count", "1");
   } else {
     if (const auto delay = given.last("--delay")) set("--delay", delay->value);

@@ -232,25 +232,27 @@ class ResultWriter {
     return row != top_row_of_.end() ? row->second : nullptr;
   }
 
-  /// A gate may pair launches that are different work, if the ranks' sequences differ. So this goes by the rows of
-  /// --top.
+  /// Groups the results by the rows of --top, as a gate may pair launches that are different work if the ranks'
+  /// sequences differ. A row is written as soon as it has all its results, which keeps few in memory.
   void add_top_work() {
     std::map<const TopRow*, std::vector<Result>> waiting;
     const auto has_result = [](const TopRow::Member& member) { return member.status.has_value(); };
+    const auto flush = [&](std::vector<Result>& alike) {
+      std::ranges::stable_sort(alike, {}, [](const Result& each) { return each.process.rank; });
+      if (!alike.empty()) add_work(alike);
+      alike.clear();
+    };
     page_.store.for_each_gate([&](std::vector<Result>& results) {
-      std::vector<Result> unchosen;
       for (Result& result : results) {
         const TopRow* row = top_row_of(result);
-        std::vector<Result>& alike = row != nullptr ? waiting[row] : unchosen;
+        std::vector<Result>& alike = waiting[row];
         alike.push_back(std::move(result));
-        if (row == nullptr || std::ssize(alike) < std::ranges::count_if(row->members, has_result)) continue;
-        std::ranges::stable_sort(alike, {}, [](const Result& each) { return each.process.rank; });
-        add_work(alike);
-        waiting.erase(row);
+        if (row != nullptr && std::ssize(alike) == std::ranges::count_if(row->members, has_result)) flush(alike);
       }
-      if (!unchosen.empty()) add_work(unchosen);
+      flush(waiting[nullptr]);
     });
     for (const TopRow& row : top_.rows) {
+      flush(waiting[&row]);
       if (std::ranges::none_of(row.members, has_result)) add_unmeasured(row);
     }
   }

@@ -98,6 +98,7 @@ class TimelineWriter {
       if (gpu != by_owner.end() && !sampled.gpu.metrics.empty()) gpu->second.sampled = sampled;
     }
     std::vector<TimelineOwner> owners;
+    owners.reserve(by_owner.size());
     for (auto& [key, gpu] : by_owner) owners.push_back(gpus_.emplace_back(std::move(gpu)).owner);
     const std::vector<std::string> labels = rank_labels(owners);
     for (size_t index = 0; index < gpus_.size(); ++index) gpus_[index].label = labels[index];

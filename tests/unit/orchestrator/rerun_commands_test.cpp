@@ -30,6 +30,8 @@ TEST(RerunCommands, AResultKeepsTheFiltersThatItsNumberCountsBy) {
 
 TEST(RerunCommands, TheFirstLaunchIsInsistedOn) {
   EXPECT_THAT(rerun("prof app", Counting::kSelected, 0).text, testing::StartsWith("prof --kernel-id :::1 -c 1 "));
+  EXPECT_THAT(rerun("prof --replay-mode range app", Counting::kSelected, 0).text,
+              testing::StartsWith("prof --replay-mode range -c 1 "));
 }
 
 TEST(RerunCommands, ATracedLaunchCountsByItsFunctionWithinTheSameWindow) {
