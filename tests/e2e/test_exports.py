@@ -1,7 +1,9 @@
 """Tests --export-hdf5, the files that exports write, and the manual's queries."""
 
+import contextlib
 import math
 import re
+import shutil
 import sqlite3
 import sys
 
@@ -74,3 +76,11 @@ def test_the_examples_in_the_manual_run(lab):
             assert f"`{table}`" in manual
     [program] = re.findall(r"```python\n(.*?)```", manual, re.DOTALL)
     assert "ncclDevKernel" in lab.run(sys.executable, "-c", program)
+
+
+def test_samples_with_a_damaged_start_do_not_hang_an_export(lab):
+    report = shutil.copyfile(ROOT / "tests/data/format7.prof-rep", lab.folder / "report.prof-rep")
+    with contextlib.closing(sqlite3.connect(report)) as database, database:
+        database.execute("UPDATE sample_blocks SET start_ns = 'x'")
+    output = lab.run(PROF, "--import", report, "--html", "page.html", "--export-trace", "trace.json", timeout=30)
+    assert output.count("Wrote") == 2

@@ -91,8 +91,10 @@ std::vector<SampledGpu> Store::sampled_gpus() {
 std::optional<SampleBlock> Store::next_samples(const SampledGpu& sampled, std::optional<int64_t> after_ns) {
   SampleBlock block;
   std::string text;
+  // In a damaged report, a start that is no integer would come after itself for ever.
   const char* sql =
-      "SELECT start_ns, samples FROM sample_blocks WHERE sampler = ? AND start_ns > ? ORDER BY start_ns LIMIT 1";
+      "SELECT start_ns, samples FROM sample_blocks WHERE sampler = ? AND start_ns > ? AND typeof(start_ns) = 'integer' "
+      "ORDER BY start_ns LIMIT 1";
   if (!database_.query(sql, sampled.id, after_ns.value_or(std::numeric_limits<int64_t>::min()))
            .next(block.start_ns, text))
     return std::nullopt;
