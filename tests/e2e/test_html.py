@@ -281,6 +281,12 @@ def test_the_command_profiles_the_launch_on_the_screen(lab, chromium, options):
     assert len(result["metrics"]) > 100
 
 
+def test_the_command_passes_over_a_warm_up_outside_the_range(lab, chromium):
+    lab.profile("launch k; push step; launch k; launch other; pop", *ONE_PASS, "--nvtx", "--nvtx-include", "step/")
+    [result] = paste(lab, open_run(chromium, lab, "view=work&id=m0"))
+    assert (result["kernel"], result["nvtx"][0]["name"]) == ("k", "step")
+
+
 def test_the_command_profiles_the_graph_on_the_screen(lab, chromium):
     script = "graph a; launch k; done; graph b; launch k; launch k; done; graph-launch a; push b; graph-launch b; pop"
     lab.profile(script, *ONE_PASS, "--graph-profiling", "graph")

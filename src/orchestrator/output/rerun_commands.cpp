@@ -130,9 +130,7 @@ RerunCommand RerunCommands::command_for(const WantedLaunch& launch) const {
   std::erase_if(command.arguments, [](const Argument& each) { return !describes_job(each) && !is_plain_filter(each); });
   if (uses_tcp(given)) set("--lockstep-kernel-launch", "");
   // The invocation is left out, as the launches that it rejects are counted too.
-  const auto id = given.last("--kernel-id");
-  const std::string any_invocation = id ? id->value.substr(0, id->value.rfind(':') + 1) : ":::";
-  if (id) set("--kernel-id", any_invocation);
+  if (const auto id = given.last("--kernel-id")) set("--kernel-id", id->value.substr(0, id->value.rfind(':') + 1));
 
   // Before --delay, a trace has no launches, and a run counts them only if it has gates.
   const bool has_gates = uses_tcp(given) || given.is("--communicator", "shmem");
@@ -149,12 +147,7 @@ RerunCommand RerunCommands::command_for(const WantedLaunch& launch) const {
   if (counts_from_start) {
     if (launch.ranks.size() < job.ranks) set("--ranks", rank_option(launch.ranks));
     if (launch.counting == Counting::kFunctionOnGpu) set("--filter-mode", "per-gpu");
-    // With neither of these, a later launch may stand in for one that does not recur. A range has no --kernel-id.
-    if (launch.skip > 0) {
-      set("--launch-skip", std::to_string(launch.skip));
-    } else if (!given.is("--replay-mode", "range") && !given.is("--replay-mode", "app-range")) {
-      set("--kernel-id", any_invocation + "1");
-    }
+    if (launch.skip > 0) set("--launch-skip", std::to_string(launch.skip));
     set("--launch-count", "1");
   } else {
     if (const auto delay = given.last("--delay")) set("--delay", delay->value);

@@ -28,10 +28,9 @@ TEST(RerunCommands, AResultKeepsTheFiltersThatItsNumberCountsBy) {
   EXPECT_THAT(command.launchers, testing::IsEmpty());
 }
 
-TEST(RerunCommands, TheFirstLaunchIsInsistedOn) {
-  EXPECT_THAT(rerun("prof app", Counting::kSelected, 0).text, testing::StartsWith("prof --kernel-id :::1 -c 1 "));
-  EXPECT_THAT(rerun("prof --replay-mode range app", Counting::kSelected, 0).text,
-              testing::StartsWith("prof --replay-mode range -c 1 "));
+TEST(RerunCommands, TheFirstLaunchInARangeNeedsNoCount) {
+  EXPECT_THAT(rerun("prof --nvtx --nvtx-include step/ app", Counting::kSelected, 0).text,
+              testing::StartsWith("prof --nvtx --nvtx-include step/ -c 1 "));
 }
 
 TEST(RerunCommands, ATracedLaunchCountsByItsFunctionWithinTheSameWindow) {

@@ -161,7 +161,7 @@ function workColumnsOf(works) {
       "TFLOP/s",
       "On the tensor cores",
       ({ flops }) => flops,
-      (flops) => (flops / 1e12).toPrecision(3),
+      (flops) => String(Number((flops / 1e12).toPrecision(3))),
     ),
     // The SM column says as much as the count of instructions.
     ...(report.sampled ?? []).map(estimate).filter((column) => column && column.title !== "Instructions"),
