@@ -27,7 +27,8 @@ void flood(Rank& rank) {
 void pass_gates(int gates, std::string_view mode) {
   auto& connection = *new ProfConnection(process_variable(kSocketVariable).value());  // Its thread outlives main.
   Rank& rank = connection.rank();
-  GateClient client(connection);
+  connection.start(nullptr);
+  GateClient client(connection, connection.rank());
   pin(rank.process().rank);
   GateArrival arrival{.kernel = "ncclDevKernel_AllReduce_Sum_f32_RING_LL",
                       .group = {Group::Kind::kEveryone},

@@ -14,7 +14,7 @@ from pathlib import Path
 from bed import Bed
 
 ANYWHERE = ["gates", "scale", "memory", "summary", "steps", "stragglers", "page"]
-ON_A_GPU = ["launches", "training", "sampled", "batching", "snapshot", "allreduce", "jobs"]
+ON_A_GPU = ["launches", "training", "sampled", "batching", "snapshot", "allreduce", "jobs", "standby"]
 
 
 def gpu() -> str:

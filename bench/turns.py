@@ -10,7 +10,8 @@ import select
 import statistics
 import subprocess
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 
 from bed import Bed, Command
 
@@ -38,29 +39,47 @@ def answer(process: subprocess.Popen[str]) -> list[float]:
     raise RuntimeError(f"{process.args!r} did not take its turn:\n{output}")
 
 
-def compare(
-    bed: Bed, commands: Mapping[str, Command], copies: int, rounds: int, cores: int
-) -> dict[str, list[list[float]]]:
-    """Returns the median of each copy of each command, for each of the times that the command prints."""
+@dataclass(frozen=True)
+class Player:
+    name: str
+    process: subprocess.Popen[str]
+
+
+def take_turn(player: Player) -> list[float]:
+    ask(player.process)
+    return answer(player.process)
+
+
+@contextlib.contextmanager
+def play(bed: Bed, commands: Mapping[str, Command], copies: int, cores: int) -> Iterator[list[Player]]:
+    """Starts the copies of each command, and ends them when the block is left."""
     pinned = ["taskset", "--cpu-list", ",".join(map(str, sorted(os.sched_getaffinity(0))[-cores:]))]
     with contextlib.ExitStack() as stack:
         players = [
-            (name, stack.enter_context(bed.start([*pinned, *command])))
+            Player(name, stack.enter_context(bed.start([*pinned, *command])))
             for _ in range(copies)
             for name, command in commands.items()
         ]
-        turns: list[list[list[float]]] = [[] for _ in players]
-        for _ in range(1 + rounds):
-            for taken, (_name, process) in zip(turns, players, strict=True):
-                ask(process)
-                taken.append(answer(process))
-        for _name, process in players:
-            assert process.stdin is not None
-            process.stdin.close()
-    medians: dict[str, list[list[float]]] = {name: [] for name in commands}
-    for taken, (name, _process) in zip(turns, players, strict=True):
-        medians[name].append([statistics.median(each) for each in zip(*taken[1:], strict=True)])
+        yield players
+        for player in players:
+            assert player.process.stdin is not None
+            player.process.stdin.close()
+
+
+def medians_of(players: Sequence[Player], rounds: int) -> dict[str, list[list[float]]]:
+    """Returns the median of each copy of each command, for each of the times that the command prints."""
+    by_round = [[take_turn(player) for player in players] for _ in range(1 + rounds)]
+    medians: dict[str, list[list[float]]] = {player.name: [] for player in players}
+    for player, *taken in zip(players, *by_round[1:], strict=True):
+        medians[player.name].append([statistics.median(each) for each in zip(*taken, strict=True)])
     return {name: [list(each) for each in zip(*by_copy, strict=True)] for name, by_copy in medians.items()}
+
+
+def compare(
+    bed: Bed, commands: Mapping[str, Command], copies: int, rounds: int, cores: int
+) -> dict[str, list[list[float]]]:
+    with play(bed, commands, copies, cores) as players:
+        return medians_of(players, rounds)
 
 
 def spread(values: list[float]) -> str:

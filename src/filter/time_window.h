@@ -15,8 +15,8 @@ struct TimeWindow {
 
   bool contains(Instant time) const { return begin <= time && time < end; }
 
-  const Instant begin;
-  const Instant end;
+  Instant begin;
+  Instant end;
 };
 
 /// Says when --duration ends for counters. A rank that is far ahead of the others, or of its GPU, waits at its first

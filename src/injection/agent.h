@@ -6,7 +6,7 @@
 
 #include "injection/annotations/process_state.h"
 #include "injection/cuda/driver_calls.h"
-#include "injection/rank_profiler.h"
+#include "injection/standby.h"
 
 namespace prof {
 
@@ -33,6 +33,7 @@ class Agent final : public AnnotationListener {
   void on_range_end() override;
   void on_group_end(bool begins) noexcept override;
   void on_communicator(const CommunicatorJoined& joined) override;
+  void on_communicator_closed(uint64_t communicator, int comm_rank) override;
   void on_nccl_choice(const NcclChoice& choice) override;
   void on_copy_engines(std::string_view operation) override;
 
@@ -54,24 +55,41 @@ class Agent final : public AnnotationListener {
     return reinterpret_cast<T*>(held & ~kTagBits);  // NOLINT(performance-no-int-to-ptr)
   }
 
+  using Profiler = Published<RankProfiler>::Use;
+  /// A launch call, decoded once for all that have to see it.
+  struct SeenLaunch {
+    LaunchCall call;
+    NumberedCalls nccl;
+  };
+
   void join();
   /// Returns null until the process has joined the job, and in a forked child.
-  RankProfiler* profiler() const { return profiler_.load(std::memory_order_acquire); }
+  ProfConnection* connection() const { return connection_.load(std::memory_order_acquire); }
   /// The short way in for most launches that are not selected. Returns false if the launch has to take the long one.
-  bool lets_pass(CUpti_CallbackId id, const CUpti_CallbackData& data);
-  void on_enter(RankProfiler& profiler, CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
-  static void on_launch(RankProfiler& profiler, Context& context, CallKind kind, CUpti_CallbackId id,
-                        const CUpti_CallbackData& data);
-  static void on_return(RankProfiler& profiler, CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  bool lets_pass(RankProfiler& profiler, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  void on_enter(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  /// Notes a launch in all that follows the process from its start.
+  SeenLaunch note_launch(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  static void profile_call(Profiler& profiler, CallKind kind, const CUpti_CallbackData& data, SeenLaunch& launch);
+  static void profile_launch(Profiler& profiler, Context& context, const CUpti_CallbackData& data,
+                             const LaunchCall& call);
+  void on_return(CallKind kind, CUpti_CallbackId id, const CUpti_CallbackData& data);
+  /// The driver may now reuse the handles of kernels.
+  void forget_handles();
   void on_memory_call(CUpti_CallbackId id, const CUpti_CallbackData& data);
 
   std::string socket_;
   Subscription subscription_;
-  ProcessMemory process_memory_;
+  ProcessHistory history_;
   ContextLifetimes lifetimes_;
 
   std::once_flag join_once_;
-  std::atomic<RankProfiler*> profiler_ = nullptr;
+  // These three are set before `connection_` is.
+  Standby* standby_ = nullptr;
+  bool follows_graphs_ = false;  ///< Counters may be wanted, for which a graph has to be run node by node.
+  bool follows_labels_ = false;  ///< A trace may be wanted.
+  std::atomic<ProfConnection*> connection_ = nullptr;
+  Published<RankProfiler> profiler_;  ///< On standby there is one only during a capture.
   std::atomic<bool> has_launched_ = false;
   std::atomic<bool> renewed_for_trace_ = false;
   std::atomic<bool> renewed_for_counters_ = false;

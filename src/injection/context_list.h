@@ -18,10 +18,11 @@ class ContextList {
 
   /// Returns null for a null handle. `id` is CUPTI's number for the context.
   Context* find_or_add(CUcontext handle, uint32_t id) {
-    if (latest_ != nullptr && latest_->handle() == handle && !latest_->is_destroyed()) [[likely]] {
-      return latest_;
+    Context*& latest = per_thread_and_capture<Context*>();
+    if (latest != nullptr && latest->handle() == handle && !latest->is_destroyed()) [[likely]] {
+      return latest;
     }
-    return handle != nullptr ? look_up(handle, id) : nullptr;
+    return handle != nullptr ? latest = look_up(handle, id) : nullptr;
   }
 
   /// Returns the contexts that have not been destroyed.
@@ -38,6 +39,12 @@ class ContextList {
     for (Context* context : live()) context->mark_destroyed();
   }
 
+  /// Returns true if the test holds for any context, destroyed ones included.
+  bool any_of(bool (Context::*test)() const) {
+    const std::lock_guard lock(mutex_);
+    return std::ranges::any_of(contexts_, test);
+  }
+
   /// Adds the launch counts of all contexts, destroyed ones included.
   void add_to(Coverage& coverage) {
     const std::lock_guard lock(mutex_);
@@ -49,12 +56,11 @@ class ContextList {
     const std::lock_guard lock(mutex_);
     const auto known = std::ranges::find_if(
         contexts_, [&](const Context& context) { return context.handle() == handle && !context.is_destroyed(); });
-    latest_ = known != contexts_.end() ? &*known : &contexts_.emplace_back(id, make_cuda_context(handle, rank_), rank_);
-    per_thread<DeviceGroup>().note_context(*latest_);
-    return latest_;
+    Context& context =
+        known != contexts_.end() ? *known : contexts_.emplace_back(id, make_cuda_context(handle, id, rank_), rank_);
+    per_thread_and_capture<DeviceGroup>().note_context(context);
+    return &context;
   }
-
-  static inline thread_local Context* latest_ = nullptr;
 
   Rank& rank_;
   Mutex mutex_{LockLevel::kContextList};

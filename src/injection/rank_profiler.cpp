@@ -10,7 +10,6 @@
 #include "injection/annotations/process_state.h"
 #include "injection/cuda/kernel_timer.h"
 #include "injection/cuda/other_tools.h"
-#include "injection/support/threads.h"
 
 namespace prof {
 namespace {
@@ -45,16 +44,13 @@ bool has_started_mpi() {
 
 }  // namespace
 
-RankProfiler::RankProfiler(ProfConnection& connection, Subscription& subscription, ProcessMemory& memory)
+RankProfiler::RankProfiler(Rank& rank, ProfConnection& connection, Subscription& subscription, ProcessHistory& history)
     : subscription_(subscription),
-      connection_(connection),
-      pipeline_(connection_, memory, [this] { return contexts_.live(); }),
-      launches_(rank_, pipeline_, memory) {
+      history_(history),
+      rank_(rank),
+      pipeline_(rank, connection, history.memory, [this] { return contexts_.live(); }),
+      launches_(rank_, pipeline_, history.graphs) {
   if (rank_.settings().trace || rank_.settings().top > 0) start_tracing();
-}
-
-void RankProfiler::start_thread() {
-  start_agent_thread("prof-agent", [this] { run_thread(); });
 }
 
 void RankProfiler::start_tracing() try {
@@ -65,9 +61,8 @@ void RankProfiler::start_tracing() try {
       top->add(context, {correlation_id, kernel.symbol, kernel.start_ns, kernel.duration_ns});
     };
   }
-  tracer_ = std::make_unique<Tracer>(rank_, selector().window(), std::move(listener));
+  tracer_ = std::make_unique<Tracer>(rank_, history_.labels, selector().window(), std::move(listener));
   tracer_->start();
-  if (subscription_.is_on()) subscription_.follow_graph_nodes();
   if (rank_.settings().samples_trace()) sampler_ = std::make_unique<TraceSampler>(rank_, *tracer_, subscription_);
   steer_sampler();
 } catch (const CuptiError& error) {
@@ -93,7 +88,8 @@ void RankProfiler::wake() {
 
 void RankProfiler::synchronised(Context& context) {
   context.synchronised();
-  if (!rank_.stopped()) send_coverage();  // The process may end with no warning.
+  // The process may end with no warning. A capture's counts would go straight to the head, which is too often for that.
+  if (!rank_.stopped() && !rank_.settings().is_capture()) send_coverage();
   if (detach_tries_left_ > 0) try_to_detach(context);
 }
 
@@ -124,26 +120,29 @@ void RankProfiler::before_destroy(CUcontext doomed) {
   ApiPause::await();
   send_trace(Tracer::Occasion::kTimer);
   if (sampler_ && doomed != nullptr) sampler_->finish(doomed);
-  launches_.graphs().forget_launches(doomed);
+  history_.graphs.forget_launches(doomed);
   for (Context* context : contexts_.live()) {
     if (doomed == nullptr) context->flush(kFinalDrain);
     if (doomed == context->handle()) context->before_destroy(kFinalDrain);
   }
 }
 
-void RankProfiler::run_thread() {
-  const ReentryGuard guard;
+bool RankProfiler::run() {
+  const bool is_capture = rank_.settings().is_capture();
+  Duration flush_timeout{};
   for (Duration interval = kPollInterval;;) {
     {
       std::unique_lock lock(waking_);
       wake_.wait_until(lock, Clock::now() + interval, [&] { return std::exchange(woken_, false); });
     }
     const std::lock_guard working(housekeeping_);
-    if (exiting_ || !check_attached()) return;
+    if (exiting_ || !check_attached()) return false;
     pipeline_.unheld().send_if_due();
     const bool ending = stood_down_ || rank_.stopped();
-    const bool has_pass_to_close = visit_contexts(ending);
-    if (ending && !has_pass_to_close) return end_profiling();
+    const bool has_pass_to_close = visit_contexts(ending ? std::optional(flush_timeout) : std::nullopt);
+    if (ending && (!is_capture || end_capture_trace()) && !has_pass_to_close) return true;
+    // A capture has to free the counters even if the GPU is never idle by itself, so it holds launches ever longer.
+    if (ending && is_capture) flush_timeout = std::clamp<Duration>(2 * flush_timeout, kGlance, kFinalDrain);
     interval = has_pass_to_close && !ending ? kUrgentPollInterval : kPollInterval;
     try {
       if (tracer_) tracer_->tick();
@@ -153,12 +152,53 @@ void RankProfiler::run_thread() {
       stand_down(error.what());
     }
     send_filter_stats(false);
-    send_coverage();
+    if (!is_capture) send_coverage();
     send_if_finished();
   }
 }
 
-void RankProfiler::end_profiling() {
+void RankProfiler::begin_capture() {
+  rank_.begin_at(Clock::now());
+  selector().follow_start();
+  if (tracer_) tracer_->follow_start();
+  for (NcclChoice& choice : process_state().nccl_choices.all()) rank_.send(std::move(choice));
+}
+
+void RankProfiler::stop_capture() {
+  rank_.stop();
+  if (tracer_) tracer_->close_window();
+  wake();
+}
+
+bool RankProfiler::end_capture_trace() try {
+  const std::lock_guard alone(switching_);
+  if (tracer() == nullptr) return true;
+  activity_timer::follow_own_trace();
+  is_past_trace_ = tracer_->try_to_end();
+  return is_past_trace_;
+} catch (const CuptiError& error) {
+  stand_down(error.what());
+  abandon_trace();
+  return true;
+}
+
+void RankProfiler::close_capture() {
+  if (sampler_) sampler_->finish();
+  send_filter_stats(true);
+  send_coverage();
+  history_.graphs.forget_launches(nullptr);
+  for (Context* context : contexts_.live()) context->before_destroy(kFinalDrain);
+}
+
+bool RankProfiler::disconnect() {
+  process_state().ranges.stand_by();
+  return Tracer::disconnect() && (!sampler_ || sampler_->disconnect()) &&
+         !contexts_.any_of(&Context::has_launches_in_flight);
+}
+
+void RankProfiler::end_for_good() {
+  const std::lock_guard working(housekeeping_);
+  if (exiting_) return;
   PROF_DEBUG("Profiling is over, and the program runs on by itself.");
   if (sampler_) sampler_->finish();
   if (selector().top() != nullptr && tracer() != nullptr) abandon_trace();
@@ -173,11 +213,11 @@ void RankProfiler::abandon_trace() try {
   PROF_DEBUG("The trace's records stay on: {}.", error.what());
 }
 
-bool RankProfiler::visit_contexts(bool ending) {
+bool RankProfiler::visit_contexts(std::optional<Duration> flush_timeout) {
   bool has_pass_to_close = false;
   for (Context* context : contexts_.live()) {
     try {
-      if (ending ? !context->flush(0s) : context->poll()) has_pass_to_close = true;
+      if (flush_timeout ? !context->flush(*flush_timeout) : context->poll()) has_pass_to_close = true;
     } catch (const std::exception& error) {
       if (context->is_destroyed()) continue;
       context->mark_destroyed();
@@ -248,7 +288,11 @@ bool RankProfiler::is_finished() {
     return top->is_overdue() || (top->opens_no_more() && std::ranges::all_of(contexts_.live(), &Context::is_settled));
   const Duration overtime = now > window_end ? now - window_end : Duration::zero();
   if (overtime > std::max(from_seconds(rank_.settings().duration_s.value_or(0)), kLeastOvertime)) return true;
-  const bool opens_no_more = overtime > kLastGate || selector().exhausted(contexts_.live());
+  // A command's capture also ends when there is nothing more to be had.
+  const bool has_all =
+      rank_.settings().capture == CaptureOrigin::kCommand &&
+      (pipeline_.policy().has_covered_step() || (!selector().rank_collects() && !rank_.settings().lockstep));
+  const bool opens_no_more = overtime > kLastGate || has_all || selector().exhausted(contexts_.live());
   return opens_no_more && std::ranges::all_of(contexts_.live(), &Context::is_settled);
 }
 
@@ -260,6 +304,7 @@ void RankProfiler::send_if_finished() {
 
 void RankProfiler::stand_down(const std::string& reason) {
   if (stood_down_.exchange(true)) return;
+  if (rank_.settings().is_capture()) return rank_.send(EndJob{"cannot go on: " + reason + "."});
   rank_.tell(Notice::Level::kDegraded, fmt::format("{} goes on unprofiled: {}.", rank_.name_and_host(), reason));
   rank_.send(AgentExit{});
 }
@@ -280,7 +325,8 @@ void RankProfiler::on_exit() {
   send_filter_stats(true);
   send_coverage();
   pipeline_.unheld().send_all();
-  if (!stood_down_.exchange(true)) rank_.send(AgentExit{rank_.settings().is_app_replay() && has_started_mpi()});
+  if (!stood_down_.exchange(true) && !rank_.settings().is_capture())
+    rank_.send(AgentExit{rank_.settings().is_app_replay() && has_started_mpi()});
 }
 
 }  // namespace prof

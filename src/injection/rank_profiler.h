@@ -11,15 +11,36 @@
 
 namespace prof {
 
-/// All that the agent has once its process has joined the job as a rank: the connection, the contexts and the launches.
-/// It runs the thread "prof-agent", which looks after deadlines and the end of profiling, as the program may make no
-/// CUDA call for a long time.
+/// What the agent knows of its process from the start. On standby it outlasts the captures.
+struct ProcessHistory {
+  ProcessMemory memory;
+  Graphs graphs{memory.memory};
+  TraceLabels labels;
+};
+
+/// Profiles a process that has joined the job as a rank: its contexts, its launches and its trace. It lasts as long as
+/// the process or, on standby, for one capture.
 class RankProfiler {
  public:
-  RankProfiler(ProfConnection& connection, Subscription& subscription, ProcessMemory& memory);
-  void start_thread();
+  RankProfiler(Rank& rank, ProfConnection& connection, Subscription& subscription, ProcessHistory& history);
 
-  ProfConnection& connection() { return connection_; }
+  /// Looks after deadlines, as the program may make no CUDA call for a long time. The thread "prof-agent" calls it, and
+  /// it returns once profiling is over and all passes are closed. Returns false if nothing more may be done with CUPTI.
+  bool run();
+  /// Stops the callbacks at once or, where CUPTI can be detached too, leaves that to the program's next waits.
+  void end_for_good();
+
+  /// Counts a capture's times from now. No other thread may be using the profiler.
+  void begin_capture();
+  /// Lets no later launch into the capture, and has `run` return soon.
+  void stop_capture();
+  /// Sends the last of a capture, and frees all that it holds in the driver and CUPTI. Call it after `run`.
+  void close_capture();
+  /// Call it once the program's callbacks no longer lead here. Returns true when no thread can be using the profiler.
+  bool disconnect();
+  /// True if destroying the profiler would touch what the program has destroyed under it.
+  bool is_dangling() { return contexts_.any_of(&Context::is_dangling); }
+
   Rank& rank() { return rank_; }
   ContextList& contexts() { return contexts_; }
   LaunchSelector& selector() { return pipeline_.selector(); }
@@ -41,7 +62,8 @@ class RankProfiler {
   /// Called ahead of a call that destroys that context or, if it is null, may destroy any.
   void before_destroy(CUcontext doomed);
 
-  /// Tells the user why, once, lets the other ranks go on without this one, and leaves the program to run.
+  /// Tells the user why, once, lets the other ranks go on without this one, and leaves the program to run. A capture
+  /// ends on all ranks instead.
   void stand_down(const std::string& reason);
   bool has_stood_down() const { return stood_down_.load(std::memory_order_relaxed); }
   void on_exit();
@@ -50,13 +72,12 @@ class RankProfiler {
   void start_tracing();
   /// Has the counters sampled only in the trace's window.
   void steer_sampler();
-  void run_thread();
-  /// Polls each context or, if profiling is `ending`, flushes it. Returns true if one has yet to close a pass.
-  bool visit_contexts(bool ending);
+  /// Polls each context or, given a timeout, flushes it. Returns true if one has yet to close a pass.
+  bool visit_contexts(std::optional<Duration> flush_timeout);
+  /// Returns false while a capture's trace awaits its last records.
+  bool end_capture_trace();
   /// Returns false if the program has detached CUPTI, which leaves our profiler objects dangling.
   bool check_attached();
-  /// Stops the callbacks at once or, where CUPTI can be detached too, leaves that to the program's next waits.
-  void end_profiling();
   /// Spares the program the cost of a trace that --top will never use.
   void abandon_trace();
   void try_to_detach(Context& context);
@@ -71,8 +92,8 @@ class RankProfiler {
   void send_if_finished();
 
   Subscription& subscription_;
-  ProfConnection& connection_;
-  Rank& rank_ = connection_.rank();
+  ProcessHistory& history_;
+  Rank& rank_;
   ContextList contexts_{rank_};
   LaunchPipeline pipeline_;
   Launches launches_;

@@ -8,6 +8,7 @@
 #include "injection/backend/launch_stats.h"
 #include "injection/backend/range_session.h"
 #include "injection/samplers/pm_session.h"
+#include "injection/support/published.h"
 #include "injection/support/threads.h"
 #include "injection/trace/sample_log.h"
 #include "model/limits.h"
@@ -42,13 +43,15 @@ void require_free_counters(int device) try {
   PROF_DEBUG("Sampling goes ahead although {}.", error.what());
 }
 
+Published<TraceSampler> sampler_to_finish;
+
 /// Ends the sampler before the exit handlers that CUPTI has registered so far. The agent's own handler comes before
 /// this one, unless the set-up took so long that the first launch went ahead without it.
 void finish_at_exit(TraceSampler& sampler) {
-  static TraceSampler* const only = &sampler;
+  sampler_to_finish.publish(&sampler);
   static const pid_t owner = getpid();
   [[maybe_unused]] static const int registered = std::atexit([] {
-    if (getpid() == owner) only->finish();
+    if (const auto latest = sampler_to_finish.use(); latest && getpid() == owner) latest->finish();
   });
 }
 
@@ -286,6 +289,13 @@ void TraceSampler::await_start() {
   const auto is_settled = [](const Gpu& gpu) { return gpu.is_sampling || gpu.phase != Phase::kReading; };
   changed_.wait_until(lock, Clock::now() + kPreparationLimit,
                       [&] { return !is_recording_ || std::ranges::all_of(gpus_, is_settled); });
+}
+
+bool TraceSampler::disconnect() {
+  const std::lock_guard lock(mutex_);
+  if (!std::ranges::all_of(gpus_, [](const Gpu& gpu) { return gpu.phase == Phase::kEnded; })) return false;
+  sampler_to_finish.withdraw();
+  return sampler_to_finish.is_unused();
 }
 
 void TraceSampler::finish(CUcontext context) {

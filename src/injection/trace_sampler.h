@@ -3,6 +3,7 @@
 #include <deque>
 
 #include "injection/subscription.h"
+#include "injection/support/per_thread.h"
 #include "injection/trace/tracer.h"
 
 namespace prof {
@@ -16,15 +17,22 @@ class TraceSampler {
 
   /// The first launch on a GPU waits here, for about a second, until its sampler is ready.
   void before_launch(const DriverCall& call) {
-    static thread_local uint32_t known_context = 0;
-    if (std::exchange(known_context, call.context_id) != call.context_id) add_gpu(call.context);
+    struct Known {
+      uint32_t context = 0;
+    };
+    if (std::exchange(per_thread_and_capture<Known>().context, call.context_id) != call.context_id)
+      add_gpu(call.context);
   }
+  /// Does that ahead of time, for the current context.
+  void add_gpu(CUcontext context);
   /// Starts or stops the samplers, as the trace's window opens or closes. They keep the counters meanwhile.
   void follow_window();
   /// Waits, for a limited time, until the samplers that `follow_window` has turned on are running.
   void await_start();
   /// Sends the last samples and frees the counters: those that were taken for that context or, if it is null, all.
   void finish(CUcontext context = nullptr);
+  /// Call it after `finish`. Returns true once no thread uses the object any more.
+  bool disconnect();
 
  private:
   enum class Phase { kPreparing, kReading, kEnded };
@@ -37,7 +45,6 @@ class TraceSampler {
   };
   class Reader;
 
-  void add_gpu(CUcontext context);
   void set_phase(Gpu& gpu, Phase phase);
 
   Rank& rank_;

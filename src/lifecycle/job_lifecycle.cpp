@@ -19,7 +19,10 @@ JobLifecycle::JobLifecycle(Config config, Instant now)
       timeout_(from_seconds(config_.settings.communicator_timeout_s)),
       phase_deadline_(now + timeout_),
       validator_(config_.run),
-      head_(config_.settings) {}
+      head_(config_.settings) {
+  if (config_.settings.is_standby())
+    standby_.emplace(head_, StandbyService::Config{config_.command, config_.settings.captures_on_request}, now);
+}
 
 void JobLifecycle::enter(Phase phase) {
   constexpr std::array kNames{"gathering", "refusing", "running", "leaving", "over"};
@@ -44,11 +47,16 @@ void JobLifecycle::send(int peer, HeadToProf&& message) {
 void JobLifecycle::deliver_decisions() {
   for (auto& decision : head_.take_output()) {
     match(
-        decision, [&](Head::ToPeer& to) { deliver(to.peer, std::move(to.message)); },
+        decision,
+        [&](Head::ToPeer& to) {
+          if (!standby_ || !standby_->intercept(to.message, latest_)) deliver(to.peer, std::move(to.message));
+        },
         [&](Head::ToNode& to) {
           sends_.push_back({to.link, std::move(to.message)});
         });
   }
+  if (!standby_) return;
+  for (auto& [agent, order] : standby_->take_orders()) deliver(agent.peer, ToAgent{agent.process, std::move(order)});
 }
 
 std::vector<JobLifecycle::Send> JobLifecycle::take_sends() {
@@ -57,6 +65,7 @@ std::vector<JobLifecycle::Send> JobLifecycle::take_sends() {
 }
 
 void JobLifecycle::on_message(uint64_t link, ProfToHead&& message, Instant now) {
+  latest_ = now;
   // A link has no peer until its hello is accepted. A relay's link, which speaks for a whole node, never has one.
   const auto known = peer_of_link_.find(link);
   const bool is_peer = known != peer_of_link_.end();
@@ -71,11 +80,13 @@ void JobLifecycle::on_message(uint64_t link, ProfToHead&& message, Instant now) 
       [&](const FromAgent& from) {
         if (!is_in_job || peer_at(peer).done) return;
         if (!std::holds_alternative<Heartbeat>(from.message)) note_activity(now);
+        if (standby_) standby_->on_agent({peer, from.process}, from.message, now);
         head_.handle(peer, from, now);
       },
       [&](const ProcessGone& gone) {
         if (!is_in_job) return;
         note_activity(now);
+        if (standby_) standby_->on_process_gone({peer, gone.process});
         head_.handle(peer, gone, now);
       },
       [&](Notice& notice) {
@@ -107,6 +118,7 @@ void JobLifecycle::note_activity(Instant now) {
 }
 
 void JobLifecycle::fetch_uploads(Instant now) {
+  if (standby_ && standby_->has_backlog()) return;
   for (const int peer : uploads_.fetch(now)) send(peer, ChunkRequest{});
 }
 
@@ -132,17 +144,27 @@ void JobLifecycle::on_upload(int peer, Upload upload, Instant now) {
       },
       [&](const RunEnded& ended) {
         peer_at(peer).run_ended = ended;
-        head_.close_peer(peer, "", now);
+        close_peer(peer, "", now);
         review_soon(now);
+      },
+      [&](FromCapture& from) {
+        if (!standby_) return;
+        if (auto notice = standby_->on_record({peer, from.process}, std::move(from.record), now))
+          deliver(Head::kOwnPeer, std::move(*notice));
       },
       [&](const PeerDone& done) {
         PROF_DEBUG("job: peer {} is done{}", peer, done.failed ? ", and its program failed or was interrupted" : "");
         peer_at(peer).done = done;
         if (done.failed) head_.note_failure(peer);
         if (done.failed && peer == Head::kOwnPeer) phase_deadline_ = now + kFailureLinger;
-        head_.close_peer(peer, "", now);
+        close_peer(peer, "", now);
         review_soon(now);
       });
+}
+
+void JobLifecycle::close_peer(int peer, const std::string& loss, Instant now) {
+  if (standby_) standby_->on_peer_closed(peer, now);
+  head_.close_peer(peer, loss, now);
 }
 
 void JobLifecycle::on_record(int peer, ReportRecord record) {
@@ -192,17 +214,19 @@ void JobLifecycle::lose(int peer, const std::string& how, Instant now) {
   const std::string who = "The prof of " + JoinValidator::describe(validator_.hello(peer)) + " ";
   if (phase_ == Phase::kGathering) return refuse_job(who + "left before the job started. Look at its output.", now);
   if (phase_ != Phase::kRunning || peer_at(peer).done) return;
-  head_.close_peer(peer, who + how + " If it left a report of its own, join the two with --import.", now);
+  close_peer(peer, who + how + " If it left a report of its own, join the two with --import.", now);
 }
 
 void JobLifecycle::review_soon(Instant now) { review_at_ = std::min(review_at_, now + kReviewDelay); }
 
 Instant JobLifecycle::next_deadline() const {
   const auto gates = phase_ == Phase::kRunning ? head_.next_deadline() : std::nullopt;
-  return std::min({heartbeat_.next(), review_at_, gates.value_or(Instant::max())});
+  return std::min({heartbeat_.next(), review_at_, gates.value_or(Instant::max()),
+                   standby_ ? standby_->next_deadline() : Instant::max()});
 }
 
 void JobLifecycle::tick(Instant now) {
+  latest_ = now;
   if (now >= review_at_) {
     review_at_ = Instant::max();
     deliver_decisions();  // They must not come after an acknowledgement, or be lost with the Head of an earlier run.
@@ -219,6 +243,7 @@ void JobLifecycle::tick(Instant now) {
     }
   }
   if (phase_ == Phase::kRunning) head_.tick(now);
+  if (standby_) standby_->tick(now);
   if (phase_ == Phase::kGathering && now >= phase_deadline_) start(now);
   if (phase_ == Phase::kRefusing &&
       (now >= phase_deadline_ || validator_.joined() + refused_ >= validator_.hello(Head::kOwnPeer).peers)) {
@@ -263,11 +288,12 @@ bool JobLifecycle::is_flushed(int peer, Instant now) {
 void JobLifecycle::acknowledge_peers(Instant now) {
   const bool overdue = now >= phase_deadline_;
   const bool all_over = std::ranges::all_of(peers_, [](const Peer& peer) { return peer.done || peer.closed; });
-  if (phase_ == Phase::kRunning && peer_at(Head::kOwnPeer).done && (overdue || all_over)) enter(Phase::kLeaving);
+  const bool may_leave = phase_ == Phase::kRunning && peer_at(Head::kOwnPeer).done && (overdue || all_over);
+  if (may_leave && (!standby_ || standby_->close(now))) enter(Phase::kLeaving);
   const bool leaving = phase_ == Phase::kLeaving;
   const bool all_done =
       validator_.full() && std::ranges::all_of(peers_, [](const Peer& peer) { return peer.done.has_value(); });
-  const bool degraded = degraded_ || head_.degraded();
+  const bool degraded = !standby_ && (degraded_ || head_.degraded());
   const bool failing = degraded || erred_;
 
   bool others_wait = false;

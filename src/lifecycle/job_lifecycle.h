@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "lifecycle/heartbeat_clock.h"
+#include "lifecycle/standby_service.h"
 #include "lifecycle/take_front.h"
 #include "lifecycle/upload.h"
 #include "lockstep/job/head.h"
@@ -30,6 +31,7 @@ class JobLifecycle {
     int64_t epoch_ns = 0;
     std::optional<int> own_ranks;    ///< Overrides how many ranks the head's own program is expected to bring.
     std::string rendezvous_failure;  ///< If it is set, this `prof` is a head only because it found no other.
+    std::string command;             ///< On standby, --status shows this.
   };
   struct Send {
     uint64_t link = 0;
@@ -40,6 +42,8 @@ class JobLifecycle {
   using Incoming = std::variant<JobUpdate, ReportRecord, FilterStats>;
 
   JobLifecycle(Config config, Instant now);
+  JobLifecycle(const JobLifecycle&) = delete;
+  JobLifecycle& operator=(const JobLifecycle&) = delete;
 
   /// Makes this the stand-in for a head that left with `ack`, or was lost without one.
   void stand_in_for(const std::optional<JobDoneAck>& ack) { head_.stand_in_for(ack); }
@@ -67,6 +71,8 @@ class JobLifecycle {
   /// Returns true if the caller has to find out whether all records that it has taken are on disk.
   bool take_flush_request();
   Phase phase() const { return phase_; }
+  /// Returns null unless the job is on standby. The caller connects it to the clients.
+  StandbyService* standby() { return standby_ ? &*standby_ : nullptr; }
 
  private:
   struct Peer {
@@ -107,6 +113,8 @@ class JobLifecycle {
   bool read_upload_of(int peer, Instant now);
   void on_upload(int peer, Upload upload, Instant now);
   void on_record(int peer, ReportRecord record);
+  /// The peer's agents are no longer part of the job.
+  void close_peer(int peer, const std::string& loss, Instant now);
   void lose(int peer, const std::string& how, Instant now);
   void review_soon(Instant now);
   void decide_next_run();
@@ -117,9 +125,11 @@ class JobLifecycle {
   Duration timeout_;
   Phase phase_ = Phase::kGathering;
   Instant began_;
+  Instant latest_;  ///< The latest event came at this time.
   Instant phase_deadline_;
   JoinValidator validator_;
   Head head_;
+  std::optional<StandbyService> standby_;
   std::vector<Peer> peers_;
   std::unordered_map<uint64_t, int> peer_of_link_;
   HeartbeatClock heartbeat_;

@@ -164,9 +164,11 @@ void RunLifecycle::on_head(const JobDoneAck& ack) {
 }
 
 void RunLifecycle::on_head_lost(const std::string& why) {
-  say(Notice::Level::kDegraded,
+  const char* outlook = config_.has_report ? " and writes a report of its own; join the reports with --import" : "";
+  if (config_.is_standby) outlook = ", and can no longer be captured";
+  say(config_.is_standby ? Notice::Level::kWarning : Notice::Level::kDegraded,
       fmt::format("{} has lost the head on {}: {}. It goes on alone{}.", membership_.name, membership_.head_host, why,
-                  config_.has_report ? " and writes a report of its own; join the reports with --import" : ""));
+                  outlook));
   on_head_left(std::nullopt);
 }
 

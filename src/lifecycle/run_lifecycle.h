@@ -27,6 +27,7 @@ class RunLifecycle {
     bool check_exit_code = true;
     int launcher_ranks = 0;  ///< The launcher above this `prof` has this many ranks. It is 0 if there is no launcher.
     bool single_node = false;
+    bool is_standby = false;  ///< Nothing that befalls `prof` or a capture may then change the job's exit status.
   };
   struct Membership {
     JobStart start;
@@ -88,7 +89,9 @@ class RunLifecycle {
   /// The Recorder has written its first `written` records.
   void on_written(uint64_t written);
   /// Counts a notice towards the exit status.
-  void on_notice(Notice::Level level) { exit_.worst_notice = std::max(exit_.worst_notice, level); }
+  void on_notice(Notice::Level level) {
+    if (!config_.is_standby) exit_.worst_notice = std::max(exit_.worst_notice, level);
+  }
 
   void on_head(const Stored& stored) { results_.on_stored(stored); }
   void on_head(const NextRun& next);

@@ -12,6 +12,9 @@ inline constexpr size_t kUploadChunkBytes = size_t{64} << 10;  ///< Results go t
 /// With this many waiting to be written, the head stops fetching results. At twice as many, its own agents wait too.
 inline constexpr size_t kUnwrittenRecords = 8192;
 inline constexpr size_t kUnfetchedBytes = size_t{32} << 20;
+/// On standby no other report can take the results, so a `prof` holds more of them. Beyond this the capture ends.
+inline constexpr size_t kUnfetchedCaptureBytes = size_t{256} << 20;
+inline constexpr size_t kStandbyClients = 64;
 inline constexpr size_t kUnsentMessages = 65536;
 inline constexpr size_t kUnprintedBytes = size_t{8} << 20;
 inline constexpr size_t kFormulas = 1024;

@@ -30,6 +30,9 @@ enum class ReplayMode : uint8_t { kAuto, kSpread, kKernel, kApplication, kRange,
 enum class AppMatch : uint8_t { kGrid, kName, kAll };
 enum class AppPairing : uint8_t { kBalanced, kStrict, kRelaxed };
 
+/// Says who has asked a job on standby for a capture: `prof --capture`, or the program by cudaProfilerStart.
+enum class CaptureOrigin : uint8_t { kNone, kCommand, kProgram };
+
 /// Returns the name that --replay-mode has for it.
 inline const char* name_of(ReplayMode mode) {
   constexpr std::array kNames{"auto", "spread", "kernel", "application", "range", "app-range"};
@@ -110,6 +113,13 @@ struct Settings {
   uint32_t top = 0;
   std::optional<double> top_time_limit_s;  ///< The steps get this long to settle.
 
+  /// If the job has this name, it is on standby. Only the timeouts above then apply, and each capture brings settings.
+  std::string standby;
+  bool captures_on_request = false;  ///< On standby, each cudaProfilerStart begins a capture.
+  CaptureOrigin capture = CaptureOrigin::kNone;
+
+  bool is_standby() const { return !standby.empty(); }
+  bool is_capture() const { return capture != CaptureOrigin::kNone; }
   bool is_app_replay() const { return replay == ReplayMode::kApplication || replay == ReplayMode::kAppRange; }
   std::vector<std::string> all_metrics() const {
     std::vector<std::string> names = section_metrics;

@@ -154,6 +154,11 @@ template uint32_t Arguments::to_number(const Argument&, uint32_t, uint32_t);
 template uint64_t Arguments::to_number(const Argument&, uint64_t, uint64_t);
 template double Arguments::to_number(const Argument&, double, double);
 
+bool Arguments::has_unbound() const {
+  return std::ranges::any_of(
+      given_, [&](const Argument& use) { return !asked_.contains(use.option) && use.option->limit.empty(); });
+}
+
 std::vector<std::string> Arguments::warnings(const std::string& reason, const std::string& page_reason) const {
   std::vector<std::string> lines;
   std::map<const OptionSpec*, const Argument*> last_use;

@@ -82,6 +82,8 @@ class Arguments {
   void bind(std::string_view name, std::string& field, Parse parse);
   void bind(std::string_view name, std::vector<std::string>& field, Parse parse);
 
+  /// Returns true if nobody has asked for some option that could have an effect.
+  bool has_unbound() const;
   /// Warns of each option that prof does not honour, and of each that nobody asked for. The latter "has no effect",
   /// followed by `page_reason` if it styles a page and by `reason` otherwise.
   std::vector<std::string> warnings(const std::string& reason, const std::string& page_reason) const;

@@ -39,6 +39,14 @@ std::vector<OptionGroup> make_groups() {
   }, {"srun prof --communicator tcp --lockstep-kernel-launch -k regex:nccl -c 1 -o report ./app",
       "prof --communicator shmem --ranks 0,4-7 -c 1 -o report torchrun --nproc_per_node=8 app.py"}},
 
+  {"Look at a running job", {
+    {"--standby", "", "NAME", "Run the job under this name, and measure nothing until a capture is asked for", kOwn},
+    {"--capture", "", "NAME", "Profile that job now, with the other options, and leave it running", kOwn},
+    {"--status", "", "", "List your jobs on standby or, given a name, say where each rank is", kOwn},
+  }, {"srun prof --communicator tcp --standby train ./app",
+      "prof --capture train --top 10 -o now --html now.html",
+      "prof --status train"}},
+
   {"Choose kernels", {
     {"--kernel-name", "-k", "NAME", "By name, or with regex:E by any part of it"},
     {"--kernel-name-base", "", "function|demangled|mangled", "The form of the name for -k and --kernel-id"},

@@ -6,6 +6,8 @@
 #include "orchestrator/output/printing.h"
 #include "orchestrator/plan/metric_plan.h"
 #include "orchestrator/run/supervisor.h"
+#include "orchestrator/standby/capture_report.h"
+#include "orchestrator/standby/commands.h"
 #include "report/store/report_path.h"
 
 namespace prof {
@@ -51,6 +53,36 @@ int run(const ProfileCommand& profile, Console& console) {
   print_warnings(options, console);
   if (options.verbose) describe_run(options, console);
   return Supervisor(options, console).run();
+}
+
+int run(const StandbyCommand& standby, Console& console) {
+  set_up_console(standby, console, /*output_is_data=*/false);
+  Options options = Options(standby);
+  if (standby.program_capture) {
+    const Options capture = plan_metrics(with_numbered_files(*standby.program_capture));
+    options.warnings.insert(options.warnings.end(), capture.warnings.begin(), capture.warnings.end());
+    options.program_capture_problem = output_problem(capture);
+  }
+  print_warnings(options, console);
+  if (options.verbose) describe_run(options, console);
+  return Supervisor(options, console).run();
+}
+
+int run(const CaptureCommand& capture, Console& console) {
+  const bool is_by_program = capture.settings.capture == CaptureOrigin::kProgram;
+  if (is_by_program) detach_capture_writer();
+  set_up_console(capture, console, capture.json);
+  if (is_by_program) return write_program_captures(plan_metrics(with_numbered_files(capture)), console);
+  const Options options = plan_metrics(capture, /*may_ask_gpu=*/false);  // The job's GPUs are on other nodes.
+  print_warnings(options, console, /*on_every_rank=*/true);
+  if (options.verbose) describe_run(options, console);
+  return run_capture(options, console);
+}
+
+int run(const StatusCommand& status, Console& console) {
+  set_up_console(status, console, /*output_is_data=*/true);
+  print_warnings(status, console, /*on_every_rank=*/true);
+  return show_status(status, console);
 }
 
 /// A dry run writes no file, so it ignores --log-file, and also --quiet.

@@ -7,8 +7,10 @@
 #include "model/top.h"
 #include "protocol/gate.h"
 #include "protocol/notice.h"
+#include "protocol/standby.h"
 
-// The messages between an agent and the `prof` above it. Those of a gate are in gate.h.
+// The messages between an agent and the `prof` above it. Those of a gate are in gate.h, and those of
+// --standby in standby.h.
 namespace prof {
 
 /// An agent begins with this, and is answered by AgentConfig or StopProfiling.
@@ -38,7 +40,8 @@ struct AgentExit {
   bool started_mpi = false;
 };
 
-/// The program has to be ended. The head says this to every `prof`, and an agent may ask the head for it.
+/// The program has to be ended. The head says this to every `prof`, and an agent may ask the head for it. In a job on
+/// standby it ends only the capture.
 struct EndJob {
   std::string reason;  ///< Says why the program cannot go on. It is empty if --kill has fired.
 };
@@ -64,7 +67,7 @@ struct RankCosts {
 
 /// A `prof` passes these messages of an agent on to the head.
 using AgentEvent = std::variant<Hello, Arrival, CommunicatorJoined, MemoryChange, Yielded, Launched, Finished,
-                                AgentExit, EndJob, Heartbeat, RankCosts>;
+                                AgentExit, EndJob, Heartbeat, RankCosts, StandbyEvent>;
 
 /// Under application replay, an agent asks its `prof` what earlier runs know of a launch. ResumeState answers it.
 struct ResumeQuery {
@@ -95,7 +98,7 @@ struct PassFault {
 };
 
 using AgentToProf = std::variant<AgentEvent, Notice, PassFault, Result, ArrivalRecord, TracePart, NcclChoice, Coverage,
-                                 FilterStats, ResumeQuery, SavedCounters, CubinPart, TopRecord>;
+                                 FilterStats, ResumeQuery, SavedCounters, CubinPart, TopRecord, CaptureEnded>;
 
 /// `prof` accepts an agent, and tells it what to measure. It says this again if the rank number changes.
 struct AgentConfig {
@@ -129,7 +132,7 @@ struct TopChoice {
 /// Shows that its sender is alive.
 struct KeepAlive {};
 
-using ProfToAgent =
-    std::variant<AgentConfig, Release, YieldRequest, ResumeState, StopProfiling, KeepAlive, CostsRequest, TopChoice>;
+using ProfToAgent = std::variant<AgentConfig, Release, YieldRequest, ResumeState, StopProfiling, KeepAlive,
+                                 CostsRequest, TopChoice, StandbyOrder>;
 
 }  // namespace prof

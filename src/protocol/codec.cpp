@@ -19,8 +19,8 @@ namespace {
 template <class... Directions>
 using Tags = std::variant<Directions*...>;
 template <class Direction>
-constexpr char kDirectionByte = Tags<AgentToProf, ProfToAgent, ProfToHead, HeadToProf, Upload, RelayToHead,
-                                     HeadToRelay>(std::in_place_type<Direction*>)
+constexpr char kDirectionByte = Tags<AgentToProf, ProfToAgent, ProfToHead, HeadToProf, Upload, RelayToHead, HeadToRelay,
+                                     ClientToHead, HeadToClient, Reply>(std::in_place_type<Direction*>)
                                     .index();
 
 void require(bool condition) {
@@ -169,5 +169,8 @@ PROF_INSTANTIATE(HeadToProf);
 PROF_INSTANTIATE(Upload);
 PROF_INSTANTIATE(RelayToHead);
 PROF_INSTANTIATE(HeadToRelay);
+PROF_INSTANTIATE(ClientToHead);
+PROF_INSTANTIATE(HeadToClient);
+PROF_INSTANTIATE(Reply);
 
 }  // namespace prof

@@ -62,9 +62,17 @@ inline bool is_measurement(const ReportRecord& record) {
   return std::holds_alternative<Result>(record) || std::holds_alternative<TracePart>(record);
 }
 
+using CaptureRecord = std::variant<ReportRecord, FilterStats, CubinPart, PassFault, CaptureEnded>;
+/// A `prof` on standby keeps nothing. It passes all that an agent finds on to the head, and so to the capturing
+/// command.
+struct FromCapture {
+  uint64_t process = 0;
+  CaptureRecord record;
+};
+
 /// A peer queues these until the head fetches them, so that no gate waits behind them. RunEnded and PeerDone are among
 /// them because they must not overtake a record.
-using Upload = std::variant<ReportRecord, FilterStats, RunEnded, PeerDone>;
+using Upload = std::variant<ReportRecord, FilterStats, RunEnded, PeerDone, FromCapture>;
 
 /// The peer has queued this much, which the head may fetch with ChunkRequest.
 struct UploadPending {
@@ -107,7 +115,7 @@ struct RankAssigned {
 /// The head has a message for one of a `prof`'s agents.
 struct ToAgent {
   uint64_t process = 0;
-  std::variant<RankAssigned, Release, YieldRequest, StopProfiling, CostsRequest, TopChoice> message;
+  std::variant<RankAssigned, Release, YieldRequest, StopProfiling, CostsRequest, TopChoice, StandbyOrder> message;
 };
 
 /// The head has this many of the peer's measurements on disk.

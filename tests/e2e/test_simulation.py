@@ -1,7 +1,7 @@
 import re
 
 import pytest
-from harness import BIN, simulated_only
+from harness import BIN, SANITIZED, simulated_only
 
 pytestmark = [
     simulated_only,
@@ -46,3 +46,12 @@ def test_a_seed_of_the_life_cycle_replays(lab):
     assert "exits with" in trace
     assert trace == lab.run(SIMULATION, "lifecycle", 1, 42)
     assert trace != lab.run(SIMULATION, "lifecycle", 1, 43)
+
+
+def test_captures_begin_at_one_place_and_never_stall_the_job(lab):
+    seeds = 200 if SANITIZED else 3000
+    output = lab.run(SIMULATION, "captures", seeds)
+    assert f"{seeds} seeds passed" in output
+    faults = ("frozen ranks", "frozen commands", "killed commands", "interruptions", "ungated starts")
+    for event in (*faults, "captures", "catch-ups", "refusals"):
+        assert int(re.search(rf"(\d+) {event}", output)[1]) >= seeds / 200

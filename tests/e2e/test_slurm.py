@@ -1,6 +1,19 @@
 import pytest
 from cluster import Slurm
-from harness import ALL_REDUCE, MPIRUN, PASSES, PROF, ROOT, WRAPPER, Job, assert_in_lockstep, need, need_namespaces
+from harness import (
+    ALL_REDUCE,
+    MPIRUN,
+    PASSES,
+    PROF,
+    ROOT,
+    WRAPPER,
+    Job,
+    assert_in_lockstep,
+    need,
+    need_namespaces,
+    pause_until,
+    wait_until,
+)
 
 pytestmark = pytest.mark.xdist_group("slurm")
 
@@ -93,3 +106,24 @@ def test_scancel_leaves_a_readable_report(lab, slurm):
     submit(lab, slurm, "scancel", "--name=cancelled").finish()
     job.finish(status=143, timeout=20)
     assert_four_ranks_on_two_nodes(lab.results(*lab.folder.glob("*.prof-rep")))
+
+
+def test_a_job_on_standby_is_captured_from_outside(lab, slurm):
+    """The commands run on the second node and in no job step, and the head is on the first."""
+    hang = f"@3 {pause_until('go')}; nccl-allreduce 64; sync"
+    script = f"repeat-until stop; nccl-allreduce 4096; sync; sleep 5; done; {hang}"
+    job = submit(lab, slurm, *SRUN, PROF, "--communicator=tcp", "--standby", "train", *lab.script(script))
+    job.wait_for("On standby as train")
+    submit(lab, slurm, PROF, "--capture", "train", "-c", "1", "-o", "report", node="node2").finish()
+    results = lab.results()
+    assert_in_lockstep(results, range(4), ALL_REDUCE)
+    assert [result["host"] for result in results] == ["node1", "node1", "node2", "node2"]
+
+    (lab.folder / "stop").touch()
+    status = [PROF, "--status", "train"]
+    wait_until(
+        lambda: "Verdict: rank 3 has not entered" in submit(lab, slurm, *status, node="node2").finish(), "a hang"
+    )
+    (lab.folder / "go").touch()
+    Job([job], 4).succeed()
+    assert [path.name for path in (lab.folder / ".config/prof").iterdir()] == ["key"]

@@ -50,8 +50,11 @@ extern "C" int LLVMFuzzerTestOneInput(const uint8_t* data, size_t size) {
     read<HeadToProf>(bytes);
     read<RelayToHead>(bytes);
     read<HeadToRelay>(bytes);
+    read<ClientToHead>(bytes);
+    read<HeadToClient>(bytes);
+    read<Reply>(bytes);
     if (const auto upload = read<Upload>(bytes); upload && peek<ReportRecord>(*upload) != nullptr)
-      record(std::get<ReportRecord>(*upload), store);
+      record(*peek<ReportRecord>(*upload), store);
     match(
         read<ProfToHead>(bytes).value_or(KeepAlive{}),
         [&](const PeerHello& hello) {

@@ -76,4 +76,13 @@ std::map<int, CUdeviceptr> exchange_buffers(const std::string& job, int rank, co
   return buffers;
 }
 
+bool may_begin_lap(const std::string& stop_file, uint64_t lap) {
+  const Descriptor file(open((stop_file + ".laps").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
+  if (!file || flock(file.get(), LOCK_EX) != 0) prof::throw_errno("cannot count the laps of " + stop_file);
+  uint64_t begun = 0;  // Some rank has begun this many laps. The new file is empty.
+  if (pread(file.get(), &begun, sizeof begun, 0) < 0) prof::throw_errno("cannot read the laps of " + stop_file);
+  if (lap < begun) return true;
+  return access(stop_file.c_str(), F_OK) != 0 && pwrite(file.get(), &++begun, sizeof begun, 0) > 0;
+}
+
 }  // namespace scenario

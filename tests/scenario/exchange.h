@@ -13,4 +13,7 @@ namespace scenario {
 std::map<int, CUdeviceptr> exchange_buffers(const std::string& job, int rank, const std::set<int>& targets,
                                             const std::set<int>& sources, CUdeviceptr own);
 
+/// Says whether a loop that runs until `stop_file` exists goes on. All ranks end it after the same number of laps.
+bool may_begin_lap(const std::string& stop_file, uint64_t lap);
+
 }  // namespace scenario

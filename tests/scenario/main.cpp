@@ -20,6 +20,7 @@
 
 #include "base/text.h"
 #include "base/thread_id.h"
+#include "exchange.h"
 #include "gpu.h"
 #include "graphs.h"
 #include "launcher/launcher.h"
@@ -361,6 +362,9 @@ class Runner {
     if (verb == "spin") gpu().spin(command.arguments[0], 1000 * static_cast<uint64_t>(command.number(1)), stream);
     if (verb == "repeat") {
       for (int left = command.number(0); left > 0; --left) run(command.body, stream);
+    }
+    if (verb == "repeat-until") {
+      for (uint64_t lap = 0; may_begin_lap(command.arguments[0], lap); ++lap) run(command.body, stream);
     }
     if (verb == "graph" || verb == "conditional-graph") capture(command);
     if (verb == "child-graph") capture_child(command, stream);

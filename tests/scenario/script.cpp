@@ -35,6 +35,7 @@ const std::map<std::string, Arity>& verbs() {
                                                   {"profiler-start", {0, 0}},
                                                   {"profiler-stop", {0, 0}},
                                                   {"repeat", {1, 1}},
+                                                  {"repeat-until", {1, 1}},
                                                   {"done", {0, 0}},
                                                   {"exit", {1, 1}},
                                                   {"signal", {1, 1}},
@@ -126,7 +127,7 @@ std::vector<Command> parse_block(std::istream& text, int& line, const Command* o
     }
     if (command.verb == "done" && opener == nullptr) command.fail("done without repeat");
     if (command.verb == "done") return commands;
-    if (command.verb == "repeat" || command.verb == "parallel" || command.verb == "nccl-group" ||
+    if (command.verb.starts_with("repeat") || command.verb == "parallel" || command.verb == "nccl-group" ||
         command.verb == "nccl-simulate" || command.verb.ends_with("graph"))
       command.body = parse_block(text, line, &command);
     commands.push_back(std::move(command));

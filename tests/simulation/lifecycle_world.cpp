@@ -9,6 +9,7 @@
 #include "lifecycle/run_lifecycle.h"
 #include "lifecycle_checker.h"
 #include "protocol/codec.h"
+#include "wire.h"
 
 namespace prof::simulation {
 namespace {
@@ -19,22 +20,6 @@ constexpr Duration kTimeStep = 20ms;
 constexpr Duration kTimeLimit = 180s;
 /// The launcher sends SIGTERM at the first failing status, and SIGKILL this much later.
 constexpr Duration kLauncherGrace = 1s;
-
-/// Carries one direction of a link, in order and with delays. An empty message closes the link.
-template <class Message>
-class Wire {
- public:
-  void put(std::optional<Message> message, Instant due) { queue_.emplace_back(due, std::move(message)); }
-  bool has_arrived(Instant now) const { return !queue_.empty() && queue_.front().first <= now; }
-  std::optional<Message> take() {
-    std::optional<Message> message = std::move(queue_.front().second);
-    queue_.pop_front();
-    return message;
-  }
-
- private:
-  std::deque<std::pair<Instant, std::optional<Message>>> queue_;
-};
 
 class SimulatedProf;
 

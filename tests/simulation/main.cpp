@@ -1,25 +1,28 @@
 // lockstep-simulation COUNT [FIRST [RANKS]] runs that many seeds of the gates.
 // lockstep-simulation lifecycle COUNT [FIRST] does so for the life cycle of a job's profs, from joining to exit.
+// lockstep-simulation captures COUNT [FIRST] does so for the captures of a job on standby.
 // With a COUNT of 1 it prints every event.
 
 #include <iostream>
 #include <string>
 
 #include "base/text.h"
+#include "capture_world.h"
 #include "lifecycle_world.h"
 #include "world.h"
 
 namespace {
 
-int simulate_lifecycles(int count, int first) {
+int simulate_jobs(const std::string& kind, int count, int first) {
+  const auto run_seed = kind == "lifecycle" ? prof::simulation::run_lifecycle_seed : prof::simulation::run_capture_seed;
   prof::simulation::EventCounts counts;
   for (int i = 0; i < count; ++i) {
     const uint64_t seed = static_cast<uint64_t>(first) + static_cast<uint64_t>(i);
     try {
-      prof::simulation::run_lifecycle_seed(seed, counts, count == 1 ? &std::cout : nullptr);
+      run_seed(seed, counts, count == 1 ? &std::cout : nullptr);
     } catch (const std::exception& error) {
-      std::cerr << "Seed " << seed << " failed: " << error.what()
-                << ". Replay it with: lockstep-simulation lifecycle 1 " << seed << '\n';
+      std::cerr << "Seed " << seed << " failed: " << error.what() << ". Replay it with: lockstep-simulation " << kind
+                << " 1 " << seed << '\n';
       return 1;
     }
   }
@@ -32,8 +35,9 @@ int simulate_lifecycles(int count, int first) {
 }  // namespace
 
 int main(int argc, char** argv) {
-  const bool is_lifecycle = argc > 1 && argv[1] == std::string("lifecycle");
-  if (is_lifecycle) {
+  const std::string kind = argc > 1 ? argv[1] : "";
+  const bool has_kind = kind == "lifecycle" || kind == "captures";
+  if (has_kind) {
     --argc;
     ++argv;
   }
@@ -41,10 +45,10 @@ int main(int argc, char** argv) {
   const int first = argc > 2 ? prof::parse_int(argv[2]).value_or(-1) : 0;
   const auto ranks = argc > 3 ? std::optional(prof::parse_int(argv[3]).value_or(0)) : std::nullopt;
   if (count < 1 || first < 0 || ranks.value_or(2) < 2) {
-    std::cerr << "usage: lockstep-simulation COUNT [FIRST [RANKS]] | lifecycle COUNT [FIRST]\n";
+    std::cerr << "usage: lockstep-simulation COUNT [FIRST [RANKS]] | lifecycle|captures COUNT [FIRST]\n";
     return 1;
   }
-  if (is_lifecycle) return simulate_lifecycles(count, first);
+  if (has_kind) return simulate_jobs(kind, count, first);
   prof::simulation::Tally tally;
   for (int i = 0; i < count; ++i) {
     const uint64_t seed = static_cast<uint64_t>(first) + static_cast<uint64_t>(i);

@@ -77,7 +77,7 @@ bool publish_file(const std::filesystem::path& path, std::string_view text, bool
   return placed;
 }
 
-std::string load_secret(const Environment& environment) try {
+std::string load_secret(const Environment& environment, const char* user) try {
   if (auto secret = environment(kSecretVariable); secret && !secret->empty()) return *secret;
   const auto directory = config_directory(environment);
   if (!directory) throw CommunicatorError("HOME is not set");
@@ -85,7 +85,7 @@ std::string load_secret(const Environment& environment) try {
   if (access(path.c_str(), F_OK) != 0) publish_file(path, random_text() + "\n", false);
   return read_key(path);
 } catch (const CommunicatorError& error) {
-  throw CommunicatorError(std::string("The tcp communicator needs a secret: ") + error.what() +
+  throw CommunicatorError(std::string(user) + " needs a secret: " + error.what() +
                           ". Set PROF_SECRET to the same long random text on every rank, or provide a key file that "
                           "all nodes can read (~/.config/prof/key, mode 0600).");
 }

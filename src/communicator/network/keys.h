@@ -23,8 +23,9 @@ struct JobKeys {
 
 JobKeys derive_keys(std::string_view secret, std::string_view job);
 
-/// Reads PROF_SECRET, or else the key file, which is made if there is none. Throws CommunicatorError.
-std::string load_secret(const Environment& environment);
+/// Reads PROF_SECRET, or else the key file, which is made if there is none. Throws a CommunicatorError, which names the
+/// `user` of the secret.
+std::string load_secret(const Environment& environment, const char* user = "The tcp communicator");
 
 /// Makes a file that only its owner can read, whole or not at all. Returns false if it exists, unless `replace`.
 bool publish_file(const std::filesystem::path& path, std::string_view text, bool replace);

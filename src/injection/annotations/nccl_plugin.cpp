@@ -8,6 +8,7 @@
 #include <charconv>
 #include <cstddef>
 #include <cstring>
+#include <memory>
 #include <string_view>
 
 #include "injection/annotations/nvtx_thread.h"
@@ -160,8 +161,12 @@ int stop_event(void* handle) noexcept try {
 
 int change_event(void* /*handle*/, int /*state*/, void* /*details*/) noexcept { return kSuccess; }
 
-int close_comm_rank(void* context) noexcept {
-  delete static_cast<CommRank*>(context);
+int close_comm_rank(void* context) noexcept try {
+  const std::unique_ptr<CommRank> comm_rank(static_cast<CommRank*>(context));
+  if (auto* listener = process_state().listener.load(); listener && comm_rank)
+    listener->on_communicator_closed(comm_rank->communicator, comm_rank->rank);
+  return kSuccess;
+} catch (const std::exception&) {
   return kSuccess;
 }
 

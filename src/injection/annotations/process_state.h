@@ -23,6 +23,8 @@ class AnnotationListener {
   virtual void on_group_end(bool begins) noexcept = 0;
   /// NCCL has made a communicator. NVTX and the plugin may both report the same one.
   virtual void on_communicator(const CommunicatorJoined& joined) = 0;
+  /// NCCL has destroyed or aborted that rank of a communicator. Only the plugin reports this.
+  virtual void on_communicator_closed(uint64_t communicator, int comm_rank) = 0;
   /// NCCL has chosen an algorithm and protocol for a new kind of call. This may run in a host function that a kernel
   /// waits for, so it must not call CUDA or take a lock that a launch holds.
   virtual void on_nccl_choice(const NcclChoice& choice) = 0;

@@ -1,6 +1,7 @@
 #include "injection/backend/cuda_context.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/poll.h"
 #include "chips/counter_config.h"
@@ -103,7 +104,10 @@ class CuptiCounters : public CounterBackend {
   std::optional<double> take_duration_ns(uint32_t correlation_id, uint64_t symbol) override {
     return activity_timer::take_ns(correlation_id, symbol);
   }
-  void send_module(uint32_t checksum) override { CubinKeeper::instance().send(checksum, rank_); }
+  void send_module(uint32_t checksum) override {
+    // In a capture the head asks one rank for it.
+    if (!rank_.settings().is_capture()) CubinKeeper::instance().send_once(checksum, rank_);
+  }
 
  private:
   void plan_metrics() {
@@ -145,9 +149,17 @@ CUresult sticky_error() {
   return state;
 }
 
+/// A hasher's stream and module last as long as their context, so each capture takes over those of the last.
+DeviceHasher& hasher_of(uint32_t context) {
+  static Mutex mutex{LockLevel::kLeaf};
+  static auto& hashers = *new std::map<uint32_t, DeviceHasher>();
+  const std::lock_guard lock(mutex);
+  return hashers[context];
+}
+
 class CudaContext : public GpuContext {
  public:
-  CudaContext(CUcontext handle, Rank& rank) : handle_(handle), rank_(rank) {}
+  CudaContext(CUcontext handle, uint32_t id, Rank& rank) : handle_(handle), rank_(rank), hasher_(hasher_of(id)) {}
 
   CUcontext handle() const override { return handle_; }
   ContextScope make_current() override { return push_context(handle_); }
@@ -210,14 +222,14 @@ class CudaContext : public GpuContext {
   Rank& rank_;
   std::optional<LaunchStats> stats_;
   std::optional<CudaEvent> idle_event_;
-  DeviceHasher hasher_;
+  DeviceHasher& hasher_;
   Snapshot snapshot_{hasher_};
 };
 
 }  // namespace
 
-std::unique_ptr<GpuContext> make_cuda_context(CUcontext handle, Rank& rank) {
-  return std::make_unique<CudaContext>(handle, rank);
+std::unique_ptr<GpuContext> make_cuda_context(CUcontext handle, uint32_t id, Rank& rank) {
+  return std::make_unique<CudaContext>(handle, id, rank);
 }
 
 }  // namespace prof

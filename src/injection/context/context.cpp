@@ -167,6 +167,7 @@ void Context::before_destroy(Duration timeout) {
   mark_destroyed();
   passes_.reset();
   gpu().close();
+  closed_ = true;
 }
 
 void Context::mark_destroyed() {

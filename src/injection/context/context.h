@@ -96,11 +96,13 @@ class Context {
   bool await_idle(Duration timeout);
   /// Closes the open pass and frees the counters. Returns false if kernels that are still running prevent that.
   bool flush(Duration timeout);
-  /// Frees all that the agent holds in the context, ahead of the call that destroys it.
+  /// Frees all that the agent holds in the context, ahead of the call that destroys it or at the end of a capture.
   void before_destroy(Duration timeout);
   /// After this, no CUDA call is made on the context.
   void mark_destroyed();
   bool is_destroyed() const { return destroyed_; }
+  /// True if it was marked as destroyed with no `before_destroy`. Freeing what it holds could then crash the program.
+  bool is_dangling() const { return destroyed_ && !closed_; }
 
  private:
   void admit_slowly();
@@ -112,6 +114,7 @@ class Context {
   std::atomic<uint64_t> synchronisations_ = 0;
   std::atomic<bool> opening_ = false;
   std::atomic<bool> destroyed_ = false;
+  std::atomic<bool> closed_ = false;
 
   TimedMutex mutex_{LockLevel::kContext};
   std::optional<PassDriver> passes_;

@@ -189,7 +189,7 @@ bool PassDriver::flush(Duration timeout) {
   if (context_.slot.is_held()) return false;
   free_borrowed_memory();
   context_.gpu->free_host_memory();
-  return closed && release_counters(kGlance) && !results().awaits_timings();
+  return closed && release_counters(std::max<Duration>(timeout, kGlance)) && !results().awaits_timings();
 }
 
 }  // namespace prof

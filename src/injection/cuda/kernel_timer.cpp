@@ -73,7 +73,7 @@ void start(CUcontext context) {
     records().conflict = Conflict::kWeGaveWay;
     return;
   }
-  [[maybe_unused]] static const CUptiResult once = receive_activity(kBufferBytes, keep);
+  receive_activity(kBufferBytes, keep);  // A trace may have had the records meanwhile.
   const std::lock_guard lock(records().mutex);
   records().timing.insert(context);
 }

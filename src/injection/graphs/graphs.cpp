@@ -43,6 +43,11 @@ void Graphs::note_launch(CUgraphExec graph, CUstream stream) {
   PROF_CALL(cuEventRecord, last_launches_.at(graph).get(), stream);
 }
 
+bool Graphs::knows_last_launch(CUgraphExec graph) {
+  const std::lock_guard lock(mutex_);
+  return last_launches_.contains(graph);
+}
+
 void Graphs::forget_launches(CUcontext context) {
   const std::lock_guard lock(mutex_);
   std::erase_if(last_launches_,

@@ -23,6 +23,7 @@ class Graphs {
   /// that we make node by node. So we record an event after each launch, and make the next one wait for it.
   void await_last_launch(CUgraphExec graph, CUstream stream);
   void note_launch(CUgraphExec graph, CUstream stream);
+  bool knows_last_launch(CUgraphExec graph);
   /// Destroys those events ahead of their context. A null context stands for all.
   void forget_launches(CUcontext context);
 

@@ -54,11 +54,11 @@ bool is_skipped(const FilteredLaunch& launch, const LaunchInfo& info) {
 
 }  // namespace
 
-LaunchPipeline::LaunchPipeline(ProfConnection& connection, const ProcessMemory& memory,
+LaunchPipeline::LaunchPipeline(Rank& rank, ProfConnection& connection, const ProcessMemory& memory,
                                std::function<std::vector<Context*>()> contexts)
-    : rank_(connection.rank()),
+    : rank_(rank),
       memory_(memory),
-      gates_(connection),
+      gates_(connection, rank),
       strategy_(make_replay_strategy({rank_, gates_, selector_, policy_, std::move(contexts)})) {}
 
 std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const LaunchInfo& info) {
@@ -71,6 +71,7 @@ std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const Laun
   const bool goes_ahead = is_skipped(selected, info) || policy_.runs_free(selected) || context.capturing();
   MeasureSlot::Hold slot = goes_ahead ? nullptr : context.acquire_slot();
   if (!slot) {
+    if (!is_skipped(selected, info)) policy_.note_launch(selected, false);
     if (!selected.is_gated()) return nullptr;
     unheld_.add({.kernel = std::move(arrival.kernel),
                  .group = std::move(arrival.group),
@@ -80,10 +81,12 @@ std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const Laun
   }
   if (!selected.is_after_window) selector_.note_arrival();
   policy_.learn_passes(context);
-  arrival.intent = strategy_->intend(selected);
+  arrival.intent = intend(selected);
+  policy_.note_launch(selected, arrival.intent != Intent::kSyncOnly || selected.is_on_trial);
 
   // 2. Drain, 3. gate, 4. begin.
-  const bool has_gate = arrival.intent != Intent::kSyncOnly || selected.is_gated() || selected.standing.in_batch;
+  const bool has_gate =
+      arrival.intent != Intent::kSyncOnly || selected.is_gated() || selected.standing.in_batch || selected.is_on_trial;
   std::unique_ptr<Measurement> measurement;
   if (has_gate) {
     drain(selected);
@@ -98,14 +101,30 @@ std::unique_ptr<ActiveLaunch> LaunchPipeline::enter(Context& context, const Laun
   if (selected.communicates() && !is_replayed) context.lock()->hang_watch().expect(selected.kernel(), info.call.stream);
   selected.record.had_start_barrier = measurement && measurement->starts_together();
   if (has_gate) arrival_timer_.start(selected.record, selected.release);
-  if (!measurement && !selected.communicates() && selected.release.release_id == 0) return nullptr;
+  if (!measurement && !selected.communicates() && selected.release.release_id == 0 && !selected.is_on_trial)
+    return nullptr;
   return std::make_unique<ActiveLaunch>(context, leave_gate(selected), std::move(slot), std::move(measurement));
 }
 
+Intent LaunchPipeline::intend(SelectedLaunch& selected) {
+  const LaunchTrials::Verdict verdict = trials_.verdict_on(selected);
+  if (verdict == LaunchTrials::Verdict::kEnds) return strategy_->intend(selected);
+  if (verdict == LaunchTrials::Verdict::kMayNotEnd || selected.is_sync_only) return Intent::kSyncOnly;
+  selected.is_on_trial = true;
+  // The stretch that a program marks may have no second launch. Counters need not block, but the samplers do.
+  const Settings& settings = rank_.settings();
+  if (settings.capture == CaptureOrigin::kProgram && !settings.wants_code() && !settings.wants(SamplerKind::kTimeline))
+    return strategy_->intend(selected);
+  selected.standing.mid_step = true;  // The group has to go on gating this work.
+  return Intent::kSyncOnly;
+}
+
 ActiveLaunch::OnReturn LaunchPipeline::leave_gate(SelectedLaunch& selected) {
+  auto trial = selected.is_on_trial && selected.arrival.ready ? trials_.try_out(selected) : nullptr;
   const bool is_charged = selected.arrival.intent != Intent::kSyncOnly && !selected.is_in_steady_step();
   return [this, is_charged, record = std::move(selected.record), gate = std::move(selected.release),
-          released_at = selected.released_at](bool /*succeeded*/) {
+          released_at = selected.released_at, trial = std::move(trial)](bool succeeded) {
+    if (trial && succeeded) trial();
     if (gate.release_id != 0) arrival_timer_.finish(record, gate);
     if (is_charged) policy_.spend(Clock::now() - released_at);
   };

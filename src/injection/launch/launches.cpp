@@ -19,7 +19,7 @@ std::unique_ptr<ActiveLaunch> admitted(Context& context, std::unique_ptr<ActiveL
   return launch;
 }
 
-NodeRunner& node_runner(const Context& context) { return per_thread<std::map<const Context*, NodeRunner>>()[&context]; }
+NodeRunner& node_runner(const Context& context) { return per_thread<std::map<uint32_t, NodeRunner>>()[context.id()]; }
 
 /// Returns why the graph cannot be run node by node, or "".
 std::string obstacle_to_nodes(Context& context, const GraphPlan& plan) {
@@ -33,7 +33,7 @@ std::string obstacle_to_nodes(Context& context, const GraphPlan& plan) {
 }  // namespace
 
 std::unique_ptr<ActiveLaunch> Launches::enter(Context& context, const LaunchEntry& entry) {
-  DeviceGroup& group = per_thread<DeviceGroup>();
+  DeviceGroup& group = per_thread_and_capture<DeviceGroup>();
   if (entry.call.function == nullptr || context.capturing() || !group.is_too_late_for_calls(context))
     return admitted(context, route(context, entry));
   const bool by_range = rank_.settings().by_range();
@@ -41,20 +41,21 @@ std::unique_ptr<ActiveLaunch> Launches::enter(Context& context, const LaunchEntr
 }
 
 void Launches::on_group_end(bool begins) {
-  DeviceGroup& group = per_thread<DeviceGroup>();
+  DeviceGroup& group = per_thread_and_capture<DeviceGroup>();
   if (!begins) return group.finish();
   if (!rank_.stopped() && !rank_.settings().by_range() && !rank_.settings().trace) group.prepare(pipeline_);
 }
 
 std::unique_ptr<ActiveLaunch> Launches::route(Context& context, const LaunchEntry& entry) {
   const LaunchCall& call = entry.call;
-  if ((call.function == nullptr && call.graph == nullptr) || rank_.stopped()) return nullptr;
+  if (call.function == nullptr && call.graph == nullptr) return nullptr;
   if (context.capturing() && is_captured(call.stream)) {
     selector_.filter_stats().count(RejectReason::kCaptured);
     return std::make_unique<ActiveLaunch>(context, [this, stream = call.stream](bool succeeded) {
       if (succeeded) graphs_.captured(stream, per_thread<NvtxThread>().nccl().current());
     });
   }
+  if (rank_.stopped()) return nullptr;
   if (rank_.settings().by_range()) return route_in_range(context, entry);
   if (call.graph != nullptr) return route_graph(context, entry);
   return pipeline_.enter(context, {call, entry.symbol, entry.driver_call.correlation_id});
@@ -93,7 +94,9 @@ std::unique_ptr<ActiveLaunch> Launches::route_graph(Context& context, const Laun
   const bool is_selected = (whole && selector_.passes(graph_name_)) || selector_.may_select(*plan);
   const bool by_node = is_selected && !whole && !context.capturing();
   const std::string obstacle = by_node ? obstacle_to_nodes(context, *plan) : "";
-  const bool is_only_counted = by_node && obstacle.empty() && selector_.is_before_window();
+  // A launch from before a capture may still be running on another stream, and only the driver can wait for that.
+  const bool follows_unseen_launch = rank_.settings().is_capture() && !graphs_.knows_last_launch(call.graph);
+  const bool is_only_counted = by_node && obstacle.empty() && (selector_.is_before_window() || follows_unseen_launch);
   if (is_only_counted) count_nodes(context, *plan, entry);
   if (!is_selected || is_only_counted || (!whole && !by_node)) {
     if (!keeps_order || !plan->opaque.empty()) return nullptr;

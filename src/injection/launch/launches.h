@@ -19,10 +19,8 @@ struct LaunchEntry {
 /// or only a capture. Any thread may use it.
 class Launches {
  public:
-  Launches(Rank& rank, LaunchPipeline& pipeline, ProcessMemory& memory)
-      : rank_(rank), pipeline_(pipeline), graphs_(memory.memory) {}
+  Launches(Rank& rank, LaunchPipeline& pipeline, Graphs& graphs) : rank_(rank), pipeline_(pipeline), graphs_(graphs) {}
 
-  Graphs& graphs() { return graphs_; }
   ActiveRanges& ranges() { return ranges_; }
 
   /// Called from the call's entry callback. The exit callback has to finish the ActiveLaunch or, if there is none,
@@ -35,7 +33,7 @@ class Launches {
   std::unique_ptr<ActiveLaunch> route(Context& context, const LaunchEntry& entry);
   std::unique_ptr<ActiveLaunch> route_in_range(Context& context, const LaunchEntry& entry);
   std::unique_ptr<ActiveLaunch> route_graph(Context& context, const LaunchEntry& entry);
-  /// Counts a graph's kernels for their gates, ahead of a launch that --delay or --top leaves to the driver.
+  /// Counts a graph's kernels for their gates, ahead of a launch that is left to the driver.
   void count_nodes(Context& context, const GraphPlan& plan, const LaunchEntry& entry);
   void run_by_node(Context& context, const LaunchInfo& graph, const DriverCall& driver_call);
   CUresult run_node(Context& context, const LaunchInfo& graph, size_t index, CUstream stream,
@@ -44,7 +42,7 @@ class Launches {
   Rank& rank_;
   LaunchPipeline& pipeline_;
   LaunchSelector& selector_ = pipeline_.selector();
-  Graphs graphs_;
+  Graphs& graphs_;
   ActiveRanges ranges_{rank_.settings(), selector_.window()};
   const KernelName graph_name_{"graph", "graph", "graph"};
 };

@@ -14,7 +14,7 @@ class GateClient {
   /// Gives up the context's counters. It is called if another rank of the gate needs them.
   using Yield = std::function<void()>;
 
-  explicit GateClient(ProfConnection& connection) : connection_(connection), rank_(connection.rank()) {}
+  GateClient(ProfConnection& connection, Rank& rank) : connection_(connection), rank_(rank) {}
 
   /// Sends an arrival or a step of a replay, and waits for its release.
   template <class Question>
@@ -50,14 +50,14 @@ class GateClient {
   template <class Answer, class Question>
   Answer ask(Question question, const Yield& yield) {
     const uint64_t ticket = question.ticket = connection_.answers().expect();
-    connection_.send(std::move(question));
+    rank_.send(std::move(question));
     connection_.spin_for_answer(ticket);
     // The head opens every gate by itself, after the start-up gate and a handover at the latest. This is the backstop.
     const Settings& settings = rank_.settings();
     const Duration timeout = from_seconds(2 * settings.lockstep_timeout_s + settings.communicator_timeout_s + 20);
     auto message = connection_.answers().await(ticket, Clock::now() + timeout, yield);
     if (auto* answer = message ? std::get_if<Answer>(&*message) : nullptr) return std::move(*answer);
-    connection_.give_up("a gate was never answered");
+    if (!rank_.stopped()) connection_.stop_profiling("a gate was never answered");
     return {};
   }
 

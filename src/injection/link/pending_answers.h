@@ -59,7 +59,13 @@ class PendingAnswers {
     return true;
   }
 
-  /// Ends all waits, now and later.
+  /// Lets the questions of the next capture wait again.
+  void resume() {
+    const std::lock_guard lock(mutex_);
+    stopped_ = false;
+  }
+
+  /// Ends all waits, now and until `resume`.
   void stop() {
     const std::lock_guard lock(mutex_);
     stopped_ = true;

@@ -60,6 +60,10 @@ AgentConfig await_config(Link& link, Instant deadline) {
 
 ProfConnection::ProfConnection(const std::string& socket) : rank_(join(socket), *this) {
   start_debug_log(lower_case(rank_.name()) + " agent");
+}
+
+void ProfConnection::start(StandbyListener* standby) {
+  standby_ = standby;
   start_agent_thread("prof-link", [this] {
     try {
       listen();
@@ -89,12 +93,30 @@ RankConfig ProfConnection::join(const std::string& socket) {
           .job_began = Instant(std::chrono::nanoseconds(config.job_began_ns - clock_offset_ns))};
 }
 
+void ProfConnection::set_capture(std::shared_ptr<Rank> capture) {
+  if (capture) answers_.resume();
+  const std::lock_guard lock(capture_mutex_);
+  capture_.swap(capture);
+}
+
+std::shared_ptr<Rank> ProfConnection::profiled_rank() {
+  const std::lock_guard lock(capture_mutex_);
+  return capture_ ? capture_ : std::shared_ptr<Rank>(std::shared_ptr<Rank>(), &rank_);
+}
+
+bool ProfConnection::try_to_send(const AgentToProf& message, Duration timeout) {
+  const std::string bytes = encode<AgentToProf>(message);
+  const std::lock_guard lock(sending_);
+  return link_->send(bytes, Clock::now() + timeout);
+}
+
 void ProfConnection::send(AgentToProf message) {
   const std::string bytes = encode<AgentToProf>(message);
   const std::lock_guard lock(sending_);
   // A rank that ends without an AgentExit counts as lost, so the gap shows either way.
   if (!report_gap() && peek<AgentExit>(message) != nullptr) return;
-  const Duration timeout = rank_.stopped() ? 1s : from_seconds(rank_.settings().communicator_timeout_s);
+  Duration timeout = standby_ != nullptr ? kCaptureSilence : from_seconds(rank_.settings().communicator_timeout_s);
+  if (rank_.stopped()) timeout = 1s;
   if (link_->send(bytes, Clock::now() + timeout)) return;
   constexpr const char* kFull = "it takes no more messages";
   give_up(kFull);
@@ -138,14 +160,25 @@ void ProfConnection::spin_for_answer(uint64_t ticket) {
   for (auto event = link_->receive(kOnlyPrepare); event && handle(*event);) event = link_->receive(kOnlyPrepare);
 }
 
+// Silence is counted in beats rather than by the clock, so that a suspended job survives.
+void ProfConnection::beat() {
+  const Heartbeat heartbeat = profiled_rank()->activity().heartbeat();
+  const Duration silence = ++silent_beats_ * kHeartbeatInterval;
+  if (standby_ == nullptr) {
+    send(heartbeat);
+    if (silence > from_seconds(rank_.settings().communicator_timeout_s) + 1s) give_up("it has gone silent");
+  } else if (silence > kCaptureSilence) {
+    stop_profiling("its prof has gone silent");  // It may come back, and serve later captures.
+  } else {
+    try_to_send(heartbeat, 0s);
+  }
+}
+
 void ProfConnection::listen() {
   for (Instant next_beat = Clock::now();; wait_readable(link_->descriptor(), next_beat)) {
     if (Clock::now() >= next_beat) {
-      send(rank_.activity().heartbeat());
+      beat();
       next_beat = Clock::now() + kHeartbeatInterval;
-      // Silence is counted in beats rather than by the clock, so that a suspended job survives.
-      if (++silent_beats_ * kHeartbeatInterval > from_seconds(rank_.settings().communicator_timeout_s) + 1s)
-        give_up("it has gone silent");
     }
     const std::lock_guard reading(reading_);
     while (const auto event = link_->receive({})) {
@@ -169,28 +202,39 @@ bool ProfConnection::handle(const Event& event) {
         answers_.deliver(ticket, std::move(answer));
       },
       [&](const YieldRequest& request) {
-        if (!answers_.request_yield(request.ticket)) rank_.set_yield_request(request.context, true);
+        if (!answers_.request_yield(request.ticket)) profiled_rank()->set_yield_request(request.context, true);
       },
       [&](const StopProfiling&) {
-        rank_.stop();
+        profiled_rank()->stop();
         answers_.stop();
       },
       [&](const AgentConfig& config) {
         rank_.renumber(config.rank, config.is_rank_certain);
+        profiled_rank()->renumber(config.rank, config.is_rank_certain);
         if (is_debug_log_on()) start_debug_log(lower_case(rank_.name()) + " agent");
       },
-      [&](const CostsRequest&) { rank_.ask_for_tally(); },
-      [&](const TopChoice& choice) { rank_.set_top_choice(choice); }, [](const KeepAlive&) {});
+      [&](const CostsRequest&) { profiled_rank()->ask_for_tally(); },
+      [&](const TopChoice& choice) { profiled_rank()->set_top_choice(choice); },
+      [&](StandbyOrder& order) {
+        if (standby_ != nullptr) standby_->on_order(order);
+      },
+      [](const KeepAlive&) {});
   return true;
+}
+
+void ProfConnection::stop_profiling(const char* why) {
+  standby_ != nullptr ? standby_->on_link_trouble(why) : give_up(why);
 }
 
 void ProfConnection::give_up(const char* why) {
   if (!rank_.stop()) return;
+  if (standby_ != nullptr) standby_->on_link_trouble(why);
   gap_ = why;
   // There may be nobody left to print it for us.
-  log_to_stderr(LogLevel::kError, fmt::format("{} has lost its prof: {}. The program goes on unprofiled; the "
-                                              "report has what was measured so far.",
-                                              rank_.name_and_host(), why));
+  const char* outlook =
+      standby_ != nullptr ? ", and can no longer be captured" : " unprofiled; the report has what was measured so far";
+  log_to_stderr(LogLevel::kError,
+                fmt::format("{} has lost its prof: {}. The program goes on{}.", rank_.name_and_host(), why, outlook));
   answers_.stop();
 }
 

@@ -20,6 +20,11 @@ class NcclChoices {
     return choices_.insert(choice).second;
   }
 
+  std::vector<NcclChoice> all() const {
+    const std::lock_guard lock(mutex_);
+    return {choices_.begin(), choices_.end()};
+  }
+
   /// Returns the choices for calls with this one's communicator, operation and size.
   std::vector<NcclChoice> find(const NcclCall& call) const {
     const auto is_for_call = [&](const NcclChoice& choice) {

@@ -12,10 +12,18 @@ namespace prof {
 void NvtxRanges::configure(const Settings& settings, Window& window) {
   const std::lock_guard lock(mutex_);
   stack_is_shared_ = settings.process_wide_stack;
-  tracks_pushes_ = settings.process_wide_stack || !settings.nvtx.empty();
+  tracks_pushes_ = settings.process_wide_stack || !settings.nvtx.empty() || settings.is_capture();
   if (!window.counts_ranges()) return;
   window.begin_inside({stack_, list_open()});
   window_ = &window;
+}
+
+void NvtxRanges::stand_by() {
+  const std::lock_guard lock(mutex_);
+  stack_is_shared_ = false;
+  window_ = nullptr;
+  seen_keys_.clear();
+  newly_seen_.clear();
 }
 
 void NvtxRanges::note_seen(const NvtxRange& range, bool pushed) {

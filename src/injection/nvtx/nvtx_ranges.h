@@ -20,8 +20,10 @@ class NvtxRanges {
   using Id = uint64_t;
   static constexpr Id kUntracked = 0;
 
-  /// Applies the settings. The window numbers the ranges from now on, and has to outlive all threads.
+  /// Applies the settings. The window numbers the ranges from now on, until the next call of either function.
   void configure(const Settings& settings, Window& window);
+  /// Goes on tracking all pushes, as the next capture may need to know the ranges that it begins in.
+  void stand_by();
   /// Returns true if --nvtx-push-pop-scope gives all threads one stack.
   bool stack_is_shared() const { return stack_is_shared_.load(std::memory_order_relaxed); }
 

@@ -8,6 +8,7 @@
 
 #include "base/thread_id.h"
 #include "injection/support/mutex.h"
+#include "injection/support/published.h"
 #include "model/limits.h"
 #include "model/timing.h"
 
@@ -21,18 +22,29 @@ class RangeLog {
 
   /// Says on the thread that has just opened a range whether to log it.
   using Test = std::function<bool()>;
-  /// The test has to last as long as the process. The ranges that have ended by now are dropped.
+  /// The test has to last until `reset` has returned true. The ranges that have ended by now are dropped.
   void filter(const Test& test) {
-    test_ = &test;
+    test_.publish(&test);
     const std::lock_guard lock(mutex_);
     ended_.clear();
   }
+  void turn_on() { is_on_ = true; }
   void turn_off() { is_on_ = false; }
+  /// Turns the log off, and forgets its ranges and its test. Returns false while a thread is still in that test.
+  bool reset() {
+    is_on_ = false;
+    test_.withdraw();
+    const std::lock_guard lock(mutex_);
+    open_.clear();
+    ended_ = std::vector<TraceEvent>();
+    dropped_ = 0;
+    return test_.is_unused();
+  }
 
   /// `id` has to be unique among the process's ranges of that kind.
   void open(TraceEvent::Kind kind, uint64_t id, const NvtxRange& range) {
     if (!is_on_) return;
-    if (const Test* test = test_; test != nullptr && !(*test)()) return;
+    if (const auto test = test_.use(); test && !(*test)()) return;
     static thread_local auto thread = static_cast<uint32_t>(thread_id());
     TraceEvent event{kind, thread, range.name.substr(0, limits::kNvtxNameBytes), range.domain};
     const std::lock_guard lock(mutex_);
@@ -75,7 +87,7 @@ class RangeLog {
   friend struct ProcessState;  // For its fork handlers.
 
   std::atomic<bool> is_on_;
-  std::atomic<const Test*> test_ = nullptr;
+  Published<const Test> test_;
   std::atomic<uint64_t> last_id_ = 0;
   std::atomic<uint64_t> dropped_ = 0;
   Mutex mutex_{LockLevel::kLeaf};

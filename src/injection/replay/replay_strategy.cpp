@@ -96,7 +96,7 @@ PassRequest ReplayStrategy::make_request(const SelectedLaunch& selected) const {
           .index = selected.index,
           .correlation_id = info.correlation_id,
           .stream = info.call.stream,
-          .may_block = selected.is_kernel() && info.foreseen_calls == nullptr &&
+          .may_block = selected.is_kernel() && !selected.is_on_trial && info.foreseen_calls == nullptr &&
                        (!selected.communicates() || peers_are_launching),
           .flushes_caches = settings().flush_caches.value_or(as_if_replayed),
           .begins_range = info.workload == Workload::kRange,

@@ -16,8 +16,22 @@ class ResultPolicy {
 
   /// Finds out from a context's counters whether a result takes several passes. The caller holds the MeasureSlot.
   void learn_passes(Context& context) {
-    if (settings_.once_per_work && !once_per_work_) once_per_work_ = context.lock()->collector().needs_several_passes();
+    if (!settings_.once_per_work || once_per_work_) return;
+    // A command's capture has to come to an end, whatever the passes.
+    once_per_work_ = settings_.capture == CaptureOrigin::kCommand || context.lock()->collector().needs_several_passes();
   }
+
+  /// Call it for each launch that is inside the window, and say whether that `needs_more` of this rank.
+  void note_launch(const SelectedLaunch& selected, bool needs_more) {
+    if (!once_per_work_) return;
+    const bool is_idle = !needs_more && selected.is_in_steady_step();
+    if (!is_idle) idle_launches_ = 0;
+    const auto& place = selected.identity.place;
+    if (is_idle && place && ++idle_launches_ >= std::max(2 * place->step->size(), kLeastIdleLaunches))
+      has_covered_step_ = true;
+  }
+  /// True once the job's step has gone round twice with nothing left to measure in it.
+  bool has_covered_step() const { return has_covered_step_; }
 
   bool wants_new_result(const SelectedLaunch& selected) {
     TopSelection* top = selector_.top();
@@ -59,9 +73,14 @@ class ResultPolicy {
   }
 
  private:
+  /// A short sequence may be an inner loop of the step.
+  static constexpr size_t kLeastIdleLaunches = 64;
+
   const Settings& settings_;
   LaunchSelector& selector_;
   std::atomic<bool> once_per_work_ = false;
+  std::atomic<size_t> idle_launches_ = 0;
+  std::atomic<bool> has_covered_step_ = false;
   Mutex mutex_{LockLevel::kLeaf};
   StartupBudget budget_{Clock::now()};
 };

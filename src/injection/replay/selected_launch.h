@@ -12,6 +12,7 @@ struct SelectedLaunch : FilteredLaunch {
   const LaunchInfo& info;
   ReplaySafety safety;
   bool is_nccl = false;
+  bool is_on_trial = false;  ///< It is not yet known to end while its thread is held: see LaunchTrials.
   WorkModel::Identity identity;
   /// The key of the launch's result. It is the identity's, unless the result goes by the alias or by `slot`.
   WorkKey work = 0;

@@ -17,10 +17,14 @@ void CubinKeeper::unloading(CUcontext context, const ModuleImage& module) {
   if (const auto gone = copies_.extract({context, module.id})) kept_bytes_ -= gone.mapped().bytes.size();
 }
 
-void CubinKeeper::send(uint32_t checksum, Rank& rank) {
+void CubinKeeper::send_once(uint32_t checksum, Rank& rank) {
+  if (const std::lock_guard lock(mutex_); !sent_.insert(checksum).second) return;
+  send(checksum, rank.sink());
+}
+
+void CubinKeeper::send(uint32_t checksum, MessageSink& sink) {
   constexpr size_t kPartBytes = limits::kMessageBytes / 4;
   const std::lock_guard lock(mutex_);
-  if (sent_.contains(checksum)) return;
   for (auto& [id, copy] : copies_) {
     CUpti_GetCubinCrcParams query{
         .size = CUpti_GetCubinCrcParamsSize, .cubinSize = copy.bytes.size(), .cubin = copy.bytes.data()};
@@ -28,8 +32,7 @@ void CubinKeeper::send(uint32_t checksum, Rank& rank) {
       copy.checksum = static_cast<uint32_t>(query.cubinCrc);
     if (copy.checksum != checksum) continue;
     for (size_t offset = 0; offset < copy.bytes.size(); offset += kPartBytes)
-      rank.send(CubinPart{checksum, offset, copy.bytes.substr(offset, kPartBytes)});
-    sent_.insert(checksum);
+      sink.send(CubinPart{checksum, offset, copy.bytes.substr(offset, kPartBytes)});
     return;
   }
 }

@@ -21,8 +21,9 @@ class CubinKeeper {
 
   void loaded(CUcontext context, const ModuleImage& module);
   void unloading(CUcontext context, const ModuleImage& module);
-  /// Sends the module with that checksum, unless it has been sent before or was not kept.
-  void send(uint32_t checksum, Rank& rank);
+  /// Sends the module with that checksum, unless it was not kept.
+  void send(uint32_t checksum, MessageSink& sink);
+  void send_once(uint32_t checksum, Rank& rank);
 
  private:
   struct Copy {

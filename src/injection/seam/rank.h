@@ -110,13 +110,17 @@ class Rank {
     const Number now = number_;
     return now.is_certain ? "Rank " + std::to_string(now.rank) : "Process " + std::to_string(config_.process.pid);
   }
+  bool is_number_certain() const { return number_.load().is_certain; }
   std::string name_and_host() const { return name() + " on " + config_.process.host; }
   const Settings& settings() const { return config_.settings; }
   int64_t clock_offset_ns() const { return config_.clock_offset_ns; }
-  Instant job_began() const { return config_.job_began; }
+  Instant job_began() const { return job_began_; }
+  /// A capture counts its time from when the ranks are let go. Call this before any thread asks for that.
+  void begin_at(Instant start) { job_began_ = start; }
   /// Returns the time by `prof`'s clock.
   int64_t now_ns() const { return to_nanoseconds(Clock::now()) + clock_offset_ns(); }
 
+  MessageSink& sink() { return sink_; }
   void send(AgentToProf message) { sink_.send(std::move(message)); }
   /// Sends a notice for the user, once however often it is called with that text.
   void tell(Notice::Level level, const std::string& text) {
@@ -160,6 +164,7 @@ class Rank {
 
   const RankConfig config_;
   std::atomic<Number> number_{{config_.process.rank, config_.is_rank_certain}};
+  Instant job_began_ = config_.job_began;
   MessageSink& sink_;
   Activity activity_;
   std::atomic<bool> stopped_ = false;

@@ -65,6 +65,11 @@ LaunchSelector::LaunchSelector(Rank& rank)
   process_state().ranges.configure(settings_, window_);
 }
 
+void LaunchSelector::follow_start() {
+  time_window_ = TimeWindow(settings_, rank_.job_began());
+  window_end_ = GatedWindowEnd(settings_, time_window_);
+}
+
 bool LaunchSelector::comes_early() {
   return early_launches_.load(std::memory_order_relaxed) < settings_.skip_before_match &&
          early_launches_++ < settings_.skip_before_match;
@@ -89,7 +94,7 @@ void LaunchSelector::note_open_gate() {
 
 bool LaunchSelector::rejects_at_once(CUfunction function, const char* symbol) {
   if (!has_shortcut_ || function == nullptr) return false;
-  auto& filters = per_thread<ThreadFilters>();
+  auto& filters = per_thread_and_capture<ThreadFilters>();
   const KernelName* name = filters.kernels.selected(function, symbol, selection_, filter_stats_);
   if (filters.kernels.is_followed(function)) return false;
   if (name == nullptr) {
@@ -109,7 +114,7 @@ bool LaunchSelector::rejects_at_once(CUfunction function, const char* symbol) {
 
 std::optional<FilteredLaunch> LaunchSelector::filter(Context& context, const LaunchInfo& info) {
   const bool early = comes_early();
-  auto& filters = per_thread<ThreadFilters>();
+  auto& filters = per_thread_and_capture<ThreadFilters>();
   const KernelName* name = info.name;
   if (name == nullptr) name = filters.kernels.selected(info.call.function, info.symbol, selection_, filter_stats_);
   std::optional<FilteredLaunch> filtered;
@@ -125,7 +130,7 @@ std::optional<FilteredLaunch> LaunchSelector::filter(Context& context, const Lau
 }
 
 bool LaunchSelector::may_select(const GraphPlan& plan) {
-  KernelCache& cache = per_thread<ThreadFilters>().kernels;
+  KernelCache& cache = per_thread_and_capture<ThreadFilters>().kernels;
   uint64_t kernels = 0;
   uint64_t named = 0;
   for (const GraphPlan::Node& node : plan.nodes) {
@@ -200,7 +205,7 @@ void LaunchSelector::add_traits(const LaunchInfo& info, FilteredLaunch& filtered
     numbers = {0};
     return add_numbers(launch.kernel.function, numbers);
   }
-  numbers = {reinterpret_cast<uintptr_t>(per_thread<ThreadFilters>().unselected)};
+  numbers = {reinterpret_cast<uintptr_t>(per_thread_and_capture<ThreadFilters>().unselected)};
   for (const NvtxRange& range : launch.nvtx_stack) add_numbers(range.name, numbers);
   signature = launch_signature(launch);
   if (info.workload == Workload::kKernel) launch.position = per_thread<NvtxThread>().next_position(signature);
@@ -220,7 +225,7 @@ bool LaunchSelector::picks_launches() const {
 }
 
 bool LaunchSelector::passes_nvtx() {
-  auto& filters = per_thread<ThreadFilters>();
+  auto& filters = per_thread_and_capture<ThreadFilters>();
   auto& nvtx = per_thread<NvtxThread>();
   if (const uint64_t version = nvtx.version(); std::exchange(filters.nvtx_version, version) != version) {
     filters.nvtx_passes = selection_.nvtx.passes(nvtx.view());

@@ -64,6 +64,8 @@ class LaunchSelector {
  public:
   explicit LaunchSelector(Rank& rank);
 
+  /// Counts --delay and --duration from the rank's new start. No other thread may be using the selector.
+  void follow_start();
   Window& window() { return window_; }
   /// Returns when --duration ends, as far as is known by now.
   Instant window_end();
@@ -97,9 +99,9 @@ class LaunchSelector {
   uint64_t number();
   /// True if -c lets no launch in these contexts open a result. It does not consider --duration.
   bool exhausted(const std::vector<Context*>& contexts);
+  bool rank_collects() const { return rank_.may_be_in(selection_.ranks); }
 
  private:
-  bool rank_collects() const { return rank_.may_be_in(selection_.ranks); }
   /// True if --delay rules the launch out, and neither a gate nor a count has to know of it.
   bool waits_for_delay() const;
   /// Counts a launch against --launch-skip-before-match, and returns true if that skips it.
@@ -119,7 +121,7 @@ class LaunchSelector {
   const Selection selection_;
   const bool has_shortcut_;  ///< The settings let `rejects_at_once` decide.
   Window window_;
-  const TimeWindow time_window_;
+  TimeWindow time_window_;
   const std::unique_ptr<TopSelection> top_;
   FilterStatsCollector filter_stats_;
   std::atomic<uint64_t> early_launches_ = 0;

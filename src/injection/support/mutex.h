@@ -17,6 +17,7 @@ namespace prof {
 /// activity buffer. Those callbacks lock kCubins and later levels, so make such calls only under earlier levels.
 enum class LockLevel {
   kPythonFrames,    ///< FrameReader runs Python, whose finalizers may call CUDA.
+  kCaptureSetUp,    ///< Standby builds or takes apart a capture, which the process's exit has to wait for.
   kHousekeeping,    ///< RankProfiler holds it for a whole round of its own thread, to detach CUPTI, and at exit.
   kTopSwitch,       ///< RankProfiler ends the trace of --top, and has the measuring begin.
   kCoverage,        ///< RankProfiler gathers the launch counts of all contexts and sends them.
@@ -32,6 +33,8 @@ enum class LockLevel {
   kTraceRecords,    ///< Tracer looks up NVTX names and NCCL's choices for its records.
   kTopRecord,       ///< TopSelection sends its record, which no earlier one may overtake.
   kLinkReading,     ///< One thread at a time reads the messages from `prof` and delivers them.
+  kStandby,         ///< Standby changes its phase, and says so in the same order.
+  kStartHold,       ///< StartHold reports a position, which no earlier one may overtake.
   kLinkSending,     ///< One thread at a time sends to `prof`, and notes a failure.
   kLeaf,            ///< Every other mutex: its holder takes no further one.
 };

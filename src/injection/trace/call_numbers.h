@@ -9,13 +9,14 @@
 
 #include "injection/support/mutex.h"
 #include "model/launch.h"
+#include "protocol/standby.h"
 
 // This file gives NCCL calls their NcclCall::number. NCCL requires all ranks of a communicator to make its collectives
 // in one order, and pairs sends with receives in order. Calls come as NcclCalls::traced gives them.
 namespace prof {
 
 /// Calls are counted together if they agree in the communicator, the caller's rank in it, the kind and the peer.
-using CallSeries = std::tuple<uint64_t, std::optional<int>, char, std::optional<int>>;
+using CallSeries = std::tuple<uint64_t, std::optional<int>, CallCount::Kind, std::optional<int>>;
 
 /// The NCCL calls that each launch of a graph makes, in the order of their capture.
 struct GraphCalls {
@@ -27,7 +28,13 @@ struct GraphCalls {
   /// Returns null if no call has to be counted. A call may be listed once for each of its nodes.
   static std::shared_ptr<const GraphCalls> of(std::vector<NcclCall> calls);
 
-  std::vector<std::pair<CallSeries, uint64_t>> counts;
+  struct Count {
+    CallSeries series;
+    uint64_t calls = 0;
+    NcclCall last;
+  };
+
+  std::vector<Count> counts;
   std::unordered_map<uint64_t, Place> places;  ///< The key is the number that the call had at its capture.
 };
 
@@ -47,13 +54,22 @@ class CallNumbers {
   void number(std::span<NcclCall> calls, uint32_t context, uint64_t group);
   GraphNumbers number(std::shared_ptr<const GraphCalls> calls, uint32_t context);
 
+  /// Between these two, `counts` lists the communicator even if it has had no call.
+  void join(const CommunicatorJoined& joined);
+  void leave(uint64_t communicator, int comm_rank);
+  /// Leaves out what the process has sent to itself.
+  std::vector<CallCount> counts() const;
+  /// Returns true if the process has made at least that many calls.
+  bool has_reached(std::span<const CallCount> targets) const;
+
  private:
   /// Uses up that many numbers, and returns the first.
-  uint64_t take(const CallSeries& series, uint32_t context, uint64_t count);
+  uint64_t take(const CallSeries& series, uint32_t context, uint64_t count, const NcclCall& last);
 
-  Mutex mutex_{LockLevel::kLeaf};
+  mutable Mutex mutex_{LockLevel::kLeaf};
+  uint64_t takes_ = 0;
   /// The context tells a process's ranks apart where NCCL has not said which is which.
-  std::map<std::pair<CallSeries, uint32_t>, uint64_t> next_;
+  std::map<std::pair<CallSeries, uint32_t>, CallCount> counts_;
 };
 
 }  // namespace prof

@@ -13,6 +13,8 @@ namespace {
 constexpr size_t kMostNodes = size_t{1} << 20;
 /// Beyond this many nodes only NCCL's get a label, as far more have ranges, and those matter less.
 constexpr size_t kMostNodesWithRanges = kMostNodes / 2;
+/// A launch's record comes before the program has made this many more calls.
+constexpr uint32_t kMostCallsAhead = 1U << 20;
 
 /// Lists the nodes of a graph and of its child graphs. An update pairs the nodes of graphs with equal shapes in order.
 struct Layout {
@@ -127,8 +129,14 @@ void GraphLabels::relabel(uint64_t node, CUgraphNode source, uint32_t correlatio
 
 GraphLabels::Label GraphLabels::find(uint64_t node, uint32_t correlation_id) {
   const std::lock_guard lock(mutex_);
-  const auto later = by_id_.upper_bound({node, correlation_id});
-  return later != by_id_.begin() && std::prev(later)->first.first == node ? std::prev(later)->second : Label();
+  const auto latest_by = [&](uint32_t id) {
+    const auto later = by_id_.upper_bound({node, id});
+    return later != by_id_.begin() && std::prev(later)->first.first == node ? std::prev(later) : by_id_.end();
+  };
+  if (const auto change = latest_by(correlation_id); change != by_id_.end()) return change->second;
+  // The ids wrap around within hours, so a change with a far greater one is from before that.
+  const auto change = latest_by(UINT32_MAX);
+  return change != by_id_.end() && change->first.second - correlation_id > kMostCallsAhead ? change->second : Label();
 }
 
 std::shared_ptr<const GraphCalls> GraphLabels::calls_of(CUgraphExec executable) {

@@ -13,6 +13,12 @@ TraceWindow::TraceWindow(const Settings& settings, Instant job_began, Window& ma
   if (marks_.running()) stretches_.open(to_nanoseconds(Instant::min()));
 }
 
+void TraceWindow::begin_at(const Settings& settings, Instant start) {
+  time_ = TimeWindow(settings, start);
+  stretches_ = Stretches({to_nanoseconds(std::max(time_.begin, start)), to_nanoseconds(time_.end)});
+  if (marks_.running()) stretches_.open(to_nanoseconds(start));
+}
+
 void TraceWindow::follow_marks() {
   const std::lock_guard lock(mutex_);
   const int64_t now_ns = to_nanoseconds(Clock::now());
@@ -24,10 +30,11 @@ bool TraceWindow::admits_instance() const {
 }
 
 bool TraceWindow::passes_nvtx() const {
-  static thread_local struct {
+  struct Verdict {
     std::optional<uint64_t> version;
     bool passes = false;
-  } latest;
+  };
+  Verdict& latest = per_thread_and_capture<Verdict>();
   NvtxThread& nvtx = per_thread<NvtxThread>();
   if (const uint64_t version = nvtx.version(); latest.version != version) latest = {version, nvtx_.passes(nvtx.view())};
   return latest.passes;

@@ -18,6 +18,8 @@ class TraceWindow {
   /// `marks` has to outlive this object.
   TraceWindow(const Settings& settings, Instant job_began, Window& marks);
 
+  /// Counts the window's times from the start of a capture. No other thread may be using the window.
+  void begin_at(const Settings& settings, Instant start);
   const Window& marks() const { return marks_; }
   /// Call this after each start or stop of `marks`.
   void follow_marks();
@@ -53,7 +55,7 @@ class TraceWindow {
   bool admits_instance() const;
 
   Window& marks_;
-  const TimeWindow time_;
+  TimeWindow time_;
   const NvtxFilter nvtx_;
   std::atomic<bool> is_closed_ = false;
 

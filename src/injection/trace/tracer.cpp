@@ -9,10 +9,9 @@
 #include "base/processes.h"
 #include "base/text.h"
 #include "filter/syntax/kernel_name.h"
-#include "injection/annotations/nvtx_thread.h"
 #include "injection/annotations/process_state.h"
 #include "injection/cuda/api.h"
-#include "injection/support/per_thread.h"
+#include "injection/support/published.h"
 #include "model/limits.h"
 #include "model/traffic.h"
 
@@ -24,6 +23,8 @@ constexpr size_t kTraceBufferBytes = size_t{1} << 20;
 constexpr size_t kEventsPerPart = 1024;
 constexpr size_t kBytesPerPart = size_t{1} << 20;
 constexpr size_t kMostLabels = 65536;
+
+Published<Tracer> connected_tracer;
 
 const char* copy_name(uint8_t kind) {
   switch (kind) {
@@ -50,11 +51,24 @@ std::string name_of_thread(uint32_t thread) {
 }  // namespace
 
 void Tracer::start() {
-  check(receive_activity(kTraceBufferBytes, [this](const CUpti_Activity* record) { keep(record); }),
-        "cuptiActivityRegisterCallbacks");
+  connected_tracer.publish(this);
+  const auto pass_on = [](const CUpti_Activity* record) {
+    if (const auto tracer = connected_tracer.use()) tracer->keep(record);
+  };
+  check(receive_activity(kTraceBufferBytes, pass_on), "cuptiActivityRegisterCallbacks");
   if (window_.tests_ranges()) process_state().range_log.filter(logs_range_);
   if (takes_all(Clock::now())) activity_.turn_on();
   follow_cupti_clock();
+}
+
+void Tracer::follow_start() {
+  window_.begin_at(rank_.settings(), rank_.job_began());
+  process_state().range_log.turn_on();
+}
+
+bool Tracer::disconnect() {
+  connected_tracer.withdraw();
+  return process_state().range_log.reset() && connected_tracer.is_unused();
 }
 
 void Tracer::follow_marks() {
@@ -73,7 +87,7 @@ void Tracer::keep(const void* raw) {
   const std::lock_guard lock(mutex_);
   const auto add = [&](const auto& record, TraceEvent&& event, std::shared_ptr<const KernelName> kernel = {}) {
     const auto launch = launches_.find(record.correlationId);
-    if (launch && !launch->is_wanted()) return;
+    if (launch ? !launch->is_wanted() : precedes_capture(record.correlationId)) return;
     if (launch) activity_.note_record(Instant(std::chrono::nanoseconds(launch->at_ns)));
     event.track = record.streamId;
     event.start_ns = static_cast<int64_t>(record.start);
@@ -119,19 +133,20 @@ void Tracer::keep(const void* raw) {
 std::optional<RejectReason> Tracer::note_call(const DriverCall& call, bool is_graph) {
   static thread_local uint32_t known_context = 0;
   if (std::exchange(known_context, call.context_id) != call.context_id) [[unlikely]] {
-    note_context(call);
+    labels_.tracks.note_context(call);
   }
+  if (first_call_.load(std::memory_order_relaxed) == 0) first_call_ = call.correlation_id;
   Instant now = Clock::now();
   const auto rejected = window_.reject_reason(now);
   note_verdict(rejected);
   // A graph's nodes may pass by the ranges of their capture, which only their records tell.
-  const bool may_pass = is_graph && rejected == RejectReason::kNvtx && has_captured_ranges_;
+  const bool may_pass = is_graph && rejected == RejectReason::kNvtx && labels_.has_captured_ranges;
   if (rejected && !may_pass) {
     launches_.add(call.correlation_id, {});
     return rejected;
   }
   if (activity_.before_launch(now)) now = Clock::now();
-  launches_.add(call.correlation_id, {to_nanoseconds(now), range_sets_.current()});
+  launches_.add(call.correlation_id, {to_nanoseconds(now), labels_.range_sets.current()});
   return rejected;
 }
 
@@ -144,54 +159,31 @@ void Tracer::note_verdict(std::optional<RejectReason> rejected) {
     has_left_out_after_stop_ = true;
 }
 
+bool Tracer::precedes_capture(uint32_t correlation_id) const {
+  const uint32_t first = first_call_;
+  // The ids of a long job wrap around. A node inside a conditional one has none.
+  const bool is_earlier = correlation_id != 0 && static_cast<int32_t>(correlation_id - first) < 0;
+  return rank_.settings().is_capture() && (first == 0 || is_earlier);
+}
+
 bool Tracer::is_wanted(const DriverCall& call) const {
   const auto launch = launches_.find(call.correlation_id);
   return launch && launch->is_wanted();
 }
 
-void Tracer::note_context(const DriverCall& call) {
-  stream_created(call.context, nullptr);
-  CUdevice device = 0;
-  CUuuid uuid{};
-  std::string text;
-  if (api().cuCtxGetDevice(&device) == CUDA_SUCCESS && api().cuDeviceGetUuid(&uuid, device) == CUDA_SUCCESS) {
-    for (const char byte : uuid.bytes) text += fmt::format("{:02x}", static_cast<unsigned char>(byte));
-  }
+void Tracer::note_nccl_calls(const DriverCall& call, NumberedCalls calls) {
+  if ((calls.of_kernel.empty() && !calls.of_graph) || !is_wanted(call)) return;
+  const auto keep = [&](auto& by_launch, auto& value) {
+    if (by_launch.size() >= kMostLabels) by_launch.erase(by_launch.begin());
+    by_launch[call.correlation_id] = std::move(value);
+  };
   const std::lock_guard lock(mutex_);
-  contexts_[call.context_id].handle = call.context;
-  uuids_.try_emplace(call.context_id, std::move(text));
-}
-
-void Tracer::note_nccl_kernel(const DriverCall& call, CUstream stream, const NcclCalls& nccl) {
-  if (is_captured(stream)) return;  // The calls count each time that the graph runs.
-  std::vector<NcclCall> calls = nccl.traced();
-  numbers_.number(calls, call.context_id, nccl.group_number());
-  if (!is_wanted(call)) return;
-  const std::lock_guard lock(mutex_);
-  if (nccl_calls_.size() >= kMostLabels) nccl_calls_.erase(nccl_calls_.begin());
-  nccl_calls_[call.correlation_id] = std::move(calls);
-}
-
-void Tracer::note_graph_launch(const DriverCall& call, const LaunchCall& launch) {
-  auto calls = graphs_.calls_of(launch.graph);
-  if (!calls) return;
-  GraphNumbers numbers = numbers_.number(std::move(calls), call.context_id);
-  if (!is_wanted(call)) return;
-  const std::lock_guard lock(mutex_);
-  if (graph_numbers_.size() >= kMostLabels) graph_numbers_.erase(graph_numbers_.begin());
-  graph_numbers_[call.correlation_id] = std::move(numbers);
-}
-
-void Tracer::on_node(CUpti_CallbackId id, const CUpti_GraphData& data) {
-  if (id == CUPTI_CBID_RESOURCE_GRAPHNODE_CLONED) return graphs_.on_cloned(data.node, data.originalNode);
-  GraphLabels::Label label{per_thread<NvtxThread>().nccl().traced(), range_sets_.find(range_sets_.current())};
-  if (label.ranges) has_captured_ranges_ = true;
-  graphs_.on_created(data.node, std::move(label));
+  calls.of_graph ? keep(graph_numbers_, *calls.of_graph) : keep(nccl_calls_, calls.of_kernel);
 }
 
 bool Tracer::label_node(Record& record) {
   TraceEvent& event = record.event;
-  GraphLabels::Label label = graphs_.find(record.node, record.correlation_id);
+  GraphLabels::Label label = labels_.graphs.find(record.node, record.correlation_id);
   if (record.kernel && !label.calls.empty()) {
     event.calls = std::move(label.calls);
     const auto numbers = graph_numbers_.find(record.correlation_id);
@@ -200,8 +192,8 @@ bool Tracer::label_node(Record& record) {
   if (!label.ranges && !window_.tests_ranges()) return true;
   const auto [both, is_new] = node_ranges_.try_emplace({event.ranges, label.ranges ? label.ranges->id : 0});
   if (is_new) {
-    const uint64_t id = range_sets_.of_node(event.ranges, label.ranges);
-    const auto ranges = range_sets_.find(id);
+    const uint64_t id = labels_.range_sets.of_node(event.ranges, label.ranges);
+    const auto ranges = labels_.range_sets.find(id);
     if (window_.admits(ranges ? *ranges : LaunchRanges())) both->second = id;
   }
   if (window_.tests_ranges()) note_verdict(both->second ? std::nullopt : std::optional(RejectReason::kNvtx));
@@ -234,24 +226,6 @@ bool Tracer::label(Record& record) {
   return true;
 }
 
-void Tracer::stream_created(CUcontext context, CUstream stream) {
-  uint32_t id = 0;
-  if (api().cuptiGetStreamIdEx(context, stream, 0, &id) != CUPTI_SUCCESS) return;
-  const std::lock_guard lock(mutex_);
-  if (streams_.size() >= kMostLabels) streams_.erase(streams_.begin());
-  streams_[id].handle = stream;
-}
-
-void Tracer::forget(const void* stream_or_context) {
-  const std::lock_guard lock(mutex_);
-  for (auto* named : {&streams_, &contexts_}) {
-    for (auto& [id, each] : *named) {
-      if (each.handle == stream_or_context)
-        each = {std::nullopt, process_state().registry.name_of(stream_or_context).value_or("")};
-    }
-  }
-}
-
 void Tracer::send_part(TracePart& part) {
   if (part.events.empty() && part.tracks.empty() && part.kernels.empty() && part.ranges.empty()) return;
   part.first = std::exchange(sent_, sent_ + part.events.size());
@@ -270,7 +244,7 @@ void Tracer::introduce(const Record& record, TracePart& part) {
   if (record.kernel && introduced_.insert(record.event.symbol).second)
     part_bytes_ += part.kernels.emplace_back(*record.kernel).size_bytes();
   if (record.event.ranges == 0 || !introduced_.insert(record.event.ranges).second) return;
-  const auto ranges = range_sets_.find(record.event.ranges);
+  const auto ranges = labels_.range_sets.find(record.event.ranges);
   if (!ranges) return;
   part.ranges.push_back(*ranges);
   for (const auto* members : {&ranges->stack, &ranges->open}) {
@@ -307,21 +281,12 @@ void Tracer::follow_cupti_clock() {
 }
 
 void Tracer::name_tracks(TracePart& part) {
-  std::unique_lock lock(mutex_);
-  for (auto* named : {&streams_, &contexts_}) {
-    for (auto& [id, each] : *named) {
-      if (each.handle) each.name = process_state().registry.name_of(*each.handle).value_or("");
-    }
-  }
-  auto streams = streams_;
-  auto contexts = contexts_;
-  auto uuids = uuids_;
-  lock.unlock();
+  auto [streams, contexts, uuids] = labels_.tracks.now();
   for (auto& [key, track] : tracks_) {
     const Track before = track;
     if (track.kind == Track::Kind::kStream) {
-      track.name = streams[track.number].name;
-      track.context_name = contexts[track.context.value_or(0)].name;
+      track.name = streams[track.number];
+      track.context_name = contexts[track.context.value_or(0)];
       track.device_uuid = uuids[track.context.value_or(0)];
     } else if (std::string name = name_of_thread(track.number); !name.empty()) {
       track.name = std::move(name);
@@ -349,7 +314,7 @@ void Tracer::send(Occasion occasion) {
     record.event.start_ns += cupti_offset_ns_;
     record.is_wanted = label(record);
   }
-  node_ranges_.clear();  // `range_sets_` may forget what it names.
+  node_ranges_.clear();  // RangeSets may forget what it names.
   lock.unlock();
 
   const size_t known_tracks = tracks_.size();

@@ -12,44 +12,43 @@
 #include "injection/seam/rank.h"
 #include "injection/support/mutex.h"
 #include "injection/trace/activity_switch.h"
-#include "injection/trace/call_numbers.h"
-#include "injection/trace/graph_labels.h"
 #include "injection/trace/launch_log.h"
-#include "injection/trace/range_sets.h"
+#include "injection/trace/trace_labels.h"
 #include "injection/trace/trace_window.h"
 
 namespace prof {
 
 /// Implements --trace: it sends CUPTI's activity records and the NVTX ranges to `prof`, and never holds up a launch. A
-/// process has at most one, and any thread may use it.
+/// process has at most one at a time, and any thread may use it.
 class Tracer {
  public:
   /// It sees each traced kernel before that is sent.
   using KernelListener = std::function<void(uint32_t context, uint32_t correlation_id, const TraceEvent&)>;
 
-  Tracer(Rank& rank, Window& marks, KernelListener listener = {})
-      : rank_(rank), window_(rank.settings(), rank.job_began(), marks), listener_(std::move(listener)) {}
+  Tracer(Rank& rank, TraceLabels& labels, Window& marks, KernelListener listener = {})
+      : rank_(rank),
+        labels_(labels),
+        window_(rank.settings(), rank.job_began(), marks),
+        listener_(std::move(listener)) {}
   /// Turns the records on if the window is open. Even if it throws CuptiError, CUPTI may call the object from then on.
   void start();
+  /// Opens the window of a capture, from the rank's new start. No other thread may be using the tracer.
+  void follow_start();
+  /// Leaves later launches out.
+  void close_window() { window_.close(); }
+  /// Makes CUPTI and NVTX forget the process's tracer. Returns true once none of their threads is inside it.
+  static bool disconnect();
 
   /// Call this before a launch or copy. It notes what the record will lack: the time, the NVTX ranges, and the
   /// context's handle and GPU. Returns why the call lies outside the window, if it does.
   std::optional<RejectReason> note_call(const DriverCall& call, bool is_graph);
-  /// Call this too if the kernel serves NCCL calls.
-  void note_nccl_kernel(const DriverCall& call, CUstream stream, const NcclCalls& nccl);
+  /// Call this too for a kernel or graph.
+  void note_nccl_calls(const DriverCall& call, NumberedCalls calls);
   /// Returns what turns a time of CUPTI's into one of `prof`'s.
   int64_t cupti_offset_ns() const { return cupti_offset_ns_; }
-  /// Call this too for a graph.
-  void note_graph_launch(const DriverCall& call, const LaunchCall& launch);
-  /// Takes a callback that GraphLabels::follows.
-  void on_node(CUpti_CallbackId id, const CUpti_GraphData& data);
   /// Call this after each cudaProfilerStart or cudaProfilerStop has changed the marks.
   void follow_marks();
   ActivitySwitch& activity() { return activity_; }
-  GraphLabels& graphs() { return graphs_; }
-  void stream_created(CUcontext context, CUstream stream);
-  /// Keeps the last NVTX name of a stream or context that is about to be destroyed.
-  void forget(const void* stream_or_context);
 
   enum class Occasion {
     kWait,  ///< The program has just waited for the GPU, and now waits for us.
@@ -81,11 +80,6 @@ class Tracer {
     std::optional<LaunchLog::Launch> launch;
     bool is_wanted = true;
   };
-  /// Holds the NVTX name of a stream or context.
-  struct Named {
-    std::optional<const void*> handle;  ///< It is unset after destruction, and null for a default stream.
-    std::string name;
-  };
 
   /// Says how the launches so far have fallen. kGap means that some were left out between two that were traced.
   enum class Course : uint8_t { kNoneTraced, kTracing, kPaused, kGap };
@@ -99,7 +93,8 @@ class Tracer {
   void note_verdict(std::optional<RejectReason> rejected);
   /// Returns true if `note_call` has found the call to be in the window.
   bool is_wanted(const DriverCall& call) const;
-  void note_context(const DriverCall& call);
+  /// Returns true if the call with that correlation id was made before a capture began.
+  bool precedes_capture(uint32_t correlation_id) const;
   /// Takes a CUpti_Activity from `receive_activity`.
   void keep(const void* raw);
   /// Gives a record what was noted of its launch. Returns false if it lies outside the window. The caller holds
@@ -121,18 +116,16 @@ class Tracer {
   void send_part(TracePart& part);
 
   Rank& rank_;
+  TraceLabels& labels_;
   TraceWindow window_;
   const KernelListener listener_;
   const RangeLog::Test logs_range_ = [this] { return window_.admits_ranges(); };
   ActivitySwitch activity_;
-  GraphLabels graphs_;
   LaunchLog launches_;
-  RangeSets range_sets_;
-  CallNumbers numbers_;
+  std::atomic<uint32_t> first_call_ = 0;  ///< This is the correlation id of the first call that was noted.
   std::atomic<uint64_t> unfinished_ = 0;
   std::atomic<uint64_t> dropped_ = 0;
   std::atomic<bool> has_other_client_ = false;
-  std::atomic<bool> has_captured_ranges_ = false;
   std::atomic<Course> course_ = Course::kNoneTraced;
   std::atomic<bool> has_left_out_after_stop_ = false;
   std::atomic<bool> has_heard_start_ = false;
@@ -147,9 +140,6 @@ class Tracer {
   /// For the ranges of a graph's launch and those of a node's capture, this has the id of both, if the window admits
   /// it.
   std::map<std::pair<uint64_t, uint64_t>, std::optional<uint64_t>> node_ranges_;
-  std::map<uint32_t, Named> streams_;
-  std::map<uint32_t, Named> contexts_;
-  std::map<uint32_t, std::string> uuids_;  ///< The key is the context's id.
 
   Mutex sending_{LockLevel::kTraceSending};
   std::map<std::pair<Track::Kind, uint32_t>, Track> tracks_;

@@ -60,6 +60,21 @@ void Coordinator::stop_gating(const std::set<MemberId>& ids, Instant now) {
   settle(now, /*recount=*/true);
 }
 
+void Coordinator::restart(Timeouts timeouts) {
+  timeouts_ = capped(timeouts);
+  barriers_ = Barriers(timeouts_.soft, timeouts_.firm + timeouts_.for_busy_rank);
+  sequences_.clear();
+  dropped_.clear();
+  unplaced_.clear();
+  next_gate_id_ = 0;
+  for (auto& [id, member] : members_) {
+    arbiter_.leave(id);
+    member.launches.clear();
+    member.overdue = Overdue::kNone;
+    member.last_kernel.clear();
+  }
+}
+
 std::vector<std::pair<MemberId, uint64_t>> Coordinator::drop_waiters(const std::set<MemberId>& ids) {
   std::vector<std::pair<MemberId, uint64_t>> dropped;
   const auto drop = [&](ArrivingRank& caller) {

@@ -34,6 +34,8 @@ class Coordinator {
     Duration firm = std::chrono::seconds(60);
     Duration soft = std::chrono::seconds(2);
     Duration handover = std::chrono::seconds(5);  ///< A gate waits this long for a context to yield the counters.
+    /// A firm gate waits up to this much longer for a rank that its own agent is delaying.
+    Duration for_busy_rank{};
   };
 
   struct Output {
@@ -64,8 +66,7 @@ class Coordinator {
 
   /// With `insists_on_replay`, the user is warned of each kernel that falls back from kernel replay.
   explicit Coordinator(Timeouts timeouts, bool insists_on_replay = false)
-      : timeouts_{timeouts.firm, std::min(timeouts.soft, timeouts.firm), timeouts.handover},
-        insists_on_replay_(insists_on_replay) {}
+      : timeouts_(capped(timeouts)), insists_on_replay_(insists_on_replay) {}
 
   void join(MemberId id, std::string host, Instant now);
   /// Makes a rank of a helper, or the reverse.
@@ -86,6 +87,9 @@ class Coordinator {
   void note_ended(MemberId id);
   /// Lets the members' launches go unmeasured, and never waits for them again. They keep the counters until they yield.
   void stop_gating(const std::set<MemberId>& ids, Instant now);
+  /// Forgets all launches and turns, for the next capture. It keeps the members and their groups. No gate may be
+  /// closed.
+  void restart(Timeouts timeouts);
 
   CounterArbiter::Device device_number(const std::string& uuid) { return arbiter_.number(uuid); }
   /// Takes an arrival that all the callers have sent alike.
@@ -203,6 +207,11 @@ class Coordinator {
 
   using Wanting = std::map<CounterArbiter::Device, std::vector<CounterArbiter::ContextId>>;
   using Gates = std::map<GateKey, Gate>;
+
+  static Timeouts capped(Timeouts timeouts) {
+    timeouts.soft = std::min(timeouts.soft, timeouts.firm);
+    return timeouts;
+  }
 
   // coordinator.cpp
   void note_interaction(MemberId id) {

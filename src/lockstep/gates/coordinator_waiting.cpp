@@ -103,9 +103,11 @@ bool Coordinator::waits_firmly(const Gate& gate) const {
 Instant Coordinator::deadline(const Gate& gate) const {
   if (gate.handover_until) return *gate.handover_until;
   const Instant firm = gate.since + timeouts_.firm;
-  if (waits_firmly(gate) && gate.replay == 0) return firm;
+  const bool is_firm = waits_firmly(gate) && gate.replay == 0;
+  if (is_firm && timeouts_.for_busy_rank == Duration::zero()) return firm;
   Instant from = gate.since;
   gate.missing.for_each([&](MemberId id) { from = std::max(from, members_.at(id).busy_at); });
+  if (is_firm) return std::min(from + timeouts_.firm, firm + timeouts_.for_busy_rank);
   // A replay step waits longer than a firm gate, as a rank may need long to save its memory.
   if (gate.replay != 0) return std::min(firm + timeouts_.handover, from + timeouts_.soft) + timeouts_.firm;
   return std::min(firm, from + timeouts_.soft);

@@ -72,7 +72,8 @@ void Head::handle(int peer, const FromAgent& from, Instant now) {
         review(now);
       },
       [&](const EndJob& end) { end_job(describe(*entry) + " " + end.reason); },
-      [&](const Heartbeat& beat) { watch(*entry, beat, now); });
+      [&](const Heartbeat& beat) { watch(*entry, beat, now); },
+      [](const StandbyEvent&) {});  // The StandbyService takes those.
 }
 
 void Head::handle(int peer, const ProcessGone& gone, Instant now) {
@@ -130,8 +131,10 @@ void Head::note_arrival(RankTable::Entry& entry, const Arrival& arrival, Instant
 
 void Head::admit_agent(AgentAddress address, const Hello& hello, Instant now) {
   std::optional<Process> conflict;
-  const RankTable::Entry& entry = rank_table_.admit(address, hello, conflict);
+  RankTable::Entry& entry = rank_table_.admit(address, hello, conflict);
   coordinator_.join(entry.id, hello.host, now);
+  if (is_standby_ && !ending_) leave_capture(address, now);
+  entry.stopped = is_standby_;
   coordinator_.set_name(entry.id, entry.process.rank, hello.pid);
   numbers_.add(entry, hello, entry.claim.value_or(rank_table_.place_of(address.peer)));
   if (!first_joined_at_) first_joined_at_ = now;
@@ -171,6 +174,7 @@ void Head::assign_ranks(Instant now) {
     entry->process.rank = number.rank;
     entry->was_in_doubt = entry->was_in_doubt || !number.is_certain;
     entry->is_certain = number.is_certain;
+    entry->source = number.source;
     coordinator_.set_name(entry->id, number.rank, number.is_certain ? std::nullopt : std::optional(entry->process.pid));
     if (number.source == RankSource::kParent) set_role(*entry, false, now);
   }
@@ -252,15 +256,19 @@ void Head::review_results(Instant now) {
   review_at_.reset();
   assign_ranks(now);
   const auto& entries = rank_table_.entries();
-  if (std::ranges::none_of(entries, [](const auto& entry) { return entry.second.finished; })) return;
+  // A process that takes no part in a capture has finished from the start, which says nothing about the others.
+  const auto has_finished = [&](const auto& each) {
+    return each.second.finished && !(is_standby_ && each.second.stopped);
+  };
+  if (std::ranges::none_of(entries, has_finished)) return;
   const auto over = [](const auto& entry) { return entry.second.over(); };
   // With lockstep, a rank that has all its results goes on keeping step until the others have theirs.
   const bool all_over = started_up_ && std::ranges::all_of(entries, over);
-  if (settings_.kill) {
+  if (settings_.kill || is_standby_) {
     if (all_over) end_job("");
     if (!kill_at_) kill_at_ = now + from_seconds(std::min(settings_.lockstep_timeout_s, kIdleRankWaitS));
   }
-  if (!all_over && settings_.lockstep) return;
+  if (is_standby_ || (!all_over && settings_.lockstep)) return;
   std::set<MemberId> stopped;
   for (const auto& [address, entry] : entries) {
     if (!entry.over() || entry.exited || std::exchange(rank_table_.find(address)->stopped, true)) continue;
@@ -293,6 +301,43 @@ void Head::review_tallies(Instant now) {
   for (const auto& [address, entry] : rank_table_.entries()) {
     if (!entry.exited) send(address, choice);
   }
+}
+
+void Head::begin_capture(const Settings& settings, const std::set<AgentAddress>& agents, Instant now) {
+  // Patching a module for its instruction counts can take far longer than a capture should wait for a missing rank.
+  constexpr Duration kLongestOwnDelay = std::chrono::minutes(2);
+  settings_ = settings;
+  coordinator_.restart({.firm = from_seconds(settings.lockstep_timeout_s), .for_busy_rank = kLongestOwnDelay});
+  top_vote_ = TopVote(settings.top);
+  top_choice_.reset();
+  kill_at_.reset();
+  ending_ = false;
+  std::set<MemberId> left_out;
+  for (const auto& [address, known] : rank_table_.entries()) {
+    RankTable::Entry& entry = *rank_table_.find(address);
+    entry.finished = entry.stopped = entry.has_tallied = !agents.contains(address);
+    entry.sync_only.reset();
+    if (entry.stopped) left_out.insert(entry.id);
+  }
+  coordinator_.stop_gating(left_out, now);
+  if (!started_up_) end_start_up(now);
+}
+
+void Head::leave_capture(AgentAddress address, Instant now) {
+  RankTable::Entry* entry = rank_table_.find(address);
+  if (entry == nullptr) return;
+  entry->finished = entry->has_tallied = true;
+  if (!std::exchange(entry->stopped, true) && !entry->exited) coordinator_.stop_gating({entry->id}, now);
+}
+
+void Head::end_capture(Instant now) {
+  ending_ = true;
+  top_vote_ = TopVote(0);
+  std::set<MemberId> gated;
+  for (const auto& [address, entry] : rank_table_.entries()) {
+    if (!std::exchange(rank_table_.find(address)->stopped, true) && !entry.exited) gated.insert(entry.id);
+  }
+  coordinator_.stop_gating(gated, now);
 }
 
 std::optional<Instant> Head::next_deadline() const {

@@ -64,6 +64,17 @@ class Head {
     prof_lost_ = !ack;
     if (const auto rank = ack.value_or(JobDoneAck{}).failed_rank) failed_.insert(*rank);
   }
+
+  // A job on standby is gated only during a capture, and its EndJob ends only that.
+  const std::map<AgentAddress, RankTable::Entry>& agents() const { return rank_table_.entries(); }
+  /// Names the ranks that have not started CUDA, or returns an empty text.
+  std::string describe_absent() const { return rank_table_.complete() ? "" : rank_table_.describe_absent(); }
+  /// Profiles these agents as if the job began now.
+  void begin_capture(const Settings& settings, const std::set<AgentAddress>& agents, Instant now);
+  /// Lets the agent's launches go, and expects no more results of it.
+  void leave_capture(AgentAddress address, Instant now);
+  void end_capture(Instant now);
+
   Output take_output() {
     forward_decisions();
     return std::exchange(output_, {});
@@ -115,7 +126,8 @@ class Head {
   void forward_decisions();
   void forward_to_node(const RankTable::Entry& entry, Release release);
 
-  Settings settings_;
+  Settings settings_;  ///< On standby, these are the latest capture's once there has been one.
+  bool is_standby_ = settings_.is_standby();
   RankTable rank_table_;
   RankNumbers numbers_;
   Coordinator coordinator_;
@@ -135,7 +147,7 @@ class Head {
   bool warned_of_start_up_ = false;
   Instant launch_deadline_ = Instant::max();
   bool degraded_ = false;
-  bool ending_ = false;
+  bool ending_ = settings_.is_standby();  ///< EndJob has been said, or there is no capture for it to end.
 };
 
 }  // namespace prof

@@ -10,6 +10,7 @@ namespace {
 std::optional<std::string> differing_option(const Settings& a, Settings b) {
   b.devices = a.devices;  // Each rank may name its own GPU.
   const std::pair<bool, const char*> options[] = {
+      {a.standby == b.standby, "--standby"},
       {a.top == b.top, "--top"},
       {a.kernel_name == b.kernel_name, "-k"},
       {a.kernel_id == b.kernel_id, "--kernel-id"},

@@ -131,7 +131,7 @@ Duration NodeAggregator::note(AgentAddress from, const AgentEvent& event, Instan
       },
       [&](const AgentExit&) { agents_.erase(from); }, [&](const Heartbeat&) { hold = kFirmHold; },
       [&](const Yielded&) { hold = 0s; },
-      [](const AnyOf<MemoryChange, Launched, RankCosts, Finished, EndJob> auto&) {});
+      [](const AnyOf<MemoryChange, Launched, RankCosts, Finished, EndJob, StandbyEvent> auto&) {});
   return hold;
 }
 

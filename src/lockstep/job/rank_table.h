@@ -32,7 +32,8 @@ class RankTable {
     std::string launcher_id;
     bool is_worker = false;
     bool is_rank = false;
-    bool is_certain = false;    ///< The number in `process` is no guess.
+    bool is_certain = false;  ///< The number in `process` is no guess.
+    RankSource source = RankSource::kLauncher;
     bool was_in_doubt = false;  ///< Its number has been a guess, so --ranks may have begun to leave it out only later.
     uint64_t node = 0;  ///< The link on which its node's arrivals come merged, and its releases go back. 0 is none.
     bool finished = false;

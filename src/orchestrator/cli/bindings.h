@@ -26,10 +26,17 @@ std::string bind_output(Arguments& arguments, Options& options);
 
 /// If the profs `should_meet`, or lockstep is on, the default communicator is tcp.
 void bind_communicator(Arguments& arguments, Options& options, bool should_meet = false);
+/// Binds how the run is coordinated: by its communicator and its program or, in a capture, by neither.
+void bind_run(Arguments& arguments, Options& options);
 void bind_program(Arguments& arguments, Options& options);
 void bind_pm_sampling(Arguments& arguments, Sampling& sampling);
 void bind_sampling(Arguments& arguments, Options& options);
 /// Call it after the filters and the communicator, as a replay mode overrides some of them.
 void bind_replay(Arguments& arguments, Options& options);
+
+/// Refuses the options that could end a job on standby or disturb it. Call it before the other bindings of a capture.
+void refuse_unsafe_in_capture(Arguments& arguments);
+/// Gives a capture the defaults that differ from a run's. Call it after the other bindings.
+void settle_capture(Options& options);
 
 }  // namespace prof

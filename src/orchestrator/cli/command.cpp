@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/log.h"
+#include "communicator/network/standby_registry.h"
 #include "filter/syntax/kernel_id.h"
 #include "filter/syntax/number_list.h"
 #include "model/limits.h"
@@ -132,7 +133,7 @@ void bind_trace(Arguments& arguments, Options& options) {
   arguments.bind("--ranks", options.settings.ranks, parse_as<NumberList>);
   bind_window(arguments, options);
   const std::string page_reason = bind_output(arguments, options);
-  bind_communicator(arguments, options);
+  bind_run(arguments, options);
   options.settings.lockstep = false;
   bind_trace_samples(arguments, options);
   const bool samples = !options.settings.section_metrics.empty() || !options.collection.metrics.empty();
@@ -141,7 +142,6 @@ void bind_trace(Arguments& arguments, Options& options) {
         "Sampled counters are shared out among all the kernels that run, so their trace takes no NVTX filter or "
         "--range-filter. Use --delay and --duration, or --profile-from-start off.");
   }
-  bind_program(arguments, options);
   warn_of_unbound(arguments, options, "with --trace, which records all that is in its window and holds no launch",
                   page_reason);
 }
@@ -176,10 +176,9 @@ void bind_top(Arguments& arguments, Options& options) {
   const std::string page_reason = bind_output(arguments, options);
   bind_run_filters(arguments, options);
   settings.top_time_limit_s = std::exchange(settings.duration_s, std::nullopt);
-  bind_communicator(arguments, options);
-  settings.lockstep = options.communicator != CommunicatorKind::kNone;
+  bind_run(arguments, options);
+  settings.lockstep = options.communicator != CommunicatorKind::kNone || settings.is_capture();
   settings.once_per_work = true;
-  bind_program(arguments, options);
   bind_replay(arguments, options);
   bind_sampling(arguments, options);
   warn_of_unbound(arguments, options, "with --top", page_reason);
@@ -193,13 +192,76 @@ void bind_profile(Arguments& arguments, Options& options) {
   bind_collection(arguments, options, /*to_collect=*/true);
   const std::string page_reason = bind_output(arguments, options);
   bind_run_filters(arguments, options);
-  bind_communicator(arguments, options);
-  bind_program(arguments, options);
+  bind_run(arguments, options);
   bind_replay(arguments, options);
   bind_sampling(arguments, options);
   settings.once_per_work =
       settings.lockstep && !arguments.has("--launch-count") && !KernelId(settings.kernel_id).tests_invocation();
-  warn_of_unbound(arguments, options, "when a program is profiled", page_reason);
+  warn_of_unbound(arguments, options, settings.is_capture() ? "in a capture" : "when a program is profiled",
+                  page_reason);
+}
+
+std::string job_name(const Argument& use) {
+  attribute_errors(use.origin, [&] { check_standby_name(use.value); });
+  return use.value;
+}
+
+Options capture_options(Arguments& arguments, Options options, CaptureOrigin origin) {
+  options.settings.capture = origin;
+  refuse_unsafe_in_capture(arguments);
+  bind_profile(arguments, options);
+  settle_capture(options);
+  return options;
+}
+
+Command capture_command(Arguments& arguments, Options options) {
+  options.job_name = job_name(arguments.last("--capture").value());
+  if (const auto& program = options.command.program; !program.empty()) {
+    throw std::invalid_argument("--capture runs no program, but '" + program.front() +
+                                "' was given. Start the job with --standby, and name it here.");
+  }
+  const bool dry_run = arguments.has("--dry-run");
+  options = capture_options(arguments, std::move(options), CaptureOrigin::kCommand);
+  return dry_run ? Command(DryRunCommand{std::move(options)}) : CaptureCommand{std::move(options)};
+}
+
+Command standby_command(Arguments& arguments, const Options& options) {
+  StandbyCommand job{options};
+  job.settings.standby = job.job_name = job_name(arguments.last("--standby").value());
+  const bool dry_run = arguments.has("--dry-run");
+  bind_run(arguments, job);
+  job.settings.lockstep = false;  // Nothing is gated, and NCCL is left as it is, until there is a capture.
+  job.settings.captures_on_request = arguments.has_unbound();
+  if (job.settings.captures_on_request) {
+    Options& capture = job.program_capture.emplace(capture_options(arguments, options, CaptureOrigin::kProgram));
+    capture.job_name = job.job_name;
+    if (process_variable(kCaptureWriterVariable)) return CaptureCommand{std::move(capture)};
+  } else {
+    warn_of_unbound(arguments, job, "with --standby");
+  }
+  return dry_run ? Command(DryRunCommand{std::move(job)}) : std::move(job);
+}
+
+Command status_command(Arguments& arguments, Options options) {
+  const std::vector<std::string>& words = options.command.program;
+  if (words.size() > 1)
+    throw std::invalid_argument("--status takes one name, after all options, but '" + words[1] + "' follows it.");
+  if (!words.empty()) check_standby_name(options.job_name = words.front());
+  warn_of_unbound(arguments, options, "with --status");
+  return StatusCommand{std::move(options)};
+}
+
+/// Returns the one of --standby, --capture and --status that was given, or an empty text.
+std::string standby_option(Arguments& arguments) {
+  std::vector<std::string> given;
+  for (const char* name : {"--standby", "--capture", "--status"}) {
+    if (arguments.has(name)) given.emplace_back(name);
+  }
+  for (const char* name : {"--import", "--doctor"}) {
+    if (!given.empty() && arguments.has(name)) given.emplace_back(name);
+  }
+  if (given.size() > 1) throw std::invalid_argument("Give " + given[0] + " or " + given[1] + ", not both.");
+  return given.empty() ? "" : given.front();
 }
 
 }  // namespace
@@ -221,6 +283,10 @@ Command parse_command(const std::vector<std::string>& words) {
 
   if (mode == Mode::kList || mode == Mode::kQuery)
     return (arguments.has("--query-metrics") ? query_command : list_command)(arguments, std::move(options));
+  const std::string on_standby = standby_option(arguments);
+  if (on_standby == "--standby") return standby_command(arguments, options);
+  if (on_standby == "--capture") return capture_command(arguments, std::move(options));
+  if (on_standby == "--status") return status_command(arguments, std::move(options));
   if (arguments.has("--doctor")) return doctor_command(arguments, std::move(options), mode);
   const bool dry_run = arguments.has("--dry-run");
   (mode == Mode::kImport ? bind_import : bind_profile)(arguments, options);

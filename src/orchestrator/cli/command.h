@@ -13,6 +13,13 @@ struct HelpCommand {
 };
 
 struct ProfileCommand : Options {};
+/// --standby. If it has options for them, the program's cudaProfilerStart calls get captures.
+struct StandbyCommand : Options {
+  std::optional<Options> program_capture;
+};
+/// --capture, or the `prof` that writes the captures which a program asks for.
+struct CaptureCommand : Options {};
+struct StatusCommand : Options {};
 struct DryRunCommand : Options {};  ///< Of a profile, or of an import if it has `imports`.
 struct DoctorCommand : Options {};
 struct ImportCommand : Options {};
@@ -34,8 +41,8 @@ struct QueryCommand : Options {
   std::string kind = "profiling";  ///< A choice of --query-metrics-collection.
 };
 
-using Command =
-    std::variant<HelpCommand, ProfileCommand, DryRunCommand, DoctorCommand, ImportCommand, ListCommand, QueryCommand>;
+using Command = std::variant<HelpCommand, ProfileCommand, DryRunCommand, DoctorCommand, ImportCommand, ListCommand,
+                             QueryCommand, StandbyCommand, CaptureCommand, StatusCommand>;
 
 /// Parses the words after prof's own name, and the config file. Throws std::invalid_argument.
 Command parse_command(const std::vector<std::string>& words);

@@ -10,6 +10,9 @@
 
 namespace prof {
 
+/// The head of a job on standby sets this for the `prof` that writes the captures which the program asks for.
+inline constexpr const char* kCaptureWriterVariable = "PROF_CAPTURE_WRITER";
+
 enum class CommunicatorKind { kNone, kShmem, kTcp };
 
 /// The choices of --kernel-name-base and --print-kernel-base.
@@ -59,6 +62,9 @@ struct Options {
   CommunicatorKind communicator = CommunicatorKind::kNone;
   TcpOverrides tcp;
   std::optional<int> shmem_peers;
+  std::string job_name;  ///< --capture or --status names this job on standby.
+  /// On standby, this says why the captures that the program asks for could not be written from this node.
+  std::string program_capture_problem;
 
   std::optional<std::string> report;
   std::vector<Argument> exports;

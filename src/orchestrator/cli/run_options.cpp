@@ -10,9 +10,12 @@
 #include "filter/process_filter.h"
 #include "model/limits.h"
 #include "orchestrator/cli/bindings.h"
+#include "protocol/standby.h"
 
 namespace prof {
 namespace {
+
+constexpr double kWeek = 604800;
 
 /// ncu can launch a program in one command and profile it from another. This refuses either half of such a pair.
 void refuse_attaching(Arguments& arguments, bool has_program) {
@@ -31,7 +34,6 @@ void refuse_attaching(Arguments& arguments, bool has_program) {
 }  // namespace
 
 void bind_communicator(Arguments& arguments, Options& options, bool should_meet) {
-  constexpr double kWeek = 604800;
   Settings& settings = options.settings;
   arguments.bind("--lockstep-timeout", settings.lockstep_timeout_s, 0.001, kWeek);
   arguments.bind("--communicator-timeout", settings.communicator_timeout_s, 0.5, kWeek);
@@ -49,7 +51,7 @@ void bind_communicator(Arguments& arguments, Options& options, bool should_meet)
     throw std::invalid_argument("Lockstep needs --communicator tcp or shmem, not none.");
   settings.lockstep = settings.lockstep || kind == kShmem;
   if (kind == kShmem && !options.shmem_peers) options.shmem_peers = std::exchange(options.tcp.peers, {});
-  if (kind != kTcp && (options.tcp.host || options.tcp.port || options.tcp.peers))
+  if (kind != kTcp && ((options.tcp.host && !settings.is_standby()) || options.tcp.port || options.tcp.peers))
     options.warnings.emplace_back("The --communicator-tcp options have no effect without --communicator tcp.");
   options.tcp.programs_port = parse_int(process_variable("MASTER_PORT").value_or(""));
   if (kind == kTcp && options.tcp.port && options.tcp.port == options.tcp.programs_port) {
@@ -59,6 +61,19 @@ void bind_communicator(Arguments& arguments, Options& options, bool should_meet)
   }
   if (kind != kShmem && std::exchange(options.shmem_peers, {}))
     options.warnings.emplace_back("--communicator-shmem-num-peers has no effect without --communicator shmem.");
+}
+
+void bind_run(Arguments& arguments, Options& options) {
+  Settings& settings = options.settings;
+  if (!settings.is_capture()) {
+    bind_communicator(arguments, options);
+    return bind_program(arguments, options);
+  }
+  // The job waits at a gate too, so a capture gives up sooner than a run that was started for profiling.
+  settings.lockstep_timeout_s = settings.communicator_timeout_s = to_seconds(kCaptureSilence);
+  arguments.bind("--lockstep-timeout", settings.lockstep_timeout_s, 0.001, kWeek);
+  arguments.has("--lockstep-kernel-launch");  // A capture's counters always have gates, so it needs no warning.
+  settings.lockstep = true;
 }
 
 void bind_program(Arguments& arguments, Options& options) {

@@ -128,8 +128,16 @@ void describe_passes(const std::string& chip, const Options& options, Console& c
 void describe_profiling(const Options& options, Console& console) {
   const Settings& settings = options.settings;
   const auto& program = options.command.program;
-  console.info("Program: " + (program.empty() ? "(none)" : shell_line(program)));
-  console.info("Communicator: " + describe_communicator(options));
+  if (settings.is_capture()) {
+    console.info("Capture: of the job on standby as " + options.job_name);
+  } else {
+    console.info("Program: " + (program.empty() ? "(none)" : shell_line(program)));
+    console.info("Communicator: " + describe_communicator(options));
+  }
+  if (settings.is_standby()) {
+    return console.info("Standby: as " + settings.standby +
+                        (settings.captures_on_request ? ", with a capture for each cudaProfilerStart" : ""));
+  }
   const std::string traced = "Trace: all kernels, copies and NVTX ranges" + describe_window(settings);
   if (settings.samples_trace()) {
     return console.info(traced + ", with no gates, and samples of " +
@@ -165,6 +173,7 @@ void describe_run(const Options& options, Console& console) {
     describe_profiling(options, console);
   }
   if (options.log_file) console.info("Log: " + *options.log_file);
+  if (options.settings.is_standby()) return;
   console.info("Report: " + (options.report ? planned_report_name(options) : "none; results are printed"));
 }
 

@@ -20,8 +20,8 @@ std::optional<Agents::Incoming> Agents::receive(Poll pace) {
   if (pace == Poll::kThorough && heartbeat_.beat(Clock::now())) {
     for (auto& [link, agent] : agents_) {
       hub_->send(link, encode<ProfToAgent>(KeepAlive{}));
-      if (!agent.configured || paused_)
-        agent.heard_at = heartbeat_.elapsed();  // Its heartbeat starts with its AgentConfig.
+      // Its heartbeat starts with its AgentConfig. On standby, a process may be stopped for as long as its user likes.
+      if (!agent.configured || paused_ || settings_.is_standby()) agent.heard_at = heartbeat_.elapsed();
       if (heartbeat_.elapsed() - agent.heard_at > timeout_) return remove({.process = link, .silent = true});
     }
   }
@@ -68,7 +68,7 @@ bool Agents::note(LinkId link, AgentToProf& message, std::string&& bytes) {
       [&](const AnyOf<Launched, RankCosts, Finished, AgentExit> auto& milestone) {
         if (agent.milestones.size() < 4) agent.milestones.emplace_back(milestone);
       },
-      [](const AnyOf<Hello, CommunicatorJoined, MemoryChange, Yielded, EndJob, Heartbeat> auto&) {});
+      [](const AnyOf<Hello, CommunicatorJoined, MemoryChange, Yielded, EndJob, Heartbeat, StandbyEvent> auto&) {});
   return true;
 }
 
@@ -96,7 +96,7 @@ void Agents::send(ToAgent&& to) {
         agent.arrivals.erase(release.ticket);
         return std::move(release);
       },
-      [](const AnyOf<YieldRequest, StopProfiling, CostsRequest, TopChoice> auto& order) -> ProfToAgent {
+      [](const AnyOf<YieldRequest, StopProfiling, CostsRequest, TopChoice, StandbyOrder> auto& order) -> ProfToAgent {
         return order;
       });
   hub_->send(to.process, encode<ProfToAgent>(message));
@@ -104,6 +104,12 @@ void Agents::send(ToAgent&& to) {
 
 void Agents::send(uint64_t process, ResumeState answer) {
   if (agents_.contains(process)) hub_->send(process, encode<ProfToAgent>(std::move(answer)));
+}
+
+void Agents::end_capture(const std::string& failure) {
+  for (const auto& [link, agent] : agents_) {
+    if (agent.configured) hub_->send(link, encode<ProfToAgent>(StandbyOrder(EndCapture{failure})));
+  }
 }
 
 std::vector<FromAgent> Agents::recap() const {

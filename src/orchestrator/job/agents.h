@@ -47,6 +47,8 @@ class Agents {
   std::optional<Incoming> receive(Poll pace);
   void send(ToAgent&& to);
   void send(uint64_t process, ResumeState answer);
+  /// Releases the agents of a job on standby from its capture, if it has one.
+  void end_capture(const std::string& failure);
   /// Returns what a new head has to hear in order to carry on where the last one left off.
   std::vector<FromAgent> recap() const;
 

@@ -65,7 +65,7 @@ std::optional<HeadLink::Incoming> HeadConnection::receive(Poll pace) {
     if (auto message = decode<HeadToProf>(event->bytes)) hear(*message);
   }
   if (!inbox_.empty()) return take_front(inbox_);
-  if (heartbeat_.elapsed() - heard_at_ > from_seconds(timeout_s_)) {
+  if (silence() > from_seconds(timeout_s_)) {
     loss_ = fmt::format("it has been silent for {:g} s, so it is frozen or the network is cut", timeout_s_);
   }
   return std::nullopt;

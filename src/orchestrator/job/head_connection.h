@@ -19,10 +19,12 @@ class HeadConnection final : public HeadLink {
   void upload(const Upload& upload) override;
   std::optional<Incoming> receive(Poll pace) override;
   int descriptor() const override { return link_->descriptor(); }
+  int clients_descriptor() const override { return -1; }
   Instant next_deadline() const override {
     return std::min(heartbeat_.next(), aggregator_.due().value_or(Instant::max()));
   }
   std::string loss() const override { return loss_; }
+  Duration silence() const override { return heartbeat_.elapsed() - heard_at_; }
   uint64_t unfetched_bytes() const override { return uploads_.size_bytes(); }
 
  private:

@@ -19,11 +19,13 @@ class HeadLink {
   virtual void upload(const Upload& upload) = 0;
   /// Call it until it returns nothing.
   virtual std::optional<Incoming> receive(Poll pace) = 0;
-  /// The caller may sleep on this descriptor, if it is not -1, until `next_deadline`.
+  /// The caller may sleep on these two descriptors, where they are not -1, until `next_deadline`.
   virtual int descriptor() const = 0;
+  virtual int clients_descriptor() const = 0;
   virtual Instant next_deadline() const = 0;
   /// Says why the head can no longer be reached. It is empty while it can.
   virtual std::string loss() const = 0;
+  virtual Duration silence() const = 0;
   virtual uint64_t unfetched_bytes() const = 0;
 
   /// Converts between this host's steady clock and the head's.

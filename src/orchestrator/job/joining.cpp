@@ -37,6 +37,14 @@ std::optional<JobUpdate> await_answer(Joining& joining, Signals& signals, const 
   return std::nullopt;
 }
 
+HeadServer::Standby list_on_standby(const Options& options) try {
+  if (!options.program_capture_problem.empty()) return {.obstacle = options.program_capture_problem};
+  return {std::make_unique<StandbyListing>(options.settings.standby, options.tcp.host, process_variable),
+          shell_line(options.command.program)};
+} catch (const CommunicatorError& error) {
+  return {.obstacle = error.what()};
+}
+
 }  // namespace
 
 PeerHello introduce(const Options& options, int peers) {
@@ -74,8 +82,10 @@ Joining join_job(const Options& options, const std::optional<ReportPath>& path, 
     if (rendezvous.link) {
       joining.head_link = std::make_unique<HeadConnection>(std::move(rendezvous.link), timeout_s, rendezvous.relayed);
     } else {
+      joining.is_listed = options.settings.is_standby() && !joining.alone;
       joining.head_link =
-          std::make_unique<HeadServer>(options.settings, std::move(rendezvous), options.shmem_peers, flush_results);
+          std::make_unique<HeadServer>(options.settings, std::move(rendezvous), options.shmem_peers, flush_results,
+                                       joining.is_listed ? list_on_standby(options) : HeadServer::Standby());
     }
     PeerHello hello = introduce(options, joining.peers);
     if (path && !joining.alone) {

@@ -15,7 +15,8 @@ struct Joining {
   int stop_signal = 0;
   int peers = 1;
   std::string head_host;
-  bool alone = false;  ///< The head was not found, so this `prof` stands in for it.
+  bool alone = false;      ///< The head was not found, so this `prof` stands in for it.
+  bool is_listed = false;  ///< This `prof` is the head of a job on standby.
 };
 
 /// Finds or becomes the head, and waits until the job may start. Throws CommunicatorError.

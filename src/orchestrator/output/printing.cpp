@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "orchestrator/output/exports.h"
 #include "report/analysis/conclusions.h"
 #include "report/export/formats.h"
 #include "report/store/report_path.h"
@@ -86,6 +87,27 @@ void present(Recorder::Outcome& outcome, const Options& options, Console& consol
   if (!options.settings.trace && !is_top && outcome.store.has_several_ranks())
     print_page(outcome.store, {.page = Page::kRanks, .brief = true}, console.results());
   console.flush_results();
+}
+
+bool export_and_present(Recorder::Outcome& outcome, const Exports& exports, const std::string& suffix,
+                        const Options& options, Console& console) {
+  const bool has_results = !outcome.store.empty();
+  const bool exported = !has_results || exports.write(outcome.store, suffix, console);
+  // The results are printed if nothing else holds them. A trace's table is printed anyway.
+  const bool has_summary = options.settings.trace || options.settings.top > 0;
+  if (!exported && outcome.path.empty() && !options.prints_results && !has_summary)
+    print_results(outcome.store, options, console);
+  const bool refused = !outcome.refusal.empty();
+  if (refused) console.error("The report could not take " + outcome.refusal + ".");
+  if (has_results) present(outcome, options, console);
+  return exported && !refused && (!has_results || outcome.failure.empty());
+}
+
+std::string rescue(Recorder::Outcome& outcome) try {
+  return " They were saved in " + save_spare_copy(outcome.store) + ".";
+} catch (const ReportError& error) {
+  outcome.whole = false;
+  return std::string(" Nor can the temporary folder be written: ") + error.what() + ".";
 }
 
 }  // namespace prof

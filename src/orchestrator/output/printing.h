@@ -41,4 +41,12 @@ void print_results(Store& store, const Options& options, Console& console, Store
 /// Prints the end of a run that has results: what is missing, where the report is, and the page.
 void present(Recorder::Outcome& outcome, const Options& options, Console& console);
 
+class Exports;
+/// Writes the exports of any results, with `suffix` in their names, and presents the results. Returns false if it has
+/// printed an error.
+bool export_and_present(Recorder::Outcome& outcome, const Exports& exports, const std::string& suffix,
+                        const Options& options, Console& console);
+/// Saves results that no file holds and that could not be printed. Returns a sentence on what became of them.
+std::string rescue(Recorder::Outcome& outcome);
+
 }  // namespace prof

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <filesystem>
 #include <sstream>
 
 #include "base/poll.h"
@@ -13,7 +14,7 @@ namespace prof {
 
 HelperResult run_helper(const Helper& helper) {
   Pipe output;
-  const Program child(helper.command, {}, helper.signal_mask,
+  const Program child(helper.command, helper.variables, helper.signal_mask,
                       {.input_fd = helper.input_fd,
                        .output_fd = helper.output_fd.value_or(output.writer.get()),
                        .error_fd = helper.error_fd,
@@ -64,6 +65,16 @@ bool start_relay(const Descriptor& listener, const TcpAddress& head, const JobKe
   } catch (const std::runtime_error&) {
     return false;
   }
+}
+
+bool start_capture_writer(std::vector<std::string> words, const sigset_t& signal_mask) try {
+  words.insert(words.begin(), std::filesystem::read_symlink("/proc/self/exe"));
+  Helper writer{.command = std::move(words), .timeout = 30s, .signal_mask = signal_mask, .output_fd = STDOUT_FILENO};
+  writer.variables[kCaptureWriterVariable] = "1";
+  if (auto secret = process_variable(kSecretVariable)) writer.variables[kSecretVariable] = std::move(*secret);
+  return run_helper(writer).ending == HelperEnding::kSucceeded;  // It forks, and ends at once.
+} catch (const std::runtime_error&) {
+  return false;
 }
 
 }  // namespace prof

@@ -17,6 +17,7 @@ struct Helper {
   int error_fd = STDERR_FILENO;
   std::optional<int> output_fd;                               ///< If set, the output goes there and is not captured.
   std::function<bool()> is_cancelled = [] { return false; };  ///< Asked at least every 100 ms.
+  std::map<std::string, std::string> variables;
 };
 
 enum class HelperEnding { kSucceeded, kFailed, kCutOff };
@@ -40,5 +41,8 @@ GpuCheck run_gpu_check(std::vector<std::string> arguments, Signals& signals);
 
 /// Starts lib/prof/prof-relay on the listener, and returns false if that fails. Call it before Program::adopt_orphans.
 bool start_relay(const Descriptor& listener, const TcpAddress& head, const JobKeys& keys);
+/// Starts another `prof` with the same words, which writes the captures that the program asks for. Returns false if
+/// that fails. Call it before Program::adopt_orphans.
+bool start_capture_writer(std::vector<std::string> words, const sigset_t& signal_mask);
 
 }  // namespace prof

@@ -9,6 +9,7 @@
 #include "base/shell.h"
 #include "orchestrator/job/joining.h"
 #include "orchestrator/output/printing.h"
+#include "orchestrator/process/helper.h"
 #include "orchestrator/process/injection.h"
 
 namespace prof {
@@ -33,7 +34,8 @@ Supervisor::Supervisor(const Options& options, Console& console)
       lifecycle_({.has_report = path_.has_value(),
                   .check_exit_code = options.program.check_exit_code,
                   .launcher_ranks = placement_ && placement_->has_launcher() ? placement_->size : 0,
-                  .single_node = placement_ && placement_->single_node()}),
+                  .single_node = placement_ && placement_->single_node(),
+                  .is_standby = settings_.is_standby()}),
       exports_(options),
       targets_(options.program),
       agents_(console, settings_, placement_, launcher_ && launcher_->leaves_orphans() ? launcher_->pid() : 0,
@@ -84,6 +86,11 @@ bool Supervisor::join() {
   if (!wanted_ranks_.everything())
     recorder_->keep_only([ranks = wanted_ranks_](int each) { return ranks.contains(each); });
   for (const Notice& notice : joining.notices) say(notice);
+  if (!joining.is_listed) return true;
+  if (settings_.captures_on_request && !start_capture_writer(options_.words, signals_.original_mask()))
+    console_.warn("cudaProfilerStart will get no capture, as the prof that would write it could not be started.");
+  console_.info(fmt::format("On standby as {0}. To look at the job: prof --status {0}, or prof --capture {0} --top 10",
+                            settings_.standby));
   return true;
 }
 
@@ -101,13 +108,16 @@ void Supervisor::supervise() {
   const int messages = pass_on(Poll::kThorough);
   if (lifecycle_.phase() != RunPhase::kConcluding && !head_link_->loss().empty())
     lifecycle_.on_head_lost(head_link_->loss());
+  if (settings_.is_standby()) watch_head();
   report_progress();
   // Until a whole round finds nothing to do, the descriptors cannot be trusted to wake us.
   if (messages > 0 || phase != lifecycle_.phase() || head_link_->is_busy_gating(Clock::now())) return;
   if (phase == RunPhase::kDisassembling) return;  // The Disassembler has waited already.
   const Instant deadline = std::min(agents_.next_deadline(), head_link_->next_deadline());
-  std::array<pollfd, 3> sources{
-      {{signals_.descriptor(), POLLIN, 0}, {head_link_->descriptor(), POLLIN, 0}, {agents_.descriptor(), POLLIN, 0}}};
+  std::array<pollfd, 4> sources{{{signals_.descriptor(), POLLIN, 0},
+                                 {head_link_->descriptor(), POLLIN, 0},
+                                 {head_link_->clients_descriptor(), POLLIN, 0},
+                                 {agents_.descriptor(), POLLIN, 0}}};
   poll(sources.data(), sources.size(),
        milliseconds_until(phase == RunPhase::kSaving ? Clock::now() + kRecorderPoll : deadline));
 }
@@ -193,6 +203,7 @@ void Supervisor::stand_alone(const std::optional<JobDoneAck>& ack) {
                                            [this] { return recorder_->flush(); });
   head->stand_in_for(ack);
   epoch_ns_ += head_link_->clock().offset_ns(to_nanoseconds(Clock::now()));
+  if (settings_.is_standby()) agents_.end_capture("its prof has lost the head");
   head_link_ = std::move(head);
   head_link_->send(introduce(options_, 1));
   for (FromAgent& event : agents_.recap()) head_link_->send(std::move(event));

@@ -49,6 +49,8 @@ class Supervisor {
   /// Handles the waiting messages of the agents and the head, and returns how many there were.
   int pass_on(Poll pace);
   void from_agent(uint64_t process, AgentToProf& message);
+  /// Puts the times in a record of this `prof`'s agents on the job's clock.
+  void convert_times(ReportRecord& record) const;
   void pass_to_head(uint64_t process, AgentEvent& event);
   /// Gives up application replay, before the first agent has its settings, if that process cannot be run twice.
   void check_rerun(const Hello& hello);
@@ -61,6 +63,12 @@ class Supervisor {
   void submit_counts();
   /// Gives the Recorder a record of any `prof`.
   void record(ReportRecord record);
+
+  // These are in supervisor_standby.cpp.
+  void from_standby_agent(uint64_t process, AgentToProf& message);
+  void pass_to_capture(uint64_t process, CaptureRecord record);
+  /// Ends the capture on this `prof`'s agents while the head is silent, as they may be waiting for it.
+  void watch_head();
 
   // These are in supervisor_end.cpp.
   int conclude();
@@ -97,6 +105,9 @@ class Supervisor {
   bool heard_peers_filter_stats_ = false;
   bool any_result_ = false;
   bool any_gated_ = false;
+  Instant next_release_;  ///< While the head of a job on standby is silent, the agents are released again by then.
+  std::set<uint64_t>
+      overflowed_;  ///< These agents' captures have been ended, as the head does not fetch their results.
   std::set<std::string> told_head_;  ///< A text that names no rank is said once, however many agents send it.
 };
 

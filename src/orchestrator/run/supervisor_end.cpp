@@ -9,17 +9,6 @@
 #include "orchestrator/run/supervisor.h"
 
 namespace prof {
-namespace {
-
-/// Saves results that no file holds and that could not be printed. Returns a sentence on what became of them.
-std::string rescue(Recorder::Outcome& outcome) try {
-  return " They were saved in " + save_spare_copy(outcome.store) + ".";
-} catch (const ReportError& error) {
-  outcome.whole = false;
-  return std::string(" Nor can the temporary folder be written: ") + error.what() + ".";
-}
-
-}  // namespace
 
 int Supervisor::conclude() {
   Recorder::Outcome outcome = recorder_->finish(options_.collection.known.formulas);
@@ -33,7 +22,8 @@ int Supervisor::conclude() {
                                : fmt::format("The application returned an error code ({}).", status));
   }
   try {
-    if (lifecycle_.results().keeps_results() && !present_results(outcome)) lifecycle_.on_notice(Notice::Level::kError);
+    if (lifecycle_.results().keeps_results() && !settings_.is_standby() && !present_results(outcome))
+      lifecycle_.on_notice(Notice::Level::kError);
   } catch (const std::runtime_error& error) {
     say({Notice::Level::kError, error.what() + (outcome.path.empty() ? rescue(outcome) : "")}, Audience::kUser);
   }
@@ -55,15 +45,8 @@ bool Supervisor::present_results(Recorder::Outcome& outcome) {
   }
   // Several profs with results of their own must not write one file.
   const bool is_one_of_many = job().peer != 0 || (placement_ && placement_->rank != 0);
-  const bool exported = !has_results || exports_.write(outcome.store, is_one_of_many ? rank_suffix() : "", console_);
-  // The results are printed if nothing else holds them. A trace's table is printed anyway.
-  if (!exported && outcome.path.empty() && !options_.prints_results && !settings_.trace && settings_.top == 0)
-    print_results(outcome.store, options_, console_);
-  const bool refused = !outcome.refusal.empty();
-  if (refused) console_.error("The report could not take " + outcome.refusal + ".");
-  if (has_results) present(outcome, options_, console_);
-  if (!has_results && !refused) explain_no_results();
-  return exported && !refused && (!has_results || outcome.failure.empty());
+  if (!has_results && outcome.refusal.empty()) explain_no_results();
+  return export_and_present(outcome, exports_, is_one_of_many ? rank_suffix() : "", options_, console_);
 }
 
 void Supervisor::explain_no_results() {

@@ -2,9 +2,9 @@
 
 #include <fmt/format.h>
 
-#include "metrics/variation.h"
 #include "orchestrator/output/printing.h"
 #include "orchestrator/plan/metric_plan.h"
+#include "orchestrator/results/records.h"
 #include "orchestrator/run/supervisor.h"
 
 namespace prof {
@@ -24,6 +24,7 @@ int Supervisor::pass_on(Poll pace) {
           if (!gone.silent)
             lifecycle_.announce("Disconnected from process " + std::to_string(left.pid), recorder_->added());
           head_link_->send(ProcessGone{gone.process, gone.silent, lifecycle_.is_ending_program()});
+          if (settings_.is_standby()) pass_to_capture(gone.process, CaptureEnded{});
         });
   }
   for (; messages < 2 * kMessagesPerRound && lifecycle_.phase() != RunPhase::kConcluding; ++messages) {
@@ -41,8 +42,33 @@ int Supervisor::pass_on(Poll pace) {
   return messages;
 }
 
-void Supervisor::from_agent(uint64_t process, AgentToProf& message) {
+void Supervisor::convert_times(ReportRecord& record) const {
   const auto to_job_time = [&](int64_t& time_ns) { time_ns = head_link_->clock().to_remote(time_ns) + epoch_ns_; };
+  match(
+      record,
+      [&](ArrivalRecord& arrival) {
+        arrival.clock_error_ns = head_link_->clock().error_ns();
+        for (int64_t* time_ns : {&arrival.called_ns, &arrival.ready_ns, &arrival.started_ns}) to_job_time(*time_ns);
+      },
+      [&](TracePart& part) {
+        for (TraceEvent& event : part.events) to_job_time(event.start_ns);
+        for (GpuSamples& gpu : part.samples) {
+          for (SampleBlock& block : gpu.blocks) to_job_time(block.start_ns);
+        }
+      },
+      [&](TopRecord& top) {
+        if (top.steady_from_ns) to_job_time(*top.steady_from_ns);
+      },
+      [](const AnyOf<Result, Notice, Disassembly, SourceFile, NcclChoice, Coverage, RankRecord> auto&) {});
+}
+
+void Supervisor::from_agent(uint64_t process, AgentToProf& message) {
+  if (settings_.is_standby()) return from_standby_agent(process, message);
+  const auto submit_timed = [&](ReportRecord record) {
+    convert_times(record);
+    set_run(record, job().run);
+    submit(std::move(record));
+  };
   match(
       message, [&](AgentEvent& event) { pass_to_head(process, event); },
       [&](const Notice& notice) { say(notice, Audience::kHead); },
@@ -53,27 +79,14 @@ void Supervisor::from_agent(uint64_t process, AgentToProf& message) {
       },
       [&](ArrivalRecord& arrival) {
         if (lifecycle_.stands_alone() && job().peer != 0) return;  // The real head's releases may have the same ids.
-        arrival.run = job().run;
-        arrival.clock_error_ns = head_link_->clock().error_ns();
-        for (int64_t* time_ns : {&arrival.called_ns, &arrival.ready_ns, &arrival.started_ns}) to_job_time(*time_ns);
-        submit(std::move(arrival));
+        submit_timed(std::move(arrival));
       },
       [&](TracePart& part) {
         own_ranks_.update(part.process);
-        if (own_ranks_.is_certain(part.process) && !wanted_ranks_.contains(part.process.rank)) return;
-        part.run = job().run;
-        for (TraceEvent& event : part.events) to_job_time(event.start_ns);
-        for (GpuSamples& gpu : part.samples) {
-          for (SampleBlock& block : gpu.blocks) to_job_time(block.start_ns);
-        }
-        submit(std::move(part));
+        if (!own_ranks_.is_certain(part.process) || wanted_ranks_.contains(part.process.rank))
+          submit_timed(std::move(part));
       },
-      [&](NcclChoice& choice) { submit(std::move(choice)); },
-      [&](TopRecord& top) {
-        top.run = job().run;
-        if (top.steady_from_ns) to_job_time(*top.steady_from_ns);
-        submit(std::move(top));
-      },
+      [&](NcclChoice& choice) { submit(std::move(choice)); }, [&](TopRecord& top) { submit_timed(std::move(top)); },
       [&](Coverage& coverage) { counts_.add(std::move(coverage)); },
       [&](const FilterStats& filter_stats) { filter_stats_.add(filter_stats); },
       [&](const ResumeQuery& query) {
@@ -82,7 +95,7 @@ void Supervisor::from_agent(uint64_t process, AgentToProf& message) {
       [&](const SavedCounters& counters) {
         if (replay_) replay_->note(counters);
       },
-      [&](const CubinPart& part) { disassembler_.add(part); });
+      [&](const CubinPart& part) { disassembler_.add(part); }, [](const CaptureEnded&) {});
 }
 
 void Supervisor::pass_to_head(uint64_t process, AgentEvent& event) {
@@ -125,10 +138,10 @@ void Supervisor::pass_to_agent(ToAgent& to) {
         if (replay_) replay_->name_process(to.process, assigned.rank);
         if (auto record = own_ranks_.note(to.process, assigned)) {
           record->run = job().run;
-          submit(std::move(*record));
+          settings_.is_standby() ? pass_to_capture(to.process, std::move(*record)) : submit(std::move(*record));
         }
       },
-      [](const AnyOf<YieldRequest, StopProfiling, CostsRequest, TopChoice> auto&) {});
+      [](const AnyOf<YieldRequest, StopProfiling, CostsRequest, TopChoice, StandbyOrder> auto&) {});
   agents_.send(std::move(to));
 }
 
@@ -136,15 +149,9 @@ void Supervisor::submit_result(Result result) {
   result.run = job().run;
   own_ranks_.update(result.process);
   disassembler_.add(result);
-  // The node of a graph that was measured whole was never going to have more than its duration.
-  if (result.workload != Workload::kNode || result.status != Status::kTimingOnly) {
-    withhold_unsound(result);
-    fill_rows(result, options_.collection.sections, options_.collection.known.formulas);
-    withhold_unsound(result);  // A formula may combine counters that are each right.
-  }
+  derive_metrics(result, options_.collection);
   const bool has_other_ranks = lifecycle_.membership().peers > 1 || agents_.has_siblings() || result.process.rank > 0;
-  const bool is_news =
-      !result.announced && (result.status == Status::kComplete || result.status == Status::kTimingOnly);
+  const bool is_news = is_newly_finished(result);
   const std::string who = own_ranks_.is_certain(result.process) ? fmt::format("rank {}", result.process.rank)
                                                                 : fmt::format("process {}", result.process.pid);
   std::string line = is_news ? progress_line(result, has_other_ranks ? who : "") : "";

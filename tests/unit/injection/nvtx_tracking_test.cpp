@@ -43,6 +43,7 @@ struct KeptEvents final : AnnotationListener {
   void on_range_end() override {}
   void on_group_end(bool /*begins*/) noexcept override { group_sizes.push_back(thread.nccl().queued().size()); }
   void on_communicator(const CommunicatorJoined& joined) override { communicators.push_back(joined.communicator); }
+  void on_communicator_closed(uint64_t /*communicator*/, int /*comm_rank*/) override {}
   void on_nccl_choice(const NcclChoice& /*choice*/) override {}
   void on_copy_engines(std::string_view /*operation*/) override {}
 

@@ -80,7 +80,8 @@ std::string all_bytes() {
 TEST(WireLayout, ChangesOnlyWithTheProtocolVersion) {
   const uint64_t hash =
       stable_hash(all_bytes<AgentToProf>() + all_bytes<ProfToAgent>() + all_bytes<ProfToHead>() +
-                  all_bytes<HeadToProf>() + all_bytes<Upload>() + all_bytes<RelayToHead>() + all_bytes<HeadToRelay>());
+                  all_bytes<HeadToProf>() + all_bytes<Upload>() + all_bytes<RelayToHead>() + all_bytes<HeadToRelay>() +
+                  all_bytes<ClientToHead>() + all_bytes<HeadToClient>() + all_bytes<Reply>());
   const auto& [version, expected] = *std::rbegin(kHashOfVersion);
   EXPECT_EQ(version, kProtocolVersion) << "Add this version to the table, with the hash 0x" << std::hex << hash;
   EXPECT_EQ(hash, expected) << "A message has changed. Raise kProtocolVersion. The hash is 0x" << std::hex << hash;
