@@ -158,7 +158,7 @@ def test_each_stretch_that_the_program_marks_gets_its_own_report(lab, communicat
     stretches = [
         "profiler-start; repeat 3; launch first; nccl-allreduce 64; done; sync; profiler-stop",
         "launch between; nccl-allreduce 64",
-        "@0 profiler-start; repeat 2; nccl-allreduce 64; launch second; done",
+        "@0 profiler-start; repeat 2; nccl-allreduce 64; sync; launch second; done",
         "sync; nccl-allreduce 64; sync; @0 profiler-stop",
         "sleep 300; launch last",
     ]
