@@ -134,12 +134,16 @@ def score(bed: Bed, job: Job) -> None:
     show("the highest share of peak", highest, "%", under(highest, 102))
 
 
-def run(bed: Bed) -> None:
+def example_jobs(bed: Bed) -> list[Job]:
     python: Command = [*TORCHRUN, "--no-python"]
     mpirun = ["mpirun", "--allow-run-as-root", "--oversubscribe", "--bind-to", "none", "-n", "4"]
-    for job in [
+    return [
         Job("llama", 2, python, ["python3", EXAMPLES / "llama.py"]),
         Job("decode", 2, python, ["python3", EXAMPLES / "decode.py"]),
         Job("stencil", 4, mpirun, [bed.bin / "stencil"]),
-    ]:
+    ]
+
+
+def run(bed: Bed) -> None:
+    for job in example_jobs(bed):
         score(bed, job)

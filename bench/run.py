@@ -14,7 +14,7 @@ from pathlib import Path
 from bed import Bed
 
 ANYWHERE = ["gates", "scale", "memory", "summary", "steps", "stragglers", "page"]
-ON_A_GPU = ["launches", "training", "sampled", "batching", "snapshot", "allreduce", "jobs", "standby"]
+ON_A_GPU = ["launches", "training", "sampled", "batching", "snapshot", "allreduce", "jobs", "top", "standby"]
 
 
 def gpu() -> str:

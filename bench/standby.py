@@ -22,8 +22,9 @@ SAMPLED: Command = ["--trace", "--set", "pmsampling", "--duration", 1]
 COLLECTIVE: Command = ["-k", "regex:nccl", "-c", 1]
 GEMM: Command = ["-k", "regex:nvjet|gemm", "-c", 1]
 ONE_PASS: Command = ["--metrics", "gpu__time_duration.sum", "-c", 20]
-# CUPTI keeps what it has loaded for a kind of capture, so the first two use all of its parts that the others do.
-CAPTURES = [TOP, SAMPLED, *[COLLECTIVE, TRACE, GEMM, ONE_PASS, TRACE, SAMPLED] * 3]
+SOURCE: Command = ["-k", "regex:flash|sdpa", "-c", 1, "--section", "SourceCounters"]
+# CUPTI keeps the modules that it has patched for instruction counts, so the first such capture comes early.
+CAPTURES = [SOURCE, TOP, *[COLLECTIVE, TRACE, GEMM, ONE_PASS, SAMPLED] * 3, SOURCE, TRACE, COLLECTIVE]
 
 
 def wait_for(condition: Callable[[], object], what: str) -> None:
@@ -80,7 +81,7 @@ def capture_often(bed: Bed, name: str, program: Command) -> None:
     with running(bed, log, [*TORCHRUN, "--no-python", *prof, sys.executable, *program]):
         pids = [int(pid) for pid in re.findall(r"Connected to process (\d+)", log.read_text())]
         before = max(map(resident_mib, pids))
-        for number, options in enumerate(captures):
+        for options in captures:
             start = time.monotonic()
             output = bed.run(bed.prof, "--capture", name, *options, "-f", "-o", "now")
             seconds = time.monotonic() - start
@@ -88,7 +89,9 @@ def capture_often(bed: Bed, name: str, program: Command) -> None:
             memory.append((max(map(resident_mib, pids)), gpu_mib(bed)))
             held = re.search(r"waited (\S+) s", output)
             remark = f"held {held[1] if held else '?'} s; {memory[-1][0]:.0f} MiB; "
-            show(" ".join(map(str, options))[:45], seconds, "s", remark + (under(seconds, 60) if number == 0 else ""))
+            show(
+                " ".join(map(str, options))[:45], seconds, "s", remark + (under(seconds, 60) if options is TOP else "")
+            )
     show("captures with whole results on both ranks", whole, "", f"of {len(captures)}")
     show("a rank's memory before the first capture", before, "MiB")
     for index, place in enumerate(["a rank's memory", "the GPU's memory"]):

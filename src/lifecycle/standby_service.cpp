@@ -58,9 +58,10 @@ std::string StandbyService::describe_capture(Instant now) const {
 
 void StandbyService::request_capture(uint64_t link, CaptureRequest request, Instant now) {
   const bool stands = request.settings.capture == CaptureOrigin::kProgram;
-  if (closes_at_) return reply(link, stands ? Reply(JobEnded{}) : Reply(CaptureOver{"The job is ending."}));
-  if (!is_safe(request.settings) || (stands && writer_.value_or(link) != link))
-    return reply(link, CaptureOver{"The job does not take such a capture."});
+  if (closes_at_ || !is_safe(request.settings) || (stands && writer_.value_or(link) != link)) {
+    const CaptureOver refusal{closes_at_ ? "The job is ending." : "The job does not take such a capture."};
+    return reply(link, stands ? Reply(JobEnded{}) : Reply(refusal));
+  }
   if (stands) {
     writer_ = link;
     standing_request_ = std::move(request);

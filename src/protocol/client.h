@@ -47,7 +47,7 @@ struct JobStatus {
   std::string capture;  ///< Describes the capture that is under way.
 };
 
-/// Tells a client whose request stands that the program has ended.
+/// Tells a client whose request stands that the program will ask for no more captures.
 struct JobEnded {};
 
 using Reply = std::variant<CaptureBegun, CaptureRecord, CaptureOver, RankStatus, JobStatus, JobEnded>;

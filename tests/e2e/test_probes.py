@@ -173,6 +173,17 @@ def test_the_first_pass_may_be_the_one_that_fails(lab, mode):
 
 
 @simulated_only
+@pytest.mark.parametrize("mode", ["kernel", "spread"])
+def test_a_pass_that_cannot_be_read_is_made_again(lab, mode):
+    script = "repeat 12; launch gemm; sync; done"
+    assert "==WARNING==" not in lab.profile(
+        script, "-c", "1", "--replay-mode", mode, env={"PROF_SIM_FAULT": "lost-pass"}
+    )
+    [result] = lab.results()
+    assert (result["status"], result["not_measured"]) == ("complete", {})
+
+
+@simulated_only
 def test_busy_counters_leave_the_timing(lab):
     assert "the counters are busy" in lab.profile(WORK, *ALL, status=3, env={"PROF_SIM_FAULT": "busy"})
     assert summary(lab.results(), "status") == [("timing-only",)]

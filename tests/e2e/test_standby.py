@@ -6,7 +6,17 @@ import signal
 import sqlite3
 
 import pytest
-from harness import ALL_REDUCE, DURATION, ONE_PASS, PROF, assert_in_lockstep, simulated_only, summary, wait_until
+from harness import (
+    ALL_REDUCE,
+    DURATION,
+    ON_GPU,
+    ONE_PASS,
+    PROF,
+    assert_in_lockstep,
+    simulated_only,
+    summary,
+    wait_until,
+)
 from standby import STEP, Standby, steps_of
 
 NCCL = ["-k", "regex:nccl", "-c", "1"]
@@ -24,7 +34,8 @@ def test_captures_of_each_kind_follow_one_another(lab, communicator):
     job = Standby(lab, communicator, 2)
     output = job.capture(*NCCL, "--html", "now.html")
     assert "Capturing 2 ranks of train" in output
-    assert "==WARNING==" not in output
+    # On a GPU that two ranks share, a collective's passes last as long as the turns happen to.
+    assert "==WARNING==" not in (output.replace("==WARNING== The passes of", "") if ON_GPU else output)
     results = lab.results()
     assert_in_lockstep(results, range(2), ALL_REDUCE)
     assert (lab.folder / "now.html").exists()

@@ -12,7 +12,7 @@ from standby import LOOPBACK, Standby
 def test_a_running_job_is_listed_with_its_step_and_its_last_calls(lab, communicator):
     assert "No job of yours is on standby" in lab.run(PROF, "--status")
     job = Standby(lab, communicator, 2)
-    status = job.await_status(r"(?m)^  1 .* ms .* ms")
+    status = job.await_status(r"(?m)^  1 .* ms .* [mu]s")
     assert status.startswith("Verdict: the job is running")
     assert len(re.findall(r"(?m)^  \d +[0-9a-f]{16} +\d of 2 +\d+ +0 +0 +allreduce of 4096 bytes", status)) == 2
     assert re.search(r"(?m)^train +\S+ +2 .* standby ", lab.run(PROF, "--status"))

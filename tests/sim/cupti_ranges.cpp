@@ -3,6 +3,7 @@
 #include <cupti_range_profiler.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <cstring>
 #include <fstream>
@@ -170,6 +171,8 @@ CUptiResult cuptiRangeProfilerStop(CUpti_RangeProfiler_Stop_Params* request) {
 
 /// There is nothing to decode, because Stop has already written the image.
 CUptiResult cuptiRangeProfilerDecodeData(CUpti_RangeProfiler_DecodeData_Params* request) {
+  static std::atomic<int> decodes = 0;
+  if (sim::has_fault("lost-pass") && ++decodes == 2) return CUPTI_ERROR_UNKNOWN;
   const CUpti_RangeProfiler_Object& object = *request->pRangeProfilerObject;
   request->numOfRangeDropped = object.runs.size() - std::min(object.runs.size(), object.capacity);
   return CUPTI_SUCCESS;

@@ -362,6 +362,8 @@ std::optional<size_t> Collector::stop_profiler(const PassScheduler::Pass& pass) 
   try {
     ranges = profiler().stop(images_.at(pass.batch));
   } catch (const CounterError& error) {
+    // A pass that could be started may fail just once, as after a module has been patched for instruction counts.
+    pass_.is_lost = lost_passes_.insert(pass.index).second && !rank_.settings().is_app_replay();
     pass_.failure = error.what();
   }
   gpu_.throw_if_faulted();

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -108,9 +109,11 @@ class Collector {
     bool spoiled = false;
     bool diverged = false;  ///< The program's range held other launches than in its earlier passes.
     bool holds_graph = false;
+    bool is_lost = false;  ///< CUPTI has failed to read it, and it is to be made again.
 
-    bool is_sound() const { return !spoiled && !diverged; }
+    bool is_sound() const { return !spoiled && !diverged && !is_lost; }
     const char* flaw() const {
+      if (is_lost) return "CUPTI could not read its counters";
       return diverged ? "the range held other launches than in its earlier passes" : "other kernels ran beside it";
     }
   };
@@ -156,6 +159,7 @@ class Collector {
   std::string refusal_;  ///< Why there are no counters.
   Instant retry_at_;
   bool any_pass_worked_ = false;
+  std::set<uint32_t> lost_passes_;  ///< These have had their second try.
   std::optional<bool> has_auto_ranges_;
   Instant sampled_at_;
   PassScheduler scheduler_{0, 0};

@@ -23,8 +23,8 @@ class LaunchTrials {
 
   /// Launches that are never let block need no trial, and count as ending.
   Verdict verdict_on(const SelectedLaunch& selected) {
-    const bool may_block =
-        selected.is_kernel() && !selected.needs_proxy() && (!selected.communicates() || selected.is_gated());
+    const bool may_block = selected.is_kernel() && selected.info.foreseen_calls == nullptr && !selected.needs_proxy() &&
+                           (!selected.communicates() || selected.is_gated());
     if (!rank_.settings().is_capture() || !may_block) return Verdict::kEnds;
     const uint64_t key = key_of(selected.launch);
     const std::lock_guard lock(mutex_);

@@ -42,7 +42,10 @@ void LaunchCounter::add(const LaunchCall& launch, const char* symbol, bool makes
 }
 
 void LaunchCounter::time_step(const Place& place, Instant now) {
-  if (place.index != 0 || place.step->size() < steps_.longest_step()) return;
+  // The model follows the outermost loop that it can. So it stays in a shorter one only if the job has moved on to it.
+  constexpr uint64_t kLapsOfANewStep = 8;
+  const bool is_inner = timed_step_ && place.step->size() < timed_step_->size() && place.laps < kLapsOfANewStep;
+  if (place.index != 0 || is_inner) return;
   if (timed_step_ == place.step) {
     if (step_times_.size() == kTimedSteps) step_times_.pop_front();
     step_times_.push_back(now - step_began_);

@@ -111,6 +111,7 @@ std::string describe_no_wait(const std::vector<const RankStatus*>& ranks) {
 }  // namespace
 
 std::string rough_duration(double seconds) {
+  if (seconds < 1e-3) return fmt::format("{:.0f} us", 1e6 * seconds);
   if (seconds < 1) return fmt::format("{:.3g} ms", std::min(1e3 * seconds, 999.0));
   if (seconds < 120) return fmt::format("{:.3g} s", seconds);
   return seconds < 7200 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);

@@ -7,7 +7,7 @@ namespace {
 
 /// A command's capture that has no end of its own gets one of these. Counters mostly finish well before theirs.
 constexpr double kTraceDurationS = 5;
-constexpr double kCountersDurationS = 60;
+constexpr double kLongestDurationS = 60;
 
 }  // namespace
 
@@ -33,8 +33,8 @@ void settle_capture(Options& options) {
   }
   if (settings.capture == CaptureOrigin::kProgram) {
     settings.profile_from_start = true;  // The capture itself begins at cudaProfilerStart.
-  } else if (!settings.duration_s && settings.top == 0 && settings.profile_from_start) {
-    settings.duration_s = settings.trace ? kTraceDurationS : kCountersDurationS;
+  } else if (!settings.duration_s && settings.top == 0) {
+    settings.duration_s = settings.trace && settings.profile_from_start ? kTraceDurationS : kLongestDurationS;
   }
 }
 

@@ -40,7 +40,7 @@ class CaptureFollower {
       : options_(options), head_(head), signals_(signals), console_(console) {}
 
   /// Returns once the capture is over, or the head has gone.
-  void follow(CaptureReport& report) {
+  void follow() {
     const std::string client = is_by_program()
                                    ? "the program's own, by cudaProfilerStart"
                                    : fmt::format("prof {}, process {} on {}", abridged(shell_line(options_.words), 200),
@@ -48,12 +48,12 @@ class CaptureFollower {
     head_.send(CaptureRequest{options_.settings, client});
     Instant remark_at = is_by_program() ? Instant::max() : Clock::now() + kQuietWait;
     while (!is_over_) {
-      if (auto reply = head_.receive(signals_.descriptor(), report.has_room())) {
-        take(*reply, report);
+      if (auto reply = head_.receive(signals_.descriptor(), !report_ || report_->has_room())) {
+        take(*reply);
       } else if (!head_.loss().empty()) {
-        return on_loss(report);
+        return on_loss();
       }
-      report.announce();
+      if (report_) report_->announce();
       if (const int signal = signals_.stop_request(); signal != 0 && !is_by_program()) on_signal(signal);
       if (has_begun_ || Clock::now() < remark_at) continue;
       console_.info("Waiting for all ranks of " + options_.job_name + " to come to the same place.");
@@ -61,6 +61,8 @@ class CaptureFollower {
     }
   }
 
+  /// The report is made only when it is needed, as the program may not ask for hours.
+  CaptureReport& report() { return report_ ? *report_ : report_.emplace(options_, console_, signals_.original_mask()); }
   /// Says whether there may be results.
   bool has_begun() const { return has_begun_; }
   bool has_job_ended() const { return has_job_ended_; }
@@ -70,15 +72,15 @@ class CaptureFollower {
  private:
   bool is_by_program() const { return options_.settings.capture == CaptureOrigin::kProgram; }
 
-  void take(Reply& reply, CaptureReport& report) {
+  void take(Reply& reply) {
     match(
         reply,
         [&](const CaptureBegun& begun) {
           has_begun_ = true;
-          report.set_ranks(begun.ranks);
+          report().set_ranks(begun.ranks);
           console_.info(describe_start(begun, options_));
         },
-        [&](CaptureRecord& record) { report.add(std::move(record)); },
+        [&](CaptureRecord& record) { report().add(std::move(record)); },
         [&](const CaptureOver& over) {
           failure_ = over.failure;
           has_begun_ = has_begun_ || failure_.empty();
@@ -94,10 +96,10 @@ class CaptureFollower {
     head_.send(EndCapture{});
   }
 
-  void on_loss(CaptureReport& report) {
+  void on_loss() {
     has_job_ended_ = true;
     const std::string text = fmt::format("The head of {} is lost: {}.", options_.job_name, head_.loss());
-    if (has_begun_) return report.say({Notice::Level::kDegraded, text + " The results so far are kept."});
+    if (has_begun_) return report().say({Notice::Level::kDegraded, text + " The results so far are kept."});
     if (!is_by_program()) failure_ = text;
   }
 
@@ -105,6 +107,7 @@ class CaptureFollower {
   HeadClient& head_;
   Signals& signals_;
   Console& console_;
+  std::optional<CaptureReport> report_;
   bool has_begun_ = false;
   bool is_over_ = false;
   bool has_job_ended_ = false;
@@ -121,14 +124,18 @@ std::string numbered(const std::string& name, bool has_extension) {
 }  // namespace
 
 int run_capture(const Options& options, Console& console) {
+  if (const std::string problem = output_problem(options); !problem.empty()) throw std::runtime_error(problem);
   Signals signals;
-  CaptureReport report(options, console, signals.original_mask());
   std::optional<HeadClient> head = connect_to_job(options.job_name);
   console.stop_waiting();
   CaptureFollower follower(options, *head, signals, console);
-  follower.follow(report);
+  follower.follow();
   head.reset();  // A job that is ending waits for its clients to leave.
-  if (follower.has_begun()) return report.finish([&] { return signals.stop_request() != 0; });
+  if (follower.has_begun()) {
+    follower.report().disassemble([&] { return signals.stop_request() != 0; });
+    signals.restore();
+    return follower.report().finish();
+  }
   console.catch_up();
   if (follower.stop_signal() != 0) return 128 + follower.stop_signal();
   throw std::runtime_error("There is no capture of " + options.job_name + ". " + follower.failure());
@@ -155,12 +162,14 @@ int write_program_captures(const Options& options, Console& console) {
   if (!call.link) return 0;  // The job was over before this process had started.
   HeadClient head(std::move(call.link));
   for (bool has_job_ended = false; !has_job_ended;) {
-    CaptureReport report(options, console, signals.original_mask());
     console.stop_waiting();
     CaptureFollower follower(options, head, signals, console);
-    follower.follow(report);
+    follower.follow();
     has_job_ended = follower.has_job_ended();
-    if (follower.has_begun()) report.finish([] { return false; });
+    if (follower.has_begun()) {
+      follower.report().disassemble([] { return false; });
+      follower.report().finish();
+    }
     console.catch_up();
     if (!follower.failure().empty()) console.warn("A cudaProfilerStart has got no capture. " + follower.failure());
   }

@@ -38,7 +38,6 @@ CaptureReport::CaptureReport(const Options& options, Console& console, const sig
       disassembler_(options.code, signal_mask),
       recorder_(RunInfo{run_, PROF_VERSION, "prof " + shell_line(options.words),
                         fmt::format("{:%FT%TZ}", fmt::gmtime(std::time(nullptr))), options.collection.sections}) {
-  if (const std::string problem = output_problem(options); !problem.empty()) throw std::runtime_error(problem);
   if (const NumberList ranks(options.settings.ranks); !ranks.everything())
     recorder_.keep_only([ranks](int each) { return ranks.contains(each); });
   if (auto path = report_path(options)) recorder_.write_to(std::move(*path));
@@ -79,13 +78,16 @@ void CaptureReport::announce() {
   if (const auto notice = recorder_.take_notice()) say(*notice);
 }
 
-int CaptureReport::finish(const std::function<bool()>& is_interrupted) {
+void CaptureReport::disassemble(const std::function<bool()>& is_interrupted) {
   std::optional<std::vector<ReportRecord>> code;
   while (!(code = disassembler_.finish())) {
     if (is_interrupted()) disassembler_.hurry();
     announce();
   }
   for (ReportRecord& record : *code) add_to_report(std::move(record));
+}
+
+int CaptureReport::finish() {
   Recorder::Outcome outcome = recorder_.finish(options_.collection.known.formulas);
   for (auto& [number, line] : std::exchange(unannounced_, {})) console_.info(std::move(line));
   console_.catch_up();

@@ -13,7 +13,6 @@ namespace prof {
 /// and an exit status.
 class CaptureReport {
  public:
-  /// Throws if the report or an export could not be written, so that the job is not disturbed in vain.
   CaptureReport(const Options& options, Console& console, const sigset_t& signal_mask);
 
   void add(CaptureRecord record);
@@ -22,8 +21,10 @@ class CaptureReport {
   void announce();
   bool has_room() const { return recorder_.backlog() == Recorder::Backlog::kShort; }
   void set_ranks(int ranks) { ranks_ = ranks; }
-  /// Returns the exit status. If `is_interrupted` becomes true, the SASS that is not ready is left out.
-  int finish(const std::function<bool()>& is_interrupted);
+  /// Adds the code for the source page. If `is_interrupted` becomes true, the SASS that is not ready is left out.
+  void disassemble(const std::function<bool()>& is_interrupted);
+  /// Returns the exit status.
+  int finish();
 
  private:
   void add_to_report(ReportRecord record);
@@ -43,7 +44,8 @@ class CaptureReport {
   Notice::Level worst_notice_ = Notice::Level::kInfo;
 };
 
-/// Says why the report or an export could not be written now, or returns an empty text.
+/// Says why the report or an export could not be written now, or returns an empty text. Ask before the job is
+/// disturbed in vain.
 std::string output_problem(const Options& options);
 
 }  // namespace prof

@@ -130,7 +130,6 @@ void show_job(const std::string& name, std::ostream& out) {
   }
   if (positions.size() > 1) print_grid(out, std::move(positions), 2);
   if (calls.size() == 1) return;
-  out << '\n';
   print_line(out, 0, "The NCCL calls that each rank's host has launched:");
   print_grid(out, std::move(calls), 2);
 }
