@@ -92,10 +92,10 @@ void Standby::await_own_capture(CUcontext context) {
   const Instant deadline = Clock::now() + kLongestStartWait;
   std::unique_lock lock(mutex_);
   if (!changed_.wait_until(lock, deadline, [&] { return !has_to_end_; })) return;
-  const uint64_t refusals = refusals_;
+  const uint64_t answers = answers_;
   if (connection_.rank().stopped() || !connection_.try_to_send(ProfilerMark{true}, kCaptureSilence)) return;
   if (phase_ == Phase::kIdle) trouble_ = nullptr;
-  const auto has_answer = [&] { return phase_ != Phase::kIdle || refusals_ != refusals || trouble_ != nullptr; };
+  const auto has_answer = [&] { return phase_ != Phase::kIdle || answers_ != answers || trouble_ != nullptr; };
   while (Clock::now() < deadline && !changed_.wait_until(lock, Clock::now() + kRound, has_answer)) {
   }
   lock.unlock();
@@ -126,6 +126,7 @@ void Standby::on_order(StandbyOrder& order) {
       [&](const SeekStart& seek) {
         if (phase_ != Phase::kIdle) return;
         phase_ = Phase::kSeeking;
+        ++answers_;
         trouble_ = nullptr;
         sink_.reset();
         if (seek.holds) hold_.seek();
@@ -139,7 +140,8 @@ void Standby::on_order(StandbyOrder& order) {
         settings_ = std::move(begin.settings);
         phase_ = Phase::kPreparing;
       },
-      [&](const LetGo&) { may_go_ = phase_ == Phase::kPreparing; }, [&](const EndCapture&) { ++refusals_; },
+      [&](const LetGo&) { may_go_ = phase_ == Phase::kPreparing; },
+      [&](const EndCapture& end) { answers_ += end.failure.empty() ? 0 : 1; }, [&](const DeclineStart&) { ++answers_; },
       [&](const ModuleRequest& request) { wanted_modules_.push_back(request.module); });
   changed_.notify_all();
 }

@@ -88,7 +88,7 @@ class Standby final : public StandbyListener {
   bool has_to_end_ = false;
   std::string failure_;     ///< Says why the capture ends, if that is by no decision of the head's.
   bool is_marked_ = false;  ///< The program is between cudaProfilerStart and cudaProfilerStop.
-  uint64_t refusals_ = 0;   ///< Counts the times that the head has said that no capture will begin.
+  uint64_t answers_ = 0;    ///< Counts the orders that release a cudaProfilerStart, with a capture or without.
   std::vector<uint32_t> wanted_modules_;
 };
 

@@ -151,7 +151,7 @@ bool CaptureLifecycle::on_mark(AgentAddress from, const ProfilerMark& mark, Inst
     return false;
   if (!is_by_program()) {
     // The call is released by this, or else by the capture's start.
-    if (mark.starts && phase_ == Phase::kWaiting) output_.orders.emplace_back(from, EndCapture{});
+    if (mark.starts && phase_ == Phase::kWaiting) output_.orders.emplace_back(from, DeclineStart{});
     return true;
   }
   if (mark.starts) started_.insert(from);
@@ -218,7 +218,7 @@ void CaptureLifecycle::end(const std::string& reason, Instant now) {
   head_.end_capture(now);
   order_all(EndCapture{});
   for (const AgentAddress agent : started_) {
-    if (!involves(agent)) output_.orders.emplace_back(agent, EndCapture{});
+    if (!involves(agent)) output_.orders.emplace_back(agent, DeclineStart{});
   }
   enter(Phase::kEnding, kLongestEnding, now);
 }

@@ -72,7 +72,7 @@ void StandbyService::request_capture(uint64_t link, CaptureRequest request, Inst
     return reply(link, CaptureOver{"Another capture is under way: " + describe_capture(now) + "."});
   collect_capture_output();
   capture_.emplace(Capture{{head_, unfinished_, std::move(request.settings), now}, link, request.client, now});
-  for (const AgentAddress agent : std::exchange(asking_, {})) orders_.emplace_back(agent, EndCapture{});
+  for (const AgentAddress agent : std::exchange(asking_, {})) orders_.emplace_back(agent, DeclineStart{});
 }
 
 void StandbyService::on_mark(AgentAddress from, const ProfilerMark& mark, Instant now) {
@@ -85,7 +85,7 @@ void StandbyService::on_mark(AgentAddress from, const ProfilerMark& mark, Instan
 void StandbyService::serve_program(Instant now) {
   if (asking_.empty()) return;
   if (!config_.program_may_ask || closes_at_) {
-    for (const AgentAddress agent : std::exchange(asking_, {})) orders_.emplace_back(agent, EndCapture{});
+    for (const AgentAddress agent : std::exchange(asking_, {})) orders_.emplace_back(agent, DeclineStart{});
   } else if (!capture_ && standing_request_ && writer_) {
     CaptureRequest request = *std::exchange(standing_request_, std::nullopt);
     Capture& capture = capture_.emplace(

@@ -85,7 +85,6 @@ struct BeginCapture {
 };
 struct CaptureReady {};
 struct LetGo {};
-/// This also releases a cudaProfilerStart that will get no capture.
 struct EndCapture {
   std::string failure;  ///< A `prof` that ends the capture by itself says why, for the agent's CaptureEnded.
 };
@@ -98,6 +97,9 @@ struct CaptureEnded {
 struct ProfilerMark {
   bool starts = false;
 };
+/// Releases a cudaProfilerStart that will get no capture. An EndCapture would not do, as the one that answers the
+/// last cudaProfilerStop may still be on its way.
+struct DeclineStart {};
 
 /// The agent is to send that module in CubinParts, and then an empty part. So only one rank sends each module.
 struct ModuleRequest {
@@ -105,7 +107,7 @@ struct ModuleRequest {
 };
 
 using StandbyOrder =
-    std::variant<PositionRequest, SeekStart, StartOrder, BeginCapture, LetGo, EndCapture, ModuleRequest>;
+    std::variant<PositionRequest, SeekStart, StartOrder, BeginCapture, LetGo, EndCapture, DeclineStart, ModuleRequest>;
 using StandbyEvent = std::variant<RankPosition, StartReport, CaptureReady, ProfilerMark>;
 
 }  // namespace prof

@@ -13,6 +13,7 @@ import made_reports as made
 import pytest
 from browser import Page, start_chromium, write_page
 from harness import ALL_REDUCE, BIN, ON_GPU, ONE_PASS, PROF, ROOT, need
+from standby import Standby
 
 pytestmark = [
     pytest.mark.xdist_group("browser"),
@@ -304,6 +305,16 @@ def test_the_command_of_a_tcp_job_has_a_launcher(lab, chromium):
     assert [(result["rank"], result["collective"]["bytes"]) for result in results] == [(0, 4096), (1, 4096)]
     page.choose("launcher", "srun")
     assert page.text("#again code").startswith("srun -N 1 -n 2 prof --communicator tcp")
+
+
+def test_the_command_of_a_capture_asks_the_running_job_again(lab, chromium):
+    job = Standby(lab, "shmem", 2)
+    job.capture("--trace", "--duration", "0.3")
+    page = open_run(chromium, lab)
+    page.click("#traced a", "gemm")
+    assert page.text("#again code").startswith("prof --capture train ")
+    assert [(result["rank"], result["kernel"]) for result in paste(lab, page)] == [(0, "gemm"), (1, "gemm")]
+    job.succeed()
 
 
 def test_the_command_counts_on_the_rank_on_the_screen(lab, chromium):

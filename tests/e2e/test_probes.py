@@ -176,9 +176,8 @@ def test_the_first_pass_may_be_the_one_that_fails(lab, mode):
 @pytest.mark.parametrize("mode", ["kernel", "spread"])
 def test_a_pass_that_cannot_be_read_is_made_again(lab, mode):
     script = "repeat 12; launch gemm; sync; done"
-    assert "==WARNING==" not in lab.profile(
-        script, "-c", "1", "--replay-mode", mode, env={"PROF_SIM_FAULT": "lost-pass"}
-    )
+    output = lab.profile(script, "-c", "1", "--replay-mode", mode, env={"PROF_SIM_FAULT": "lost-pass"})
+    assert output.count("==WARNING==") == output.count("falls back from kernel replay") == (mode == "kernel")
     [result] = lab.results()
     assert (result["status"], result["not_measured"]) == ("complete", {})
 

@@ -187,7 +187,7 @@ class CaptureWorld {
           rank.is_held = false;
           rank.ticket.reset();
         },
-        [](const AnyOf<PositionRequest, ModuleRequest> auto&) {});
+        [](const AnyOf<PositionRequest, DeclineStart, ModuleRequest> auto&) {});
   }
 
   void take_release(JobRank& rank, const Release& release) {

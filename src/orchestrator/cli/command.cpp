@@ -247,8 +247,10 @@ Command status_command(Arguments& arguments, Options options) {
   if (words.size() > 1)
     throw std::invalid_argument("--status takes one name, after all options, but '" + words[1] + "' follows it.");
   if (!words.empty()) check_standby_name(options.job_name = words.front());
+  const bool dry_run = arguments.has("--dry-run");
   warn_of_unbound(arguments, options, "with --status");
-  return StatusCommand{std::move(options)};
+  if (!dry_run) return StatusCommand{std::move(options)};
+  return HelpCommand{"==PROF== Status of: " + (words.empty() ? "all your jobs on standby" : words.front()) + "\n"};
 }
 
 /// Returns the one of --standby, --capture and --status that was given, or an empty text.

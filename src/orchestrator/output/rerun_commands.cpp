@@ -49,6 +49,12 @@ bool uses_tcp(Arguments given) {
   return given.is("--communicator", "tcp") || (!given.has("--communicator") && given.has("--lockstep-kernel-launch"));
 }
 
+/// Returns the name of the job on standby, if the run was a capture.
+std::optional<std::string> standby_name(Arguments given) {
+  const auto name = given.has("--capture") ? given.last("--capture") : given.last("--standby");
+  return name ? std::optional(name->value) : std::nullopt;
+}
+
 std::string_view program_of(const CommandLine& command) {
   return command.program.empty() ? "" : base_name(command.program.front());
 }
@@ -108,6 +114,7 @@ RerunCommands::RerunCommands(Store& store) {
     Arguments given(job.command.arguments);
     const bool is_one_of_many = !given.has("--communicator") && !starts_ranks(job.command) &&
                                 ranks_of_run[run.run].size() == 1 && job.ranks > 1;
+    if (standby_name(given)) continue;
     if (uses_tcp(given) || is_one_of_many) job.launchers = launchers_for(job.command, job.ranks, size.hosts.size());
   }
 }
@@ -129,14 +136,20 @@ RerunCommand RerunCommands::command_for(const WantedLaunch& launch) const {
   };
   std::erase_if(command.arguments, [](const Argument& each) { return !describes_job(each) && !is_plain_filter(each); });
   if (uses_tcp(given)) set("--lockstep-kernel-launch", "");
+  const auto standby = standby_name(given);
+  if (standby) {
+    drop({"--communicator", "--lockstep-kernel-launch", "--target-processes", "--preload-library", "--null-stdin"});
+    set("--capture", *standby);
+    command.program.clear();
+  }
   // The invocation is left out, as the launches that it rejects are counted too.
   if (const auto id = given.last("--kernel-id")) set("--kernel-id", id->value.substr(0, id->value.rfind(':') + 1));
 
   // Before --delay, a trace has no launches, and a run counts them only if it has gates.
-  const bool has_gates = uses_tcp(given) || given.is("--communicator", "shmem");
+  const bool has_gates = standby || uses_tcp(given) || given.is("--communicator", "shmem");
   const bool had_gates =
       has_gates && (!given.is("--communicator", "tcp") || given.has("--lockstep-kernel-launch") || given.has("--top"));
-  const bool counts_from_start = launch.counting != Counting::kNone &&
+  const bool counts_from_start = !standby && launch.counting != Counting::kNone &&
                                  (!given.has("--delay") || (launch.counting == Counting::kSelected && had_gates));
   if ((launch.counting != Counting::kSelected || !counts_from_start) && !launch.function.empty()) {
     drop({"--kernel-"});
