@@ -38,11 +38,16 @@ std::vector<int64_t> lap_starts(const GpuTimeline& timeline, const Lane& lane, s
     earlier.push_back(starts.back());
     if (lap == 0 || lane.likeness == Likeness::kCollectives) continue;
     const uint32_t previous = lane.events[lap - 1];
+    size_t local_kernels = 0;
     for (uint32_t between = first - 1; between > previous; --between) {
       const GpuEvent& event = timeline.events[between];
+      const EventName& name = timeline.name_of(event);
       if (event.start_ns < timeline.events[previous].end_ns) break;
-      if (timeline.name_of(event).communicates) earlier.back() = event.start_ns;
+      if (name.communicates) earlier.back() = event.start_ns;
+      local_kernels += !name.communicates && name.kind == TraceEvent::Kind::kKernel ? 1U : 0U;
     }
+    // CUDA spreads a graph over streams of its own. What runs between two laps is then the rest of the earlier step.
+    if (local_kernels >= lane.cycle.tokens.size()) earlier.back() = starts.back();
     differing += earlier.back() != starts.back() ? 1U : 0U;
   }
   return 10 * differing >= 8 * starts.size() ? earlier : starts;

@@ -16,7 +16,7 @@ constexpr std::pair<int, uint64_t> kHashOfVersion[]{
     {7, 0xff02e33cd6d7905d},
     {8, 0x668450a72296c29b},
     {9, 0x99dc63c5b3fc5803},
-    {10, 0xf7de1203a12627ea},
+    {10, 0x7bf0827b97455f63},
 };
 
 /// Makes values in which every field is set, and every alternative of every variant turns up.

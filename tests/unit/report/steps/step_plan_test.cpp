@@ -73,6 +73,21 @@ TEST(StepPlan, FallsBackOnNamesAndThenOnCollectives) {
   }
 }
 
+TEST(StepPlan, AGraphThatCudaSpreadsOverStreamsHasWholeSteps) {
+  SyntheticJob job(1);
+  for (int step = 0; step < 6; ++step) {
+    launch_letters(job, 1, "abcdefghij");
+    for (uint32_t stream = 1; stream <= 3; ++stream) {
+      job.all_reduce({0});
+      job.timeline(0).events.back().stream = stream;
+      for (const char* kernel : {"k", "l", "m", "n"}) job.compute(0, kernel, 1).stream = stream;
+    }
+  }
+  const StepPlan plan = find_steps(job.timeline(0));
+  EXPECT_THAT(step_lengths_ms(plan), testing::ElementsAre(22));
+  EXPECT_EQ(plan.steps.size(), 5);
+}
+
 TEST(StepPlan, ChanceRepeatsAreNoStep) {
   std::mt19937 random(1);
   SyntheticJob job(1);
