@@ -91,18 +91,26 @@ def step_ms(output: str) -> float:
     return next(float(line.split()[2]) for line in output.splitlines() if line.startswith("step "))
 
 
+def show_slowdown(bed: Bed, program: Command, is_gpu_bound: bool) -> None:
+    sampled: Command = [bed.prof, "--trace", "--set", "pmsampling", "-f", "-o", "sampled", *program]
+    # Only one process can hold the counters, so the runs cannot take turns side by side.
+    runs = [(step_ms(bed.run(*program)), step_ms(bed.run(*sampled))) for _ in range(1 if bed.brief else 5)]
+    bare, slowed = (median(times) for times in zip(*runs, strict=True))
+    show("no profiler", bare, "ms")
+    remark = percent_slower(slowed, bare, 3) if is_gpu_bound else f"{100 * (slowed / bare - 1):+.2f} %"
+    show("under --trace --set pmsampling", slowed, "ms", remark)
+    [rank] = json.loads(bed.run(bed.prof, "--import", "sampled", "--page", "steps", "--json"))["ranks"]
+    show("of that, the GPU idles", median(step["idle_ns"] for step in rank["steps"]) / 1e6, "ms")
+
+
 def run(bed: Bed) -> None:
     counters = ",".join([DURATION, *(counted for _, counted in METRICS.values())])
     for model in ("encoder", "decoder"):
         program: Command = [sys.executable, HERE / "sampled_step.py", model]
-        sampled: Command = [bed.prof, "--trace", "--set", "pmsampling", "-f", "-o", "sampled", *program]
-        # Only one process can hold the counters, so the runs cannot take turns side by side.
-        runs = [(step_ms(bed.run(*program)), step_ms(bed.run(*sampled))) for _ in range(1 if bed.brief else 5)]
-        bare, slowed = (median(times) for times in zip(*runs, strict=True))
-        heading(f"A training step of the {model}")
-        show("no profiler", bare, "ms")
-        show("under --trace --set pmsampling", slowed, "ms", percent_slower(slowed, bare, 3))
-
+        heading(f"A training step of the {model}, with a batch that keeps the GPU busy on any host")
+        show_slowdown(bed, [*program, "large"], is_gpu_bound=True)
+        heading(f"A training step of the {model}, with a quarter of that batch")
+        show_slowdown(bed, program, is_gpu_bound=False)
         bed.run(bed.prof, "--profile-from-start", "no", "--metrics", counters, "-f", "-o", "exact", *program, "exact")
         step = [json.loads(line) for line in bed.run(bed.prof, "--import", "exact", "--json").splitlines()]
         page = json.loads(bed.run(bed.prof, "--import", "sampled", "--page", "steps", "--json"))

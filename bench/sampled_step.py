@@ -36,9 +36,9 @@ class DecoderLayer(nn.Module):  # type: ignore[misc]  # Linting does not install
         return x + self.down(functional.silu(gate) * up)
 
 
-def encoder() -> tuple[nn.Module, Callable[[], torch.Tensor]]:
+def encoder(scale: int) -> tuple[nn.Module, Callable[[], torch.Tensor]]:
     model = nn.Sequential(*[nn.TransformerEncoderLayer(WIDTH, HEADS, 4 * WIDTH, batch_first=True) for _ in range(3)])
-    batch = torch.randn(16, 1024, WIDTH)
+    batch = torch.randn(16 * scale, 1024, WIDTH)
 
     def loss() -> torch.Tensor:
         with torch.autocast("cuda", torch.bfloat16):
@@ -47,10 +47,10 @@ def encoder() -> tuple[nn.Module, Callable[[], torch.Tensor]]:
     return model, loss
 
 
-def decoder() -> tuple[nn.Module, Callable[[], torch.Tensor]]:
+def decoder(scale: int) -> tuple[nn.Module, Callable[[], torch.Tensor]]:
     layers = [DecoderLayer() for _ in range(3)]
     model = nn.Sequential(nn.Embedding(WORDS, WIDTH), *layers, nn.Linear(WIDTH, WORDS, bias=False)).bfloat16()
-    words = torch.randint(WORDS, (8, 2048))
+    words = torch.randint(WORDS, (8 * scale, 2048))
     return model, lambda: functional.cross_entropy(model(words).flatten(0, 1), words.flatten())
 
 
@@ -81,7 +81,7 @@ def main() -> None:
         if build.__name__ not in sys.argv:
             continue
         with torch.device("cuda"):
-            model, loss = build()
+            model, loss = build(4 if "large" in sys.argv else 1)
         train(build.__name__, model, loss, "exact" in sys.argv)
 
 

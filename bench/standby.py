@@ -1,5 +1,6 @@
 """Measures what standby costs a job, and takes twenty captures of each of two real jobs."""
 
+import bisect
 import contextlib
 import json
 import re
@@ -17,14 +18,15 @@ from turns import Player, medians_of, play, spread, take_turn
 
 LOOPBACK = ["--communicator-tcp-hostname", "127.0.0.1"]
 TOP: Command = ["--top", 10]
-TRACE: Command = ["--trace", "--duration", 1]
-SAMPLED: Command = ["--trace", "--set", "pmsampling", "--duration", 1]
+TRACE: Command = ["--trace", "--duration", 0.8]
+SAMPLED: Command = ["--trace", "--set", "pmsampling", "--duration", 0.8]
 COLLECTIVE: Command = ["-k", "regex:nccl", "-c", 1]
 GEMM: Command = ["-k", "regex:nvjet|gemm", "-c", 1]
 ONE_PASS: Command = ["--metrics", "gpu__time_duration.sum", "-c", 20]
 SOURCE: Command = ["-k", "regex:flash|sdpa", "-c", 1, "--section", "SourceCounters"]
-# CUPTI keeps the modules that it has patched for instruction counts, so the first such capture comes early.
-CAPTURES = [SOURCE, TOP, *[COLLECTIVE, TRACE, GEMM, ONE_PASS, SAMPLED] * 3, SOURCE, TRACE, COLLECTIVE]
+CAPTURES = [TOP, SAMPLED, *[COLLECTIVE, TRACE, ONE_PASS, GEMM, SAMPLED, ONE_PASS] * 3]
+# CUPTI keeps the modules that it has patched for instruction counts, so what those cost is shown apart.
+AFTERWARDS = [SOURCE, COLLECTIVE]
 
 
 def wait_for(condition: Callable[[], object], what: str) -> None:
@@ -71,38 +73,56 @@ def is_whole(bed: Bed, options: Command) -> bool:
     return {each["rank"] for each in results} == {0, 1} and all(each["status"] == "complete" for each in results)
 
 
+def bare_outputs(bed: Bed, program: Command, count: int) -> list[str]:
+    log = bed.scratch / "bare.log"
+    with running(bed, log, [*TORCHRUN, *program]):
+        wait_for(lambda: len(steps_in(log)) >= count + 4, "as many steps with no profiler")
+    return steps_in(log)
+
+
+def first_difference(printed: list[str], bare: list[str]) -> int | None:
+    expected = set(bare)
+    return next((index for index, line in enumerate(printed) if line not in expected), None)
+
+
 def capture_often(bed: Bed, name: str, program: Command) -> None:
     captures = CAPTURES[:6] if bed.brief else CAPTURES
     heading(f"{len(captures)} captures of {name}, with 2 ranks")
-    log, bare_log = bed.scratch / f"{name}.log", bed.scratch / f"{name}_bare.log"
+    log = bed.scratch / f"{name}.log"
     memory = []
     whole = 0
+    outputs_after = []
     prof: Command = [bed.prof, "--communicator=tcp", "--standby", name, *LOOPBACK]
     with running(bed, log, [*TORCHRUN, "--no-python", *prof, sys.executable, *program]):
         pids = [int(pid) for pid in re.findall(r"Connected to process (\d+)", log.read_text())]
         before = max(map(resident_mib, pids))
-        for options in captures:
+        for options in [*captures, *AFTERWARDS]:
             start = time.monotonic()
             output = bed.run(bed.prof, "--capture", name, *options, "-f", "-o", "now")
             seconds = time.monotonic() - start
             whole += is_whole(bed, options)
             memory.append((max(map(resident_mib, pids)), gpu_mib(bed)))
+            outputs_after.append(len(steps_in(log)))
             held = re.search(r"waited (\S+) s", output)
             remark = f"held {held[1] if held else '?'} s; {memory[-1][0]:.0f} MiB; "
             show(
                 " ".join(map(str, options))[:45], seconds, "s", remark + (under(seconds, 60) if options is TOP else "")
             )
-    show("captures with whole results on both ranks", whole, "", f"of {len(captures)}")
+    show("captures with whole results on both ranks", whole, "", f"of {len(memory)}")
     show("a rank's memory before the first capture", before, "MiB")
     for index, place in enumerate(["a rank's memory", "the GPU's memory"]):
-        growth = memory[-1][index] - memory[1][index]
+        growth = memory[len(captures) - 1][index] - memory[1][index]
         show(f"{place} after the second", memory[1][index], "MiB")
-        show(f"{place} after the last", memory[-1][index], "MiB", at_most(growth, 0.01 * memory[1][index], "MiB"))
+        show(f"{place} has then grown by", growth, "MiB", at_most(growth, 0.01 * memory[1][index], "MiB"))
+        show(f"{place} after instruction counts", memory[-1][index], "MiB")
 
     printed = steps_in(log)
-    with running(bed, bare_log, [*TORCHRUN, *program]):
-        wait_for(lambda: len(steps_in(bare_log)) >= len(printed) + 4, "as many steps with no profiler")
-    holds(f"all {len(printed)} outputs equal a bare run's", set(printed) <= set(steps_in(bare_log)))
+    bare = bare_outputs(bed, program, len(printed))
+    holds(f"all {len(printed)} outputs equal a bare run's", set(printed) <= set(bare))
+    if (first := first_difference(printed, bare)) is not None:
+        show("the first that differs is", first, "", f"after {bisect.bisect(outputs_after, first)} whole captures")
+        second = bare_outputs(bed, program, len(printed))
+        holds("two bare runs are equal", first_difference(second[: len(printed)], bare) is None)
 
 
 def capture_while_playing(bed: Bed, name: str, player: Player) -> None:

@@ -195,7 +195,8 @@ void Standby::serve_capture() {
   bool may_call_cupti = true;
   try {
     if (!subscription_.is_attached())
-      throw std::runtime_error("the program has called cuptiFinalize, which detaches every tool");
+      throw std::runtime_error(
+          "the program has called cuptiFinalize, which detaches every tool, or CUPTI has after a fatal error");
     if (await([&] { return settings_ && !has_stream_capture(); })) {
       Rank& own = connection_.rank();
       rank = std::make_shared<Rank>(

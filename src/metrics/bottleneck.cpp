@@ -69,8 +69,9 @@ Advice judge_attention(const KernelTraits& traits, const Throughputs& of) {
   const double busy = tensor_pct(of) * (is_outdated && !of.tensor_work ? kMmaShareOfPeak : 1);
   const double saving = saving_between(busy, kAttentionReachablePct);
   if (is_outdated) {
+    const std::string share = of.tensor_work ? "" : fmt::format(", so that is at most {:.0f}% of their peak", busy);
     return limited_by("an older attention kernel",
-                      tensor_figures(of) + " This attention kernel was written for Ampere.",
+                      tensor_figures(of) + " This attention kernel was written for Ampere" + share + ".",
                       "On Hopper and later, try cuDNN's attention (in PyTorch, SDPBackend.CUDNN_ATTENTION) or a "
                       "FlashAttention for that GPU.",
                       saving);
@@ -90,7 +91,7 @@ Advice judge_tensor_kernel(const KernelTraits& traits, const Throughputs& of) {
                      is_wide ? "Only fewer operations, or a narrower type, would make it faster."
                              : "Only fewer operations would make it faster.");
   }
-  const double saving = saving_between(busy, kReachablePct);
+  const double saving = saving_between(std::max(busy, of.memory), kReachablePct);
   if (traits.is_misaligned) {
     return limited_by("unaligned matrices",
                       tensor_figures(of) + " The library has fallen back on a kernel for unaligned rows.",
@@ -106,7 +107,13 @@ Advice judge_tensor_kernel(const KernelTraits& traits, const Throughputs& of) {
                       "Keep them fed: load the next tiles while these are multiplied, and overlap the epilogue.",
                       saving);
   }
-  return limited_by(busy >= kSaturatedPct ? "tensor cores" : "small matrices", tensor_figures(of),
+  if (busy >= kSaturatedPct) {
+    return limited_by("tensor cores", tensor_figures(of),
+                      "The library's kernel cannot be tuned. Sizes that fill whole tiles and waves, or a longer inner "
+                      "dimension, may get it a little nearer the peak.",
+                      saving);
+  }
+  return limited_by("small matrices", tensor_figures(of),
                     "The library's kernel cannot be tuned, but larger products get nearer the peak: use a larger "
                     "batch, or join products that share an input.",
                     saving);
@@ -190,9 +197,10 @@ Advice find_bottleneck(const KernelTraits& traits, const Throughputs& of) {
   const bool multiplies_matrices = of.tensor_work || of.tensor >= 0.95 * of.sm;
   if (of.tensor >= kSaturatedPct && multiplies_matrices && !is_dram_bound) return judge_tensor_kernel(traits, of);
   if (is_saturated) return is_memory_bound ? judge_memory(traits, of) : judge_instructions(traits, of);
-  return {.evidence = "No unit is near its peak, so latency or too little work limits it: " + both_figures(of),
+  return {.evidence =
+              "No unit is near its peak, so it has too few warps at work to hide their latencies: " + both_figures(of),
           .remedy = traits.is_library ? std::string("To spare its time, ") + how_to_spare(traits) : "",
-          .cause = "latency or little work",
+          .cause = "latency",
           .saving = of.headroom()};
 }
 

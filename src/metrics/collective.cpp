@@ -61,10 +61,12 @@ Advice judge_waiting(const CollectiveTiming& timing) {
   }
   const double waiting = *timing.waiting_ns;
   const double transfer = *timing.transfer_ns;
-  advice.evidence = waiting < 0.01 * transfer
-                        ? fmt::format("It hardly waits for other ranks, and transfers for {}.", format_time(transfer))
-                        : fmt::format("It waits for other ranks for {}, and then transfers for {}.",
-                                      format_time(waiting), format_time(transfer));
+  const char* subject = timing.is_from_trace ? "On the trace's average rank, it" : "It";
+  advice.evidence =
+      waiting < 0.01 * transfer
+          ? fmt::format("{} hardly waits for other ranks, and transfers for {}.", subject, format_time(transfer))
+          : fmt::format("{} waits for other ranks for {}, and then transfers for {}.", subject, format_time(waiting),
+                        format_time(transfer));
   if (timing.shares_gpu) {
     advice.evidence += " Ranks share a GPU, so both times include the others' turns.";
     advice.cause = "turns on a shared GPU";

@@ -175,7 +175,7 @@ def test_pytorchs_kernels_get_their_rates_and_limits(lab):
         "sum": ("DRAM bandwidth", False),
         "transpose": ("L2 bandwidth", False),
         "broadcast": ("instructions", False),
-        **dict.fromkeys(["cast", "softmax"], ("latency or little work", False)),
+        **dict.fromkeys(["cast", "softmax"], ("latency", False)),
         **dict.fromkeys(["small", "tiny"], ("launch overhead", False)),
     }
     product, attention = 2 * 8192 * 4096 * 2048, 4 * 4 * 16 * 4096 * 4096 * 128
@@ -191,6 +191,11 @@ def test_pytorchs_kernels_get_their_rates_and_limits(lab):
 def test_a_late_rank_comes_first_in_the_advice(lab):
     page = show(unpacked(lab, "llama_slow_loader_trace"), "--page", "advice")
     assert "1. Up to 41.40 ms (32.1%) from waiting for rank 1\n" in page
+
+
+def test_a_rank_that_is_late_at_the_gates_comes_first(lab):
+    page = show(unpacked(lab, "llama_slow_loader_counters"), "--page", "advice")
+    assert page.startswith("First, a late rank. Rank 1 on vm arrives 41.92 ms late")
 
 
 def test_a_collective_has_one_bandwidth_on_every_page(lab):

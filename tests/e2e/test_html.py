@@ -342,7 +342,7 @@ def dark_ranks(page, column, columns):
 def test_each_caption_of_the_heat_map_is_true(chromium, job):
     page = open_job(chromium, job, "view=ranks")
     others = [rank for rank in range(16) if rank != 11]
-    assert "a red row holds the others up" in page.text(".caption")
+    assert "and so holds the others up" in page.text(".caption")
     assert dark_ranks(page, 1, 5) == {"red": [11]}
     page.choose("map", "Duration")
     assert re.search("Blue .* in a collective.* the late rank is the palest", page.text(".caption"))

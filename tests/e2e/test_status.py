@@ -28,7 +28,7 @@ def test_a_hang_is_followed_to_the_rank_that_waits_for_nobody(lab, communicator)
     job = Standby(lab, communicator, 3, "sync", before="nccl-allreduce 64; sync", after=hang)
     verdict, evidence, *_ = job.await_status(r"\n  rank 1 has not").splitlines()
     assert re.fullmatch(
-        r"Verdict: rank 2 has not entered collective 1 of communicator \w+ \(allgather of 512 bytes\), "
+        r"Verdict: rank 2 has not entered collective 1 of communicator \w+ \(allgather of 1024 bytes\), "
         r"for which rank 1 has waited [\d.]+ s\.",
         verdict,
     )

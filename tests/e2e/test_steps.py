@@ -137,6 +137,6 @@ def test_a_report_of_counters_has_no_steps(lab):
 
 
 def test_a_trace_can_end_with_json(lab):
-    output = lab.run(PROF, "--trace", "--page", "steps", "--json", *lab.script("repeat 20; launch a; launch b 2; done"))
+    output = lab.run(PROF, "--trace", "--json", *lab.script("repeat 20; launch a; launch b 2; done"))
     found = json.loads(next(line for line in output.splitlines() if line.startswith("{")))
     assert sorted((work["name"], work["calls"]) for work in found["work"]) == [("a", 1), ("b", 1)]

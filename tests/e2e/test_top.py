@@ -100,7 +100,7 @@ def test_a_job_that_never_settles_gets_its_kernels_by_name(lab):
 
 def test_a_job_that_ends_early_says_what_is_missing(lab):
     output = lab.profile("repeat 3; spin slow 2000; launch b; sync; done", "--top", "1")
-    assert "There are no counters: the job ended before its steps had settled" in output
+    assert "There are no counters: the job or the capture ended before its steps had settled" in output
     assert re.search(r"slow +kernel +3 ", output)
     assert [each["name"] for each in summary(lab)["kernels_by_name"]] == ["slow"]
     step = "spin slow 2000; " + "; ".join(f"launch k{i}" for i in range(16))

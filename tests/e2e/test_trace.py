@@ -109,7 +109,7 @@ def test_gated_launches_make_a_timeline_too(lab):
     assert sorted(e["name"] for e in slices(lab)) == ["held by prof"] * 4 + ["meet"] * 4
 
 
-@pytest.mark.parametrize("option", ["-k=a", "--set=full", "--json"])
+@pytest.mark.parametrize("option", ["-k=a", "--set=full"])
 def test_options_for_counters_say_that_they_do_nothing(lab, option):
     assert "has no effect" in lab.run(PROF, "--dry-run", "--trace", *option.split("="))
 

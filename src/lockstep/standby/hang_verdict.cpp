@@ -74,7 +74,7 @@ std::string describe(const Wait& wait, const std::set<int>& missing) {
                                  wait.lacking.calls + 1, wait.lacking.communicator);
   // Only a rank's latest call is known, and a host may have launched several more.
   if (wait.made.calls == wait.lacking.calls + 1 && wait.lacking.kind == CallCount::Kind::kCollective)
-    call += fmt::format(" ({} of {} bytes)", operation_name(wait.made.operation), wait.made.bytes);
+    call += " (" + describe_call(wait.made) + ")";
   return fmt::format("{} {} not entered {}, for which {} {} waited {}.", name(missing),
                      missing.size() == 1 ? "has" : "have", call, name(wait.waiting),
                      wait.waiting.size() == 1 ? "has" : "have", rough_duration(wait.waited_s));
@@ -97,6 +97,27 @@ std::vector<std::string> describe_waits(const std::vector<Wait>& waits) {
   return causes;
 }
 
+/// Returns a line for each collective in which ranks stand still that have made it with different operations or sizes.
+std::vector<std::string> describe_mismatches(const std::vector<const RankStatus*>& ranks) {
+  std::map<std::pair<uint64_t, uint64_t>, std::map<std::string, std::set<int>>> by_call;
+  for (const RankStatus* rank : ranks) {
+    if (!stands_still(rank->position.value())) continue;
+    for (const CallCount& count : rank->position.value().calls) {
+      if (count.kind == CallCount::Kind::kCollective && count.calls > 0)
+        by_call[{count.communicator, count.calls}][describe_call(count)].insert(rank->process.rank);
+    }
+  }
+  std::vector<std::string> lines;
+  for (const auto& [call, made] : by_call) {
+    if (made.size() < 2) continue;
+    const auto second = std::next(made.begin());
+    lines.push_back(fmt::format("the ranks disagree on collective {} of communicator {:016x}: {} on {}, but {} on {}.",
+                                call.second, call.first, made.begin()->first, name(made.begin()->second), second->first,
+                                name(second->second)));
+  }
+  return lines;
+}
+
 std::string describe_no_wait(const std::vector<const RankStatus*>& ranks) {
   if (ranks.empty()) return "no rank uses CUDA at present.";
   const auto quiet_s = [](const RankStatus* rank) { return rank->position.value().quiet_s; };
@@ -109,6 +130,12 @@ std::string describe_no_wait(const std::vector<const RankStatus*>& ranks) {
 }
 
 }  // namespace
+
+std::string describe_call(const CallCount& count) {
+  const std::string operation = operation_name(count.operation);
+  const auto parts = static_cast<uint64_t>(is_shared_out(operation) ? count.ranks.value_or(1) : 1);
+  return fmt::format("{} of {} bytes", operation, parts * count.bytes);
+}
 
 std::string rough_duration(double seconds) {
   if (seconds < 1e-3) return fmt::format("{:.0f} us", 1e6 * seconds);
@@ -126,7 +153,8 @@ std::vector<std::string> describe_hang(const std::vector<RankStatus>& ranks) {
     if (rank.position) answering.push_back(&rank);
     if (!rank.position) (rank.has_ended ? ended : silent).insert(rank.process.rank);
   }
-  std::vector<std::string> lines = describe_waits(find_waits(answering));
+  std::vector<std::string> lines = describe_mismatches(answering);
+  for (std::string& line : describe_waits(find_waits(answering))) lines.push_back(std::move(line));
   const auto is_still = [](const RankStatus* rank) { return stands_still(rank->position.value()); };
   if (!ended.empty() && !answering.empty() && std::ranges::all_of(answering, is_still))
     lines.push_back(name(ended) + (ended.size() == 1 ? " has" : " have") + " ended, and the others stand still.");

@@ -14,6 +14,10 @@ namespace prof {
 /// waiting in such a call only passes the blame on.
 std::vector<std::string> describe_hang(const std::vector<RankStatus>& ranks);
 
+/// Returns text such as "allgather of 4096 bytes" for the latest call. The size is the whole buffer's, as on every
+/// page.
+std::string describe_call(const CallCount& count);
+
 /// Returns a time such as "120 ms", "35 s" or "3.5 h".
 std::string rough_duration(double seconds);
 

@@ -245,7 +245,7 @@ Command standby_command(Arguments& arguments, const Options& options) {
 Command status_command(Arguments& arguments, Options options) {
   const std::vector<std::string>& words = options.command.program;
   if (words.size() > 1)
-    throw std::invalid_argument("--status takes one name, after all options, but '" + words[1] + "' follows it.");
+    throw std::invalid_argument("--status takes only a job's name, but '" + words[1] + "' follows it.");
   if (!words.empty()) check_standby_name(options.job_name = words.front());
   const bool dry_run = arguments.has("--dry-run");
   warn_of_unbound(arguments, options, "with --status");

@@ -83,7 +83,7 @@ std::string bind_output(Arguments& arguments, Options& options) {
   arguments.bind("--csv", style.csv);
   // Asking a copy leaves the warning about an option that has no effect.
   Arguments preview = arguments;
-  const bool wants_steps = preview.is("--page", "steps");
+  const bool wants_steps = preview.is("--page", "steps") || (options.settings.trace && !preview.has("--page"));
   if (!options.settings.trace || wants_steps) arguments.bind("--json", options.json);
   if (style.csv && options.json) throw std::invalid_argument("Give --csv or --json, not both.");
   if (!options.settings.trace) bind_rules(arguments, options);
@@ -93,6 +93,7 @@ std::string bind_output(Arguments& arguments, Options& options) {
                              !preview.has("--details-all");
   if (options.settings.top > 0 && options.has_default_page) style.page = kTop;
   if (options.json) {
+    if (options.settings.trace) style.page = kSteps;
     // A report of --top gives its summary, unless the raw page asks for its results.
     const bool may_be_top = options.settings.top > 0 || preview.has("--import");
     if (wants_steps || (may_be_top && (preview.is("--page", "top") || preview.is("--page", "raw"))))

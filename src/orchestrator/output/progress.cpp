@@ -63,9 +63,8 @@ std::string RunProgress::describe(Instant now) const {
     return line + " At this pace, about " + rough_time(passes_left * pass_s) + " of measuring is left" +
            (has_count ? "." : ", for the work seen so far.");
   const double result_s = pass_s * passes_each_ * static_cast<double>(results_of_rank_.size());
-  return line +
-         fmt::format(" With no -c it goes on until the program ends, at about {} for each 100 results of a rank.",
-                     rough_time(100 * result_s));
+  return line + fmt::format(" With no number for -c it goes on to the end, at about {} for each 100 results of a rank.",
+                            rough_time(100 * result_s));
 }
 
 }  // namespace prof

@@ -91,6 +91,9 @@ bool Supervisor::join() {
     console_.warn("cudaProfilerStart will get no capture, as the prof that would write it could not be started.");
   console_.info(fmt::format("On standby as {0}. To look at the job: prof --status {0}, or prof --capture {0} --top 10",
                             settings_.standby));
+  if (settings_.captures_on_request)
+    console_.info(
+        "The other options apply to each stretch from the program's cudaProfilerStart to its cudaProfilerStop.");
   return true;
 }
 

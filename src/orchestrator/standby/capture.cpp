@@ -24,8 +24,8 @@ std::string describe_start(const CaptureBegun& begun, const Options& options) {
   std::string plan = "counters";
   if (settings.trace) plan = "a trace";
   if (settings.top > 0) plan = "a trace of a few steps, and then counters";
-  if (settings.duration_s)
-    plan += fmt::format(" for {}{:g} s", settings.trace ? "" : "up to ", settings.delay_s + *settings.duration_s);
+  if (settings.duration_s) plan += fmt::format(" for {}{:g} s", settings.trace ? "" : "up to ", *settings.duration_s);
+  if (settings.delay_s > 0) plan += fmt::format(", after a delay of {:g} s", settings.delay_s);
   return fmt::format("Capturing {} of {}, which waited {:.2f} s to begin together: {}. {}",
                      counted(static_cast<uint64_t>(begun.ranks), "rank", "ranks"), options.job_name, begun.waited_s,
                      plan,
@@ -138,7 +138,7 @@ int run_capture(const Options& options, Console& console) {
   }
   console.catch_up();
   if (follower.stop_signal() != 0) return 128 + follower.stop_signal();
-  throw std::runtime_error("There is no capture of " + options.job_name + ". " + follower.failure());
+  throw std::runtime_error("This capture of " + options.job_name + " has not begun. " + follower.failure());
 }
 
 void detach_capture_writer() {
@@ -161,6 +161,7 @@ int write_program_captures(const Options& options, Console& console) {
   StandbyCall call = call_standby(options.job_name, process_variable);
   if (!call.link) return 0;  // The job was over before this process had started.
   HeadClient head(std::move(call.link));
+  bool has_asked = false;
   for (bool has_job_ended = false; !has_job_ended;) {
     console.stop_waiting();
     CaptureFollower follower(options, head, signals, console);
@@ -172,7 +173,10 @@ int write_program_captures(const Options& options, Console& console) {
     }
     console.catch_up();
     if (!follower.failure().empty()) console.warn("A cudaProfilerStart has got no capture. " + follower.failure());
+    has_asked = has_asked || follower.has_begun() || !follower.failure().empty();
   }
+  if (!has_asked)
+    console.info("The program has asked for no capture by cudaProfilerStart, so it has no report of its own.");
   return 0;
 }
 

@@ -43,6 +43,15 @@ CaptureReport::CaptureReport(const Options& options, Console& console, const sig
   if (auto path = report_path(options)) recorder_.write_to(std::move(*path));
 }
 
+void CaptureReport::set_ranks(int ranks) {
+  ranks_ = ranks;
+  const NumberList wanted(options_.settings.ranks);
+  for (int rank = 0; rank < std::max(ranks, 1); ++rank) {
+    if (wanted.contains(rank)) return;
+  }
+  console_.warn(fmt::format("--ranks {} may name no rank, as the job has only {}.", options_.settings.ranks, ranks));
+}
+
 void CaptureReport::say(const Notice& notice) {
   worst_notice_ = std::max(worst_notice_, notice.level);
   console_.say(notice);

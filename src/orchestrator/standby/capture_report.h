@@ -20,7 +20,7 @@ class CaptureReport {
   /// Prints the lines of the results that have reached the disk.
   void announce();
   bool has_room() const { return recorder_.backlog() == Recorder::Backlog::kShort; }
-  void set_ranks(int ranks) { ranks_ = ranks; }
+  void set_ranks(int ranks);
   /// Adds the code for the source page. If `is_interrupted` becomes true, the SASS that is not ready is left out.
   void disassemble(const std::function<bool()>& is_interrupted);
   /// Returns the exit status.

@@ -39,7 +39,8 @@ std::optional<Reply> HeadClient::receive(int other_fd, bool has_room) {
       if (has_room && !std::exchange(has_asked_, true)) send(ChunkRequest{});
     } while (read_link());
     if (loss_.empty() && heartbeat_.elapsed() - heard_at_ > kCaptureSilence)
-      loss_ = "it has been silent for " + std::to_string(kCaptureSilence.count()) + " s";
+      loss_ = "it has been silent for " + std::to_string(kCaptureSilence.count()) +
+              " s, as it also is to a command that was itself stopped for that long";
     if (has_waited || !loss_.empty()) return std::nullopt;
     std::array<pollfd, 2> sources{{{link_->descriptor(), POLLIN, 0}, {other_fd, POLLIN, 0}}};
     poll(sources.data(), sources.size(),

@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "filter/syntax/kernel_name.h"
 #include "lockstep/standby/hang_verdict.h"
-#include "model/traffic.h"
 #include "orchestrator/standby/commands.h"
 #include "orchestrator/standby/head_client.h"
 #include "report/text/grid.h"
@@ -59,8 +58,11 @@ void list_jobs(Console& console) {
       job.failure.empty() ? rows.push_back(std::move(job.row)) : console.warn(job.failure);
     }
   }
-  if (rows.size() > 1) return print_grid(console.results(), std::move(rows));
-  print_line(console.results(), 0, "No job of yours is on standby. Start one with: prof --standby NAME program");
+  if (rows.size() == 1)
+    return print_line(console.results(), 0,
+                      "No job of yours is on standby. Start one with: prof --standby NAME program");
+  print_grid(console.results(), std::move(rows));
+  print_line(console.results(), 0, "prof --status NAME says whether a job runs or hangs.");
 }
 
 std::string rank_cell(const RankStatus& rank) {
@@ -98,7 +100,7 @@ void add_call_rows(const RankStatus& rank, std::vector<Cells>& rows) {
   }
   for (const auto& [id, calls] : communicators) {
     const CallCount& last = *calls.last;
-    std::string call = fmt::format("{} of {} bytes", operation_name(last.operation), last.bytes);
+    std::string call = describe_call(last);
     if (last.kind != CallCount::Kind::kCollective)
       call += fmt::format(" {} {}", last.kind == CallCount::Kind::kSend ? "to" : "from", last.peer);
     rows.push_back({rank_cell(rank), fmt::format("{:016x}", id.first),

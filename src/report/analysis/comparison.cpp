@@ -287,6 +287,10 @@ Comparison compare_reports(Store& store, Store& baseline, const PageStyle& style
       judge_waiting_of_results(before, now, comparison);
     }
   }
+  const std::vector<RunInfo> runs_before = baseline.runs();
+  const std::vector<RunInfo> runs_now = store.runs();
+  if (!runs_before.empty() && !runs_now.empty())
+    comparison.commands = {runs_before.front().command, runs_now.front().command};
   if (!has_traces && !has_results) {
     comparison.verdict.emplace_back("Nothing can be compared: that takes two traces, or two reports with counters.");
   }

@@ -67,9 +67,10 @@ struct Comparison {
     kLaunch,  ///< They are for one launch of each kernel, as one of the two reports does not know the step.
   };
 
-  std::vector<std::string> verdict;  ///< It has at least one sentence, and the first gives the overall figure.
-  std::vector<std::string> remarks;  ///< A reader has to know these before trusting the numbers.
-  std::vector<PartChange> parts;     ///< It is empty unless both reports have a trace with a step.
+  std::vector<std::string> verdict;   ///< It has at least one sentence, and the first gives the overall figure.
+  std::vector<std::string> remarks;   ///< A reader has to know these before trusting the numbers.
+  std::vector<std::string> commands;  ///< These made the baseline and the report. It is empty if one is not known.
+  std::vector<PartChange> parts;      ///< It is empty unless both reports have a trace with a step.
   bool compares_traces = false;
   Span span = Span::kLaunch;
   /// These are from the traces if both reports have one, and else from the results. They are sorted by the time that

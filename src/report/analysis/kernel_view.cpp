@@ -102,9 +102,11 @@ KernelView view_kernels(Store& store, const CollectiveView& collectives) {
     sums.ranks.insert(result.process.rank);
     std::optional<double> each_ns;
     if (timing) each_ns = timing->transfer_ns;
-    // On a shared GPU, a kernel's mean duration in the trace includes the others' turns.
-    if (!timing && !collectives.top_trace().shares_gpu) each_ns = counts.traced_ns(result);
-    if (!each_ns) each_ns = duration_of(result);
+    if (!timing) each_ns = counts.traced_ns(result);
+    // On a shared GPU, a kernel's mean duration in the trace may include the others' turns.
+    const auto counted_ns = duration_of(result);
+    if (!each_ns || (!timing && collectives.top_trace().shares_gpu && counted_ns && *counted_ns < *each_ns))
+      each_ns = counted_ns;
     const double calls = counts.calls_of(result);
     sums.row.calls += calls;
     sums.row.time_ns += calls * each_ns.value_or(0);

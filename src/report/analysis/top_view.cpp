@@ -36,11 +36,13 @@ TopReading read_for_top(const Result& result, const CollectiveView& collectives)
 
 void sum_up_members(TopRow& row, const TopReadings& readings) {
   std::vector<double> calls;
-  std::vector<double> durations;
+  double timed_calls = 0;
+  double time_ns = 0;
   std::multimap<double, std::pair<int, const TopReading*>> complete;
   for (TopRow::Member& member : row.members) {
     calls.push_back(member.calls);
-    if (member.duration_ns) durations.push_back(*member.duration_ns);
+    timed_calls += member.duration_ns ? member.calls : 0;
+    time_ns += member.calls * member.duration_ns.value_or(0);
     if (!member.sequence) continue;
     const auto found = readings.find({row.run, member.process.host, member.process.pid, *member.sequence});
     if (found == readings.end()) continue;
@@ -49,7 +51,7 @@ void sum_up_members(TopRow& row, const TopReadings& readings) {
       complete.emplace(member.duration_ns.value_or(0), std::pair(member.process.rank, &found->second));
   }
   row.calls = median(calls);
-  if (!durations.empty()) row.duration_ns = median(durations);
+  if (timed_calls > 0) row.duration_ns = time_ns / timed_calls;
   row.complete = complete.size();
   if (complete.empty()) return;
   const auto& [rank, reading] = std::next(complete.begin(), (std::ssize(complete) - 1) / 2)->second;
@@ -66,7 +68,7 @@ std::string some_ranks(const std::set<int>& ranks) {
 
 std::vector<std::string> missing_from(const TopView& view, const std::vector<TopRecord>& records) {
   if (!view.has_choice) {
-    return {fmt::format("There are no counters: the job ended before {}. Let it run for some 40 steps.",
+    return {fmt::format("There are no counters: the job or the capture ended before {}. Let it run for some 40 steps.",
                         view.is_by_name ? "its steps had settled on all ranks, so its kernels go by name"
                                         : "the ranks had agreed on what to measure")};
   }

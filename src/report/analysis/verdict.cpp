@@ -177,6 +177,13 @@ void find_slow_gpus(const std::map<int, GpuSpeed>& speeds, Findings& findings) {
 
 }  // namespace
 
+std::optional<std::string> describe_latest_rank(Store& store) {
+  Findings findings;
+  find_late_ranks(read_arrivals(store), findings);
+  if (findings.empty() || findings.begin()->second.empty()) return std::nullopt;
+  return findings.begin()->second;
+}
+
 std::vector<std::string> judge_ranks(Store& store) {
   if (store.count() == 0 && store.has_trace())
     return {"This trace shows where the time went. To find a late rank, profile a collective with -c 20 in its place."};

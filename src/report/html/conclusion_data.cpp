@@ -88,6 +88,7 @@ void add_comparison_data(PageData& page, Store& baseline) {
   using enum Comparison::Span;
   Data data{{"verdict", comparison.verdict},
             {"remarks", comparison.remarks},
+            {"commands", comparison.commands},
             {"span", comparison.span == kStep    ? "a step of the average rank"
                      : comparison.span == kTrace ? "the whole trace"
                                                  : "one launch"},

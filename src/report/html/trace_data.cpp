@@ -356,6 +356,7 @@ TraceFindings add_trace_data(PageData& page) {
     verdict.front().erase(0, verdict.front().find(' ') + 1);  // The page has its own heading for "Verdict:".
     page.report["verdicts"].push_back(verdict);
     page.report["remarks"] = remarks_on(job);
+    page.report["sharesGpu"] = !job.sharing.ranks.empty();
     add_sampling_problems(page, job);
     if (!job.ranks.empty()) focus = add_steps(page, trace);
   }

@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "metrics/statistics.h"
+
 namespace prof {
 namespace {
 
@@ -120,7 +122,9 @@ class SampleWalk {
     if (shared_ns_ > used_ns_) return "the samples include another process on the same GPU";
     if (untraced_ns_ > kMostUntracedShare * used_ns_)
       return "the samples include work that the trace lacks, such as another process's";
-    if (used_ns_ > 0) return "";
+    if (used_ns_ > 0)
+      return is_time_sliced(timeline_, plan_) ? "the samples include another process, which interrupts the kernels"
+                                              : "";
     return !gpu_.problem.empty() ? gpu_.problem : "no sample falls in a step";
   }
 
@@ -194,6 +198,32 @@ class SampleWalk {
 };
 
 }  // namespace
+
+bool is_time_sliced(const GpuTimeline& timeline, const StepPlan& plan) {
+  // A GPU gives each process about 2 ms at a time. Uneven work makes the same few kernels long, and less so.
+  constexpr double kLeastSliceNs = 1e6;
+  constexpr double kLeastFactor = 5;
+  constexpr int kLeastWorks = 3;
+  std::vector<std::vector<double>> durations(plan.works.size());
+  for_each_in_steps(timeline, plan, [&](const GpuEvent& event, size_t) {
+    const EventName& name = timeline.name_of(event);
+    if (name.kind == TraceEvent::Kind::kKernel && !name.communicates && !plan.works[event.work].shape_varies)
+      durations[event.work].push_back(static_cast<double>(event.end_ns - event.start_ns));
+  });
+  int works = 0;
+  double lost_ns = 0;
+  for (const std::vector<double>& launches : durations) {
+    if (launches.empty()) continue;
+    const double usual_ns = lower_median(launches);
+    const double before_ns = lost_ns;
+    for (const double each_ns : launches)
+      lost_ns += each_ns > kLeastFactor * usual_ns + kLeastSliceNs ? each_ns - usual_ns : 0;
+    works += lost_ns > before_ns ? 1 : 0;
+  }
+  double steady_ns = 0;
+  for (const StepSpan& step : plan.steps) steady_ns += static_cast<double>(step.end_ns - step.start_ns);
+  return works >= kLeastWorks && lost_ns > kMostUntracedShare * steady_ns;
+}
 
 Estimate SampledCounters::estimate(size_t work, const std::string& metric) const {
   if (!problem.empty()) return {.reason = problem};

@@ -34,4 +34,8 @@ using SharedSpans = std::vector<std::pair<int64_t, int64_t>>;
 SampledCounters fit_counters(const GpuTimeline& timeline, const StepPlan& plan, const GpuSamples& gpu,
                              const SharedSpans& shared, const std::function<std::optional<SampleBlock>()>& next_block);
 
+/// Returns true if launches of several kernels now and then take a time slice longer than usual. That shows another
+/// process on the GPU even where the rank's own kernels leave no gaps in which to see it.
+bool is_time_sliced(const GpuTimeline& timeline, const StepPlan& plan);
+
 }  // namespace prof

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <cmath>
 #include <set>
 
 #include "base/text.h"
@@ -206,8 +207,15 @@ std::vector<std::string> remarks_on(const JobSteps& job) {
     remarks.push_back((job.sharing.is_certain
                            ? fmt::format("Some ranks share a GPU ({})", who)
                            : fmt::format("Some ranks may share a GPU ({} have one host and device number)", who)) +
-                      ". They then take turns, and times and bandwidths include the others' turns.");
+                      ". They then take turns, and times and bandwidths include the others' turns. Those fall on a few "
+                      "launches, so a mean can be far above the median.");
   }
+  double mean_ns = 0;
+  for (const RankSteps& rank : job.ranks)
+    mean_ns += rank.steady_ns() / static_cast<double>(rank.steps.size() * job.ranks.size());
+  if (job.has_step && with_likeness(Likeness::kNoStep).empty() && std::abs(mean_ns - job.step_ns) > 0.15 * job.step_ns)
+    remarks.push_back(
+        fmt::format("The steps vary: their mean is {}, and the shares are of that.", format_time(mean_ns)));
   if (!job.has_step && !job.ranks.empty()) {
     remarks.emplace_back(
         "No step was found, as no sequence of launches repeats for long. The times are sums over the "

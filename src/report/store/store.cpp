@@ -84,7 +84,7 @@ Store Store::open(const std::string& path) try {
   store.database_.execute("BEGIN; SELECT count(*) FROM runs");
   return store;
 } catch (const DamagedReport& error) {
-  throw ReportError(std::string("it is damaged, or not a prof report (") + error.what() + ")");
+  throw ReportError(std::string("it is compressed or damaged, or not a prof report (") + error.what() + ")");
 }
 
 std::string Store::run_in(const std::string& path) try {

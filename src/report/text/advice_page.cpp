@@ -6,6 +6,7 @@
 
 #include "metrics/units.h"
 #include "report/analysis/advice_view.h"
+#include "report/analysis/conclusions.h"
 #include "report/analysis/trace_view.h"
 #include "report/text/grid.h"
 #include "report/text/pages.h"
@@ -58,7 +59,8 @@ void print_suggestion_rows(const AdviceView& view, bool simulated, std::ostream&
 
 void print_advice_in_brief(const AdviceView& view, std::ostream& out) {
   if (view.ranked.empty()) return;
-  print_line(out, 0, "Most to gain, by estimate:");
+  print_line(out, 0, "Most to gain, by estimate{}:",
+             view.whole.kind == WholeTime::Kind::kStep ? "" : ", of " + describe_whole(view.whole));
   for (size_t i = 0; i < std::min(view.ranked.size(), kSuggestionsInBrief); ++i) {
     const Suggestion& each = view.ranked[i];
     print_wrapped(out, 2, headline_of(i + 1, each, view, 42) + (each.works.empty() ? "" : ": " + each.advice.cause));
@@ -68,8 +70,11 @@ void print_advice_in_brief(const AdviceView& view, std::ostream& out) {
 void print_advice(Store& store, const PageStyle& style, std::ostream& out) {
   const AdviceView view = view_advice(store);
   if (style.csv) return print_suggestion_rows(view, is_simulated(store), out);
+  // The advice ranks a trace's late ranks itself. A delay at the gates is for no known span of time.
+  const auto late = store.has_trace() ? std::nullopt : describe_latest_rank(store);
+  if (late) print_wrapped(out, 0, "First, a late rank. " + *late);
   if (view.ranked.empty()) {
-    print_line(out, 0, "Advice: the rules find nothing that would save much time.");
+    print_line(out, 0, "Advice: the rules find nothing {}that would save much time.", late ? "else " : "");
   } else {
     print_line(out, 0, "Advice, by what it could save of {}", describe_whole(view.whole));
     print_line(out, 2, "The savings are estimates of the most to gain, and do not add up.");

@@ -17,6 +17,7 @@ namespace {
 
 constexpr size_t kMostChangedWorks = 15;
 constexpr size_t kMostChangedKernels = 5;
+constexpr size_t kCommandBytes = 300;
 
 std::string signed_time(double time_ns) { return (time_ns > 0 ? "+" : "") + format_time(time_ns); }
 
@@ -164,6 +165,10 @@ void print_changes(Store& store, Store& baseline, const PageStyle& style, std::o
   print_line(out, 0, comparison.verdict.front());
   for (const std::string& line : std::span(comparison.verdict).subspan(1)) print_wrapped(out, 2, line);
   for (const std::string& line : comparison.remarks) print_wrapped(out, 2, line);
+  if (const auto& commands = comparison.commands; !commands.empty()) {
+    print_line(out, 2, "Baseline: {}", abridged(commands[0], kCommandBytes));
+    print_line(out, 2, "Now:      {}", abridged(commands[1], kCommandBytes));
+  }
   if (comparison.simulated) print_line(out, 2, kSimulatedRemark);
   out << '\n';
   print_parts(comparison, out);

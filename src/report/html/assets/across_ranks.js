@@ -36,10 +36,11 @@ function outlierLinks({ name, outliers }, ranks, most) {
 /** @param {string[]} ranks @param {RankColumn[]} columns @param {number} shown */
 function addAcrossRanks(ranks, columns, shown) {
   const numeric = columns.filter(({ values }) => numbersAmong(values).length > 0);
+  const isAmbiguous = (label) => numeric.filter((each) => each.label === label).length > 1;
   if (ranks.length < 2 || numeric.length === 0) return;
   const column = numeric.find(({ name }) => name === chosen("metric")) ?? numeric[0];
-  const titleOfColumn = ({ label, outliers }) =>
-    titleOfMetric(label) + (outliers.length > 0 ? ` (${counted(outliers.length, "outlier")})` : "");
+  const titleOfColumn = ({ name, label, outliers }) =>
+    (isAmbiguous(label) && name.includes("__") ? name : titleOfMetric(label)) + (outliers.length > 0 ? ` (${counted(outliers.length, "outlier")})` : "");
   const options = numeric.map((each) => /** @type {[string, string]} */ ([each.name, titleOfColumn(each)]));
   const [least, median, most] = rangeOf(column).map((value) => formatValue(value, column.unit));
   const heading = element("h2", {}, `Across ${ranks.length} ranks`);

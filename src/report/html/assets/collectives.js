@@ -19,6 +19,7 @@ function showCollectives() {
   const card = addCard(
     "bandwidth",
     "Bandwidth against size",
+    sharingAlert(),
     hint(
       "Bus bandwidth is what crosses one rank's link, as in nccl-tests, and leaves out the waiting for other ranks. ",
       "Where it rises with the size, latency is the limit, and fewer, larger calls help. ",

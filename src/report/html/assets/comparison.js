@@ -80,8 +80,9 @@ function addChangedWork({ works, span }) {
   card.append(
     controlRow(
       hint(
-        "A collective's time is without its waiting where that is known, and compute may hide it. ",
-        `The time of ${unchanged} of ${works.length} is within the noise.`,
+        works.some(({ detail }) => /\d ranks?$/.test(detail)) &&
+          "A collective's time is without its waiting where that is known, and compute may hide it. ",
+        `The time of ${unchanged} of the ${counted(works.length, "row")} is within the noise.`,
       ),
       unchanged > 0 &&
         button(showsAll ? "Hide those" : "Show those", () => choose({ noise: showsAll ? null : "shown" })),
@@ -115,12 +116,13 @@ function addChangedMetrics(results) {
 }
 
 function showComparison() {
-  const { verdict, remarks, parts, works, results } = report.comparison;
+  const { verdict, remarks, commands, parts, works, results } = report.comparison;
   const card = addCard(
     "verdict",
     capitalised(verdict[0].replace(/^Verdict: /, "")),
     verdict.length > 1 && element("p", {}, verdict.slice(1).join(" ")),
     remarks.length > 0 && hint(remarks.join(" ")),
+    ...commands.map((text, index) => hint(index === 0 ? "Baseline: " : "Now: ", element("code", {}, text))),
   );
   if (parts.length > 0) {
     const indented = (name, { depth }) => element("span", { style: `padding-left: ${18 * depth}px` }, name);

@@ -78,6 +78,7 @@ function heatMeasures() {
   const durations =
     "Red is a rank that takes longer than the median rank for a local kernel, and is darkest at twice as long. Blue " +
     "is a rank that stays longer than the quickest in a collective, where it waits: there the late rank is the palest.";
+  const startUp = report.top ? "" : " If a column is the job's first launch, it shows only which rank was last to start.";
   const ofLaunches = (id, title, caption, shading) => {
     const across = "Measured work, in the order of its launches";
     return has(id) && { id, title, caption, shading, across, columns: () => workColumns(launches, id) };
@@ -108,8 +109,7 @@ function heatMeasures() {
     ofLaunches(
       "late",
       "Arrival",
-      "Red is a rank that arrives after the median rank, so a red row holds the others up. The job's first launch " +
-        "shows only which rank was last to start.",
+      `Red is a rank that arrives after the median rank, and so holds the others up.${startUp}`,
       shadeDelays,
     ),
     ofLaunches("duration", "Duration", durations, shadeRatios),
@@ -223,13 +223,12 @@ function showRanks() {
   }
   const measure = measures.find(({ id }) => id === chosen("map")) ?? measures[0];
   const options = measures.map(({ id, title }) => /** @type {[string, string]} */ ([id, title]));
-  const isSliced = measure.id === "duration" && report.measured.some(({ timeSliced }) => timeSliced);
   const card = addCard(
     "heat",
     "All ranks",
     controlRow(chooser("Show", "map", options, measure.id)),
     element("p", { className: "caption" }, measure.caption),
-    isSliced && hint("Ranks share a GPU, so their durations are time-sliced."),
+    sharingAlert(),
     ...cutsOf(measure.id === "steps" || measure.id === "traced" ? measure.id : "measured"),
   );
   addHeatMap(card.appendChild(element("div", { className: "heat" })), measure);

@@ -74,6 +74,7 @@ function addBreakdown() {
     controlRow(
       hint(
         `These are medians over ${counted(all[lead].steps, "steady step")}, so they need not add up. `,
+        communicates && "Hidden is the share of the communication that had compute beside it. ",
         isPaged && "The ranks with most compute and idle time come first. ",
         "Click a step below to see it on the timeline.",
       ),
@@ -176,7 +177,7 @@ function workColumnsOf(works) {
 
 /** @param {Work} work @returns {string} */
 function searchTextOf(work) {
-  return [titleOf(work), work.name, work.fullName, shortShape(work.shape), work.limit].join(" ");
+  return [titleOf(work), work.name, work.fullName, work.detail, shortShape(work.shape), work.limit].join(" ");
 }
 
 /**

@@ -17,6 +17,8 @@ interface ReportData {
   /** A report with both a trace and gates has two. The first sentence of each is its main finding. */
   verdicts: string[][];
   remarks: string[];
+  /** True if ranks of the trace share a GPU. */
+  sharesGpu?: boolean;
   steps?: { step: number | null; ranks: RankTimes[]; lead?: number; typical?: number };
   /** The metrics of Work.estimates. */
   sampled?: string[];
@@ -201,6 +203,8 @@ interface WorkChange {
 
 interface Comparison {
   verdict: string[];
+  /** Those of the baseline and of this report, if both are known. */
+  commands: string[];
   remarks: string[];
   /** What the times of `works` cover. */
   span: string;

@@ -220,3 +220,12 @@ Object.assign(jQuery.fn.dataTable.ext.type.order, {
   "natural-asc": naturalOrder,
   "natural-desc": (a, b) => naturalOrder(b, a),
 });
+
+/** @returns {HTMLElement|false} */
+function sharingAlert() {
+  const text =
+    "Ranks share a GPU, so their times are time-sliced. What differs here may show only whose turn it was, and says " +
+    "nothing about the GPUs or their links.";
+  const isShared = report.sharesGpu || report.measured.some(({ timeSliced }) => timeSliced);
+  return isShared && element("p", { className: "alert" }, text);
+}

@@ -39,7 +39,7 @@ function workTiles(work, columns, shown, rank, tensor) {
   const bandwidth = ownBandwidth
     ? /** @type {?number} */ (atRank(ownBandwidth.values, shown))
     : work.collective?.bandwidth;
-  const onRank = `on rank ${rank}`;
+  const onRank = `on rank ${rank}${report.top && work.id.startsWith("m") ? ", under the counters" : ""}`;
   /** @returns {[string, string, string]|false} */
   const tile = (title, name, remark = onRank) => {
     const column = columns.find((each) => each.name === name);

@@ -78,6 +78,17 @@ TEST(HangVerdict, CallsInDifferentOrdersBlameNobody) {
                   .starts_with("Verdict: the ranks wait for each other in different calls"));
 }
 
+TEST(HangVerdict, DifferentCallsAtOnePlaceComeBeforeALateRank) {
+  CallCount other = collectives(1, 1, 5);
+  other.operation = "ncclAllGather";
+  other.ranks = 3;
+  EXPECT_EQ(
+      verdict_on(
+          {rank_at(0, 9, {collectives(1, 0, 5)}), rank_at(1, 9, {other}), rank_at(2, 9, {collectives(1, 2, 4)})}),
+      "Verdict: the ranks disagree on collective 5 of communicator 0000000000000001: allgather of 24 bytes on rank "
+      "1, but allreduce of 8 bytes on rank 0.");
+}
+
 TEST(HangVerdict, EqualCountsBlameNobodyButARankThatHasEnded) {
   std::vector ranks{rank_at(0, 9, {collectives(1, 0, 5)}), rank_at(1, 20, {collectives(1, 1, 5)})};
   EXPECT_TRUE(verdict_on(ranks).starts_with("Verdict: nothing has been launched for 9 s"));

@@ -5,6 +5,7 @@
 #include <random>
 #include <set>
 
+#include "report/steps/step_verdict.h"
 #include "synthetic_job.h"
 
 namespace prof {
@@ -88,11 +89,32 @@ TEST(StepPlan, AGraphThatCudaSpreadsOverStreamsHasWholeSteps) {
   EXPECT_EQ(plan.steps.size(), 5);
 }
 
+TEST(StepPlan, StepsThatVaryGetTheirMeanInARemark) {
+  SyntheticJob job(1);
+  for (int step = 0; step < 31; ++step) {
+    launch_letters(job, 1, "abcdefghij");
+    job.pause(0, step % 3 == 0 ? 30 : 0);
+  }
+  EXPECT_THAT(remarks_on(job.analyse()),
+              testing::ElementsAre(testing::StartsWith("The steps vary: their mean is 19.")));
+}
+
 TEST(StepPlan, ChanceRepeatsAreNoStep) {
   std::mt19937 random(1);
   SyntheticJob job(1);
   for (int launch = 0; launch < 5000; ++launch) job.compute(0, std::to_string(random() % 3), 1);
   EXPECT_EQ(find_steps(job.timeline(0)).likeness, Likeness::kNoStep);
+}
+
+TEST(TimeSlices, ShowInManyKernelsAndUnevenWorkInOne) {
+  for (const bool is_sliced : {true, false}) {
+    SyntheticJob job(1);
+    for (int launch = 0; launch < 300; ++launch) {
+      const bool is_long = launch % (is_sliced ? 7 : 30) == 0;
+      job.compute(0, std::to_string(launch % 10), is_long ? 2.3 : 0.1);
+    }
+    EXPECT_EQ(is_time_sliced(job.timeline(0), find_steps(job.timeline(0))), is_sliced);
+  }
 }
 
 TEST(Breakdown, SplitsAStepAndMeasuresOverlap) {
