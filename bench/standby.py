@@ -18,8 +18,8 @@ from turns import Player, medians_of, play, spread, take_turn
 
 LOOPBACK = ["--communicator-tcp-hostname", "127.0.0.1"]
 TOP: Command = ["--top", 10]
-TRACE: Command = ["--trace", "--duration", 0.8]
-SAMPLED: Command = ["--trace", "--set", "pmsampling", "--duration", 0.8]
+TRACE: Command = ["--trace", "--duration", "0.8"]
+SAMPLED: Command = ["--trace", "--set", "pmsampling", "--duration", "0.8"]
 COLLECTIVE: Command = ["-k", "regex:nccl", "-c", 1]
 GEMM: Command = ["-k", "regex:nvjet|gemm", "-c", 1]
 ONE_PASS: Command = ["--metrics", "gpu__time_duration.sum", "-c", 20]

@@ -40,7 +40,8 @@ function addAcrossRanks(ranks, columns, shown) {
   if (ranks.length < 2 || numeric.length === 0) return;
   const column = numeric.find(({ name }) => name === chosen("metric")) ?? numeric[0];
   const titleOfColumn = ({ name, label, outliers }) =>
-    (isAmbiguous(label) && name.includes("__") ? name : titleOfMetric(label)) + (outliers.length > 0 ? ` (${counted(outliers.length, "outlier")})` : "");
+    (isAmbiguous(label) && name.includes("__") ? name : titleOfMetric(label)) +
+    (outliers.length > 0 ? ` (${counted(outliers.length, "outlier")})` : "");
   const options = numeric.map((each) => /** @type {[string, string]} */ ([each.name, titleOfColumn(each)]));
   const [least, median, most] = rangeOf(column).map((value) => formatValue(value, column.unit));
   const heading = element("h2", {}, `Across ${ranks.length} ranks`);

@@ -78,7 +78,9 @@ function heatMeasures() {
   const durations =
     "Red is a rank that takes longer than the median rank for a local kernel, and is darkest at twice as long. Blue " +
     "is a rank that stays longer than the quickest in a collective, where it waits: there the late rank is the palest.";
-  const startUp = report.top ? "" : " If a column is the job's first launch, it shows only which rank was last to start.";
+  const startUp = report.top
+    ? ""
+    : " If a column is the job's first launch, it shows only which rank was last to start.";
   const ofLaunches = (id, title, caption, shading) => {
     const across = "Measured work, in the order of its launches";
     return has(id) && { id, title, caption, shading, across, columns: () => workColumns(launches, id) };

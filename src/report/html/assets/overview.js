@@ -177,7 +177,9 @@ function workColumnsOf(works) {
 
 /** @param {Work} work @returns {string} */
 function searchTextOf(work) {
-  return [titleOf(work), work.name, work.fullName, work.detail, shortShape(work.shape), work.limit].join(" ");
+  return [titleOf(work), work.name, work.fullName, work.collective?.bytes, shortShape(work.shape), work.limit].join(
+    " ",
+  );
 }
 
 /**
