@@ -24,7 +24,7 @@ if(PROF_WERROR)
   add_compile_options(-Werror)
 endif()
 if(PROF_SANITIZE)
-  # Optimising doubles the time to build. The fuzzers and the many tests under ASan repay it; the few under TSan do not.
+  # Optimising doubles the time to build. Only what the fuzzers run repays it, and tests/CMakeLists.txt exempts the rest.
   if(PROF_SANITIZE MATCHES fuzzer)
     add_compile_options(-O1)
   else()
