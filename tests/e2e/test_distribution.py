@@ -3,7 +3,19 @@
 import sqlite3
 
 import pytest
-from harness import PASSES, PROF, SPREAD, assert_in_lockstep, assert_measured, free_port, simulated_only, summary
+from harness import (
+    PASSES,
+    PROF,
+    SPREAD,
+    assert_in_lockstep,
+    assert_measured,
+    free_port,
+    no_new_threads,
+    simulated_only,
+    summary,
+)
+
+pytestmark = no_new_threads
 
 GROUPS = ["--metric-distribution-groups", 2]
 METRICS = ["dram__bytes_read.sum", "gpu__time_duration.sum", "lts__t_sectors.sum", "sm__ctas_launched.sum"]

@@ -3,7 +3,9 @@
 import shlex
 
 import pytest
-from harness import ONE_PASS, PROF
+from harness import ONE_PASS, PROF, no_new_threads
+
+pytestmark = no_new_threads
 
 
 @pytest.mark.parametrize(

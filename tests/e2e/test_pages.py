@@ -5,9 +5,21 @@ import shlex
 import subprocess
 
 import pytest
-from harness import BIN, DURATION, ONE_PASS, PASSES, PROF, ROOT, SCENARIO, SPREAD, cuda_in_python, simulated_only
+from harness import (
+    BIN,
+    DURATION,
+    ONE_PASS,
+    PASSES,
+    PROF,
+    ROOT,
+    SCENARIO,
+    SPREAD,
+    cuda_in_python,
+    no_new_threads,
+    simulated_only,
+)
 
-pytestmark = simulated_only
+pytestmark = [no_new_threads, simulated_only]
 
 SCALE = "_ZN2ns5scaleIfEEvPT_"
 MIXED = f"""

@@ -1,7 +1,20 @@
 """Tests which launches carry the passes of one result, and what happens when they disagree."""
 
 import pytest
-from harness import ALL_REDUCE, DURATION, PASSES, PROF, SPREAD, launches_for, placed, simulated_only, summary
+from harness import (
+    ALL_REDUCE,
+    DURATION,
+    PASSES,
+    PROF,
+    SPREAD,
+    launches_for,
+    no_new_threads,
+    placed,
+    simulated_only,
+    summary,
+)
+
+pytestmark = no_new_threads
 
 SM_BUSY = "sm__throughput.avg.pct_of_peak_sustained_elapsed"
 SM_CLOCK = "gpc__cycles_elapsed.avg.per_second"

@@ -4,7 +4,9 @@ import json
 import re
 
 import pytest
-from harness import DURATION, PROF
+from harness import DURATION, PROF, no_new_threads
+
+pytestmark = no_new_threads
 
 CHIPS = ["ga100", "ga102", "ad102", "gh100", "gb100"]
 BLOCKS = "sm__ctas_launched.sum"

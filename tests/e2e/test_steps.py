@@ -6,7 +6,9 @@ import re
 from statistics import median
 
 import pytest
-from harness import PROF, ROOT, simulated_only
+from harness import PROF, ROOT, no_new_threads, simulated_only
+
+pytestmark = no_new_threads
 
 TIMES = ["Duration (ns)", "Compute (ns)", "Communication (ns)", "Exposed Communication (ns)", "Idle (ns)"]
 # These are medians in ms, worked out from the events by interval arithmetic, with steps cut at the first all-gather.
