@@ -107,6 +107,9 @@ def test_a_rank_is_hit_inside_a_gate(lab, communicator, blow):
     await_lines(job, "waiting", 1)
     time.sleep(0.3)  # The rank needs this time to reach the gate after it has printed its line.
     os.kill(pid_of(job, 1), blow)
+    if blow == signal.SIGKILL:
+        # Until prof has seen the death, the gate would open for both, and the job end only at --lockstep-timeout.
+        await_lines(job, "was lost", 1)
     resume(lab)
     output = finish_degraded(job, 137 if blow == signal.SIGKILL else 3)
     assert re.search(rf"Rank 1 on {HOST} .* (was lost|has been silent for 3 s)", output)
