@@ -28,7 +28,7 @@ class LaunchTrials {
     if (!rank_.settings().is_capture() || !may_block) return Verdict::kEnds;
     const uint64_t key = key_of(selected.launch);
     const std::lock_guard lock(mutex_);
-    if (ending_.contains(key)) return Verdict::kEnds;
+    if (ending().contains(key)) return Verdict::kEnds;
     return failures_.contains(key) && failures_.at(key) >= kMostFailures ? Verdict::kMayNotEnd : Verdict::kUntried;
   }
 
@@ -56,15 +56,18 @@ class LaunchTrials {
   int note(uint64_t key, bool has_ended) {
     const std::lock_guard lock(mutex_);
     if (!has_ended) return ++failures_[key];
-    if (ending_.size() >= kMostKernels) ending_.clear();
-    ending_.insert(key);
+    if (ending().size() >= kMostKernels) ending().clear();
+    ending().insert(key);
     return 0;
   }
 
-  // Later captures need not try these kernels again.
-  static inline Mutex mutex_{LockLevel::kLeaf};
-  static inline auto& ending_ = *new std::unordered_set<uint64_t>();
+  /// Later captures need not try these kernels again.
+  static std::unordered_set<uint64_t>& ending() {
+    static auto& kernels = *new std::unordered_set<uint64_t>();
+    return kernels;
+  }
 
+  static inline Mutex mutex_{LockLevel::kLeaf};
   Rank& rank_;
   std::unordered_map<uint64_t, int> failures_;
 };
