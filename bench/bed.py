@@ -51,6 +51,10 @@ class Bed:
         )
         try:
             yield process
+        except BaseException:
+            # torchrun's workers have sessions of their own too. It ends them on SIGTERM, but cannot on SIGKILL.
+            process.terminate()
+            raise
         finally:
             assert process.stdin is not None
             with contextlib.suppress(subprocess.TimeoutExpired, BrokenPipeError):

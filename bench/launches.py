@@ -4,6 +4,7 @@ from statistics import median
 
 from bed import Bed, Command
 from figures import at_most, heading, percent_slower, show
+from standby import on_standby
 from turns import compare, spread
 
 
@@ -17,6 +18,7 @@ def run(bed: Bed) -> None:
         "rejected by -k": [*prof, "-k", "regex:nccl", program],
         "rejected by --nvtx-include": [*prof, "--nvtx", "--nvtx-include", "step/", program],
         "after -c is reached": [*prof, "-c", "1", program],
+        "on standby": [*on_standby(bed), program],
     }
     found = compare(bed, commands, copies=3 if bed.brief else 5, rounds=60, cores=1)
     bare, empty, *_ = (median(copies) for (copies,) in found.values())

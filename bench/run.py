@@ -6,6 +6,7 @@ import importlib
 import os
 import platform
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -31,6 +32,8 @@ def main() -> int:
     parser.add_argument("names", nargs="*", help=f"of {', '.join(ANYWHERE + ON_A_GPU)}; by default all that can run")
     parser.add_argument("--brief", action="store_true", help="fewer rounds and smaller sizes")
     options = parser.parse_intermixed_args()
+    # The jobs have sessions of their own, so a signal has to unwind the blocks that end them.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
     device = gpu()
     for name in options.names:
         if name not in ANYWHERE + ON_A_GPU or (name in ON_A_GPU and not device):

@@ -29,6 +29,11 @@ CAPTURES = [TOP, SAMPLED, *[COLLECTIVE, TRACE, ONE_PASS, GEMM, SAMPLED, ONE_PASS
 AFTERWARDS = [SOURCE, COLLECTIVE]
 
 
+def on_standby(bed: Bed) -> Command:
+    """Returns a prefix that puts a program on standby, under the name "job" and its `prof`'s process id."""
+    return ["sh", "-c", 'exec "$0" --standby "job$$" "$@"', bed.prof, *LOOPBACK]
+
+
 def wait_for(condition: Callable[[], object], what: str) -> None:
     deadline = time.monotonic() + 300
     while not condition():
@@ -85,6 +90,22 @@ def first_difference(printed: list[str], bare: list[str]) -> int | None:
     return next((index for index, line in enumerate(printed) if line not in expected), None)
 
 
+def compare_with_bare_runs(bed: Bed, program: Command, printed: list[str], outputs_after: list[int]) -> None:
+    """`outputs_after` has the number of lines that the job had printed at the end of each capture."""
+    bare = bare_outputs(bed, program, len(printed))
+    first = first_difference(printed, bare)
+    holds(f"all {len(printed)} outputs equal a bare run's", first is None)
+    if first is None:
+        return
+    captures = bisect.bisect(outputs_after, first)
+    show("the first that differs is", first, "", f"after {captures} whole captures: {printed[first].strip()}")
+    second = bare_outputs(bed, program, len(printed))[: len(printed)]
+    first = first_difference(second, bare)
+    holds("two bare runs are equal", first is None)
+    if first is not None:
+        show("the first that differs is", first, "", second[first].strip())
+
+
 def capture_often(bed: Bed, name: str, program: Command) -> None:
     captures = CAPTURES[:6] if bed.brief else CAPTURES
     heading(f"{len(captures)} captures of {name}, with 2 ranks")
@@ -116,13 +137,7 @@ def capture_often(bed: Bed, name: str, program: Command) -> None:
         show(f"{place} has then grown by", growth, "MiB", at_most(growth, 0.01 * memory[1][index], "MiB"))
         show(f"{place} after instruction counts", memory[-1][index], "MiB")
 
-    printed = steps_in(log)
-    bare = bare_outputs(bed, program, len(printed))
-    holds(f"all {len(printed)} outputs equal a bare run's", set(printed) <= set(bare))
-    if (first := first_difference(printed, bare)) is not None:
-        show("the first that differs is", first, "", f"after {bisect.bisect(outputs_after, first)} whole captures")
-        second = bare_outputs(bed, program, len(printed))
-        holds("two bare runs are equal", first_difference(second[: len(printed)], bare) is None)
+    compare_with_bare_runs(bed, program, steps_in(log), outputs_after)
 
 
 def capture_while_playing(bed: Bed, name: str, player: Player) -> None:
@@ -139,7 +154,7 @@ def show_slowdown(bed: Bed) -> None:
     commands: dict[str, Command] = {
         "no profiler": program,
         "an empty CUPTI callback": [*bed.inject("empty_callback"), *program],
-        "on standby": ["sh", "-c", 'exec "$0" --standby "job$$" "$@"', bed.prof, *LOOPBACK, *program],
+        "on standby": [*on_standby(bed), *program],
     }
     rounds = 3 if bed.brief else 8
     with play(bed, commands, copies=3, cores=8) as players:
@@ -161,5 +176,5 @@ def show_slowdown(bed: Bed) -> None:
 
 def run(bed: Bed) -> None:
     capture_often(bed, "llama", [EXAMPLES / "llama.py", "--steps", 1000000])
-    capture_often(bed, "decode", [EXAMPLES / "decode.py", "--tokens", 20000])
+    capture_often(bed, "decode", [EXAMPLES / "decode.py", "--tokens", 20000, "--checksum"])
     show_slowdown(bed)

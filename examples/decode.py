@@ -1,9 +1,10 @@
 """A tensor-parallel decode loop, as a server runs it: one token a step, with the step captured in a CUDA graph.
 
-torchrun --nproc_per_node=2 decode.py [--tokens 64]
+torchrun --nproc_per_node=2 decode.py [--tokens 64] [--checksum]
 """
 
 import argparse
+import zlib
 
 import torch
 import torch.distributed as dist
@@ -45,7 +46,7 @@ class Layer(nn.Module):  # type: ignore[misc]  # Linting does not install PyTorc
         return hidden + partial
 
 
-def decode(rank: int, device: torch.device, count: int) -> None:
+def decode(rank: int, device: torch.device, count: int, checksum: bool) -> None:
     length = WARM_UP_STEPS + count
     torch.manual_seed(0)
     embedding = nn.Embedding(VOCABULARY, WIDTH).to(device, torch.bfloat16)
@@ -56,32 +57,35 @@ def decode(rank: int, device: torch.device, count: int) -> None:
     position = torch.zeros(1, dtype=torch.long, device=device)
     positions = torch.arange(length, device=device)
 
-    def step() -> None:
+    def step() -> torch.Tensor:
         hidden = embedding(tokens)
         mask = (positions <= position).view(1, 1, 1, length)
         for layer in layers:
             hidden = layer(hidden, position, mask)
         tokens.copy_(head(functional.rms_norm(hidden, (WIDTH,))).argmax(dim=-1))
         position.add_(1)
+        return hidden
 
     dist.barrier()
     for _ in range(WARM_UP_STEPS):
         step()
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph):
-        step()
+        hidden = step()
     for index in range(count):
         graph.replay()
-        say(f"rank {rank} step {index} tokens {tokens.tolist()}")
+        bits = f" checksum {zlib.crc32(hidden.cpu().view(torch.uint8).numpy()):08x}" if checksum else ""
+        say(f"rank {rank} step {index} tokens {tokens.tolist()}{bits}")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens", type=int, default=64)
+    parser.add_argument("--checksum", action="store_true", help="show a change in any bit of the last layer's output")
     options = parser.parse_args()
     rank, device = start()
     with torch.inference_mode():
-        decode(rank, device, options.tokens)
+        decode(rank, device, options.tokens, options.checksum)
     dist.destroy_process_group()
 
 
