@@ -36,8 +36,8 @@ void require(bool condition, const std::string& complaint) {
 void require_keys(const Json& object, const std::vector<std::string>& known, const std::string& what) {
   require(object.is_object(), what + " has to be an object");
   for (const auto& [key, value] : object.items()) {
-    require(std::ranges::count(known, key) > 0,
-            fmt::format("{} has the unknown key '{}'.{}", what, key, suggest(key, known)));
+    if (std::ranges::count(known, key) == 0)
+      throw std::invalid_argument(fmt::format("{} has the unknown key '{}'.{}", what, key, suggest(key, known)));
   }
 }
 

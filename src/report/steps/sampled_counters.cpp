@@ -50,9 +50,7 @@ class SampleWalk {
     SampledCounters counters{.problem = problem()};
     for (const size_t column : columns_) counters.metrics.push_back(gpu_.metrics[column]);
     if (!counters.problem.empty()) return counters;
-    double steady_ns = 0;
-    for (const StepSpan& step : plan_.steps) steady_ns += static_cast<double>(step.end_ns - step.start_ns);
-    counters.coverage = std::min(used_ns_ / steady_ns, 1.0);
+    counters.coverage = std::min(used_ns_ / plan_.steady_ns(), 1.0);
     if (busy_cycles_ > 0) counters.sm_clock_hz = 1e9 * busy_cycles_ / busy_ns_;
     add_works(counters);
     return counters;
@@ -220,9 +218,7 @@ bool is_time_sliced(const GpuTimeline& timeline, const StepPlan& plan) {
       lost_ns += each_ns > kLeastFactor * usual_ns + kLeastSliceNs ? each_ns - usual_ns : 0;
     works += lost_ns > before_ns ? 1 : 0;
   }
-  double steady_ns = 0;
-  for (const StepSpan& step : plan.steps) steady_ns += static_cast<double>(step.end_ns - step.start_ns);
-  return works >= kLeastWorks && lost_ns > kMostUntracedShare * steady_ns;
+  return works >= kLeastWorks && lost_ns > kMostUntracedShare * plan.steady_ns();
 }
 
 Estimate SampledCounters::estimate(size_t work, const std::string& metric) const {

@@ -35,6 +35,12 @@ struct StepPlan {
   std::vector<StepSpan> steps;
   std::vector<PieceOfWork> works;
   uint32_t places = 0;
+
+  double steady_ns() const {
+    double sum_ns = 0;
+    for (const StepSpan& step : steps) sum_ns += static_cast<double>(step.end_ns - step.start_ns);
+    return sum_ns;
+  }
 };
 
 /// Finds the steps of a timeline with no annotation, and gives each of its events a `work` and a `place`.
