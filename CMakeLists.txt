@@ -20,18 +20,18 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/prof)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)  # An assertion names its file wherever it was built.
 if(PROF_WERROR)
   add_compile_options(-Werror)
 endif()
 if(PROF_SANITIZE)
-  # Optimising doubles the time to build. Only what the fuzzers run repays it, and tests/CMakeLists.txt exempts the rest.
-  if(PROF_SANITIZE MATCHES fuzzer)
-    add_compile_options(-O1)
-  else()
-    add_compile_options(-O0)
-  endif()
-  add_compile_options(-fsanitize=${PROF_SANITIZE} -fno-sanitize-recover=all -g1)
-  add_link_options(-fsanitize=${PROF_SANITIZE})
+  # Optimising would take longer than it saves in the tests.
+  add_compile_options(-O0 -fsanitize=${PROF_SANITIZE} -fno-sanitize-recover=all -g1
+                      -fsanitize-ignorelist=${PROJECT_SOURCE_DIR}/tests/sanitizer_ignorelist.txt)
+  # The tests start thousands of processes. Each would otherwise relocate the checks' data, and scan it for leaks.
+  add_compile_options(-ffunction-sections -fdata-sections)
+  add_link_options(-fsanitize=${PROF_SANITIZE} -fuse-ld=lld LINKER:--gc-sections
+                   $<$<STREQUAL:$<TARGET_PROPERTY:TYPE>,EXECUTABLE>:-no-pie>)
 endif()
 
 if(SKBUILD)

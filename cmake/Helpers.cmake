@@ -1,7 +1,6 @@
 # Clang compiles an unoptimised layer a third faster with the standard headers precompiled, and g++ gains nothing.
-# So g++, and the linter that follows its commands, still find a missing #include. A fuzzing build cannot share
-# the headers, as its layers' flags differ.
-if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND NOT PROF_SANITIZE MATCHES fuzzer)
+# So g++, and the linter that follows its commands, still find a missing #include.
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   file(CONFIGURE OUTPUT ${PROJECT_BINARY_DIR}/generated/precompiled.cpp CONTENT "")
   add_library(precompiled OBJECT ${PROJECT_BINARY_DIR}/generated/precompiled.cpp)
   target_link_libraries(precompiled PRIVATE ${PROF_FMT} Threads::Threads)

@@ -74,8 +74,9 @@ target_link_libraries(lockstep-simulation PRIVATE prof_lifecycle prof_passes)
 
 # Built only where there is a fuzzing engine, but always declared, for the linter.
 foreach(reader message head report filter config)
-  if(PROF_SANITIZE MATCHES fuzzer)
+  if(PROF_SANITIZE MATCHES address)
     add_executable(${reader}-fuzzer fuzz/${reader}_fuzzer.cpp)
+    target_compile_options(${reader}-fuzzer PRIVATE -fsanitize=fuzzer)
     target_link_options(${reader}-fuzzer PRIVATE -fsanitize=fuzzer)
   else()
     add_library(${reader}-fuzzer OBJECT EXCLUDE_FROM_ALL fuzz/${reader}_fuzzer.cpp)
@@ -85,17 +86,27 @@ foreach(reader message head report filter config)
 endforeach()
 add_executable(message-seeds EXCLUDE_FROM_ALL fuzz/message_seeds.cpp)
 target_link_libraries(message-seeds PRIVATE prof_protocol)
-if(PROF_SANITIZE MATCHES fuzzer)
+if(PROF_SANITIZE MATCHES address)
   add_dependencies(message-fuzzer message-seeds)
   get_directory_property(layers DIRECTORY ${PROJECT_SOURCE_DIR}/src BUILDSYSTEM_TARGETS)
-  list(FILTER layers INCLUDE REGEX "^prof_(chips|injection|communicator_network|relay|orchestrator)")
-  foreach(unfuzzed ${layers} unit-tests scenario)
-    target_compile_options(${unfuzzed} PRIVATE -fno-sanitize=fuzzer-no-link -O0)
+  list(FILTER layers INCLUDE REGEX "^prof_")
+  list(FILTER layers EXCLUDE REGEX "^prof_(agent|chips|communicator_network|cuda_api|injection|orchestrator|relay)")
+  # -fsanitize=fuzzer-no-link does the same, but Clang would then refuse the precompiled headers.
+  foreach(fuzzed ${layers})
+    target_compile_options(${fuzzed} PRIVATE -fsanitize-coverage=inline-8bit-counters,pc-table,trace-cmp
+                           -fsanitize-coverage-ignorelist=${CMAKE_CURRENT_SOURCE_DIR}/sanitizer_ignorelist.txt)
   endforeach()
-  target_compile_options(lockstep-simulation PRIVATE -fno-sanitize=fuzzer-no-link)
 elseif(PROF_SANITIZE MATCHES thread)
   # They share nothing between threads.
   set_target_properties(unit-tests lockstep-simulation PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
+
+if(PROF_SANITIZE)
+  # Every prof of every test builds its parser and reads the sections.
+  foreach(layer prof_options prof_metrics)
+    target_compile_options(${layer} PRIVATE -O1)
+    set_target_properties(${layer} PROPERTIES DISABLE_PRECOMPILE_HEADERS ON)
+  endforeach()
 endif()
 
 if(NVCC AND CUDART_LIBRARY AND NOT PROF_SANITIZE)

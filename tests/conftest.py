@@ -13,6 +13,7 @@ from harness import ON_GPU, ROOT, SANITIZED, UNSANITIZED, Lab, leave_unsanitized
 MARKS = [
     "alone: the test measures a delay, so it runs with no other test beside it",
     "bulk: the test moves much data, so only two such tests run at a time under a sanitizer",
+    "no_new_threads: other tests run the same threads, so scripts/sanitize thread --brief leaves this one out",
     "quick: gpu-test --quick runs the test; these tests touch every area in five minutes",
     "unsanitized(reason, under=None): the test cannot run under a sanitizer, or under the one that is named",
     "xdist_group(name): the tests of a group share a fixture, so they run on one worker",

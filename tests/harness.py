@@ -38,7 +38,6 @@ PASSES = 9 if ON_GPU else 4
 PORT_NUMBERS = iter(range(500))
 
 simulated_only = pytest.mark.skipif(ON_GPU, reason="needs the simulated driver")
-no_new_threads = pytest.mark.unsanitized("other files run the same threads, and CI has little time", under="thread")
 cuda_in_python = pytest.mark.unsanitized("Python lacks the sanitizer's runtime, so it cannot load the driver or agent")
 
 

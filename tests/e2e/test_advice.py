@@ -7,9 +7,9 @@ import lzma
 import re
 
 import pytest
-from harness import ALL_REDUCE, BIN, DURATION, MPIRUN, ON_GPU, PROF, ROOT, Lab, no_new_threads, summary
+from harness import ALL_REDUCE, BIN, DURATION, MPIRUN, ON_GPU, PROF, ROOT, Lab, summary
 
-pytestmark = [no_new_threads, pytest.mark.xdist_group("advice")]
+pytestmark = [pytest.mark.no_new_threads, pytest.mark.xdist_group("advice")]
 
 LIMITS = {
     "bandwidth": ("SOLBottleneck", "The bandwidth of DRAM limits it"),

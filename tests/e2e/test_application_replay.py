@@ -19,6 +19,8 @@ from harness import (
     summary,
 )
 
+pytestmark = pytest.mark.no_new_threads
+
 APPLICATION = ["--replay-mode", "application"]
 
 

@@ -4,9 +4,9 @@ import lzma
 import re
 
 import pytest
-from harness import DURATION, ONE_PASS, PROF, ROOT, no_new_threads, simulated_only
+from harness import DURATION, ONE_PASS, PROF, ROOT, simulated_only
 
-pytestmark = [no_new_threads, simulated_only]
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 BLOCKS = "sm__ctas_launched.sum"
 

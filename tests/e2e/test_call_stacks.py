@@ -5,9 +5,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from harness import BIN, ONE_PASS, PROF, ROOT, cuda_in_python, no_new_threads
+from harness import BIN, ONE_PASS, PROF, ROOT, cuda_in_python
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 NATIVE = [BIN / "call-stacks"]
 TRAIN = ROOT / "tests/stacks/train.py"

@@ -1,9 +1,9 @@
 """Tests how prof labels NCCL's launches, and how filters select by those labels."""
 
 import pytest
-from harness import ALL_REDUCE, DURATION, ONE_PASS, PROF, no_new_threads, summary
+from harness import ALL_REDUCE, DURATION, ONE_PASS, PROF, summary
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 COLLECTIVES = "repeat 2; nccl-allreduce 1000; nccl-allreduce 8000; nccl-exchange 500 0,1; launch k; done"
 

@@ -5,9 +5,9 @@ import shlex
 import subprocess
 
 import pytest
-from harness import BIN, ONE_PASS, PROF, ROOT, free_port, no_new_threads, simulated_only
+from harness import BIN, ONE_PASS, PROF, ROOT, free_port, simulated_only
 
-pytestmark = [no_new_threads, simulated_only]
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 reads_manuals = pytest.mark.unsanitized("a sanitizer build writes no man page and no completion script")
 
 SHARE = BIN.parent / "share"

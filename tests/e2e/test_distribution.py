@@ -10,12 +10,11 @@ from harness import (
     assert_in_lockstep,
     assert_measured,
     free_port,
-    no_new_threads,
     simulated_only,
     summary,
 )
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 GROUPS = ["--metric-distribution-groups", 2]
 METRICS = ["dram__bytes_read.sum", "gpu__time_duration.sum", "lts__t_sectors.sum", "sm__ctas_launched.sum"]

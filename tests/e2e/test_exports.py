@@ -10,7 +10,7 @@ import sys
 import pytest
 from harness import DURATION, ONE_PASS, PROF, ROOT, simulated_only
 
-pytestmark = simulated_only
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 
 def test_hdf5_has_the_same_tables(lab):

@@ -13,12 +13,11 @@ from harness import (
     assert_in_lockstep,
     free_port,
     launches_for,
-    no_new_threads,
     simulated_only,
     summary,
 )
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 SCALE = "_ZN2ns5scaleIfEEvPT_"
 

@@ -16,6 +16,7 @@ from harness import ALL_REDUCE, BIN, ON_GPU, ONE_PASS, PROF, ROOT, need
 from standby import Standby
 
 pytestmark = [
+    pytest.mark.no_new_threads,
     pytest.mark.xdist_group("browser"),
     pytest.mark.skipif(ON_GPU, reason="needs no GPU"),
     pytest.mark.unsanitized(

@@ -21,6 +21,8 @@ from harness import (
     summary,
 )
 
+pytestmark = pytest.mark.no_new_threads
+
 SCRIPT = f"repeat {launches_for(2)}; launch compute; nccl-allreduce 4096; sync; done"
 NCCL = ["-k", "regex:nccl.*"]
 TORCHRUN = ["torchrun", "--standalone", "--nproc_per_node=2", "--no-python"]

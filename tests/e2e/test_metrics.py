@@ -5,9 +5,9 @@ import re
 from pathlib import Path
 
 import pytest
-from harness import DURATION, ONE_PASS, PROF, launches_for, no_new_threads, simulated_only, summary
+from harness import DURATION, ONE_PASS, PROF, launches_for, simulated_only, summary
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 SHARE_OF_PEAK = ".avg.pct_of_peak_sustained_elapsed"
 ROLLUPS = [".avg", ".max", ".min", ".sum"]

@@ -3,9 +3,9 @@
 import sqlite3
 
 import pytest
-from harness import ALL_REDUCE, ONE_PASS, no_new_threads, simulated_only, summary
+from harness import ALL_REDUCE, ONE_PASS, simulated_only, summary
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 ALL_GATHER = "ncclDevKernel_AllGather_RING_LL"
 BROADCAST = "ncclDevKernel_Broadcast_RING_LL"

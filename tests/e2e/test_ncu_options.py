@@ -3,9 +3,9 @@
 import shlex
 
 import pytest
-from harness import ONE_PASS, PROF, no_new_threads
+from harness import ONE_PASS, PROF
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 
 @pytest.mark.parametrize(

@@ -3,9 +3,9 @@
 import re
 
 import pytest
-from harness import DURATION, ONE_PASS, PROF, no_new_threads, simulated_only
+from harness import DURATION, ONE_PASS, PROF, simulated_only
 
-pytestmark = [no_new_threads, simulated_only]
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 RETIRED = "smsp__warp_issue_stalled_memory_dependency_per_warp_active.pct"
 BLACKWELL = "sm__inst_executed_pipe_tmem.sum"

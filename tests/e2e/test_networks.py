@@ -4,6 +4,8 @@ import pytest
 from cluster import Network
 from harness import ONE_PASS, PROF, Job, assert_in_lockstep, need_namespaces, placed
 
+pytestmark = pytest.mark.no_new_threads
+
 LOCKSTEP = [PROF, "--lockstep-kernel-launch", "--communicator-timeout=30", *ONE_PASS, "-o", "report"]
 
 

@@ -4,9 +4,9 @@ import re
 import shlex
 
 import pytest
-from harness import ONE_PASS, PROF, no_new_threads, simulated_only
+from harness import ONE_PASS, PROF, simulated_only
 
-pytestmark = [no_new_threads, simulated_only]
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 SCRIPT = """
 launch fill

@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from harness import ALL_REDUCE, BIN, DURATION, ONE_PASS, PROF, ROOT, SPREAD, simulated_only, summary
 
-pytestmark = simulated_only
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 RECORDED = ROOT / "examples/allreduce.prof-rep"
 LEADING = "ID,Process ID,Process Name,Host Name,Kernel Name,Context,Stream,Block Size,Grid Size,Device,CC"

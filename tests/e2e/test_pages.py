@@ -15,11 +15,10 @@ from harness import (
     SCENARIO,
     SPREAD,
     cuda_in_python,
-    no_new_threads,
     simulated_only,
 )
 
-pytestmark = [no_new_threads, simulated_only]
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 SCALE = "_ZN2ns5scaleIfEEvPT_"
 MIXED = f"""

@@ -7,6 +7,8 @@ import sqlite3
 import pytest
 from harness import DURATION, ONE_PASS, PASSES, PROF, ROOT, SPREAD, launches_for, simulated_only, summary
 
+pytestmark = pytest.mark.no_new_threads
+
 ONCE = "Each distinct piece of work gets one result on each rank, and then runs free."
 
 

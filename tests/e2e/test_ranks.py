@@ -18,6 +18,8 @@ from harness import (
     simulated_only,
 )
 
+pytestmark = pytest.mark.no_new_threads
+
 MEETINGS = "repeat 30; {}; collective meet; done"
 LATE = MEETINGS.format("@2 sleep 5")
 NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}

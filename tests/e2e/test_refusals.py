@@ -18,13 +18,12 @@ from harness import (
     free_port,
     need,
     need_namespaces,
-    no_new_threads,
     placed,
     simulated_only,
     summary,
 )
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 REMEDIES = {"busy": "dcgmi profile --pause", "no-permission": "NVreg_RestrictProfilingToAdminUsers=0"}
 COLLECTIVES = f"repeat {PASSES}; nccl-allreduce 8; sync; done"

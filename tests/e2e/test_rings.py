@@ -5,6 +5,8 @@ import sqlite3
 import pytest
 from harness import ON_GPU, ONE_PASS, PASSES, assert_in_lockstep, launches_for, simulated_only, summary
 
+pytestmark = pytest.mark.no_new_threads
+
 SEND_RECEIVE = "ncclDevKernel_SendRecv"
 
 

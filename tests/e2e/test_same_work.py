@@ -8,13 +8,12 @@ from harness import (
     PROF,
     SPREAD,
     launches_for,
-    no_new_threads,
     placed,
     simulated_only,
     summary,
 )
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 SM_BUSY = "sm__throughput.avg.pct_of_peak_sustained_elapsed"
 SM_CLOCK = "gpc__cycles_elapsed.avg.per_second"

@@ -222,6 +222,7 @@ def test_a_shared_gpu_withholds_the_values(lab):
 
 
 @simulated_only
+@pytest.mark.alone
 def test_instructions_show_that_a_slow_rank_has_no_more_work(lab):
     body = "; ".join(f"launch k{i}_sm50 200" for i in range(4))
     program = lab.script(f"repeat 12; {body}; nccl-allreduce 1024; sync; done")

@@ -4,9 +4,9 @@ import json
 import re
 
 import pytest
-from harness import DURATION, PROF, no_new_threads
+from harness import DURATION, PROF
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 CHIPS = ["ga100", "ga102", "ad102", "gh100", "gb100"]
 BLOCKS = "sm__ctas_launched.sum"

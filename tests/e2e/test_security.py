@@ -7,9 +7,10 @@ import re
 import socket
 import stat
 
+import pytest
 from harness import ONE_PASS, PROF, Job, assert_in_lockstep, free_port, simulated_only, wait_until
 
-pytestmark = simulated_only
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 # No key can be made below a file, not even by root.
 NO_HOME = {"HOME": os.devnull}

@@ -1,7 +1,7 @@
 import pytest
-from harness import ALL_REDUCE, ONE_PASS, PASSES, SPREAD, no_new_threads, simulated_only, summary
+from harness import ALL_REDUCE, ONE_PASS, PASSES, SPREAD, simulated_only, summary
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 SCRIPT = """
 launch plain

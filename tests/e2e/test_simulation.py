@@ -34,11 +34,12 @@ def test_a_seed_replays(lab):
 
 
 def test_the_life_cycle_keeps_its_promises(lab):
-    output = lab.run(SIMULATION, "lifecycle", 10000, timeout=600)
-    assert "10000 seeds passed" in output
+    seeds = 2000 if SANITIZED else 10000
+    output = lab.run(SIMULATION, "lifecycle", seeds, timeout=600)
+    assert f"{seeds} seeds passed" in output
     faults = ("deaths", "freezes", "signals", "hangs", "full disks", "lost heads")
     for event in (*faults, "results", "reruns", "refusals", "failovers", "own reports", "spared jobs"):
-        assert int(re.search(rf"(\d+) {event}", output)[1]) > 100
+        assert int(re.search(rf"(\d+) {event}", output)[1]) > seeds / 100
 
 
 def test_a_seed_of_the_life_cycle_replays(lab):

@@ -5,9 +5,9 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import BIN, PROF, need, no_new_threads, simulated_only, wait_until
+from harness import BIN, PROF, need, simulated_only, wait_until
 
-pytestmark = [no_new_threads, simulated_only]
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 CUBIN = BIN.parent / "lib/sim/work.cubin"
 SOURCE = Path(__file__).resolve().parent.parent / "sim/work.cu"

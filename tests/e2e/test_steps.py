@@ -6,9 +6,9 @@ import re
 from statistics import median
 
 import pytest
-from harness import PROF, ROOT, no_new_threads, simulated_only
+from harness import PROF, ROOT, simulated_only
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 TIMES = ["Duration (ns)", "Compute (ns)", "Communication (ns)", "Exposed Communication (ns)", "Idle (ns)"]
 # These are medians in ms, worked out from the events by interval arithmetic, with steps cut at the first all-gather.
@@ -82,6 +82,7 @@ def test_a_real_even_run_on_one_gpu_accuses_nobody(lab):
 
 
 @simulated_only
+@pytest.mark.alone
 @pytest.mark.parametrize(
     ("fault", "slowdown", "kind"),
     [
@@ -104,6 +105,7 @@ def test_waiting_is_followed_through_three_kinds_of_group(lab, fault, slowdown, 
 
 
 @simulated_only
+@pytest.mark.alone
 def test_the_page_fits_a_screen_and_says_who_shares_a_gpu(lab):
     kernels = "; ".join(f"spin a_kernel_with_a_long_name_{'x' * 80}{number} 1000" for number in range(20))
     lab.job("shmem", 10, f"repeat 6; {kernels}; nccl-allreduce 4096; done", "--trace", env=lab.shared_gpu()).succeed()
@@ -115,6 +117,7 @@ def test_the_page_fits_a_screen_and_says_who_shares_a_gpu(lab):
     assert len(re.findall(r"^  \d +5 ", page(lab, "--print-details", "all"), re.MULTILINE)) == 10
 
 
+@pytest.mark.alone
 def test_idle_time_is_split_by_its_cause(lab):
     lab.profile("repeat 6; spin a 5000; sync; sleep 30; spin b 5000; done", "--trace")
     steps = rows(lab)

@@ -5,9 +5,9 @@ import io
 import sqlite3
 
 import pytest
-from harness import ALL_REDUCE, PROF, ROOT, no_new_threads
+from harness import ALL_REDUCE, PROF, ROOT
 
-pytestmark = no_new_threads
+pytestmark = pytest.mark.no_new_threads
 
 JOB = """repeat 2; push step; stream main; launch a; copy 64; push inner; stream side; launch b; pop
 nccl-allreduce 2048; pop; sync; done; sleep 5; push tail; launch a; pop; sync"""

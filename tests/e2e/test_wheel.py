@@ -73,9 +73,9 @@ class Environment:
         output_of("/usr/bin/python3", "-m", "venv", "--without-pip", folder)
         (self.site,) = folder.glob("lib/python3*/site-packages")
 
-    def pip(self, *arguments, timeout=120):
+    def pip(self, *arguments, env=(), timeout=120):
         variables = {name: value for name, value in os.environ.items() if not name.startswith("PIP_")}
-        variables.update(PIP_CONFIG_FILE=os.devnull, PIP_NO_INDEX="1", PIP_FIND_LINKS=str(self.index))
+        variables.update(env, PIP_CONFIG_FILE=os.devnull, PIP_NO_INDEX="1", PIP_FIND_LINKS=str(self.index))
         variables.update(PIP_CACHE_DIR=str(self.index / "cache"), PIP_DISABLE_PIP_VERSION_CHECK="1")
         return output_of(TOOLS / "wheel/bin/pip", "--python", self.python, *arguments, env=variables, timeout=timeout)
 
@@ -96,10 +96,13 @@ def from_git(index, tmp_path_factory):
         output_of(*git, *words)
     url = f"git+file://{source}@{output_of(*git, 'rev-parse', 'HEAD').strip()}"
     environment = Environment(tmp_path_factory.mktemp("from git"), index)
-    unoptimised = ["--config-settings=cmake.build-type=Dev", "--config-settings=build-dir=build"]
-    if shutil.which("clang++"):  # It takes less than half as long as g++.
-        unoptimised.append("--config-settings=cmake.define.CMAKE_CXX_COMPILER=clang++")
-    environment.pip("install", *unoptimised, url, timeout=1800)
+    # With the settings and the relative paths of the build under test, ccache has all the objects already.
+    cache = (BIN.parent / "CMakeCache.txt").read_text()
+    settings = re.findall(r"^(CMAKE_CXX_COMPILER(?:_LAUNCHER)?|PROF_WERROR):\w+=(.*)", cache, re.MULTILINE)
+    options = [f"--config-settings=cmake.define.{name}={value}" for name, value in settings]
+    clone = tmp_path_factory.mktemp("clone")
+    variables = {"TMPDIR": str(clone), "CCACHE_BASEDIR": str(clone)}
+    environment.pip("install", "--config-settings=build-dir=build", *options, url, env=variables, timeout=1800)
     shutil.rmtree(source)
     return environment
 

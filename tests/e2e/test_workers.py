@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import ALL_REDUCE, ONE_PASS, PROF, SCENARIO, Lab, assert_in_lockstep, free_port, simulated_only, summary
 
-pytestmark = simulated_only
+pytestmark = [pytest.mark.no_new_threads, simulated_only]
 
 # Each rank has a kernel of its own, which shows who it truly is.
 STEP = "@0 launch of_0; @1 launch of_1; @2 launch of_2; nccl-allreduce 4096; sync"
