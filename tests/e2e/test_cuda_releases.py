@@ -18,6 +18,8 @@ from harness import (
     summary,
 )
 
+pytestmark = pytest.mark.no_new_threads
+
 SIMULATED_CUPTI = BIN.parent / "lib/sim/libcupti.so.13"
 NO_AUTO_RANGES = "cannot measure at a kernel's own edges"
 CUDA_12_6 = {"PROF_SIM_DRIVER": "12060", "PROF_SIM_CUPTI": "24"}
@@ -27,8 +29,6 @@ OCCUPANCY = "sm__warps_active.avg.pct_of_peak_sustained_active"
 # This subscribes to CUPTI, before or after CUDA starts, as a tool that is willing to share it.
 OTHER_TOOL = """
 import ctypes, struct, sys, driver_api
-
-pytestmark = pytest.mark.no_new_threads
 def subscribe():
     request = struct.pack("QQQQQ", 40, 0, 0, 0, 1)
     status = ctypes.CDLL("libcupti.so.13").cuptiSubscribe_v2(ctypes.byref(ctypes.c_void_p()), ignore, None, request)
