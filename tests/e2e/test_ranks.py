@@ -11,6 +11,7 @@ from harness import (
     ONE_PASS,
     PROF,
     ROOT,
+    SANITIZED,
     SPREAD,
     Job,
     apart,
@@ -21,7 +22,8 @@ from harness import (
 pytestmark = pytest.mark.no_new_threads
 
 MEETINGS = "repeat 30; {}; collective meet; done"
-LATE = MEETINGS.format("@2 sleep 5")
+DELAY_MS = 25 if SANITIZED else 5  # A sanitizer itself delays a launch by up to a millisecond.
+LATE = MEETINGS.format(f"@2 sleep {DELAY_MS}")
 NANOSECONDS = {"ns": 1, "us": 1e3, "ms": 1e6, "s": 1e9}
 
 
@@ -31,10 +33,10 @@ def verdict(lab, *options):
     return page.split("\n\n")[0]
 
 
-def assert_rank_2_is_5_ms_late(lab):
+def assert_rank_2_is_late_by_the_delay(lab):
     text = verdict(lab)
     [(rank, size, unit)] = re.findall(r"Rank (\d+) on \S+ arrives (\S+) (\w+) late", text)
-    assert (rank, float(size) * NANOSECONDS[unit]) == ("2", pytest.approx(5e6, rel=0.1)), text
+    assert (rank, float(size) * NANOSECONDS[unit]) == ("2", pytest.approx(DELAY_MS * 1e6, rel=0.1)), text
     assert "Its host makes the launch late" in text.splitlines()[0]
 
 
@@ -49,7 +51,7 @@ def arrivals(lab):
 def test_a_planted_delay_is_put_down_to_its_rank(lab, communicator, mode):
     output = lab.job(communicator, 4, LATE, "--replay-mode", mode).succeed()
     assert output.count("Verdict: Rank 2 on ") == 1
-    assert_rank_2_is_5_ms_late(lab)
+    assert_rank_2_is_late_by_the_delay(lab)
     assert {lined_up for *_, lined_up in arrivals(lab)} == {1}
 
 
@@ -73,7 +75,7 @@ def test_the_same_with_the_hosts_clocks_seconds_apart(lab):
         for rank, offset in enumerate(offsets)
     ]
     Job(peers, 4).succeed()
-    assert_rank_2_is_5_ms_late(lab)
+    assert_rank_2_is_late_by_the_delay(lab)
     assert "by clocks that agree to" in verdict(lab)
 
 
@@ -182,7 +184,7 @@ def test_a_real_llamas_slow_loader_is_named_although_it_delays_one_all_gather_in
 )
 def test_a_rank_that_is_late_at_few_of_equal_launches_is_named(lab, script):
     lab.job("shmem", 3, script, *ONE_PASS).succeed()
-    assert_rank_2_is_5_ms_late(lab)
+    assert_rank_2_is_late_by_the_delay(lab)
 
 
 @simulated_only
