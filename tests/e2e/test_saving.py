@@ -166,7 +166,21 @@ def test_with_no_communicator_each_rank_keeps_its_report_and_a_rerun_leaves_no_o
     assert summary(lab.results(*names(lab)), "rank", "kernel") == [(0, "second"), (1, "second")]
 
 
-def test_so_do_ranks_that_are_started_by_hand(lab):
+def test_a_rank_that_starts_while_another_makes_the_report_does_not_take_that_for_an_old_one(lab):
+    command = [PROF, "-o", "x", *ONE_PASS, *lab.script("launch k")]
+    lab.run(*command, env=placed(0))
+    report = lab.folder / "x.prof-rep"
+    report.rename(lab.folder / "finished")
+    report.touch()  # Rank 0 has claimed the name, and has yet to write its run's id.
+    late = lab.start(*command, env=placed(1))
+    with pytest.raises(subprocess.TimeoutExpired):
+        late.popen.wait(1)
+    (lab.folder / "finished").rename(report)
+    late.finish()
+    assert ranks_by_report(lab) == {"x.prof-rep": {0}, "x.rank1.prof-rep": {1}}
+
+
+def test_ranks_that_are_started_by_hand_leave_no_old_report_either(lab):
     for kernel, order in [("first", [1, 0, 2]), ("second", [2, 0, 1])]:
         for rank in order:
             lab.run(PROF, "-f", "-o", "x", *ONE_PASS, *lab.script(f"launch {kernel}"), env=placed(rank, 3))

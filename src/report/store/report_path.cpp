@@ -7,9 +7,11 @@
 #include <unistd.h>
 
 #include <cerrno>
+#include <chrono>
 #include <cstring>
 #include <filesystem>
 #include <stdexcept>
+#include <thread>
 
 #include "base/descriptor.h"
 #include "base/text.h"
@@ -30,6 +32,21 @@ std::string identity_of(const std::string& path) {
 
 /// Returns the part of a run id that all reports of one job share.
 std::string job_of(const std::string& run) { return run.substr(0, run.find('.')); }
+
+/// Returns the id of the report's run, or "". A rank claims the file before it writes that, so a new file gets time.
+std::string await_run_in(const std::string& path) {
+  using namespace std::chrono_literals;
+  constexpr auto kLongestWait = 10s;
+  const auto deadline = std::chrono::steady_clock::now() + kLongestWait;
+  while (true) {
+    std::string run = Store::run_in(path);
+    std::error_code missing;
+    const auto written_at = std::filesystem::last_write_time(path, missing);
+    const bool is_new = !missing && written_at > std::chrono::file_clock::now() - kLongestWait;
+    if (!run.empty() || !is_new || std::chrono::steady_clock::now() > deadline) return run;
+    std::this_thread::sleep_for(50ms);
+  }
+}
 
 /// Removes the report and returns true, unless it has changed or another rank is about to replace it.
 bool remove_unchanged(const std::string& path, const std::string& identity) {
@@ -130,7 +147,7 @@ ReportPath ReportPath::for_writer(const LoneWriter& writer) const {
   ReportPath path = *this;
   path.writer_ = writer;
   path.own_part_ = std::make_shared<ReportPath>(path.with_suffix(writer.suffix()));
-  return writer.is_siblings(Store::run_in(candidate(0))) ? *path.own_part_ : path;
+  return writer.is_siblings(await_run_in(candidate(0))) ? *path.own_part_ : path;
 }
 
 ReportPath ReportPath::spare() {
@@ -155,7 +172,8 @@ std::string ReportPath::problem() const {
   std::error_code ignored;
   const auto status = std::filesystem::symlink_status(path, ignored);
   if (!name_.numbered && std::filesystem::is_directory(status)) return "The report " + path + " is a folder.";
-  if (!name_.numbered && !force_ && std::filesystem::exists(status))
+  const bool is_siblings = writer_ && old_report_.empty();  // It has come since we started.
+  if (!name_.numbered && !force_ && !is_siblings && std::filesystem::exists(status))
     return "The report " + path + " exists. Use -f to overwrite it.";
 
   std::string test_path = path + ".XXXXXX";  // This also tests for room in the name for the journal's suffix.
