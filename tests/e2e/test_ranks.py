@@ -178,8 +178,8 @@ def test_a_real_llamas_slow_loader_is_named_although_it_delays_one_all_gather_in
 @pytest.mark.parametrize(
     "script",
     [
-        "repeat 10; @2 sleep 5; repeat 7; collective meet; done; done",
-        "repeat 200; collective meet; done; repeat 20; @2 sleep 5; collective meet; done",
+        f"repeat 10; @2 sleep {DELAY_MS}; repeat 7; collective meet; done; done",
+        f"repeat 200; collective meet; done; repeat 20; @2 sleep {DELAY_MS}; collective meet; done",
     ],
 )
 def test_a_rank_that_is_late_at_few_of_equal_launches_is_named(lab, script):
