@@ -112,7 +112,8 @@ def test_the_time_that_prof_takes_on_one_rank_is_left_out(lab):
 
 
 def slow_gpu_on_rank_1(lab, *options):
-    prefix = ["sh", "-c", 'PROF_SIM_DELAY_US=$((RANK == 1 ? 30000 : 0)) exec "$@"', "sh"]
+    delay_us = 30000 if SANITIZED else 6000
+    prefix = ["sh", "-c", f'PROF_SIM_DELAY_US=$((RANK == 1 ? {delay_us} : 0)) exec "$@"', "sh"]
     lab.job("shmem", 3, MEETINGS.format("launch work"), *ONE_PASS, *options, prefix=prefix).succeed()
     return verdict(lab)
 
