@@ -20,7 +20,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib/prof)
 
 add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wno-missing-field-initializers)
-add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)  # An assertion names its file wherever it was built.
+# With relative paths in __FILE__, ccache can reuse an object in another copy of the sources.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 if(PROF_WERROR)
   add_compile_options(-Werror)
 endif()

@@ -231,9 +231,7 @@ bool RankProfiler::check_attached() {
   if (!subscription_.notice_finalize()) return true;
   contexts_.mark_all_destroyed();
   if (detach_tries_left_ <= 0)  // Otherwise profiling was over anyway.
-    stand_down(
-        "the program has called cuptiFinalize, which detaches every tool, or CUPTI has after a fatal error. The "
-        "results so far are kept");
+    stand_down(fmt::format("{}. The results so far are kept", Subscription::kDetached));
   return false;
 }
 

@@ -194,9 +194,7 @@ void Standby::serve_capture() {
   std::unique_ptr<RankProfiler> profiler;
   bool may_call_cupti = true;
   try {
-    if (!subscription_.is_attached())
-      throw std::runtime_error(
-          "the program has called cuptiFinalize, which detaches every tool, or CUPTI has after a fatal error");
+    if (!subscription_.is_attached()) throw std::runtime_error(Subscription::kDetached);
     if (await([&] { return settings_ && !has_stream_capture(); })) {
       Rank& own = connection_.rank();
       rank = std::make_shared<Rank>(

@@ -37,6 +37,10 @@ class Subscription {
   bool is_on() const { return on_; }
   CallKind kind_of(CUpti_CallbackId id) const { return calls_->kind(id); }
 
+  /// Tells the user why `is_attached` is false.
+  static constexpr const char* kDetached =
+      "the program has called cuptiFinalize, which detaches every tool, or CUPTI has done that after a fatal error";
+
   /// Returns false once the program has called cuptiFinalize. That detaches every tool without a word.
   bool is_attached() const {
     uint32_t enabled = 0;

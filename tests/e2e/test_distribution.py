@@ -3,16 +3,7 @@
 import sqlite3
 
 import pytest
-from harness import (
-    PASSES,
-    PROF,
-    SPREAD,
-    assert_in_lockstep,
-    assert_measured,
-    free_port,
-    simulated_only,
-    summary,
-)
+from harness import PASSES, PROF, SPREAD, assert_in_lockstep, assert_measured, free_port, simulated_only, summary
 
 pytestmark = pytest.mark.no_new_threads
 

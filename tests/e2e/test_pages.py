@@ -5,18 +5,7 @@ import shlex
 import subprocess
 
 import pytest
-from harness import (
-    BIN,
-    DURATION,
-    ONE_PASS,
-    PASSES,
-    PROF,
-    ROOT,
-    SCENARIO,
-    SPREAD,
-    cuda_in_python,
-    simulated_only,
-)
+from harness import BIN, DURATION, ONE_PASS, PASSES, PROF, ROOT, SCENARIO, SPREAD, cuda_in_python, simulated_only
 
 pytestmark = [pytest.mark.no_new_threads, simulated_only]
 

@@ -1,17 +1,7 @@
 """Tests which launches carry the passes of one result, and what happens when they disagree."""
 
 import pytest
-from harness import (
-    ALL_REDUCE,
-    DURATION,
-    PASSES,
-    PROF,
-    SPREAD,
-    launches_for,
-    placed,
-    simulated_only,
-    summary,
-)
+from harness import ALL_REDUCE, DURATION, PASSES, PROF, SPREAD, launches_for, placed, simulated_only, summary
 
 pytestmark = pytest.mark.no_new_threads
 

@@ -115,8 +115,7 @@ class WarpSampler : public Sampler {
     if (tally.empty() && totals[kStraySamplesMetric] > 0) {
       throw std::runtime_error(
           "CUPTI could not place its samples, as the kernel had run unsampled after another was profiled or traced; "
-          "select it "
-          "alone, in a new run or in a job's first capture");
+          "select it alone, in a new run or in a job's first capture");
     }
     Reading reading{.code = flatten(tally)};
     for (const auto& [name, total] : totals)

@@ -33,7 +33,8 @@ std::string identity_of(const std::string& path) {
 /// Returns the part of a run id that all reports of one job share.
 std::string job_of(const std::string& run) { return run.substr(0, run.find('.')); }
 
-/// Returns the id of the report's run, or "". A rank claims the file before it writes that, so a new file gets time.
+/// Returns the id of the report's run, or "". A rank creates its report before it writes that id, so this waits if the
+/// file is new. `poll_until` would look so often that its read locks could hold the writer up.
 std::string await_run_in(const std::string& path) {
   using namespace std::chrono_literals;
   constexpr auto kLongestWait = 10s;
@@ -172,8 +173,9 @@ std::string ReportPath::problem() const {
   std::error_code ignored;
   const auto status = std::filesystem::symlink_status(path, ignored);
   if (!name_.numbered && std::filesystem::is_directory(status)) return "The report " + path + " is a folder.";
-  const bool is_siblings = writer_ && old_report_.empty();  // It has come since we started.
-  if (!name_.numbered && !force_ && !is_siblings && std::filesystem::exists(status))
+  // A file that has appeared since this rank started is taken for another rank's, and `claim` picks a name beside it.
+  const bool may_be_another_ranks = writer_ && old_report_.empty();
+  if (!name_.numbered && !force_ && !may_be_another_ranks && std::filesystem::exists(status))
     return "The report " + path + " exists. Use -f to overwrite it.";
 
   std::string test_path = path + ".XXXXXX";  // This also tests for room in the name for the journal's suffix.

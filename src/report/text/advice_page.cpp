@@ -70,7 +70,7 @@ void print_advice_in_brief(const AdviceView& view, std::ostream& out) {
 void print_advice(Store& store, const PageStyle& style, std::ostream& out) {
   const AdviceView view = view_advice(store);
   if (style.csv) return print_suggestion_rows(view, is_simulated(store), out);
-  // The advice ranks a trace's late ranks itself. A delay at the gates is for no known span of time.
+  // A trace's late ranks are in the ranking. Lateness at the gates has no cost per step, so it stands ahead of it.
   const auto late = store.has_trace() ? std::nullopt : describe_latest_rank(store);
   if (late) print_wrapped(out, 0, "First, a late rank. " + *late);
   if (view.ranked.empty()) {
