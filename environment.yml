@@ -31,6 +31,7 @@ dependencies:
   - cli11
   - utfcpp
   - eigen
+  - nlopt
   - libsqlite
   - pcre2
   - elfutils

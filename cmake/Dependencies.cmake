@@ -17,6 +17,7 @@ pkg_check_modules(ZeroMQ REQUIRED IMPORTED_TARGET libzmq libsodium)
 set_target_properties(PkgConfig::ZeroMQ PROPERTIES INTERFACE_COMPILE_OPTIONS "" INTERFACE_INCLUDE_DIRECTORIES
                       "${ZeroMQ_libzmq_INCLUDEDIR};${ZeroMQ_libsodium_INCLUDEDIR}")
 pkg_check_modules(Elfutils REQUIRED IMPORTED_TARGET libdw)
+pkg_check_modules(NLopt REQUIRED IMPORTED_TARGET nlopt)
 pkg_check_modules(HDF5 IMPORTED_TARGET hdf5)
 # These go into HTML reports. They come from Debian's packages, or from npm for a conda build.
 set(npm $ENV{PROF_TOOLS}/html/node_modules)

@@ -95,7 +95,7 @@ target_compile_definitions(prof_options PUBLIC PROF_VERSION="${PROJECT_VERSION}"
 prof_layer(metrics USES model LINKS nlohmann_json::nlohmann_json)
 
 prof_layer(report/store USES launcher metrics protocol LINKS SQLite3::SQLite3)
-prof_layer(report/fit USES base)
+prof_layer(report/fit USES base LINKS PkgConfig::NLopt)
 target_include_directories(prof_report_fit SYSTEM PRIVATE ${EIGEN_INCLUDE_DIR})
 prof_layer(report/steps USES metrics report/fit)
 prof_layer(report/analysis USES report/steps report/store code filter/syntax)

@@ -2,6 +2,8 @@
 
 #include "report/fit/least_squares.h"
 
+#include <nlopt.h>
+
 #include <Eigen/SparseCholesky>
 
 #include <algorithm>
@@ -15,6 +17,30 @@ using Cholesky = Eigen::SimplicialLDLT<SparseMatrix>;
 using VectorView = Eigen::Map<const Eigen::VectorXd>;
 
 VectorView view_of(std::span<const double> values) { return {values.data(), static_cast<Eigen::Index>(values.size())}; }
+
+/// The problem is scaled so that the fitted samples, as a vector, have this length.
+constexpr double kScaledSize = 1000;
+/// At the optimum, each unknown is zero or has no gradient. This is the slack, as a share of `kScaledSize`.
+constexpr double kTolerance = 1e-5;
+constexpr double kLeastProgress = 1e-8;
+constexpr unsigned kRememberedSteps = 10;
+constexpr int kMostEvaluations = 20'000;
+
+/// The function that NLopt minimises: half of |Ax - y|^2, less its value at the unconstrained solution.
+struct Residual {
+  SparseMatrix matrix;
+  Eigen::VectorXd unconstrained;
+
+  Eigen::VectorXd gradient(const Eigen::Ref<const Eigen::VectorXd>& x) const { return matrix * (x - unconstrained); }
+
+  static double evaluate(unsigned size, const double* values, double* gradient_out, void* self) {
+    const Residual& residual = *static_cast<const Residual*>(self);
+    const VectorView x(values, size);
+    const Eigen::VectorXd gradient = residual.gradient(x);
+    if (gradient_out != nullptr) std::ranges::copy(gradient, gradient_out);
+    return gradient.dot(x - residual.unconstrained) / 2;
+  }
+};
 
 }  // namespace
 
@@ -42,40 +68,32 @@ LeastSquares::LeastSquares(const NormalMatrix& matrix) : factors_(std::make_uniq
 
 LeastSquares::~LeastSquares() = default;
 
-// This is block principal pivoting (Portugal, Judice and Vicente, 1994). It holds some unknowns at zero and solves for
-// the others. Then it frees those that would rather rise, and holds those that came out negative. Exchanging all of
-// them at once can go in circles, so while that makes no progress it exchanges only the last.
-// Eigen 3.4, which Debian 12 has, lacks a solver for this.
-std::vector<double> LeastSquares::solve_non_negative(std::span<const double> moments) const {
-  constexpr int kMostTries = 3;
-  constexpr int kMostRounds = 200;
-  const SparseMatrix& matrix = factors_->matrix;
-  const VectorView wanted = view_of(moments);
-  if (moments.empty()) return {};
-  const double tolerance = 1e-9 * wanted.cwiseAbs().maxCoeff();
-  Eigen::VectorXd is_free = Eigen::VectorXd::Ones(wanted.size());
-  Eigen::VectorXd x = factors_->whole.solve(Eigen::VectorXd(wanted));
-  size_t fewest = moments.size() + 1;
-  for (int round = 0, tries_left = kMostTries; round < kMostRounds; ++round) {
-    const Eigen::VectorXd slope = matrix * x - wanted;
-    std::vector<Eigen::Index> wrong;
-    for (Eigen::Index i = 0; i < x.size(); ++i) {
-      if ((is_free[i] != 0 ? x[i] * matrix.coeff(i, i) : slope[i]) < -tolerance) wrong.push_back(i);
-    }
-    if (wrong.empty()) break;
-    tries_left = wrong.size() < fewest ? kMostTries : tries_left - 1;
-    fewest = std::min(fewest, wrong.size());
-    if (tries_left < 0) wrong = {wrong.back()};
-    for (const Eigen::Index i : wrong) is_free[i] = 1 - is_free[i];
+std::optional<std::vector<double>> LeastSquares::solve_non_negative(std::span<const double> moments) const {
+  const Eigen::VectorXd unconstrained = factors_->whole.solve(Eigen::VectorXd(view_of(moments)));
+  std::vector<double> solution(unconstrained.begin(), unconstrained.end());
+  if ((unconstrained.array() >= 0).all()) return solution;
 
-    SparseMatrix reduced = matrix;
-    reduced.prune([&](Eigen::Index row, Eigen::Index column, double /*value*/) {
-      return row == column || is_free[row] * is_free[column] != 0;
-    });
-    x = Cholesky(reduced).solve(Eigen::VectorXd(wanted.cwiseProduct(is_free)));
-  }
-  std::vector<double> solution(x.data(), x.data() + x.size());
-  for (double& value : solution) value = std::max(value, 0.0);
+  // NLopt's tolerances are absolute, and it converges sooner if the matrix has ones on its diagonal.
+  const Eigen::VectorXd weights = factors_->matrix.diagonal().cwiseSqrt();
+  const double size = std::sqrt(unconstrained.dot(view_of(moments))) / kScaledSize;
+  Residual residual{weights.cwiseInverse().asDiagonal() * factors_->matrix * weights.cwiseInverse().asDiagonal(),
+                    unconstrained.cwiseProduct(weights) / size};
+  // With few samples the unconstrained solution swings widely, and is a worse start than this.
+  Eigen::VectorXd x = Eigen::VectorXd::Zero(weights.size());
+  const std::unique_ptr<nlopt_opt_s, decltype(&nlopt_destroy)> solver(
+      nlopt_create(NLOPT_LD_LBFGS, static_cast<unsigned>(x.size())), nlopt_destroy);
+  nlopt_set_min_objective(solver.get(), Residual::evaluate, &residual);
+  nlopt_set_lower_bounds1(solver.get(), 0);
+  nlopt_set_vector_storage(solver.get(), kRememberedSteps);
+  nlopt_set_ftol_abs(solver.get(), kLeastProgress);
+  nlopt_set_maxeval(solver.get(), kMostEvaluations);
+  double least = 0;
+  // Its status is no guide: it also reports a failure if rounding ends the search at the optimum.
+  nlopt_optimize(solver.get(), x.data(), &least);
+  constexpr double kSlack = kTolerance * kScaledSize;
+  const Eigen::ArrayXd gradient = residual.gradient(x);
+  if (!(gradient >= -kSlack && (gradient <= kSlack || x.array() <= kSlack)).all()) return std::nullopt;
+  Eigen::VectorXd::Map(solution.data(), x.size()) = size * x.cwiseQuotient(weights);
   return solution;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <span>
 #include <utility>
 #include <vector>
@@ -33,8 +34,8 @@ class NormalMatrix {
   std::vector<double> lower_;
 };
 
-/// Solves normal equations with Eigen's sparse Cholesky factorisation. Unknowns that the rows cannot tell apart get
-/// some solution, and a huge `amplification`.
+/// Solves normal equations with Eigen's sparse Cholesky factorisation, and with NLopt where that makes unknowns
+/// negative. Unknowns that the rows cannot tell apart get some solution, and a huge `amplification`.
 class LeastSquares {
  public:
   explicit LeastSquares(const NormalMatrix& matrix);
@@ -42,8 +43,8 @@ class LeastSquares {
   LeastSquares(const LeastSquares&) = delete;
   LeastSquares& operator=(const LeastSquares&) = delete;
 
-  /// Returns the x >= 0 that minimises |Ax - y|, given A'y.
-  std::vector<double> solve_non_negative(std::span<const double> moments) const;
+  /// Returns the x >= 0 that minimises |Ax - y|, given A'y, or nothing if the search does not converge.
+  std::optional<std::vector<double>> solve_non_negative(std::span<const double> moments) const;
   /// Returns the standard deviation that independent noise of deviation 1 in y gives to that sum of the unknowns.
   double amplification(const Terms& sum) const;
   /// Returns x'A'Ax.

@@ -106,8 +106,10 @@ NormalMatrix RateFit::smoothed() const {
 RateFit::Solution RateFit::solve(size_t pieces) const {
   const size_t metrics = peaks_.size();
   const Estimate unsampled{.reason = "no sample covers it"};
-  Solution solution{
-      std::vector<bool>(pieces), {pieces, std::vector(metrics, unsampled)}, {pieces, std::vector<double>(metrics)}};
+  Solution solution{.is_sampled = std::vector<bool>(pieces),
+                    .estimates = {pieces, std::vector(metrics, unsampled)},
+                    .rates = {pieces, std::vector<double>(metrics)},
+                    .has_converged = std::vector<bool>(metrics)};
   if (samples_ == 0) return solution;
   const LeastSquares problem(smoothed());
   std::vector<double> amplifications;
@@ -116,7 +118,9 @@ RateFit::Solution RateFit::solve(size_t pieces) const {
     amplifications.push_back(piece.parts > 0 ? problem.amplification(average_of(piece)) : 0);
 
   for (size_t metric = 0; metric < metrics; ++metric) {
-    const std::vector<double> x = problem.solve_non_negative(moments_[metric]);
+    const auto solved = problem.solve_non_negative(moments_[metric]);
+    solution.has_converged[metric] = solved.has_value();
+    const std::vector<double> x = solved.value_or(std::vector<double>(matrix_.size()));
     const double peak = peaks_[metric].value_or(largest_[metric]);
     const double residue = squares_[metric] -
                            2 * std::inner_product(x.begin(), x.end(), moments_[metric].begin(), 0.0) +
@@ -135,7 +139,9 @@ RateFit::Solution RateFit::solve(size_t pieces) const {
       const double edges = std::max(value, usual) * kEdgeErrorNs * piece.launches / piece.sampled_ns;
       const double error = std::hypot(blur, edges, kLeastError * peak + kRelativeError * value);
       Estimate& estimate = solution.estimates[index][metric];
-      if (piece.is_lumped) {
+      if (!solved) {
+        estimate.reason = "the fit did not converge";
+      } else if (piece.is_lumped) {
         estimate.reason = "the step has too many pieces of work to fit them all";
       } else if (error <= kLargestUsefulError * peak) {
         estimate = {value, error, ""};

@@ -41,6 +41,7 @@ class RateFit {
     /// These include the rates that are too uncertain to show. What one of them lacks its neighbours have, so a sum
     /// over many pieces is still right.
     std::vector<std::vector<double>> rates;
+    std::vector<bool> has_converged;  ///< This one is by metric. Where it is false, the rates mean nothing.
   };
   Solution solve(size_t pieces) const;
 

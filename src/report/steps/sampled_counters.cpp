@@ -160,7 +160,7 @@ class SampleWalk {
   std::optional<double> instructions_per_step(const SampledCounters& counters, const RateFit::Solution& solution,
                                               const std::vector<double>& total_ns) const {
     const auto metric = position_in(counters.metrics, kSampledInstructions);
-    if (!metric || lacks_values_[*metric]) return std::nullopt;
+    if (!metric || lacks_values_[*metric] || !solution.has_converged[*metric]) return std::nullopt;
     double instructions = 0;
     double all_ns = 0;
     double unsampled_ns = 0;

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 #include <gtest/gtest.h>
 
+#include <cmath>
 #include <random>
 
 namespace prof {
@@ -25,7 +26,7 @@ TEST(LeastSquares, MeetsTheConditionsOfANonNegativeOptimum) {
       for (size_t i = 0; i < kUnknowns; ++i) moments[i] += value * row.emplace_back(i, uniform(random)).second;
       matrix.add_row(row);
     }
-    const std::vector<double> x = LeastSquares(matrix).solve_non_negative(moments);
+    const std::vector<double> x = LeastSquares(matrix).solve_non_negative(moments).value();
     for (size_t i = 0; i < kUnknowns; ++i) {
       double slope = -moments[i];
       for (size_t j = 0; j < kUnknowns; ++j) slope += matrix.at(i, j) * x[j];
@@ -35,6 +36,14 @@ TEST(LeastSquares, MeetsTheConditionsOfANonNegativeOptimum) {
     }
   }
   EXPECT_GT(held, 50U);
+}
+
+TEST(LeastSquares, GivesNothingWhereItFindsNoOptimum) {
+  NormalMatrix matrix;
+  matrix.resize(2);
+  matrix.add_row({{0, 1}, {1, 0.5}});
+  matrix.add_row({{1, 1}});
+  EXPECT_EQ(LeastSquares(matrix).solve_non_negative(std::vector{1.0, std::nan("")}), std::nullopt);
 }
 
 struct Planted {
