@@ -20,9 +20,12 @@ class Normalizer {
   }
 
   CommandLine parse() {
-    while (next().size() > 1 && next().find_first_of("-@") == 0 && next() != "--") {
-      const Line word = take();
-      word.text.starts_with('@') ? expand(word) : attribute_errors(word.origin, [&] { add_option(word); });
+    take_options();
+    // --status starts no program, so further options may follow the job's name.
+    if (std::ranges::count(words_, "--status") > 0 && !input_.empty() && next() != "--") {
+      Line name = take();
+      take_options();
+      input_.push_front(std::move(name));
     }
     if (next() == "--") words_.push_back(take().text);
     if (next().starts_with("\u2013") || next().starts_with("\u2014"))
@@ -34,6 +37,13 @@ class Normalizer {
 
  private:
   std::string next() const { return input_.empty() ? "" : input_.front().text; }
+
+  void take_options() {
+    while (next().size() > 1 && next().find_first_of("-@") == 0 && next() != "--") {
+      const Line word = take();
+      word.text.starts_with('@') ? expand(word) : attribute_errors(word.origin, [&] { add_option(word); });
+    }
+  }
 
   Line take() {
     Line word = std::move(input_.front());

@@ -150,7 +150,7 @@ std::vector<OptionGroup> make_groups() {
     {"--resolve-source-file", "", "LIST...", "Show these files in place of those with the same name"},
     {"--print-metric-instances", "", "none|values|details", "Print every sample of a timeline (none)"},
     {"--csv", "", "", "Print CSV"},
-    {"--json", "", "", "Print one JSON object a result, or one for --page steps", kOwn},
+    {"--json", "", "", "Print one JSON object a result, or one for --page steps or --status", kOwn},
     {"--print-summary", "", "none|per-gpu|per-kernel|per-nvtx", "Print the least, greatest and average value of groups"},
     {"--print-details", "", "header|body|all", "A section's main rows, its further tables, or both (header)"},
     {"--rule", "", "ID...", "Give the advice of these rules only", kPartial},

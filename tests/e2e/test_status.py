@@ -1,5 +1,6 @@
 """Tests --status, and who may find a job on standby."""
 
+import json
 import re
 import stat
 
@@ -16,6 +17,11 @@ def test_a_running_job_is_listed_with_its_step_and_its_last_calls(lab, communica
     assert status.startswith("Verdict: the job is running")
     assert len(re.findall(r"(?m)^  \d +[0-9a-f]{16} +\d of 2 +\d+ +0 +0 +allreduce of 4096 bytes", status)) == 2
     assert re.search(r"(?m)^train +\S+ +2 .* standby ", lab.run(PROF, "--status"))
+    listed = json.loads(lab.run(PROF, "--status", "--json"))
+    assert (listed["name"], listed["size"], listed["state"]) == ("train", 2, "standby")
+    running = json.loads(lab.run(PROF, "--status", "--json", "train"))
+    assert not running["hangs"]
+    assert [rank["step_s"] >= 0.005 for rank in running["ranks"]] == [True, True]
     job.succeed()
     assert "No job of yours is on standby" in lab.run(PROF, "--status")
 
@@ -33,6 +39,11 @@ def test_a_hang_is_followed_to_the_rank_that_waits_for_nobody(lab, communicator)
         verdict,
     )
     assert "for which rank 0 has waited" in evidence
+    hung = json.loads(lab.run(PROF, "--status", "train", "--json"))
+    assert hung["hangs"]
+    assert hung["verdict"][0].startswith("Verdict: rank 2 has not entered")
+    calls = [{(each["size"], each["last_call"]) for each in rank["communicators"]} for rank in hung["ranks"]]
+    assert [(2, "allgather of 1024 bytes") in each for each in calls] == [False, True, False]
     (lab.folder / "go").touch()
     job.succeed()
 

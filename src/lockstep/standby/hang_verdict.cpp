@@ -129,6 +129,33 @@ std::string describe_no_wait(const std::vector<const RankStatus*>& ranks) {
       rough_duration(quiet_s(std::ranges::min(ranks, {}, quiet_s))));
 }
 
+std::vector<const RankStatus*> answering_ranks(const std::vector<RankStatus>& ranks) {
+  std::vector<const RankStatus*> answering;
+  for (const RankStatus& rank : ranks) {
+    if (rank.is_rank && rank.position) answering.push_back(&rank);
+  }
+  return answering;
+}
+
+std::vector<std::string> signs_of_a_hang(const std::vector<RankStatus>& ranks) {
+  const std::vector<const RankStatus*> answering = answering_ranks(ranks);
+  std::set<int> silent;
+  std::set<int> ended;
+  for (const RankStatus& rank : ranks) {
+    if (rank.is_rank && !rank.position) (rank.has_ended ? ended : silent).insert(rank.process.rank);
+  }
+  std::vector<std::string> lines = describe_mismatches(answering);
+  for (std::string& line : describe_waits(find_waits(answering))) lines.push_back(std::move(line));
+  const auto is_still = [](const RankStatus* rank) { return stands_still(rank->position.value()); };
+  if (!ended.empty() && !answering.empty() && std::ranges::all_of(answering, is_still))
+    lines.push_back(name(ended) + (ended.size() == 1 ? " has" : " have") + " ended, and the others stand still.");
+  if (!silent.empty()) {
+    lines.insert(lines.begin(), name(silent) + (silent.size() == 1 ? " does" : " do") +
+                                    " not answer. Such a process is stopped, or its node is.");
+  }
+  return lines;
+}
+
 }  // namespace
 
 std::string describe_call(const CallCount& count) {
@@ -144,25 +171,11 @@ std::string rough_duration(double seconds) {
   return seconds < 7200 ? fmt::format("{:.0f} min", seconds / 60) : fmt::format("{:.1f} h", seconds / 3600);
 }
 
+bool hangs(const std::vector<RankStatus>& ranks) { return !signs_of_a_hang(ranks).empty(); }
+
 std::vector<std::string> describe_hang(const std::vector<RankStatus>& ranks) {
-  std::vector<const RankStatus*> answering;
-  std::set<int> silent;
-  std::set<int> ended;
-  for (const RankStatus& rank : ranks) {
-    if (!rank.is_rank) continue;
-    if (rank.position) answering.push_back(&rank);
-    if (!rank.position) (rank.has_ended ? ended : silent).insert(rank.process.rank);
-  }
-  std::vector<std::string> lines = describe_mismatches(answering);
-  for (std::string& line : describe_waits(find_waits(answering))) lines.push_back(std::move(line));
-  const auto is_still = [](const RankStatus* rank) { return stands_still(rank->position.value()); };
-  if (!ended.empty() && !answering.empty() && std::ranges::all_of(answering, is_still))
-    lines.push_back(name(ended) + (ended.size() == 1 ? " has" : " have") + " ended, and the others stand still.");
-  if (!silent.empty()) {
-    lines.insert(lines.begin(), name(silent) + (silent.size() == 1 ? " does" : " do") +
-                                    " not answer. Such a process is stopped, or its node is.");
-  }
-  if (lines.empty()) lines.push_back(describe_no_wait(answering));
+  std::vector<std::string> lines = signs_of_a_hang(ranks);
+  if (lines.empty()) lines.push_back(describe_no_wait(answering_ranks(ranks)));
   if (lines.size() > kMostLines) {
     const size_t more = lines.size() - kMostLines;
     lines.resize(kMostLines);

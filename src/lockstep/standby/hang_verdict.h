@@ -13,6 +13,8 @@ namespace prof {
 /// A rank is blamed if others have made an NCCL call that it has not, and have since stood still. One that is itself
 /// waiting in such a call only passes the blame on.
 std::vector<std::string> describe_hang(const std::vector<RankStatus>& ranks);
+/// Returns true if that verdict names a rank.
+bool hangs(const std::vector<RankStatus>& ranks);
 
 /// Returns text such as "allgather of 4096 bytes" for the latest call. The size is the whole buffer's, as on every
 /// page.

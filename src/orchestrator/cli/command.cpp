@@ -248,6 +248,7 @@ Command status_command(Arguments& arguments, Options options) {
     throw std::invalid_argument("--status takes only a job's name, but '" + words[1] + "' follows it.");
   if (!words.empty()) check_standby_name(options.job_name = words.front());
   const bool dry_run = arguments.has("--dry-run");
+  arguments.bind("--json", options.json);
   warn_of_unbound(arguments, options, "with --status");
   if (!dry_run) return StatusCommand{std::move(options)};
   return HelpCommand{"==PROF== Status of: " + (words.empty() ? "all your jobs on standby" : words.front()) + "\n"};
