@@ -7,7 +7,7 @@ def heading(text: str) -> None:
 
 def show(label: str, value: float, unit: str, remark: str = "") -> None:
     digits = f"{value:,.0f}" if value >= 1000 or isinstance(value, int) else f"{value:.3g}"
-    print(f"  {label:46}{digits:>9} {unit:6}{remark}".rstrip(), flush=True)
+    print(f"  {label:46}{digits:>9} {unit:6} {remark}".rstrip(), flush=True)
 
 
 def _judged(comparison: str, target: str, met: bool) -> str:

@@ -23,7 +23,7 @@ SAMPLED: Command = ["--trace", "--set", "pmsampling", "--duration", "0.8"]
 COLLECTIVE: Command = ["-k", "regex:nccl", "-c", 1]
 GEMM: Command = ["-k", "regex:nvjet|gemm", "-c", 1]
 ONE_PASS: Command = ["--metrics", "gpu__time_duration.sum", "-c", 20]
-SOURCE: Command = ["-k", "regex:flash|sdpa", "-c", 1, "--section", "SourceCounters"]
+SOURCE: Command = ["-k", "regex:flash|sdpa|fmha", "-c", 1, "--section", "SourceCounters"]
 CAPTURES = [TOP, SAMPLED, *[COLLECTIVE, TRACE, ONE_PASS, GEMM, SAMPLED, ONE_PASS] * 3]
 # CUPTI keeps the modules that it has patched for instruction counts, so what those cost is shown apart.
 AFTERWARDS = [SOURCE, COLLECTIVE]

@@ -81,8 +81,12 @@ def decode(rank: int, device: torch.device, count: int, checksum: bool) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens", type=int, default=64)
-    parser.add_argument("--checksum", action="store_true", help="show a change in any bit of the last layer's output")
+    parser.add_argument(
+        "--checksum", action="store_true", help="be reproducible, and show every bit of a step's output"
+    )
     options = parser.parse_args()
+    # Over more than a few hundred tokens, the last bits of cuDNN's attention differ from run to run.
+    torch.backends.cuda.enable_cudnn_sdp(not options.checksum)
     rank, device = start()
     with torch.inference_mode():
         decode(rank, device, options.tokens, options.checksum)
