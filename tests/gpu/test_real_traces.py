@@ -1,5 +1,6 @@
-"""Tests what a trace of PyTorch records, and its window. These run only from scripts/gpu-test."""
+"""Tests what a trace of PyTorch records, its window and its samples. These run only from scripts/gpu-test."""
 
+import json
 import sqlite3
 import sys
 
@@ -25,3 +26,35 @@ def test_a_window_of_pytorch_has_names_ranges_and_launch_times(lab):
     assert all(0 < each < 1e9 for each in queued)
     assert f"uuid {uuids[0]}" in output
     assert output.count("The trace's records are off") == 1
+
+
+GRAPH_STEPS = [sys.executable, ROOT / "tests/gpu/torch_graph_steps.py"]
+BYTES_READ = "dram__bytes_read.sum"
+TENSOR = "sm__pipe_tensor_cycles_active_realtime.avg.pct_of_peak_sustained_elapsed"
+
+
+def sampled_graph_steps(lab):
+    metrics = f"pmsampling:{BYTES_READ},pmsampling:{TENSOR}"
+    print(lab.run(PROF, "--trace", "--metrics", metrics, "-o", "report", *GRAPH_STEPS, 1))
+    works = json.loads(lab.run(PROF, "--import", "report", "--page", "steps", "--json"))["work"]
+    return [work for work in works if work["kind"] == "kernel"]
+
+
+def test_samples_are_fitted_to_the_kernels_of_a_graph(lab):
+    works = sampled_graph_steps(lab)
+    streaming = [work["estimates"] for work in works if "elementwise" in work["name"]]
+    gemms = [work["estimates"] for work in works if "elementwise" not in work["name"]]
+    assert len(streaming) == len(gemms) == 2
+    for estimates in streaming:
+        assert abs(estimates[BYTES_READ]["value"] - 4 * 2**26) <= estimates[BYTES_READ]["error"]
+        assert estimates[TENSOR]["value"] <= estimates[TENSOR]["error"]
+    assert all(estimates[TENSOR]["value"] > 70 for estimates in gemms)
+
+
+def test_samples_that_include_another_process_give_no_estimates(lab):
+    other = lab.start(*GRAPH_STEPS, 60)
+    other.wait_for("replaying")
+    estimates = [each for work in sampled_graph_steps(lab) for each in work["estimates"].values()]
+    other.kill()
+    assert len(estimates) == 8
+    assert all(each["value"] is None and "another process" in each["reason"] for each in estimates), estimates
