@@ -43,7 +43,8 @@ void trace_call(RankProfiler& profiler, Tracer& tracer, CallKind kind, const CUp
   tracer.note_nccl_calls(data, std::move(calls));
   FilterStatsCollector& filter_stats = profiler.selector().filter_stats();
   if (filter_stats.closed() || (kind != CallKind::kLaunch && !is_graph)) return;
-  rejected ? filter_stats.count(*rejected) : filter_stats.close();
+  if (!rejected) return filter_stats.close();
+  if (profiler.rank().settings().trace) filter_stats.count(*rejected);  // Under --top, the selector has counted it.
 }
 
 void profile_return(RankProfiler& profiler, CallKind kind, const CUpti_CallbackData& data) {

@@ -60,6 +60,8 @@ void Standby::before_launch(const LaunchCall& launch, const char* symbol, CUcont
     hold_if_due({kind, launches_.count_of(launch, symbol), context});
   }
   launches_.add(launch, symbol, makes_calls);
+  if (!makes_calls) return;
+  if (const auto profiler = profiler_.use()) profiler->rank().set_staggered(false);
 }
 
 void Standby::stream_capture_begins() {
@@ -138,6 +140,7 @@ void Standby::on_order(StandbyOrder& order) {
         if (!is_seeking) return;
         hold_.settle();
         settings_ = std::move(begin.settings);
+        is_staggered_ = begin.is_staggered;
         phase_ = Phase::kPreparing;
       },
       [&](const LetGo&) { may_go_ = phase_ == Phase::kPreparing; },
@@ -206,6 +209,7 @@ void Standby::serve_capture() {
     const auto begin = [&] {
       if (!may_go_ || has_stream_capture()) return false;
       profiler->begin_capture();
+      rank->set_staggered(is_staggered_);
       if (is_marked_) profiler->selector().window().start();
       profiler_.publish(profiler.get());
       phase_ = Phase::kRunning;

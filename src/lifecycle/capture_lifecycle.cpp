@@ -122,7 +122,7 @@ void CaptureLifecycle::begin(const StartFinder::Outcome& outcome, Instant now) {
   }
   finder_.reset();
   head_.begin_capture(settings_, agents_, now);
-  order_all(BeginCapture{settings_});
+  order_all(BeginCapture{settings_, outcome.is_staggered});
   unready_ = agents_;
   has_begun_ = true;
   for (const auto& [address, entry] : head_.agents()) {
@@ -196,6 +196,8 @@ void CaptureLifecycle::on_ended(AgentAddress from, const std::string& failure, I
   if (finder_) finder_->remove(from);
   head_.leave_capture(from, now);
   if (!failure.empty()) return end(failure, now);
+  if (agents_.empty() && phase_ == Phase::kRunning)
+    tell({Notice::Level::kInfo, "The job's processes have ended, and the capture with them."});
   const bool was_last_to_mark = started_.erase(from) > 0 && started_.empty();
   if (agents_.empty() || was_last_to_mark) end(has_begun_ ? "" : "The job's processes have ended.", now);
 }

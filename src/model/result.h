@@ -18,6 +18,9 @@
 // one needs a place in protocol/ and in report/store.
 namespace prof {
 
+/// This is the `replay_reason` of a capture's results.
+inline constexpr const char* kCaptureReplayReason = "a capture never runs a kernel again";
+
 inline constexpr std::string_view kDurationMetric = "gpu__time_duration.sum";
 
 enum class Status : uint8_t { kComplete, kPartial, kTimingOnly, kFailed };

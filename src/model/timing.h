@@ -14,6 +14,13 @@
 // job's clock, which is the head's count of nanoseconds since 1970.
 namespace prof {
 
+/// A report has these notices if its trace lacks work between two launches that it has. The steps page looks for them.
+inline constexpr const char* kPausedTraceNotice =
+    "The window has left out work between two parts of the trace, from a cudaProfilerStop to the next "
+    "cudaProfilerStart. Its time looks idle.";
+inline constexpr const char* kFilteredTraceNotice =
+    "The filters have left out work between two parts of the trace. Its time looks idle.";
+
 /// Subtracts without undefined behaviour, as the times of a damaged report could overflow.
 inline double time_between(int64_t from_ns, int64_t to_ns) {
   return static_cast<double>(static_cast<int64_t>(static_cast<uint64_t>(to_ns) - static_cast<uint64_t>(from_ns)));

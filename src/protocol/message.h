@@ -26,7 +26,7 @@
 namespace prof {
 
 /// Every encoded message begins with this byte.
-inline constexpr uint8_t kProtocolVersion = 10;
+inline constexpr uint8_t kProtocolVersion = 11;
 
 using ProfToHead = std::variant<PeerHello, FromAgent, ProcessGone, Notice, UploadPending, UploadChunk, ClockQuery,
                                 KeepAlive, NodeArrival, NodeHeartbeat>;

@@ -82,6 +82,9 @@ struct StartOrder {
 
 struct BeginCapture {
   Settings settings;
+  /// Some ranks begin at a cudaProfilerStart, and others have already run on to their next NCCL launch. So no rank's
+  /// launches are gated before that one.
+  bool is_staggered = false;
 };
 struct CaptureReady {};
 struct LetGo {};

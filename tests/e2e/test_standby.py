@@ -13,6 +13,7 @@ from harness import (
     ONE_PASS,
     PROF,
     assert_in_lockstep,
+    pause_until,
     simulated_only,
     summary,
     wait_until,
@@ -141,7 +142,9 @@ def test_a_capture_outlasts_the_job(lab, communicator):
     capture.wait_for("Capturing")
     job.await_status(r"Launches[\s\S]*\d{3} ")
     job.succeed()
-    assert "Report:" in capture.finish()
+    output = capture.finish()
+    assert "Report:" in output
+    assert "The job's processes have ended, and the capture with them." in output
     assert set(traced_calls(lab)) == {0, 1}
 
 
@@ -184,6 +187,31 @@ def test_each_stretch_that_the_program_marks_gets_its_own_report(lab, communicat
                 "ON event_names.id = events.name WHERE event_names.kind = 'kernel' AND calls = 0 GROUP BY 1, 2"
             ).fetchall()
         assert found == [(0, kernel, launches), (1, kernel, launches)]
+
+
+def test_gates_pair_the_ranks_if_one_has_run_past_the_others_mark(lab):
+    """Rank 1 is held at its all-reduce, after the gemm that rank 0 is about to launch."""
+    step = "@1 sleep 10; launch gemm; nccl-allreduce 64; sync"
+    stretch = f"repeat 3; {step}; done; @0 profiler-start; repeat 12; {step}; done; @0 profiler-stop; {step}"
+    (lab.folder / "train.stop").touch()
+    options = [*ONE_PASS, "-k", "gemm", "-c", 5, "-o", "marked"]
+    output = Standby(lab, "tcp", 2, "sync", *options, after=stretch, env={"PROF_LOG": "debug"}).succeed()
+    assert "timed out" not in output
+    results = lab.results("marked_1")
+    assert [result["status"] for result in results] == ["complete"] * 10
+    gates = [{result["gate"] for result in results if result["rank"] == rank} - {None} for rank in (0, 1)]
+    assert len(gates[0] & gates[1]) >= 4
+
+
+def test_a_trace_in_which_the_job_hangs_says_so(lab):
+    (lab.folder / "go").touch()
+    job = Standby(lab, "shmem", 2, f"@1 {pause_until('go')}; {STEP}")
+    capture = job.start_capture("--trace", "--duration", 4)
+    capture.wait_for("Capturing")
+    (lab.folder / "go").unlink()
+    assert "The job may hang, and prof --status says where" in capture.finish()
+    (lab.folder / "go").touch()
+    job.succeed()
 
 
 def test_a_marked_kernel_that_runs_once_is_measured(lab):

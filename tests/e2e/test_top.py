@@ -93,7 +93,7 @@ def test_a_job_that_never_settles_gets_its_kernels_by_name(lab):
     dice = random.Random(1)
     script = "; ".join(f"launch k{i} {dice.randrange(1, 99)}; spin slow 5000; sync" for i in range(120))
     output = lab.profile(script, "--top", "1", "--duration", "0.1")
-    assert "steps never settled" in output
+    assert "steps had not settled in time" in output
     found = summary(lab)
     assert (found["settled"], found["top"][0]["name"], statuses(found)) == (False, "slow", [complete_on(0)])
 

@@ -150,7 +150,7 @@ std::optional<SelectedLaunch> LaunchPipeline::select(Context& context, const Lau
       .after_window = selected.is_after_window};
   const bool is_own_affair =
       selector_.top() != nullptr && selector_.top()->do_ranks_differ() && !selected.communicates();
-  if (selected.is_gated() && !is_own_affair) find_group(selected);
+  if (selected.is_gated() && !is_own_affair && !rank_.is_staggered()) find_group(selected);
   if (is_identified) identify_work(selected);
   return selected;
 }

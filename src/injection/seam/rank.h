@@ -151,6 +151,10 @@ class Rank {
     return top_choice_;
   }
 
+  /// While this is set, the peers are further on in the step, so a gate would pair the wrong launches.
+  bool is_staggered() const { return is_staggered_; }
+  void set_staggered(bool is_staggered) { is_staggered_ = is_staggered; }
+
   /// True once profiling is over, or `prof` has gone.
   bool stopped() const { return stopped_; }
   /// Returns false if it had already stopped.
@@ -169,6 +173,7 @@ class Rank {
   Activity activity_;
   std::atomic<bool> stopped_ = false;
   std::atomic<bool> is_asked_for_tally_ = false;
+  std::atomic<bool> is_staggered_ = false;
 
   Mutex mutex_{LockLevel::kLeaf};
   std::set<std::string> told_;

@@ -7,8 +7,6 @@ namespace prof {
 namespace {
 
 constexpr Duration kLinger = 1s;
-/// A launch may never get a record: it may have failed, or its kernel may run for ever.
-constexpr Duration kLongestRecordWait = 10s;
 constexpr std::array kTracedKinds{CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, CUPTI_ACTIVITY_KIND_MEMCPY,
                                   CUPTI_ACTIVITY_KIND_MEMCPY2, CUPTI_ACTIVITY_KIND_MEMSET};
 
@@ -32,8 +30,7 @@ bool ActivitySwitch::retire() {
 }
 
 bool ActivitySwitch::awaits_records(Instant now) const {
-  const Instant wanted_at = wanted_at_;
-  return recorded_at_.load() < wanted_at && now < wanted_at + kLongestRecordWait;
+  return lacks_last_record() && now < wanted_at_.load() + kLongestRecordWait;
 }
 
 bool ActivitySwitch::is_idle(Instant now) const { return now >= wanted_at_.load() + kLinger && !awaits_records(now); }

@@ -7,6 +7,9 @@
 
 namespace prof {
 
+/// A launch may never get a record: it may have failed, or its kernel may run for ever.
+inline constexpr Duration kLongestRecordWait = std::chrono::seconds(10);
+
 /// Keeps CUPTI's activity records on only while a trace needs them, as they are most of what it costs. Any thread may
 /// use it.
 ///
@@ -35,6 +38,7 @@ class ActivitySwitch {
   /// Turns the records off for good. Returns false if a stream capture prevents that for now. Throws CuptiError.
   bool retire();
 
+  bool lacks_last_record() const { return recorded_at_.load() < wanted_at_.load(); }
   /// Returns true if the record of the last wanted launch may still come.
   bool awaits_records(Instant now) const;
   /// Returns true once every wanted launch has had its time to be recorded.

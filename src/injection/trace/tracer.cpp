@@ -151,10 +151,16 @@ std::optional<RejectReason> Tracer::note_call(const DriverCall& call, bool is_gr
 }
 
 void Tracer::note_verdict(std::optional<RejectReason> rejected) {
-  const Course course = course_.load(std::memory_order_relaxed);
-  if (rejected && course == Course::kTracing) course_ = Course::kPaused;
-  if (!rejected && course == Course::kNoneTraced) course_ = Course::kTracing;
-  if (!rejected && course == Course::kPaused) course_ = Course::kGap;
+  if (rejected) {
+    std::atomic<Course>& course = rejected == RejectReason::kStopped ? by_marks_ : by_filters_;
+    if (course.load(std::memory_order_relaxed) == Course::kTracing) course = Course::kPaused;
+  } else {
+    for (std::atomic<Course>* course : {&by_marks_, &by_filters_}) {
+      const Course before = course->load(std::memory_order_relaxed);
+      if (before == Course::kNoneTraced) *course = Course::kTracing;
+      if (before == Course::kPaused) *course = Course::kGap;
+    }
+  }
   if (rejected == RejectReason::kStopped && !has_left_out_after_stop_.load(std::memory_order_relaxed))
     has_left_out_after_stop_ = true;
 }
@@ -348,13 +354,23 @@ void Tracer::after_wait() {
   if (const Instant now = Clock::now(); takes_all(now) || activity_.awaits_records(now)) send(Occasion::kWait);
 }
 
+void Tracer::send_last() {
+  send(Occasion::kExit);
+  if (!activity_.lacks_last_record()) return;
+  rank_.tell(
+      Notice::Level::kWarning,
+      fmt::format("The trace lacks some ranks' last launches, which have not ended in {:g} s. The job may hang{}.",
+                  to_seconds(kLongestRecordWait),
+                  rank_.settings().is_capture() ? ", and prof --status says where" : ""));
+}
+
 void Tracer::tick() {
   if (is_finished_) return;
   send(Occasion::kTimer);
   const Instant now = Clock::now();
   if (!takes_all(now)) activity_.turn_off_if_idle(now);
   if (!window_.is_over(now) || !activity_.is_idle(now)) return;
-  send(Occasion::kExit);
+  send_last();
   process_state().range_log.turn_off();
   is_finished_ = true;
 }
@@ -362,7 +378,7 @@ void Tracer::tick() {
 bool Tracer::try_to_end() {
   window_.close();
   if (activity_.is_capturing() || activity_.awaits_records(Clock::now())) return false;
-  send(Occasion::kExit);
+  send_last();
   if (!activity_.retire()) return false;
   api().cuptiActivityFlushAll(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);  // This drops the records of later launches.
   process_state().range_log.turn_off();
@@ -383,11 +399,8 @@ void Tracer::tell_gaps(bool last) {
         Notice::Level::kInfo,
         "The trace leaves out what was launched after cudaProfilerStop. --disable-profiler-start-stop keeps it.");
   }
-  if (last && course_ == Course::kGap) {
-    rank_.tell(Notice::Level::kWarning,
-               "The window has left out work between two parts of the trace. Its time looks idle there, also in any "
-               "step that spans the gap.");
-  }
+  if (last && by_marks_ == Course::kGap) rank_.tell(Notice::Level::kWarning, kPausedTraceNotice);
+  if (last && by_filters_ == Course::kGap) rank_.tell(Notice::Level::kWarning, kFilteredTraceNotice);
   if (const uint64_t all = dropped_ + process_state().range_log.dropped(); last && all > 0) {
     rank_.tell(Notice::Level::kDegraded, fmt::format("{}: the trace lacks {} that came faster than they could be sent.",
                                                      who, counted(all, "event", "events")));

@@ -105,6 +105,8 @@ class Tracer {
   /// Returns true if all that the process launches now is traced.
   bool takes_all(Instant now) const { return window_.is_open(now) && !window_.tests_ranges(); }
   /// Tells the user what the trace lacks. Only the `last` call has the counts.
+  /// Ends a trace whose window has closed, once the wait for its records is over.
+  void send_last();
   void tell_gaps(bool last);
   void follow_cupti_clock();
   /// Adds to the part the tracks whose names have changed.
@@ -126,7 +128,8 @@ class Tracer {
   std::atomic<uint64_t> unfinished_ = 0;
   std::atomic<uint64_t> dropped_ = 0;
   std::atomic<bool> has_other_client_ = false;
-  std::atomic<Course> course_ = Course::kNoneTraced;
+  std::atomic<Course> by_marks_ = Course::kNoneTraced;  ///< This one goes by cudaProfilerStart and cudaProfilerStop.
+  std::atomic<Course> by_filters_ = Course::kNoneTraced;
   std::atomic<bool> has_left_out_after_stop_ = false;
   std::atomic<bool> has_heard_start_ = false;
   std::atomic<bool> is_finished_ = false;

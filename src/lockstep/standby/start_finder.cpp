@@ -90,6 +90,10 @@ std::optional<StartFinder::Outcome> StartFinder::review(Instant now) {
     orders_.emplace_back(address, std::move(order));
   }
   if (is_waiting && !is_overdue) return std::nullopt;
+  const auto any_at = [&](Hold hold) {
+    return std::ranges::any_of(ranks_, [&](const auto& each) { return each.second.hold() == hold; });
+  };
+  outcome.is_staggered = any_at(Hold::kProfilerStart) && any_at(Hold::kNcclCall);
   return outcome;
 }
 

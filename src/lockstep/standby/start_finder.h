@@ -30,6 +30,7 @@ class StartFinder {
   struct Outcome {
     /// The time has run out before these had reached the place. If there are any, launches cannot be paired.
     std::vector<AgentAddress> missing;
+    bool is_staggered = false;  ///< See BeginCapture.
   };
 
   StartFinder(const std::set<AgentAddress>& ranks, Rules rules);

@@ -1,5 +1,6 @@
 #include <fmt/format.h>
 
+#include "model/result.h"
 #include "orchestrator/cli/bindings.h"
 
 namespace prof {
@@ -29,7 +30,7 @@ void settle_capture(Options& options) {
   Settings& settings = options.settings;
   if (settings.replay == ReplayMode::kAuto) {
     settings.replay = ReplayMode::kSpread;
-    settings.spread_because = "a capture never runs a kernel again";
+    settings.spread_because = kCaptureReplayReason;
   }
   if (settings.capture == CaptureOrigin::kProgram) {
     settings.profile_from_start = true;  // The capture itself begins at cudaProfilerStart.

@@ -113,7 +113,7 @@ class Diagnosis {
     std::set<std::string> names;
     for (const KernelName& kernel : filter_stats_.kernels) names.insert(kernel.as(settings_.name_base));
     const std::string id_name = KernelId(settings_.kernel_id).name_text();
-    lines_.push_back("Kernels seen, nearest first: " +
+    lines_.push_back((typed.empty() && id_name.empty() ? "Kernels seen: " : "Kernels seen, nearest first: ") +
                      list_nearest(without_regex_prefix(typed.empty() ? id_name : typed), names));
     if (first_match(typed, settings_.name_base) != nullptr) return;
 

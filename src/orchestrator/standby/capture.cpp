@@ -56,7 +56,9 @@ class CaptureFollower {
       if (report_) report_->announce();
       if (const int signal = signals_.stop_request(); signal != 0 && !is_by_program()) on_signal(signal);
       if (has_begun_ || Clock::now() < remark_at) continue;
-      console_.info("Waiting for all ranks of " + options_.job_name + " to come to the same place.");
+      console_.info(fmt::format(
+          "Waiting for all ranks of {0} to come to the same place. prof --status {0} says whether it hangs.",
+          options_.job_name));
       remark_at = Instant::max();
     }
   }

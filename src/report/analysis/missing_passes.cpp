@@ -69,8 +69,12 @@ std::vector<std::string> describe_missing_passes(Store& store) {
                                    missing.shared ? ", taken in turns on a shared GPU" : "");
     if (!missing.note.empty()) line += " Its last launch went unmeasured: " + missing.note + ".";
     if (!missing.reason.empty()) line += " It was not replayed on the spot, because " + missing.reason + ".";
-    line += is_range ? " --replay-mode app-range measures a range that does not recur."
-                     : " --replay-mode application measures a launch that does not recur.";
+    if (missing.reason == kCaptureReplayReason) {
+      line += " Capture for longer, or fewer metrics.";
+    } else {
+      line += is_range ? " --replay-mode app-range measures a range that does not recur."
+                       : " --replay-mode application measures a launch that does not recur.";
+    }
     if (!missing.unrepeated_range.empty()) {
       line += " Each launch within the NVTX range \"" + missing.unrepeated_range +
               "\" counts as different work until the host waits for the GPU; if that range spans a loop, give -c.";

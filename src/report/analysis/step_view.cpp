@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "model/traffic.h"
 #include "report/analysis/sample_view.h"
+#include "report/analysis/trace_view.h"
 
 namespace prof {
 namespace {
@@ -141,10 +142,12 @@ JobSteps analyse_steps(Store& store, const TimelineVisitor& visit) {
   std::map<std::tuple<std::string, std::string, int>, int64_t> steady_from_ns;
   for (const TopRecord& top : store.top_records())
     steady_from_ns[{top.run, top.process.host, top.process.pid}] = top.steady_from_ns.value_or(0);
+  const bool has_pauses = has_notice(store, kPausedTraceNotice);
   for (const Streams& streams : streams_by_timeline(store)) {
     const TimelineOwner& owner = streams.owner;
     GpuTimeline timeline = reader.read(streams, steady_from_ns[{owner.run, owner.process.host, owner.process.pid}]);
-    const StepPlan plan = find_steps(timeline);
+    StepPlan plan = find_steps(timeline);
+    if (has_pauses) drop_paused_steps(plan);
     RankSteps& rank = ranks.emplace_back(break_down(timeline, plan));
     rank.counters = samples.fit(timeline, plan);
     if (rank.counters) rank.instructions_per_step = rank.counters->instructions_per_step;
@@ -152,6 +155,8 @@ JobSteps analyse_steps(Store& store, const TimelineVisitor& visit) {
   }
   JobSteps job = join_ranks(std::move(ranks));
   job.is_cut_short = reader.has_cut_short();
+  job.lacks_work = has_notice(store, kFilteredTraceNotice);
+  job.has_trace = store.has_trace();
   return job;
 }
 

@@ -81,7 +81,8 @@ std::vector<std::string> missing_from(const TopView& view, const std::vector<Top
   }
   if (view.is_by_name) {
     missing.emplace_back(
-        "The job's steps never settled, so its kernels go by name, and each result is of one launch of that name. If "
+        "The job's steps had not settled in time, so its kernels go by name, and each result is of one launch of that "
+        "name. If "
         "it was still starting, give --delay, or a longer --duration.");
   } else if (!unsettled.empty()) {
     missing.push_back(
@@ -101,6 +102,10 @@ std::vector<std::string> missing_from(const TopView& view, const std::vector<Top
     complete += row.complete;
     for (const TopRow::Member& member : row.members) absent += member.status ? 0U : 1U;
   }
+  const auto lacks_throughput = [](const TopRow& row) { return row.complete > 0 && !(row.sm_pct && row.memory_pct); };
+  if (std::ranges::any_of(view.rows, lacks_throughput))
+    missing.emplace_back(
+        "Where SM or Memory is n/a, it was not asked for, or --page details says why it was withheld.");
   if (complete < all) {
     missing.push_back(fmt::format(
         "Of {}, {} did not begin and {} did not get all their passes. Usually the job has ended too soon, or stopped "

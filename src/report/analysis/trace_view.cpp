@@ -24,9 +24,11 @@ bool is_simulated(Store& store) {
          std::ranges::any_of(store.tracks(), [](const auto& track) { return track.second.simulated; });
 }
 
-bool is_thinned_out(Store& store) {
-  return std::ranges::any_of(store.notices(), [](const auto& each) { return each.second.text == kThinnedOutNotice; });
+bool has_notice(Store& store, std::string_view text) {
+  return std::ranges::any_of(store.notices(), [&](const auto& each) { return each.second.text == text; });
 }
+
+bool is_thinned_out(Store& store) { return has_notice(store, kThinnedOutNotice); }
 
 TraceView::TraceView(Store& store) : store_(store) {
   for (const auto& [id, part] : store.tracks())

@@ -41,6 +41,8 @@ class TraceView {
 /// Returns true if a result or a track comes from the simulated driver.
 bool is_simulated(Store& store);
 
+bool has_notice(Store& store, std::string_view text);
+
 /// A report gets this notice when --import's filters drop some of a GPU's events.
 inline constexpr const char* kThinnedOutNotice =
     "Filters have left some of the GPUs' work out of this trace. Its time looks idle, and the trace has no sampled "

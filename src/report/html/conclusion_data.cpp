@@ -46,6 +46,7 @@ Data compared_rows(PageData& page, std::span<const WorkChange> works) {
                                        {"name", work.name},
                                        {"detail", work.detail},
                                        {"detailBefore", work.detail_before},
+                                       {"communicates", work.communicates},
                                        {"isNew", work.presence == WorkChange::Presence::kNew},
                                        {"isGone", is_gone},
                                        {"calls", data_of(work.calls)},

@@ -52,6 +52,8 @@ struct JobSteps {
   Waiting waiting;
   Stragglers stragglers;
   bool is_cut_short = false;  ///< A process had more events than are analysed.
+  bool lacks_work = false;    ///< NVTX filters have left some out of the trace.
+  bool has_trace = true;
 };
 
 /// Numbers the ranks' steps alike, follows the waiting, and finds the stragglers.

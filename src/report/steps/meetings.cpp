@@ -6,7 +6,7 @@
 namespace prof {
 namespace {
 
-using MeetingVisitor = std::function<void(std::span<const Attendee>, bool)>;
+using MeetingVisitor = std::function<void(std::span<const Attendee>, uint32_t)>;
 
 struct Turn {
   uint64_t number = 0;
@@ -59,7 +59,7 @@ void match_by_number(Channel& channel, const MeetingVisitor& visit) {
     const Attendee& attendee = channel.turns[i].attendee;
     if (meeting.empty() || meeting.back().rank != attendee.rank) meeting.push_back(attendee);
     if (i + 1 < channel.turns.size() && channel.turns[i + 1].number == channel.turns[i].number) continue;
-    visit(meeting, meeting.size() == channel.members);
+    visit(meeting, channel.members);
     meeting.clear();
   }
 }
@@ -88,7 +88,7 @@ void match_by_time(std::span<const RankSteps> ranks, const Channel& channel, con
       meeting.push_back(left[0].attendee);
       left = left.subspan(1);
     }
-    visit(meeting, meeting.size() == channel.members);
+    visit(meeting, channel.members);
   }
 }
 

@@ -15,12 +15,12 @@ struct Attendee {
   uint32_t previous = GpuEvent::kNone;
 };
 
-/// Matches the ranks' kernels by their channels and numbers, and visits each set that met. A set is `whole` if it has
-/// every rank that took part.
+/// Matches the ranks' kernels by their channels and numbers, and visits each set that met. `members` ranks took part,
+/// of which the trace may lack some. It is 0 if that is not known.
 ///
 /// Kernels without numbers are matched by their times. Kernels without links, as in reports before format 7, are
 /// matched by their descriptions too, unless more ranks have that description than one communicator holds.
 void for_each_meeting(std::span<const RankSteps> ranks,
-                      const std::function<void(std::span<const Attendee>, bool whole)>& visit);
+                      const std::function<void(std::span<const Attendee>, uint32_t members)>& visit);
 
 }  // namespace prof

@@ -91,10 +91,10 @@ Lane collectives_of(const GpuTimeline& timeline, const Lane& stream) {
   return lane;
 }
 
-double typical_step_ns(const Lane& lane) {
+double typical_step_ns(const std::vector<StepSpan>& steps) {
   std::vector<double> durations;
-  durations.reserve(lane.steps.size());
-  for (const StepSpan& step : lane.steps) durations.push_back(static_cast<double>(step.end_ns - step.start_ns));
+  durations.reserve(steps.size());
+  for (const StepSpan& step : steps) durations.push_back(static_cast<double>(step.end_ns - step.start_ns));
   return median(std::move(durations));
 }
 
@@ -107,7 +107,7 @@ const Lane* slowest_lane(const GpuTimeline& timeline, const std::vector<Lane>& l
   for (const Lane& lane : lanes) {
     if (lane.steps.size() < 2 || lane.steps.back().end_ns - lane.steps[0].start_ns < (start_of(9) - start_of(1)) / 2)
       continue;
-    if (lead == nullptr || typical_step_ns(lane) > 1.5 * typical_step_ns(*lead)) lead = &lane;
+    if (lead == nullptr || typical_step_ns(lane.steps) > 1.5 * typical_step_ns(lead->steps)) lead = &lane;
   }
   return lead;
 }
@@ -206,6 +206,14 @@ StepPlan find_steps(GpuTimeline& timeline) {
     plan.steps = slices_of(timeline);
   }
   return plan;
+}
+
+void drop_paused_steps(StepPlan& plan) {
+  if (plan.likeness == Likeness::kNoStep) return;
+  // A pause in which a whole step is left out makes the one before it twice as long.
+  const double longest_ns = 1.8 * typical_step_ns(plan.steps);
+  std::erase_if(plan.steps,
+                [&](const StepSpan& step) { return static_cast<double>(step.end_ns - step.start_ns) > longest_ns; });
 }
 
 }  // namespace prof

@@ -49,6 +49,9 @@ struct StepPlan {
 /// The stream with the most kernels sets the bounds of the steps.
 StepPlan find_steps(GpuTimeline& timeline);
 
+/// Drops the steps that span a pause of the trace. Its times are not recorded, so they are known by their length.
+void drop_paused_steps(StepPlan& plan);
+
 /// Calls `visit(event, step)` for each event that starts in a steady step, by their start. `step` indexes `plan.steps`.
 template <class Visit>
 void for_each_in_steps(const GpuTimeline& timeline, const StepPlan& plan, Visit visit) {

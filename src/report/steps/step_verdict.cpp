@@ -115,6 +115,7 @@ std::string moving_delay(const JobSteps& job, const MovingDelay& delay) {
 }
 
 std::string why_no_straggler(const JobSteps& job) {
+  constexpr size_t kLeastCollectivesWithNoStep = 8;  // One for each of a rank's slices of time.
   const auto communicates = [](const RankSteps& rank) { return !rank.exchanges.empty() && rank.steps.size() >= 2; };
   if (job.ranks.empty()) return "the trace has too little GPU work to judge.";
   if (job.ranks.size() == 1) return "the trace is of one GPU, so there are no ranks to compare.";
@@ -123,6 +124,12 @@ std::string why_no_straggler(const JobSteps& job) {
   if (std::ranges::count_if(job.ranks, communicates) < 2) return "the trace has too few steps or ranks to compare.";
   if (2 * job.waiting.matched < job.waiting.exchanges)
     return "the collectives cannot be matched across the ranks, so it is not known who waits for whom.";
+  if (!job.has_step && job.waiting.matched < kLeastCollectivesWithNoStep * job.ranks.size())
+    return "the trace has too few collectives to say who holds the others up.";
+  if (job.waiting.lacks_ranks()) {
+    return fmt::format("none of the {} traced ranks holds the others up by more than {}, but an untraced one may.",
+                       job.ranks.size(), amount(job, job.stragglers.least_ns));
+  }
   if (job.sharing.most_on_a_gpu > 1 && job.stragglers.least_ns >= job.step_ns) {
     return fmt::format("no rank holds the others up by more than {}, but turns on a shared GPU hide any shorter delay.",
                        format_time(job.stragglers.least_ns));
@@ -163,6 +170,7 @@ std::vector<int> rank_numbers(const JobSteps& job, const std::vector<size_t>& in
 
 std::vector<std::string> verdict_on(const JobSteps& job) {
   constexpr size_t kMostNamed = 2;
+  if (!job.has_trace) return {"Verdict: none, as the report has no trace. Record one with --trace."};
   const auto& [findings, moving, unseen, least_ns] = job.stragglers;
   std::vector<std::string> lines;
   const bool moving_leads = findings.empty();
@@ -210,12 +218,14 @@ std::vector<std::string> remarks_on(const JobSteps& job) {
                       ". They then take turns, and times and bandwidths include the others' turns. Those fall on a few "
                       "launches, so a mean can be far above the median.");
   }
-  double mean_ns = 0;
-  for (const RankSteps& rank : job.ranks)
-    mean_ns += rank.steady_ns() / static_cast<double>(rank.steps.size() * job.ranks.size());
-  if (job.has_step && with_likeness(Likeness::kNoStep).empty() && std::abs(mean_ns - job.step_ns) > 0.15 * job.step_ns)
-    remarks.push_back(
-        fmt::format("The steps vary: their mean is {}, and the shares are of that.", format_time(mean_ns)));
+  if (job.has_step && with_likeness(Likeness::kNoStep).empty()) {
+    double mean_ns = 0;
+    for (const RankSteps& rank : job.ranks)
+      mean_ns += rank.steady_ns() / static_cast<double>(rank.steps.size() * job.ranks.size());
+    if (std::abs(mean_ns - job.step_ns) > 0.15 * job.step_ns)
+      remarks.push_back(
+          fmt::format("The steps vary: their mean is {}, and the shares are of that.", format_time(mean_ns)));
+  }
   if (!job.has_step && !job.ranks.empty()) {
     remarks.emplace_back(
         "No step was found, as no sequence of launches repeats for long. The times are sums over the "
@@ -233,6 +243,10 @@ std::vector<std::string> remarks_on(const JobSteps& job) {
     remarks.push_back(fmt::format("Only {} of {} communication kernels could be matched with another rank's.",
                                   job.waiting.matched, job.waiting.exchanges));
   }
+  if (job.waiting.lacks_ranks())
+    remarks.emplace_back("The trace lacks some ranks of the collectives, so the waiting for those is not known.");
+  if (job.lacks_work)
+    remarks.emplace_back("The filters have left work out of the trace. A GPU that seems to idle may have run that.");
   const auto has_most = [](const RankSteps& rank) { return rank.steps.size() == StepPlan::kMostSteps; };
   if (job.is_cut_short || std::ranges::any_of(job.ranks, has_most))
     remarks.emplace_back("A process has too many events or steps, so its later ones are left out.");

@@ -11,6 +11,7 @@ struct KernelWait {
   uint32_t previous = GpuEvent::kNone;  ///< This is Attendee::previous, on the channel of `late`.
   Attendee late;                        ///< This is the kernel that it waited for longest.
   bool matched = false;
+  bool may_lack_peers = false;
   bool lacks_peers = false;
 };
 
@@ -68,8 +69,9 @@ Interval interval_before(const RankSteps& rank, const RankWaits& rank_waits, uin
           rank_waits.waited_before[exchange] - rank_waits.waited_before[previous + 1]};
 }
 
-void note_meeting(std::span<const RankSteps> ranks, std::span<const Attendee> meeting, bool whole,
+void note_meeting(std::span<const RankSteps> ranks, std::span<const Attendee> meeting, uint32_t members,
                   std::vector<RankWaits>& all_waits) {
+  const bool whole = meeting.size() == members;
   const auto kernel = [&](const Attendee& each) -> const Exchange& {
     return ranks[each.rank].exchanges[each.exchange];
   };
@@ -82,7 +84,8 @@ void note_meeting(std::span<const RankSteps> ranks, std::span<const Attendee> me
   for (const Attendee& each : meeting) {
     KernelWait& kernel_wait = all_waits[each.rank].kernels[each.exchange];
     kernel_wait.matched = kernel_wait.matched || whole || meeting.size() > 1;
-    kernel_wait.lacks_peers = kernel_wait.lacks_peers || !whole;
+    kernel_wait.may_lack_peers = kernel_wait.may_lack_peers || !whole;
+    kernel_wait.lacks_peers = kernel_wait.lacks_peers || meeting.size() < members;
     // Each measure alone can be too high: the starts by the clocks' error, and the durations by a shared GPU's turns.
     // The durations say nothing, though, if the late kernel went on to wait for a peer on another channel.
     const int64_t by_durations = duration(each) - duration(last);
@@ -113,8 +116,9 @@ void sum_up(RankSteps& rank, RankWaits& rank_waits, Waiting& waiting) {
     ++waiting.exchanges;
     waiting.matched += kernel_wait.matched ? 1 : 0;
     waited[exchange.step] += exposed;
-    if (!kernel_wait.matched) unmatched[exchange.step] += duration - hidden;
-    if (kernel_wait.matched && !kernel_wait.lacks_peers)
+    waiting.lacking_peers += kernel_wait.matched && kernel_wait.lacks_peers ? 1 : 0;
+    if (!kernel_wait.matched || kernel_wait.lacks_peers) unmatched[exchange.step] += duration - hidden;
+    if (kernel_wait.matched && !kernel_wait.may_lack_peers)
       transfers[exchange.work].push_back(static_cast<float>(duration - kernel_wait.wait_ns));
   }
   for (size_t i = 0; i < rank.steps.size(); ++i) {
@@ -166,8 +170,9 @@ void trace_back(const Wait& wait, std::span<const RankSteps> ranks, std::vector<
 
 Waiting follow_waiting(std::span<RankSteps> ranks) {
   std::vector<RankWaits> all_waits(ranks.begin(), ranks.end());
-  for_each_meeting(
-      ranks, [&](std::span<const Attendee> meeting, bool whole) { note_meeting(ranks, meeting, whole, all_waits); });
+  for_each_meeting(ranks, [&](std::span<const Attendee> meeting, uint32_t members) {
+    note_meeting(ranks, meeting, members, all_waits);
+  });
   Waiting waiting{.holdups = std::vector<std::vector<Holdup>>(ranks.size()), .blame = std::vector<Blame>(ranks.size())};
   std::vector<Wait> waits;
   for (uint32_t rank = 0; rank < ranks.size(); ++rank) {

@@ -35,6 +35,10 @@ struct Waiting {
   double total = 0;
   uint64_t exchanges = 0;  ///< This many kernels communicated in the steady steps, and `matched` of them found a peer.
   uint64_t matched = 0;
+  uint64_t lacking_peers = 0;  ///< Of those, this many had further peers, which the trace lacks.
+
+  /// The ranks' windows differ a little, so a few collectives at the ends may lack a rank that is traced.
+  bool lacks_ranks() const { return 4 * lacking_peers > matched; }
 };
 
 /// Works out how long each collective waited for its last rank, and follows each wait to where it began. It sets

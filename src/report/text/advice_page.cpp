@@ -19,7 +19,7 @@ constexpr size_t kNameWidth = 70;
 
 std::string time_and_share(double time_ns, const AdviceView& view) {
   // A sum of kernels leaves out the waiting, which can be far longer.
-  if (time_ns > view.whole.time_ns) return format_time(time_ns);
+  if (time_ns > view.whole.time_ns) return format_time(time_ns) + " (outside that time)";
   return fmt::format("{} ({:.1f}%)", format_time(time_ns), 100 * time_ns / view.whole.time_ns);
 }
 

@@ -168,6 +168,12 @@ void print_work_times(const JobSteps& job, bool all, std::ostream& out) {
          : name.communicates     ? "n/a"
                                  : ""});
   }
+  // Otherwise the rows of ranks that launch one kernel after different ones would look like duplicates.
+  if (std::ranges::any_of(works, [&](const WorkRow& work) { return work.members.size() < job.ranks.size(); })) {
+    rows.front().insert(rows.front().begin() + 1, "Ranks");
+    for (size_t i = 0; i < works.size(); ++i)
+      rows[i + 1].insert(rows[i + 1].begin() + 1, std::to_string(works[i].members.size()));
+  }
   const EstimateColumns estimates(job, works, all);
   if (!estimates.empty()) {
     std::ranges::copy(estimates.headings(), std::back_inserter(rows.front()));
@@ -216,8 +222,7 @@ void print_verdict_and_times(const JobSteps& job, bool all, std::ostream& out) {
 void print_steps(Store& store, const PageStyle& style, std::ostream& out) {
   const JobSteps job = analyse_steps(store);
   if (style.csv) return style.detail == Detail::kAll ? print_work_rows(job, out) : print_step_rows(job, out);
-  if (!store.has_trace())
-    return print_line(out, 0, "Verdict: none, as the report has no trace. Record one with --trace.");
+  if (!job.has_trace) return print_line(out, 0, verdict_on(job).front());
   const bool all = style.detail == Detail::kAll;
   print_verdict_and_times(job, all, out);
   if (!job.has_step && !job.sampled_metrics.empty())

@@ -17,6 +17,7 @@ constexpr std::pair<int, uint64_t> kHashOfVersion[]{
     {8, 0x668450a72296c29b},
     {9, 0x99dc63c5b3fc5803},
     {10, 0x7bf0827b97455f63},
+    {11, 0x60594d15a764e3be},
 };
 
 /// Makes values in which every field is set, and every alternative of every variant turns up.

@@ -48,7 +48,7 @@ function timeChangeColumns(longest) {
 
 /** @param {WorkChange} work @returns {HTMLElement} */
 function changedWorkName({ id, name, detail, detailBefore }) {
-  const isCollective = /^[a-z]/.test(detail);
+  const isCollective = /^[a-z]/.test(detail); // Otherwise it starts with a grid.
   const title = isCollective ? detail : name;
   const small = `${isCollective ? "" : shortShape(detail)}${detailBefore && `, was ${shortShape(detailBefore)}`}`;
   const text = id ? link({ view: "work", id }, title) : title;
@@ -80,7 +80,7 @@ function addChangedWork({ works, span }) {
   card.append(
     controlRow(
       hint(
-        works.some(({ detail }) => /\d ranks?$/.test(detail)) &&
+        works.some(({ communicates }) => communicates) &&
           "A collective's time is without its waiting where that is known, and compute may hide it. ",
         `The time of ${unchanged} of the ${counted(works.length, "row")} is within the noise.`,
       ),

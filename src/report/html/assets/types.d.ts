@@ -192,6 +192,7 @@ interface WorkChange {
   name: string;
   detail: string;
   detailBefore: string;
+  communicates: boolean;
   isNew: boolean;
   isGone: boolean;
   calls: Change;

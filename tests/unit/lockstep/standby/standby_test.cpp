@@ -58,6 +58,15 @@ TEST(StartFinder, AnIdleRankIsNotWaitedFor) {
   EXPECT_TRUE(finder.review(Instant() + 500ms).value().missing.empty());
 }
 
+TEST(StartFinder, RanksAreStaggeredIfOnlySomeAreAtTheProgramsMark) {
+  for (const Hold second : {Hold::kProfilerStart, Hold::kNcclCall}) {
+    StartFinder finder = finder_of_two(true);
+    finder.add(kFirstAgent, {Hold::kProfilerStart, {.calls = {collectives(1, 0, 4)}}}, {});
+    finder.add(kSecondAgent, {second, {.calls = {collectives(1, 1, 4)}}}, {});
+    EXPECT_EQ(finder.review({}).value().is_staggered, second == Hold::kNcclCall);
+  }
+}
+
 RankStatus rank_at(int rank, double quiet_s, std::vector<CallCount> calls) {
   return {.process = {rank}, .position = RankPosition{.quiet_s = quiet_s, .step_s = 2, .calls = std::move(calls)}};
 }

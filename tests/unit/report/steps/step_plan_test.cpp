@@ -37,6 +37,18 @@ TEST(StepPlan, LeavesOutStartUpAndEvaluation) {
   EXPECT_EQ(plan.steps[2].lap, 3);
 }
 
+TEST(StepPlan, AStepThatSpansAPauseCanBeDropped) {
+  SyntheticJob job(1);
+  launch_letters(job, 3, "eabo");
+  job.pause(0, 4);
+  launch_letters(job, 3, "eabo");
+  StepPlan plan = find_steps(job.timeline(0));
+  ASSERT_EQ(plan.steps.size(), 5);
+  drop_paused_steps(plan);
+  EXPECT_EQ(plan.steps.size(), 4);
+  EXPECT_THAT(step_lengths_ms(plan), testing::ElementsAre(4));
+}
+
 TEST(StepPlan, GradientAccumulationIsOneStep) {
   SyntheticJob job(1);
   for (int step = 0; step < 4; ++step) {

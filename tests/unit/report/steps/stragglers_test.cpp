@@ -228,6 +228,28 @@ TEST(Meetings, WindowsAndClocksMayDiffer) {
   EXPECT_THAT(accused_in(job.analyse()), ElementsAre("rank 2: late host"));
 }
 
+TEST(Meetings, ARankThatIsNotTracedIsNotCleared) {
+  SyntheticJob job(4);
+  for (int step = 0; step < 20; ++step) {
+    for (const int rank : job.all()) job.compute(rank, "gemm", rank == 3 ? 20 : 10);
+    job.all_reduce(job.all());
+  }
+  job.timelines.pop_back();
+  const JobSteps steps = job.analyse();
+  EXPECT_THAT(verdict_on(steps)[0], HasSubstr("none of the 3 traced ranks"));
+  EXPECT_EQ(steps.ranks[0].typical(&StepTimes::waiting), std::nullopt);
+}
+
+TEST(Meetings, OneCollectiveClearsNobody) {
+  SyntheticJob job(2);
+  for (const int rank : job.all()) job.compute(rank, "first", 1);
+  job.all_reduce(job.all());
+  for (const int rank : job.all()) job.compute(rank, "gemm", rank == 1 ? 20 : 10);
+  job.all_reduce(job.all());
+  for (const int rank : job.all()) job.compute(rank, "last", 1);
+  EXPECT_THAT(verdict_on(job.analyse())[0], HasSubstr("too few collectives"));
+}
+
 TEST(Meetings, GroupsThatLookAlikeAreNotGuessed) {
   SyntheticJob job(4);
   for (int step = 0; step < 20; ++step) {
