@@ -26,7 +26,7 @@ ONE_PASS: Command = ["--metrics", "gpu__time_duration.sum", "-c", 20]
 SOURCE: Command = ["-k", "regex:flash|sdpa|fmha", "-c", 1, "--section", "SourceCounters"]
 CAPTURES = [TOP, SAMPLED, *[COLLECTIVE, TRACE, ONE_PASS, GEMM, SAMPLED, ONE_PASS] * 3]
 # CUPTI keeps the modules that it has patched for instruction counts, so what those cost is shown apart.
-AFTERWARDS = [SOURCE, COLLECTIVE]
+AFTERWARDS: list[Command] = [SOURCE, [*GEMM, "--set", "full"], COLLECTIVE]
 
 
 def on_standby(bed: Bed) -> Command:
@@ -47,12 +47,12 @@ def steps_in(log: Path) -> list[str]:
 
 
 @contextlib.contextmanager
-def running(bed: Bed, log: Path, command: Command) -> Iterator[None]:
-    """Runs a job that would go on for hours, until the block is left."""
+def running(bed: Bed, log: Path, command: Command) -> Iterator[int]:
+    """Runs a job that would go on for hours, until the block is left. Yields its launcher's process id."""
     with log.open("w") as output, bed.start(command, output) as job:
         try:
             wait_for(lambda: len(steps_in(log)) >= 20 or job.poll() is not None, "the job's first steps")
-            yield
+            yield job.pid
             if job.poll() is not None:
                 raise RuntimeError(f"the job has ended:\n{log.read_text()[-3000:]}")
         finally:
@@ -78,10 +78,15 @@ def is_whole(bed: Bed, options: Command) -> bool:
     return {each["rank"] for each in results} == {0, 1} and all(each["status"] == "complete" for each in results)
 
 
-def bare_outputs(bed: Bed, program: Command, count: int) -> list[str]:
+def bare_outputs(bed: Bed, program: Command, from_line: int, to_line: int) -> list[str]:
+    """Also shows how a rank's memory grows between those lines of output."""
     log = bed.scratch / "bare.log"
-    with running(bed, log, [*TORCHRUN, *program]):
-        wait_for(lambda: len(steps_in(log)) >= count + 4, "as many steps with no profiler")
+    with running(bed, log, [*TORCHRUN, *program]) as launcher:
+        pids = [int(pid) for pid in bed.run("pgrep", "--parent", launcher).split()]
+        wait_for(lambda: len(steps_in(log)) >= from_line, "steps with no profiler")
+        before = max(map(resident_mib, pids))
+        wait_for(lambda: len(steps_in(log)) >= to_line + 4, "as many steps with no profiler")
+        show("with no profiler, a rank's memory grows by", max(map(resident_mib, pids)) - before, "MiB")
     return steps_in(log)
 
 
@@ -92,14 +97,14 @@ def first_difference(printed: list[str], bare: list[str]) -> int | None:
 
 def compare_with_bare_runs(bed: Bed, program: Command, printed: list[str], outputs_after: list[int]) -> None:
     """`outputs_after` has the number of lines that the job had printed at the end of each capture."""
-    bare = bare_outputs(bed, program, len(printed))
+    bare = bare_outputs(bed, program, outputs_after[1], len(printed))
     first = first_difference(printed, bare)
     holds(f"all {len(printed)} outputs equal a bare run's", first is None)
     if first is None:
         return
     captures = bisect.bisect(outputs_after, first)
     show("the first that differs is", first, "", f"after {captures} whole captures: {printed[first].strip()}")
-    second = bare_outputs(bed, program, len(printed))[: len(printed)]
+    second = bare_outputs(bed, program, outputs_after[1], len(printed))[: len(printed)]
     first = first_difference(second, bare)
     holds("two bare runs are equal", first is None)
     if first is not None:

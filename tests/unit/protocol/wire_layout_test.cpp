@@ -13,11 +13,8 @@ namespace {
 
 /// Never change a line of this table. Raise kProtocolVersion, and add one at the end.
 constexpr std::pair<int, uint64_t> kHashOfVersion[]{
-    {7, 0xff02e33cd6d7905d},
-    {8, 0x668450a72296c29b},
-    {9, 0x99dc63c5b3fc5803},
-    {10, 0x7bf0827b97455f63},
-    {11, 0x60594d15a764e3be},
+    {7, 0xff02e33cd6d7905d},  {8, 0x668450a72296c29b},  {9, 0x99dc63c5b3fc5803},
+    {10, 0x7bf0827b97455f63}, {11, 0x60594d15a764e3be},
 };
 
 /// Makes values in which every field is set, and every alternative of every variant turns up.
