@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import sqlite3
 
@@ -209,7 +210,9 @@ def test_a_trace_in_which_the_job_hangs_says_so(lab):
     capture = job.start_capture("--trace", "--duration", 4)
     capture.wait_for("Capturing")
     (lab.folder / "go").unlink()
-    assert "The job may hang, and prof --status says where" in capture.finish()
+    output = capture.finish()
+    assert "The job may hang, and prof --status says where" in output, output
+    assert re.search(r"Rank 0 on \S+: the trace lacks \d events that had not ended", output), output
     (lab.folder / "go").touch()
     job.succeed()
 

@@ -36,12 +36,12 @@ TENSOR = "sm__pipe_tensor_cycles_active_realtime.avg.pct_of_peak_sustained_elaps
 def sampled_graph_steps(lab):
     metrics = f"pmsampling:{BYTES_READ},pmsampling:{TENSOR}"
     print(lab.run(PROF, "--trace", "--metrics", metrics, "-o", "report", *GRAPH_STEPS, 1))
-    works = json.loads(lab.run(PROF, "--import", "report", "--page", "steps", "--json"))["work"]
-    return [work for work in works if work["kind"] == "kernel"]
+    page = json.loads(lab.run(PROF, "--import", "report", "--page", "steps", "--json"))
+    return page["ranks"][0]["sampling"], [work for work in page["work"] if work["kind"] == "kernel"]
 
 
 def test_samples_are_fitted_to_the_kernels_of_a_graph(lab):
-    works = sampled_graph_steps(lab)
+    _, works = sampled_graph_steps(lab)
     streaming = [work["estimates"] for work in works if "elementwise" in work["name"]]
     gemms = [work["estimates"] for work in works if "elementwise" not in work["name"]]
     assert len(streaming) == len(gemms) == 2
@@ -54,7 +54,7 @@ def test_samples_are_fitted_to_the_kernels_of_a_graph(lab):
 def test_samples_that_include_another_process_give_no_estimates(lab):
     other = lab.start(*GRAPH_STEPS, 60)
     other.wait_for("replaying")
-    estimates = [each for work in sampled_graph_steps(lab) for each in work["estimates"].values()]
+    sampling, works = sampled_graph_steps(lab)
     other.kill()
-    assert len(estimates) == 8
-    assert all(each["value"] is None and "another process" in each["reason"] for each in estimates), estimates
+    assert "another process" in sampling["problem"]
+    assert [work["estimates"] for work in works] == [{}] * 4

@@ -68,6 +68,7 @@ struct Activity {
   std::set<CUcontext> contexts;
   uint64_t clock = 0;
   std::vector<CUpti_ActivityKernel9> records;  ///< A copy's record fills the start of an entry.
+  std::set<uint32_t> queued;                   ///< The correlation ids of the kernels that have not ended.
   std::map<uint32_t, uint64_t> stream_ends;
   std::function<void(uint8_t**, size_t*, size_t*)> request;
   std::function<void(CUcontext, uint32_t, uint8_t*, size_t, size_t)> complete;
@@ -98,6 +99,11 @@ uint64_t timestamp() {
 
 void record_work(const sim::Traced& work) {
   const std::lock_guard lock(activity().mutex);
+  if (work.is_queued) {
+    activity().queued.insert(work.run.correlation_id);
+    return;
+  }
+  activity().queued.erase(work.run.correlation_id);
   const auto fill = [&](auto& record, CUpti_ActivityKind kind) {
     const bool is_copy = work.run.name == nullptr;
     const auto duration_ns =
@@ -125,6 +131,12 @@ void record_work(const sim::Traced& work) {
   kernel.gridX = static_cast<int>(work.run.blocks);
   kernel.blockX = static_cast<int>(work.run.threads / work.run.blocks);
   kernel.gridY = kernel.gridZ = kernel.blockY = kernel.blockZ = 1;
+}
+
+/// A kernel that was launched before the records went off still gets one.
+void record_if_queued(const sim::Traced& work) {
+  if (const std::lock_guard lock(activity().mutex); !activity().queued.contains(work.run.correlation_id)) return;
+  record_work(work);
 }
 
 }  // namespace
@@ -261,7 +273,7 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind /*kind*/) {
 
 CUptiResult cuptiActivityDisable(CUpti_ActivityKind /*kind*/) {
   if (shared) return kTaken;
-  sim::trace_listener = nullptr;
+  sim::trace_listener = record_if_queued;
   return CUPTI_SUCCESS;
 }
 
@@ -286,9 +298,15 @@ CUptiResult cuptiActivityDisableContext(CUcontext context, CUpti_ActivityKind /*
   return CUPTI_SUCCESS;
 }
 
-CUptiResult cuptiActivityFlushAll(uint32_t /*flags*/) {
+CUptiResult cuptiActivityFlushAll(uint32_t flags) {
   std::unique_lock lock(activity().mutex);
-  const auto records = std::exchange(activity().records, {});
+  auto records = std::exchange(activity().records, {});
+  // A forced flush also gives the records of kernels that have not ended, with no times.
+  for (const uint32_t id : flags != 0 ? std::exchange(activity().queued, {}) : std::set<uint32_t>()) {
+    CUpti_ActivityKernel9& record = records.emplace_back();
+    record.kind = CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL;
+    record.correlationId = id;
+  }
   lock.unlock();
   for (size_t done = 0; done < records.size();) {
     uint8_t* buffer = nullptr;

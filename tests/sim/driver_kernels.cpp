@@ -139,6 +139,7 @@ CUresult launch(const Call& call, CUfunction function, void** arguments, uint32_
     sim::log_call("attribute-" + std::to_string(attribute.id));
   const sim::Observer observer = context->observer();
   if (observer.blocks_launches) context->synchronise();
+  sim::trace({.context = context, .run = {.correlation_id = correlation_id}, .is_queued = true});
   const uint64_t ticket = stream->enqueue([kernel, observer, correlation_id, context, stream] {
     const sim::KernelRun run = kernel.run(context, correlation_id, sim::stream_clock_ns());
     sim::stream_clock_ns() = run.end_ns;

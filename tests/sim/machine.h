@@ -177,6 +177,7 @@ struct Traced {
   uint32_t stream = 0;
   KernelRun run;
   size_t bytes = 0;
+  bool is_queued = false;  ///< The kernel has only been launched, and is described again when it ends.
 };
 extern std::atomic<void (*)(const Traced&)> trace_listener;
 void trace(const Traced& work);

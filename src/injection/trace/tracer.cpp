@@ -355,8 +355,10 @@ void Tracer::after_wait() {
 }
 
 void Tracer::send_last() {
+  // This is asked first, as a forced flush also brings the records of work that has not ended.
+  const bool is_stuck = activity_.lacks_last_record();
   send(Occasion::kExit);
-  if (!activity_.lacks_last_record()) return;
+  if (!is_stuck) return;
   rank_.tell(
       Notice::Level::kWarning,
       fmt::format("The trace lacks some ranks' last launches, which have not ended in {:g} s. The job may hang{}.",
