@@ -149,6 +149,8 @@ bool sim::misses_first_launch() {
   return api_version() >= 130200 && (driver_version() < 13020 || has_fault("first-launch-missed"));
 }
 
+bool sim::is_tracing() { return trace_listener == record_work; }
+
 bool sim::is_shared() { return shared; }
 
 void sim::record_activity(CUcontext context, const KernelRun& run) {

@@ -231,7 +231,7 @@ CUptiResult cuptiPmSamplingCounterDataImageInitialize(CUpti_PmSampling_CounterDa
 
 CUptiResult cuptiPmSamplingStart(CUpti_PmSampling_Start_Params* request) {
   CUpti_PmSampling_Object& object = *request->pPmSamplingObject;
-  if (sim::trace_listener == nullptr) {
+  if (!sim::is_tracing()) {
     object.watch.emplace(sim::current_context());
   } else {
     object.continuous.emplace(sim::ContinuousSampler{object.device, object.interval_ns}).start();

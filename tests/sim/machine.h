@@ -181,6 +181,8 @@ struct Traced {
 };
 extern std::atomic<void (*)(const Traced&)> trace_listener;
 void trace(const Traced& work);
+/// Returns true while CUPTI's records are on.
+bool is_tracing();
 /// CUPTI sets this to hear of each kernel that a graph runs.
 extern std::atomic<void (*)(CUcontext, const KernelRun&)> node_listener;
 
