@@ -151,7 +151,7 @@ class Rank {
     return top_choice_;
   }
 
-  /// While this is set, the peers are further on in the step, so a gate would pair the wrong launches.
+  /// While this is set, the ranks are at different places in the step, so a gate would pair the wrong launches.
   bool is_staggered() const { return is_staggered_; }
   void set_staggered(bool is_staggered) { is_staggered_ = is_staggered; }
 

@@ -104,9 +104,9 @@ class Tracer {
   bool label_node(Record& record);
   /// Returns true if all that the process launches now is traced.
   bool takes_all(Instant now) const { return window_.is_open(now) && !window_.tests_ranges(); }
-  /// Tells the user what the trace lacks. Only the `last` call has the counts.
   /// Ends a trace whose window has closed, once the wait for its records is over.
   void send_last();
+  /// Tells the user what the trace lacks. Only the `last` call has the counts.
   void tell_gaps(bool last);
   void follow_cupti_clock();
   /// Adds to the part the tracks whose names have changed.

@@ -22,6 +22,7 @@ VectorView view_of(std::span<const double> values) { return {values.data(), stat
 constexpr double kScaledSize = 1000;
 /// At the optimum, each unknown is zero or has no gradient. This is the slack, as a share of `kScaledSize`.
 constexpr double kTolerance = 1e-5;
+/// The search ends once a step lowers the scaled residual by less than this.
 constexpr double kLeastProgress = 1e-8;
 constexpr unsigned kRememberedSteps = 10;
 constexpr int kMostEvaluations = 20'000;

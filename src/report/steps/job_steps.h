@@ -52,7 +52,7 @@ struct JobSteps {
   Waiting waiting;
   Stragglers stragglers;
   bool is_cut_short = false;  ///< A process had more events than are analysed.
-  bool lacks_work = false;    ///< NVTX filters have left some out of the trace.
+  bool lacks_work = false;    ///< NVTX filters have left launches out of the trace.
   bool has_trace = true;
 };
 
