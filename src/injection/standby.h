@@ -84,7 +84,7 @@ class Standby final : public StandbyListener {
   Condition changed_;
   Phase phase_ = Phase::kIdle;
   std::optional<Settings> settings_;  ///< They come with BeginCapture.
-  bool is_staggered_ = false;         ///< So does this.
+  bool is_staggered_ = false;         ///< This is BeginCapture::is_staggered.
   bool may_go_ = false;
   bool has_to_end_ = false;
   std::string failure_;     ///< Says why the capture ends, if that is by no decision of the head's.

@@ -4,18 +4,16 @@
 
 #include <array>
 #include <map>
-#include <nlohmann/json.hpp>
 #include <utility>
 
 #include "base/text.h"
 #include "filter/syntax/kernel_name.h"
 #include "lockstep/standby/hang_verdict.h"
+#include "report/export/json.h"
 #include "report/text/grid.h"
 
 namespace prof {
 namespace {
-
-using StatusJson = nlohmann::ordered_json;
 
 constexpr size_t kNameBytes = 60;
 
@@ -79,12 +77,7 @@ Cells call_row(const RankStatus& rank, const CommunicatorCalls& calls) {
           calls.last_call().value_or("(none)")};
 }
 
-template <class Value>
-StatusJson value_or_null(const std::optional<Value>& value) {
-  return value ? StatusJson(*value) : StatusJson();
-}
-
-StatusJson job_json(const StandbyJob& job) {
+Json job_json(const StandbyJob& job) {
   return {{"name", job.name},
           {"head", job.host},
           {"size", job.status.ranks},
@@ -93,35 +86,31 @@ StatusJson job_json(const StandbyJob& job) {
           {"command", job.status.command}};
 }
 
-StatusJson rank_json(const RankStatus& rank) {
-  StatusJson object{{"rank", rank.process.rank},
-                    {"is_helper", !rank.is_rank},
-                    {"host", rank.process.host},
-                    {"pid", rank.process.pid},
-                    {"state", rank.position    ? "answers"
-                              : rank.has_ended ? "ended"
-                                               : "silent"}};
+Json rank_json(const RankStatus& rank) {
+  Json object{{"rank", rank.process.rank},
+              {"is_helper", !rank.is_rank},
+              {"host", rank.process.host},
+              {"pid", rank.process.pid},
+              {"state", rank.position    ? "answers"
+                        : rank.has_ended ? "ended"
+                                         : "silent"}};
   if (!rank.position) return object;
   const RankPosition& at = *rank.position;
-  object["step_s"] = value_or_null(at.step_s);
+  object["step_s"] = or_null(at.step_s);
   object["launches"] = at.launches;
   object["quiet_s"] = at.quiet_s;
-  object["last_kernel"] = at.last_kernel.empty() ? StatusJson() : StatusJson(name_kernel(at.last_kernel).function);
-  StatusJson& communicators = object["communicators"] = StatusJson::array();
+  object["last_kernel"] = at.last_kernel.empty() ? Json() : Json(name_kernel(at.last_kernel).function);
+  Json& communicators = object["communicators"] = Json::array();
   for (const auto& [key, calls] : communicators_of(rank)) {
     communicators.push_back({{"id", calls.id()},
-                             {"rank", value_or_null(calls.last->comm_rank)},
-                             {"size", value_or_null(calls.last->ranks)},
+                             {"rank", or_null(calls.last->comm_rank)},
+                             {"size", or_null(calls.last->ranks)},
                              {"collectives", calls.by_kind[0]},
                              {"sends", calls.by_kind[1]},
                              {"receives", calls.by_kind[2]},
-                             {"last_call", value_or_null(calls.last_call())}});
+                             {"last_call", or_null(calls.last_call())}});
   }
   return object;
-}
-
-void print_json_line(const StatusJson& object, std::ostream& out) {
-  out << object.dump(-1, ' ', true, StatusJson::error_handler_t::replace) << '\n';
 }
 
 }  // namespace
@@ -165,10 +154,10 @@ void print_ranks(const StandbyJob& job, std::ostream& out) {
 }
 
 void print_ranks_as_json(const StandbyJob& job, std::ostream& out) {
-  StatusJson object = job_json(job);
+  Json object = job_json(job);
   object["hangs"] = hangs(job.ranks);
   object["verdict"] = describe_hang(job.ranks);
-  StatusJson& ranks = object["ranks"] = StatusJson::array();
+  Json& ranks = object["ranks"] = Json::array();
   for (const RankStatus& rank : job.ranks) ranks.push_back(rank_json(rank));
   print_json_line(object, out);
 }

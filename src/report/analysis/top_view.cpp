@@ -82,8 +82,7 @@ std::vector<std::string> missing_from(const TopView& view, const std::vector<Top
   if (view.is_by_name) {
     missing.emplace_back(
         "The job's steps had not settled in time, so its kernels go by name, and each result is of one launch of that "
-        "name. If "
-        "it was still starting, give --delay, or a longer --duration.");
+        "name. If it was still starting, give --delay, or a longer --duration.");
   } else if (!unsettled.empty()) {
     missing.push_back(
         fmt::format("The steps of {} had not settled, so kernels go by name there.", some_ranks(unsettled)));

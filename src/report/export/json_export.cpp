@@ -1,5 +1,4 @@
 #include <fmt/format.h>
-#include <nlohmann/json.hpp>
 
 #include <cmath>
 
@@ -7,16 +6,10 @@
 #include "metrics/variation.h"
 #include "report/analysis/source_view.h"
 #include "report/export/formats.h"
+#include "report/export/json.h"
 
 namespace prof {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <class T>
-Json or_null(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
@@ -180,7 +173,7 @@ void print_json(Store& store, const PageStyle& style, std::ostream& out) {
     line["timelines"] = map_of(result.timelines);
     line["instructions"] = list_of(sources.view(result));
     line["advice"] = list_of(advice_on(result, collectives, style));
-    out << line.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
+    print_json_line(line, out);
   });
 }
 

@@ -1,22 +1,14 @@
-#include <nlohmann/json.hpp>
-
 #include <cmath>
 
 #include "report/analysis/step_view.h"
 #include "report/analysis/top_view.h"
 #include "report/export/formats.h"
+#include "report/export/json.h"
 #include "report/steps/step_verdict.h"
 
 namespace prof {
 namespace steps_json {
 namespace {
-
-using Json = nlohmann::ordered_json;
-
-template <class T>
-Json known(const std::optional<T>& value) {
-  return value ? Json(*value) : Json();
-}
 
 Json time(std::optional<double> nanoseconds) { return nanoseconds ? Json(std::llround(*nanoseconds)) : Json(); }
 
@@ -35,12 +27,12 @@ Json describe(const StepTimes& step) {
 Json describe(const SampledCounters& counters) {
   return {{"problem", counters.problem.empty() ? Json() : Json(counters.problem)},
           {"coverage", counters.coverage},
-          {"instructions_per_step", known(counters.instructions_per_step)},
-          {"sm_clock_hz", known(counters.sm_clock_hz)}};
+          {"instructions_per_step", or_null(counters.instructions_per_step)},
+          {"sm_clock_hz", or_null(counters.sm_clock_hz)}};
 }
 
 Json describe(const Estimate& estimate) {
-  return {{"value", known(estimate.value)},
+  return {{"value", or_null(estimate.value)},
           {"error", estimate.value ? Json(estimate.error) : Json()},
           {"reason", estimate.value ? Json() : Json(estimate.reason)}};
 }
@@ -66,7 +58,7 @@ Json describe(const JobSteps& job, const StepFinding& finding) {
           {"kind", kind_of(finding.comparison.cause)},
           {"cost_ns", time(job.has_step ? std::optional(finding.cost_ns) : std::nullopt)},
           {"cost_share", finding.cost_ns / job.step_ns},
-          {"late_steps", known(finding.late_steps)},
+          {"late_steps", or_null(finding.late_steps)},
           {"share_of_waiting", finding.share_of_waiting},
           {"waiting_ranks", rank_numbers(job, finding.waiters)}};
 }
@@ -91,9 +83,9 @@ Json describe(const JobSteps& job, const WorkRow& work) {
           {"duration_ns", time(work.each)},
           {"alone_ns", work.overlap ? time(work.overlap->alone) : Json()},
           {"beside_communication_ns", work.overlap ? time(work.overlap->beside) : Json()},
-          {"bytes", known(name.bytes)},
+          {"bytes", or_null(name.bytes)},
           {"transfer_ns", time(work.transfer)},
-          {"bus_bytes_per_second", known(work.bus_bytes_a_second)},
+          {"bus_bytes_per_second", or_null(work.bus_bytes_a_second)},
           {"estimates", std::move(estimates)},
           {"starts_ns", has_starts ? Json(counters->works.at(work.members[0].work).starts_ns) : Json()}};
 }
@@ -122,7 +114,7 @@ Json describe(const TopRow& row) {
                        {"pid", member.process.pid},
                        {"calls", member.calls},
                        {"duration_ns", time(member.duration_ns)},
-                       {"sequence", member.status ? known(member.sequence) : Json()},
+                       {"sequence", member.status ? or_null(member.sequence) : Json()},
                        {"status", member.status ? Json(name_of(*member.status)) : Json()}});
   }
   return {{"place", row.place},
@@ -131,41 +123,37 @@ Json describe(const TopRow& row) {
           {"share", row.share},
           {"calls", row.calls},
           {"duration_ns", time(row.duration_ns)},
-          {"shown_rank", known(row.shown_rank)},
-          {"sm_pct", known(row.sm_pct)},
-          {"memory_pct", known(row.memory_pct)},
+          {"shown_rank", or_null(row.shown_rank)},
+          {"sm_pct", or_null(row.sm_pct)},
+          {"memory_pct", or_null(row.memory_pct)},
           {"limit", text(row.advice.cause)},
           {"near_peak", row.advice.is_near_peak},
           {"advice", text(row.advice.text())},
           {"results", std::move(results)}};
 }
 
-void print(const Json& all, std::ostream& out) {
-  out << all.dump(-1, ' ', true, Json::error_handler_t::replace) << '\n';
-}
-
 }  // namespace
 }  // namespace steps_json
 
 void print_steps_json(Store& store, std::ostream& out) {
-  steps_json::print(steps_json::describe(analyse_steps(store)), out);
+  print_json_line(steps_json::describe(analyse_steps(store)), out);
 }
 
 void print_top_json(Store& store, std::ostream& out) {
   const TopView view = view_top(store, CollectiveView(store));
-  steps_json::Json all = steps_json::describe(analyse_steps(store));
+  Json all = steps_json::describe(analyse_steps(store));
   all["settled"] = !view.is_by_name;
-  all["top"] = steps_json::Json::array();
+  all["top"] = Json::array();
   for (const TopRow& row : view.rows) all["top"].push_back(steps_json::describe(row));
   if (view.wanted > 0 && view.rows.empty()) {
-    all["kernels_by_name"] = steps_json::Json::array();
+    all["kernels_by_name"] = Json::array();
     for (const TraceTotal& total : store.trace_totals()) {
       if (total.kind != "kernel" || all["kernels_by_name"].size() >= view.wanted) continue;
       all["kernels_by_name"].push_back({{"name", total.name}, {"calls", total.calls}, {"total_ns", total.total_ns}});
     }
   }
   all["missing"] = view.missing;
-  steps_json::print(all, out);
+  print_json_line(all, out);
 }
 
 }  // namespace prof

@@ -22,9 +22,10 @@ VectorView view_of(std::span<const double> values) { return {values.data(), stat
 constexpr double kScaledSize = 1000;
 /// At the optimum, each unknown is zero or has no gradient. This is the slack, as a share of `kScaledSize`.
 constexpr double kTolerance = 1e-5;
-/// The search ends once a step lowers the scaled residual by less than this.
+/// The search ends once an iteration lowers the scaled residual by less than this.
 constexpr double kLeastProgress = 1e-8;
-constexpr unsigned kRememberedSteps = 10;
+/// L-BFGS estimates the curvature from this many of its latest iterations.
+constexpr unsigned kRememberedIterations = 10;
 constexpr int kMostEvaluations = 20'000;
 
 /// The function that NLopt minimises: half of |Ax - y|^2, less its value at the unconstrained solution.
@@ -85,7 +86,7 @@ std::optional<std::vector<double>> LeastSquares::solve_non_negative(std::span<co
       nlopt_create(NLOPT_LD_LBFGS, static_cast<unsigned>(x.size())), nlopt_destroy);
   nlopt_set_min_objective(solver.get(), Residual::evaluate, &residual);
   nlopt_set_lower_bounds1(solver.get(), 0);
-  nlopt_set_vector_storage(solver.get(), kRememberedSteps);
+  nlopt_set_vector_storage(solver.get(), kRememberedIterations);
   nlopt_set_ftol_abs(solver.get(), kLeastProgress);
   nlopt_set_maxeval(solver.get(), kMostEvaluations);
   double least = 0;

@@ -114,17 +114,17 @@ const Lane* slowest_lane(const GpuTimeline& timeline, const std::vector<Lane>& l
 
 /// Cuts the time from the first collective on into equal slices, each of which begins with an event.
 std::vector<StepSpan> slices_of(const GpuTimeline& timeline) {
-  constexpr int64_t kSlices = 8;
   const std::vector<GpuEvent>& events = timeline.events;
   const auto first = std::ranges::find_if(events, [&](const GpuEvent& e) { return timeline.name_of(e).communicates; });
   const int64_t last_ns = events.back().start_ns;
   const int64_t from_ns = first != events.end() && first->end_ns < last_ns ? first->end_ns : events[0].start_ns;
   const auto bound = [&](int64_t slice) {
-    const int64_t at_ns = slice == kSlices ? last_ns : from_ns + (last_ns - from_ns) / kSlices * slice;
+    const int64_t at_ns =
+        slice == StepPlan::kSlices ? last_ns : from_ns + (last_ns - from_ns) / StepPlan::kSlices * slice;
     return std::ranges::lower_bound(events, at_ns, {}, &GpuEvent::start_ns)->start_ns;
   };
   std::vector<StepSpan> slices;
-  for (int64_t slice = 0; slice < kSlices; ++slice) {
+  for (int64_t slice = 0; slice < StepPlan::kSlices; ++slice) {
     if (bound(slice) < bound(slice + 1)) slices.push_back({bound(slice), bound(slice + 1), slices.size()});
   }
   return slices;

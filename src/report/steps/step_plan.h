@@ -28,6 +28,8 @@ struct PieceOfWork {
 struct StepPlan {
   /// Each step takes memory, and further ones tell nothing new.
   static constexpr size_t kMostSteps = 100000;
+  /// A timeline with no step is cut into this many slices of time.
+  static constexpr int kSlices = 8;
 
   Likeness likeness = Likeness::kNoStep;
   /// These are the steady steps. The last lap is not among them, as no next one ends it. With kNoStep, they are a few
@@ -49,7 +51,8 @@ struct StepPlan {
 /// The stream with the most kernels sets the bounds of the steps.
 StepPlan find_steps(GpuTimeline& timeline);
 
-/// Drops the steps that span a pause of the trace. Its times are not recorded, so they are known by their length.
+/// Drops the steps in which cudaProfilerStop paused the trace. A report does not say when that was, so such a step is
+/// recognised by being far longer than the others.
 void drop_paused_steps(StepPlan& plan);
 
 /// Calls `visit(event, step)` for each event that starts in a steady step, by their start. `step` indexes `plan.steps`.

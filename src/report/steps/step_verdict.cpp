@@ -115,7 +115,6 @@ std::string moving_delay(const JobSteps& job, const MovingDelay& delay) {
 }
 
 std::string why_no_straggler(const JobSteps& job) {
-  constexpr size_t kLeastCollectivesWithNoStep = 8;  // One for each of a rank's slices of time.
   const auto communicates = [](const RankSteps& rank) { return !rank.exchanges.empty() && rank.steps.size() >= 2; };
   if (job.ranks.empty()) return "the trace has too little GPU work to judge.";
   if (job.ranks.size() == 1) return "the trace is of one GPU, so there are no ranks to compare.";
@@ -124,7 +123,7 @@ std::string why_no_straggler(const JobSteps& job) {
   if (std::ranges::count_if(job.ranks, communicates) < 2) return "the trace has too few steps or ranks to compare.";
   if (2 * job.waiting.matched < job.waiting.exchanges)
     return "the collectives cannot be matched across the ranks, so it is not known who waits for whom.";
-  if (!job.has_step && job.waiting.matched < kLeastCollectivesWithNoStep * job.ranks.size())
+  if (!job.has_step && job.waiting.matched < size_t{StepPlan::kSlices} * job.ranks.size())
     return "the trace has too few collectives to say who holds the others up.";
   if (job.waiting.lacks_ranks()) {
     return fmt::format("none of the {} traced ranks holds the others up by more than {}, but an untraced one may.",

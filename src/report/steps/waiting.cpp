@@ -11,8 +11,8 @@ struct KernelWait {
   uint32_t previous = GpuEvent::kNone;  ///< This is Attendee::previous, on the channel of `late`.
   Attendee late;                        ///< This is the kernel that it waited for longest.
   bool matched = false;
-  bool may_lack_peers = false;
-  bool lacks_peers = false;
+  bool lacks_peers = false;     ///< Fewer ranks were traced than took part.
+  bool may_lack_peers = false;  ///< That is so, or it is not known how many took part.
 };
 
 /// A row of numbers, of which a whole range can be raised at once. It is a Fenwick tree of their differences.

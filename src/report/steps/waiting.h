@@ -37,7 +37,8 @@ struct Waiting {
   uint64_t matched = 0;
   uint64_t lacking_peers = 0;  ///< Of those, this many had further peers, which the trace lacks.
 
-  /// The ranks' windows differ a little, so a few collectives at the ends may lack a rank that is traced.
+  /// Says whether some of the collectives' ranks were not traced at all. A few collectives lack a peer even if all
+  /// were, as the ranks' traces do not begin and end at quite the same call.
   bool lacks_ranks() const { return 4 * lacking_peers > matched; }
 };
 

@@ -168,7 +168,7 @@ void print_work_times(const JobSteps& job, bool all, std::ostream& out) {
          : name.communicates     ? "n/a"
                                  : ""});
   }
-  // Otherwise the rows of ranks that launch one kernel after different ones would look like duplicates.
+  // Where the ranks' steps differ, one kernel has a row for each set of ranks. This column tells those rows apart.
   if (std::ranges::any_of(works, [&](const WorkRow& work) { return work.members.size() < job.ranks.size(); })) {
     rows.front().insert(rows.front().begin() + 1, "Ranks");
     for (size_t i = 0; i < works.size(); ++i)
