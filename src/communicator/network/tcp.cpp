@@ -7,6 +7,8 @@
 #include <cstring>
 #include <deque>
 #include <map>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "communicator/descriptor.h"
@@ -83,7 +85,9 @@ class TcpHub final : public Hub {
   }
 
   void send(LinkId link, std::string_view bytes) override {
-    if (bytes.size() <= limits::kMessageBytes) transmit(link, kData + std::string(bytes));
+    const auto identity = identities_.find(link);
+    if (identity != identities_.end() && bytes.size() <= limits::kMessageBytes)
+      transmit(link, identity->second, kData + std::string(bytes));
   }
 
   void drop(LinkId link) override { identities_.erase(link); }
@@ -93,6 +97,8 @@ class TcpHub final : public Hub {
       if (Clock::now() >= next_probe_) probe();
       authenticate_peers();
       if (auto event = try_receive()) return event;
+      // Only now have the last words of these peers been read.
+      for (const std::string& identity : std::exchange(disconnected_, {})) links_.erase(identity);
       if (!gone_.empty()) {
         const LinkId link = gone_.front();
         gone_.pop_front();
@@ -105,8 +111,8 @@ class TcpHub final : public Hub {
 
   std::optional<Event> try_receive() override {
     for (auto frames = receive_frames(router_, 2); frames.size() == 2; frames = receive_frames(router_, 2)) {
-      const auto [entry, added] = links_.try_emplace(frames[0].to_string(), links_.size() + 1);
-      if (added) identities_[entry->second] = entry->first;
+      const auto [entry, added] = links_.try_emplace(frames[0].to_string(), last_link_ + 1);
+      if (added) identities_[++last_link_] = entry->first;
       auto bytes = data_of(frames[1]);
       if (bytes && identities_.contains(entry->second)) return Event{.link = entry->second, .bytes = std::move(*bytes)};
     }
@@ -116,19 +122,17 @@ class TcpHub final : public Hub {
   int descriptor() const override { return poller_.get(); }
 
  private:
-  void transmit(LinkId link, const std::string& frame) {
-    const auto identity = identities_.find(link);
-    if (identity == identities_.end()) return;
-    const std::string& to = identity->second;
+  void transmit(LinkId link, const std::string& to, const std::string& frame) {
     if (zmq_send(router_.handle(), to.data(), to.size(), ZMQ_SNDMORE | ZMQ_DONTWAIT) < 0 ||
         zmq_send(router_.handle(), frame.data(), frame.size(), ZMQ_DONTWAIT) < 0) {
+      if (zmq_errno() == EHOSTUNREACH) disconnected_.insert(to);  // Otherwise its queue is full.
       gone_.push_back(link);
     }
   }
 
   void probe() {
     next_probe_ = Clock::now() + kProbeInterval;
-    for (const auto& [link, identity] : identities_) transmit(link, {kProbe});
+    for (const auto& [identity, link] : links_) transmit(link, identity, {kProbe});
   }
 
   /// Answers ZeroMQ's authentication requests (RFC 27), and admits only the job's one peer key.
@@ -150,9 +154,11 @@ class TcpHub final : public Hub {
   zmq::socket_t authenticator_;
   zmq::socket_t router_;
   Descriptor poller_;
-  std::map<std::string, LinkId> links_;       ///< Holds every peer that has ever spoken.
+  std::map<std::string, LinkId> links_;       ///< Holds each peer from its first message until it has disconnected.
   std::map<LinkId, std::string> identities_;  ///< Holds the peers that are still listened to.
+  LinkId last_link_ = 0;
   std::deque<LinkId> gone_;
+  std::set<std::string> disconnected_;
   Instant next_probe_;
 };
 
