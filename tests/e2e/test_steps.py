@@ -139,6 +139,9 @@ def test_a_trace_with_no_step_gives_its_totals(lab):
 def test_a_report_of_counters_has_no_steps(lab):
     output = lab.run(PROF, "--import", ROOT / "examples/allreduce.prof-rep", "--page", "steps")
     assert "Verdict: none, as the report has no trace. Record one with --trace." in output
+    # The summary of --top shares this verdict, and --trace cannot go with --top.
+    output = lab.run(PROF, "--import", ROOT / "examples/allreduce.prof-rep", "--page", "top", "--json")
+    assert json.loads(output)["verdict"] == ["Verdict: none, as the report has no trace."]
 
 
 def test_a_trace_can_end_with_json(lab):

@@ -169,7 +169,7 @@ std::vector<int> rank_numbers(const JobSteps& job, const std::vector<size_t>& in
 
 std::vector<std::string> verdict_on(const JobSteps& job) {
   constexpr size_t kMostNamed = 2;
-  if (!job.has_trace) return {"Verdict: none, as the report has no trace. Record one with --trace."};
+  if (!job.has_trace) return {"Verdict: none, as the report has no trace."};
   const auto& [findings, moving, unseen, least_ns] = job.stragglers;
   std::vector<std::string> lines;
   const bool moving_leads = findings.empty();

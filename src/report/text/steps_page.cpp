@@ -222,7 +222,7 @@ void print_verdict_and_times(const JobSteps& job, bool all, std::ostream& out) {
 void print_steps(Store& store, const PageStyle& style, std::ostream& out) {
   const JobSteps job = analyse_steps(store);
   if (style.csv) return style.detail == Detail::kAll ? print_work_rows(job, out) : print_step_rows(job, out);
-  if (!job.has_trace) return print_line(out, 0, verdict_on(job).front());
+  if (!job.has_trace) return print_line(out, 0, "{} Record one with --trace.", verdict_on(job).front());
   const bool all = style.detail == Detail::kAll;
   print_verdict_and_times(job, all, out);
   if (!job.has_step && !job.sampled_metrics.empty())

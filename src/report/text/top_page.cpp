@@ -9,6 +9,7 @@
 #include "report/analysis/step_view.h"
 #include "report/analysis/top_view.h"
 #include "report/analysis/trace_view.h"
+#include "report/steps/step_verdict.h"
 #include "report/text/grid.h"
 #include "report/text/pages.h"
 
@@ -52,7 +53,7 @@ void print_top(Store& store, const PageStyle& style, std::ostream& out) {
     print_verdict_and_times(job, false, out);
     if (!view.rows.empty() && !job.has_step && is_simulated(store)) print_line(out, 2, kSimulatedRemark);
   } else {
-    print_line(out, 0, "Verdict: none, as nothing was traced.");
+    print_line(out, 0, verdict_on(job).front());
   }
   view.rows.empty() ? print_trace_totals(store, style, view.wanted, out) : print_top_table(view, out);
   for (const std::string& line : view.missing) print_wrapped(out, 2, line);
