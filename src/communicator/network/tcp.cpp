@@ -97,7 +97,7 @@ class TcpHub final : public Hub {
       if (Clock::now() >= next_probe_) probe();
       authenticate_peers();
       if (auto event = try_receive()) return event;
-      // Only now have the last words of these peers been read.
+      // No message is left unread now. One from a peer that had been erased earlier would have made a new link.
       for (const std::string& identity : std::exchange(disconnected_, {})) links_.erase(identity);
       if (!gone_.empty()) {
         const LinkId link = gone_.front();
@@ -157,8 +157,8 @@ class TcpHub final : public Hub {
   std::map<std::string, LinkId> links_;       ///< Holds each peer from its first message until it has disconnected.
   std::map<LinkId, std::string> identities_;  ///< Holds the peers that are still listened to.
   LinkId last_link_ = 0;
-  std::deque<LinkId> gone_;
-  std::set<std::string> disconnected_;
+  std::deque<LinkId> gone_;             ///< A send to these has failed, and they are yet to be reported as closed.
+  std::set<std::string> disconnected_;  ///< These identities are yet to be erased from `links_`.
   Instant next_probe_;
 };
 

@@ -162,7 +162,7 @@ int write_program_captures(const Options& options, Console& console) {
   Signals signals;
   StandbyCall call = call_standby(options.job_name, process_variable);
   if (!call.link) return 0;  // The job was over before this process had started.
-  HeadClient head(std::move(call.link));
+  HeadClient head(std::move(call));
   bool has_asked = false;
   for (bool has_job_ended = false; !has_job_ended;) {
     console.stop_waiting();

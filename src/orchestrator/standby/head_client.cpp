@@ -51,7 +51,7 @@ std::optional<Reply> HeadClient::receive(int other_fd, bool has_room) {
 HeadClient connect_to_job(const std::string& name) {
   StandbyCall call = call_standby(name, process_variable);
   if (!call.link) throw std::runtime_error(call.failure);
-  return HeadClient(std::move(call.link));
+  return HeadClient(std::move(call));
 }
 
 }  // namespace prof

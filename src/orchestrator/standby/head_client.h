@@ -9,7 +9,8 @@ namespace prof {
 /// Connects a command to the head of a job on standby. protocol/client.h describes the messages.
 class HeadClient {
  public:
-  explicit HeadClient(std::unique_ptr<Link> link) : link_(std::move(link)) {}
+  /// The call has to have a link.
+  explicit HeadClient(StandbyCall call) : link_(std::move(call.link)), host_(std::move(call.host)) {}
 
   void send(const ClientToHead& message);
   /// Waits for the next reply for up to a heartbeat, or until `other_fd` is readable. Unless the caller `has_room`, it
@@ -17,12 +18,15 @@ class HeadClient {
   std::optional<Reply> receive(int other_fd = -1, bool has_room = true);
   /// Says why the head can no longer be reached. It is empty while it can.
   const std::string& loss() const { return loss_; }
+  /// Names the node on which the head runs.
+  const std::string& host() const { return host_; }
 
  private:
   /// Returns true if replies have come.
   bool read_link();
 
   std::unique_ptr<Link> link_;
+  std::string host_;
   UploadReceiver replies_;
   bool has_asked_ = false;
   HeartbeatClock heartbeat_;

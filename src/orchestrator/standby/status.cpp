@@ -10,9 +10,7 @@ namespace {
 
 /// Throws std::runtime_error if the head cannot be reached, or is lost.
 StandbyJob ask(const std::string& name, StatusRequest request) {
-  StandbyCall call = call_standby(name, process_variable);
-  if (!call.link) throw std::runtime_error(call.failure);
-  HeadClient head(std::move(call.link));
+  HeadClient head = connect_to_job(name);
   head.send(request);
   std::vector<RankStatus> ranks;
   while (true) {
@@ -25,7 +23,7 @@ StandbyJob ask(const std::string& name, StatusRequest request) {
     if (status == nullptr) continue;
     std::ranges::stable_sort(ranks, {},
                              [](const RankStatus& rank) { return std::pair(rank.process.rank, !rank.is_rank); });
-    return {name, call.host, std::move(*status), std::move(ranks)};
+    return {name, head.host(), std::move(*status), std::move(ranks)};
   }
 }
 

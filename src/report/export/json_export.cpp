@@ -11,8 +11,6 @@
 namespace prof {
 namespace {
 
-Json text_or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
-
 Json value_of(const Metric& metric) {
   if (const auto* text = std::get_if<std::string>(&metric.value)) return *text;
   if (!metric.measured()) return nullptr;

@@ -25,7 +25,7 @@ Json describe(const StepTimes& step) {
 }
 
 Json describe(const SampledCounters& counters) {
-  return {{"problem", counters.problem.empty() ? Json() : Json(counters.problem)},
+  return {{"problem", text_or_null(counters.problem)},
           {"coverage", counters.coverage},
           {"instructions_per_step", or_null(counters.instructions_per_step)},
           {"sm_clock_hz", or_null(counters.sm_clock_hz)}};
@@ -75,7 +75,7 @@ Json describe(const JobSteps& job, const WorkRow& work) {
   const bool has_starts = counters && !counters->works.empty();
   return {{"name", name.name},
           {"kind", name_of(name.kind)},
-          {"detail", work.shape_varies || name.detail.empty() ? Json() : Json(name.detail)},
+          {"detail", work.shape_varies ? Json() : text_or_null(name.detail)},
           {"communicates", name.communicates},
           {"ranks", rank_numbers(job, ranks)},
           {"share", work.share},
@@ -106,7 +106,6 @@ Json describe(const JobSteps& job) {
 }
 
 Json describe(const TopRow& row) {
-  const auto text = [](const std::string& words) { return words.empty() ? Json() : Json(words); };
   Json results = Json::array();
   for (const TopRow::Member& member : row.members) {
     results.push_back({{"rank", member.process.rank},
@@ -119,16 +118,16 @@ Json describe(const TopRow& row) {
   }
   return {{"place", row.place},
           {"name", row.name},
-          {"detail", text(row.detail)},
+          {"detail", text_or_null(row.detail)},
           {"share", row.share},
           {"calls", row.calls},
           {"duration_ns", time(row.duration_ns)},
           {"shown_rank", or_null(row.shown_rank)},
           {"sm_pct", or_null(row.sm_pct)},
           {"memory_pct", or_null(row.memory_pct)},
-          {"limit", text(row.advice.cause)},
+          {"limit", text_or_null(row.advice.cause)},
           {"near_peak", row.advice.is_near_peak},
-          {"advice", text(row.advice.text())},
+          {"advice", text_or_null(row.advice.text())},
           {"results", std::move(results)}};
 }
 

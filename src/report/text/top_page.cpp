@@ -49,7 +49,7 @@ void print_top(Store& store, const PageStyle& style, std::ostream& out) {
   if (style.csv) return print_top_rows(view, is_simulated(store), out);
   if (view.wanted == 0) return print_line(out, 0, "Verdict: none, as the report was not made with --top.");
   const JobSteps job = analyse_steps(store);
-  if (store.has_trace()) {
+  if (job.has_trace) {
     print_verdict_and_times(job, false, out);
     if (!view.rows.empty() && !job.has_step && is_simulated(store)) print_line(out, 2, kSimulatedRemark);
   } else {
